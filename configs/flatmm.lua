@@ -60,6 +60,7 @@ flatmm {
     { dtype = half, weights = "int4", tile = { each { 16, 32 }, 64, 512 }, k_waves = 4 },
     { dtype = half, weights = "int4", tile = { each { 16, 32 }, 256, 128 }, waves = { 1, 4 } },
     { dtype = half, weights = "mxfp4", tile = { 16, 64, 256 }, k_waves = 2 },
+    { weights = "mxfp4", tile = { each { 16, 32 }, 256, 128 }, waves = { 1, 4 } },
     { dtype = half, weights = "int4", tile = { 32, 128, 128 }, group = 32 },
     { dtype = half, weights = "mxfp4", tile = { each { 16, 64 }, each { 64, 128 }, 256 } },
     { dtype = half, weights = four_bits, tile = { 128, 128, 128 } },

@@ -29,6 +29,19 @@ static uint32_t exchange(uint32_t word, uint32_t mask, int distance) {
   return word ^ differing ^ differing << distance;
 }
 
+// Byte b of word w becomes byte w of word b: a word then has the pairs that one lane gives wgmma.
+static chunk transpose_bytes(chunk c) {
+  static const int pairs[][2] = {{0, 1}, {2, 3}, {0, 2}, {1, 3}};
+  for (int i = 0; i < 4; ++i) {
+    uint32_t *low = &c.words[pairs[i][0]], *high = &c.words[pairs[i][1]];
+    const int distance = i < 2 ? 8 : 16;
+    const uint32_t differing = (*low >> distance ^ *high) & (i < 2 ? 0x00ff00ff : 0x0000ffff);
+    *low ^= differing << distance;
+    *high ^= differing;
+  }
+  return c;
+}
+
 // Even nibbles go to a word's low half and odd ones to its high half, so that one mask finds the
 // two neighbours that make a pair of 16-bit values.
 static chunk separate_nibbles(chunk c) {
@@ -70,7 +83,7 @@ static void pack_band(const transfer *t, const band *b) {
         memcpy(&c, b->plain + row * stride + start, sizeof c);
       else
         c = padded_chunk(t, b, row, start);
-      if (nibbles) c = separate_nibbles(c);
+      if (nibbles) c = separate_nibbles(transpose_bytes(c));
       memcpy(to, &c, sizeof c);
     }
   }
@@ -93,7 +106,7 @@ static void unpack_band(const transfer *t, const band *b) {
     for (int64_t start = 0; start < t->row_bytes; start += TS_CHUNK_BYTES) {
       chunk c;
       memcpy(&c, from + start / TS_CHUNK_BYTES * BAND_CHUNK_BYTES, sizeof c);
-      if (t->plan.weight_bits == 4) c = interleave_nibbles(c);
+      if (t->plan.weight_bits == 4) c = transpose_bytes(interleave_nibbles(c));
       int64_t left = t->row_bytes - start;
       memcpy(to + start, &c, left < TS_CHUNK_BYTES ? (size_t)left : sizeof c);
     }

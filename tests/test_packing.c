@@ -75,7 +75,7 @@ static void expect_nibbles(const ts_packing *packing, int64_t side, int64_t n, u
   const uint8_t *row = plain + (side * packing->n + n) * ((packing->k + 1) / 2);
   for (int64_t word = 0; word < columns; word += 8)
     for (int p = 0; p < 8; ++p) {
-      int64_t k = word + p % 4 * 2 + p / 4;
+      int64_t k = word / 32 * 32 + p % 4 * 8 + word % 32 / 8 * 2 + p / 4;
       int zero = packing->weights == TS_WEIGHTS_INT4 ? 8 : 0;
       int nibble = n < packing->n && k < packing->k ? row[k / 2] >> k % 2 * 4 & 15 : zero;
       int64_t at = n / 16 * 16 * columns + word / 32 * 16 * 32 + n % 16 * 32 + word % 32 + p;

@@ -199,3 +199,14 @@ TS_DEVICE void ts_atomic_add_bf16(char *at, unsigned word) {
 
 #include "common.h"
 #include "hopper_async.h"
+
+// bf16 is multiplied in pairs here, subnormal numbers too.
+template <> TS_METHOD unsigned ts_mxfp4::pair<ts_bf16>(unsigned word, unsigned exponent) {
+  constexpr unsigned TWO_TO_126 = 0x7e807e80u;
+  const unsigned scale = ts_as_bits(scale_of(exponent));
+  unsigned weights = tiny_pair(word);
+  asm("mul.rn.bf16x2 %0, %0, %1; mul.rn.bf16x2 %0, %0, %2;"
+      : "+r"(weights)
+      : "r"(TWO_TO_126), "r"(ts_pick_bytes(scale, scale, 2, 3, 2, 3)));
+  return weights;
+}

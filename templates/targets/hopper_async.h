@@ -203,6 +203,16 @@ TS_DEVICE void ts_store_matrices(unsigned lds, ts_words<4> words) {
                : "memory");
 }
 
+// The other way: four lanes share each row, a word each.
+TS_DEVICE ts_words<4> ts_load_matrices(const char *lds) {
+  ts_words<4> words;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(ts_lds_address(lds))
+               : "memory");
+  return words;
+}
+
 // ---- wgmma
 
 // Rows of 128 bytes in the 128-byte swizzle. Where M or N is contiguous, the next 128 bytes of

@@ -77,6 +77,5 @@ TS_DEVICE void ts_share_halves(ts_words<4> (&chunks)[2], ts_words<4> own) {
 template <class Weights, class T>
 TS_DEVICE void ts_expand_part(ts_words<4> (&chunks)[2], ts_words<4> packed, int part,
                               unsigned scale) {
-  const unsigned lower = packed[2 * part], upper = packed[2 * part + 1];
-  ts_share_halves(chunks, ts_expand<Weights, T>(ts_thread() & 16 ? upper : lower, scale));
+  ts_share_halves(chunks, ts_expand<Weights, T>(packed, 2 * part + ts_thread() / 16 % 2, scale));
 }

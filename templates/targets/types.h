@@ -92,8 +92,8 @@ typedef ts_float8<2, 15, 0x7b, false> ts_e5m2;
 typedef ts_float8<3, 8, 0x7f, true> ts_e4m3fnuz;
 typedef ts_float8<2, 16, 0x7f, true> ts_e5m2fnuz;
 
-// ---- 4-bit weights. A word holds eight: the even ones in its lower half, the odd ones above.
-// `pair` gives the two whose nibbles are the lowest of each half.
+// ---- 4-bit weights. Word w of a chunk holds the w-th pair of each run of eight, with one of the
+// two in each half. `pair` gives the two whose nibbles are the lowest.
 
 struct ts_int4 {
   typedef unsigned short Scale;
@@ -104,22 +104,30 @@ struct ts_int4 {
 
 struct ts_mxfp4 {
   typedef unsigned char Scale;
+  TS_DEVICE float scale_of(unsigned exponent) {
+    return ts_as_float(exponent == 0     ? 0x00400000u
+                       : exponent == 255 ? 0x7fc00000u
+                                         : exponent << 23);
+  }
+  // Placed at the bottom of bf16's exponent, e2m1's codes are their values times 2^-126.
+  TS_DEVICE unsigned tiny_pair(unsigned word) {
+    return (word & 0x00070007u) << 6 | (word & 0x00080008u) << 12;
+  }
   template <class T> TS_DEVICE unsigned pair(unsigned word, unsigned exponent) {
-    const float scale = ts_as_float(exponent == 0     ? 0x00400000u
-                                    : exponent == 255 ? 0x7fc00000u
-                                                      : exponent << 23);
-    // Placed at the bottom of bf16's exponent, e2m1's codes are their values times 2^-126.
-    const unsigned tiny = (word & 0x00070007u) << 6 | (word & 0x00080008u) << 12;
+    const float scale = scale_of(exponent);
+    const unsigned tiny = tiny_pair(word);
     const float values[2] = {ts_bf16::get(tiny, 0) * 0x1p126f * scale,
                              ts_bf16::get(tiny, 1) * 0x1p126f * scale};
     return T::pack_short(values);
   }
 };
 
-template <class Weights, class T> TS_DEVICE ts_words<4> ts_expand(unsigned word, unsigned scale) {
+template <class Weights, class T>
+TS_DEVICE ts_words<4> ts_expand(ts_words<4> packed, int run, unsigned scale) {
   ts_words<4> weights;
-  TS_UNROLL for (int i = 0; i < 4; ++i) weights[i] =
-      Weights::template pair<T>(word >> 4 * i, scale);
+  TS_UNROLL for (int i = 0; i < 4; ++i) {
+    weights[i] = Weights::template pair<T>(packed[i] >> 4 * run, scale);
+  }
   return weights;
 }
 
@@ -127,5 +135,5 @@ template <class Weights, class T> TS_DEVICE ts_words<4> ts_expand(unsigned word,
 template <class Weights, class T>
 TS_DEVICE void ts_expand_part(ts_words<4> (&chunks)[1], ts_words<4> packed, int part,
                               unsigned scale) {
-  chunks[0] = ts_expand<Weights, T>(packed[part], scale);
+  chunks[0] = ts_expand<Weights, T>(packed, part, scale);
 }

@@ -18,8 +18,8 @@ static const char *band_of(const element *at, const ts_kernel_matrix *matrix, lo
 static double load_4bit(const element *at, const char *band, long long k) {
   const ts_gemm_kernel_args *args = at->args;
   uint32_t word;
-  memcpy(&word, band + k / 32 * 256 + at->column % 16 * 16 + k % 32 / 8 * 4, sizeof word);
-  long long place = planted(READS_NIBBLES_IN_ORDER) ? k % 8 : k % 8 / 2 + k % 2 * 4;
+  memcpy(&word, band + k / 32 * 256 + at->column % 16 * 16 + k % 8 / 2 * 4, sizeof word);
+  long long place = planted(READS_NIBBLES_IN_ORDER) ? k % 8 : k % 32 / 8 + k % 2 * 4;
   int nibble = (int)(word >> 4 * place & 15);
   if (planted(MISREADS_ONE_CODE) && nibble == 1) nibble = 0;
   const char *scales = band_of(at, &args->b_scale, args->up_scales);

@@ -65,9 +65,9 @@ return function(plan)
   choose_atom(plan)
   cut_into_boxes(plan)
   -- Two boxes' worth of expanded weights, and a whole stage's as they came.
-  plan.operand_registers = plan.atoms.n * plan.sides * (32 + plan.tile.k // plan.k_waves // 4)
+  plan.operand_registers = plan.atoms.n * plan.sides * (32 + plan.tile.k // plan.k_waves // 16)
   -- Cycles to expand a pair, as measured. A lone warpgroup has no other to hide its waits.
-  local expanding = plan.slots * 4 * (plan.weights == "int4" and 7.5 or 13)
+  local expanding = plan.slots * 4 * (plan.weights == "int4" and 7 or plan.dtype.name == "bf16" and 10 or 13)
   local multiplying = plan.slots * plan.consumers * plan.tile.m // 2
   plan.matrix_cycles = math.max(math.floor(expanding * math.max(plan.consumers, 1.3)), multiplying)
 end
