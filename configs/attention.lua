@@ -112,7 +112,7 @@ attention {
     {
       turns = true,
       each {
-        { dim = 96 },
+        { dim = each { 64, 96 } },
         { dim = 128, tile = { 192, 64 } },
         { each { { dim = 128 }, { deepseek, tile = { 128, 96 } }, { dim = 256 } }, paged = either },
         { dim = each { 128, 256 }, scores = "softcap", paged = true },

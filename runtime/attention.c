@@ -14,6 +14,8 @@ static const int64_t CACHED_BYTES = 32 << 20;
 enum { MOST_SPLITS = 1024, FLOAT_BYTES = 4 };
 
 static const double LAUNCH_US = 4.0, FINISH_US = 2.0, FINISH_US_PER_SPLIT = 0.06;
+// What a block's later tiles cost beside their loops, as a share of what its first one does.
+static const double LATER_START = 0.6;
 
 static int64_t divide_up(int64_t x, int64_t y) {
   return (x + y - 1) / y;
@@ -50,6 +52,12 @@ static int64_t keys_seen(const ts_attention_problem *problem, int64_t tokens) {
   const int64_t reach = problem->top_left ? problem->q_len + limit_of(problem->right) : INT64_MAX;
   return least(least(problem->kv_len, reach),
                limit_of(problem->left) + limit_of(problem->right) + tokens - 1);
+}
+
+// Where sequences differ in length, only the device can share the tiles out evenly.
+static bool persists(const ts_attention_row *row, const ts_attention_problem *problem) {
+  const bool ragged = problem->packed_q || problem->packed_kv || problem->has_kv_lens;
+  return row->persistent && (problem->batch == 1 || !ragged);
 }
 
 // ---- Who serves
@@ -151,8 +159,9 @@ static ts_estimate estimate_split(const workload *load, int64_t splits) {
   const double loop_us =
       larger((double)divide_up(load->mean_steps, splits) * step, longest) / target->megahertz;
   const double longer = larger(loop_us, load->memory_us);
+  const double starts = persists(row, load->problem) ? 1 + (waves - 1) * LATER_START : waves;
   ts_estimate estimate = {.split_k = splits};
-  estimate.us = LAUNCH_US + waves * row->tile_cycles / target->megahertz + longer +
+  estimate.us = LAUNCH_US + starts * row->tile_cycles / target->megahertz + longer +
                 (loop_us + load->memory_us - longer) / 16;
   if (splits > 1) {
     const double bytes = (double)(splits * (split_row_bytes(load->problem) + FLOAT_BYTES)) *
@@ -303,11 +312,12 @@ static ts_tensor_map_spec cache_map(const ts_kernel_tensor *cache,
 }
 
 static void attend_step(const ts_instance *instance, const ts_attention_problem *problem,
-                        ts_attention_kernel_args args, ts_step *step) {
+                        const ts_machine *machine, ts_attention_kernel_args args, ts_step *step) {
   const ts_attention_row *row = &instance->row.attention;
   args.tiles = tiles_of_pair(row, problem);
   args.work_items = args.pairs * args.tiles * args.splits;
-  args.blocks = (unsigned)least(args.work_items, MOST_BLOCKS);
+  const int64_t places = machine->compute_units * instance->blocks_per_cu;
+  args.blocks = (unsigned)least(args.work_items, persists(row, problem) ? places : MOST_BLOCKS);
   if (args.splits > 1) {
     args.o = args.split_o;
     args.lse = args.split_lse;
@@ -341,7 +351,6 @@ static void finish_step(const ts_attention_problem *problem, ts_attention_kernel
 static int plan_steps(const ts_instance *instance, const void *checked, const ts_machine *machine,
                       const ts_estimate *estimate, const void *arguments,
                       ts_step steps[TS_MAX_STEPS]) {
-  (void)machine;
   const ts_attention_problem *problem = checked;
   const ts_attention_args *call = arguments;
   if (problem->empty) return 0;
@@ -352,7 +361,7 @@ static int plan_steps(const ts_instance *instance, const void *checked, const ts
     const int64_t output_bytes = args.splits * problem->heads * args.split_o.head_stride;
     args.split_lse = split_tensor(args.split_o.data + output_bytes, problem, FLOAT_BYTES);
   }
-  attend_step(instance, problem, args, &steps[0]);
+  attend_step(instance, problem, machine, args, &steps[0]);
   if (args.splits == 1) return 1;
   finish_step(problem, args, &steps[1]);
   return 2;

@@ -12,6 +12,7 @@ TEST(descriptors_stay_in_uniform_registers) {
       {"gemm_scaled", "gemm_e4m3_128x256x128_*_c2x1_g16_block", "8 0\n"},
       {"flatmm", "flatmm_bf16_16x64x64_*_producer12", "4 0\n"},
       {"moe", "moe_bf16_128x128x64_*_producer4_expert_g16_down256x64", "8 0\n"},
+      {"attention", "attention_bf16_d256_128x64_*_turns_lazy_paged", "60 0\n"},
   };
   if (shell("command -v nvcc && command -v nvdisasm")) skip();
   for (size_t i = 0; i < sizeof cases / sizeof *cases; ++i) {

@@ -1,5 +1,6 @@
 // The launches that the runtime plans for Hopper's instances, which no simulator runs.
 #include "gen/kernel_set.h"
+#include "gen/problem_attention.h"
 #include "gen/problem_gemm.h"
 #include "gen/problem_moe.h"
 #include "tests/support/scratch.h"
@@ -25,6 +26,9 @@ static int plan(const char *entry, const char *line) {
   const ts_operator *op = layer ? &ts_moe_operator : &ts_gemm_operator;
   const void *checked = layer ? (const void *)&layer->checked : &product->checked;
   const void *call = layer ? (const void *)&layer_args : &product->args;
+  const attention_plan *attention = problem_attention_plan(list.items[0]);
+  if (attention)
+    op = &ts_attention_operator, checked = &attention->checked, call = &attention->args;
   const ts_machine machine = {set->targets, 132};
   assert_null(op->refusal(instance, checked));
   const ts_estimate estimate = op->cost(instance, checked, &machine, 1);
@@ -52,6 +56,20 @@ TEST(a_persistent_grid_keeps_in_step_where_that_adds_no_round) {
   assert_int_equal(steps[0].blocks, 128);
 }
 
+TEST(attention_blocks_take_many_tiles_unless_the_lengths_differ) {
+  static const struct {
+    const char *line;
+    unsigned blocks;
+  } cases[] = {{"attention batch=2 heads=100 q_len=256 kv_len=256 dim=128", 132},
+               {"attention heads=200 q_len=256 kv_len=256 dim=128 cache=padded", 132},
+               {"attention heads=100 q_len=256,3 kv_len=256,3 dim=128", 400},
+               {"attention heads=3 q_len=256 kv_len=256 dim=128", 6}};
+  for (size_t i = 0; i < sizeof cases / sizeof *cases; ++i) {
+    assert_int_equal(plan(ENTRY("attention", "dim = 128"), cases[i].line), 1);
+    assert_int_equal(steps[0].blocks, cases[i].blocks);
+  }
+}
+
 TEST(one_box_holds_gate_and_up) {
   plan(ENTRY("flatmm", "tile = { 32, 64, 64 }, gated = 'silu'"),
        "flatmm m=8 n=72 k=256 gated=silu");
@@ -75,6 +93,7 @@ TEST(one_token_is_not_sorted) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       in_scratch(a_persistent_grid_keeps_in_step_where_that_adds_no_round),
+      in_scratch(attention_blocks_take_many_tiles_unless_the_lengths_differ),
       in_scratch(one_box_holds_gate_and_up),
       in_scratch(one_token_is_not_sorted),
   };

@@ -9,6 +9,9 @@ TS_DEVICE int ts_anew(int value) {
   return value;
 }
 
+// The same for a descriptor. Its offsets, found before a loop, would not fit the uniform registers.
+TS_DEVICE void ts_renew(unsigned long long &descriptor) { asm volatile("" : "+l"(descriptor)); }
+
 // ---- Loads
 
 // Lane l's words land at lds + 4 * WORDS * l.

@@ -153,12 +153,29 @@ bool attention_edge_shapes(rig *bench, const ts_instance *instance, shape_list *
       {"lse=1 split_kv=7 max_kv_len=9000", .kv_heads = 4, .group = 8, .sequences = 4,
        .q_lens = {1, 2, 1, 1}, .kv_lens = {8191, 0, 3, 2049}, .page = 48, .cache = "padded"},
   };
+  // More tiles than the device has blocks: with a ragged step, without keys, and without rows.
+  const outline many_tiles[] = {
+      {"lse=1 split_kv=1", .kv_heads = 1400, .q_lens = {2}, .kv_lens = {n + 3}, .page = 16,
+       .cache = "padded", .narrower = 32, .v_narrower = 32},
+      {"mask=causal lse=1 batch=3 split_kv=1", .kv_heads = 67, .q_lens = {2 * m + 5},
+       .kv_lens = {m}, .narrower = 32, .v_narrower = 32},
+      {"max_q_len=400 split_kv=4", .kv_heads = 70, .q_lens = {3}, .kv_lens = {3 * n - 1},
+       .page = 16, .cache = "spaced"},
+  };
   // clang-format on
-  const size_t count = COUNT(outlines) + (bench->simulated ? 0 : COUNT(large_outlines));
-  for (size_t i = 0; i < count; ++i) {
-    outline s = i < COUNT(outlines) ? outlines[i] : large_outlines[i - COUNT(outlines)];
-    s.variant = i;
-    if (!add_outline(bench, instance, &s, shapes, why)) return false;
+  const struct {
+    const outline *outlines;
+    size_t count;
+  } lists[] = {{outlines, COUNT(outlines)},
+               {large_outlines, bench->simulated ? 0 : COUNT(large_outlines)},
+               {many_tiles, row->persistent ? COUNT(many_tiles) : 0}};
+  uint64_t variant = 0;
+  for (size_t list = 0; list < COUNT(lists); ++list) {
+    for (size_t i = 0; i < lists[list].count; ++i) {
+      outline s = lists[list].outlines[i];
+      s.variant = variant++;
+      if (!add_outline(bench, instance, &s, shapes, why)) return false;
+    }
   }
   return true;
 }

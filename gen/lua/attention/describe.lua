@@ -38,6 +38,7 @@ return function(plan)
     v_dim = plan.v_dim,
     paged = plan.paged and 1 or 0,
     boxed = plan.k.source == "boxes" and 1 or 0,
+    persistent = plan.persistent and 1 or 0,
     step_cycles = plan.step_cycles,
     wait_cycles = plan.wait_cycles,
     tile_cycles = plan.tile_cycles,

@@ -70,6 +70,12 @@ local unless = rejection.unless
 --- Producer:
 ---@field consumers integer
 ---@field turns? boolean whether the warpgroups issue their products in turn
+---@field persistent? boolean whether a block can take one tile after another
+---@field q_slots integer
+---@field q_copiers integer threads
+---@field posted_tiles integer
+---@field posted_bytes integer
+---@field posted_offset integer
 ---@field mbarrier_offset integer
 ---@field producer_registers? integer
 ---@field consumer_registers? integer

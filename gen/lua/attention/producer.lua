@@ -11,6 +11,7 @@ local producer = {}
 
 local GROUP_ROWS, GROUP_THREADS, GROUP_WAVES, PRODUCT_K = 64, 128, 4, 16
 local RESERVED_LDS = 1024 -- for each block
+local MBARRIER_BYTES, POSTED_BYTES = 8, 64
 local LOOP_OVERHEAD = 32
 local PRODUCTS_PER_CYCLE = 2048 -- multiply-adds of one SM
 local BYTES_PER_CYCLE = 32 -- that one block draws from memory
@@ -35,19 +36,31 @@ function producer.split_tile(plan)
 end
 
 ---@param plan AttentionPlan
-local function map_lds(plan)
-  local q_bytes = plan.tile.q * plan.k.columns * plan.dtype.bytes
-  plan.k.offset = q_bytes
-  plan.v.offset = plan.k.offset + plan.stages * plan.k.bytes
-  plan.mbarrier_offset = plan.v.offset + plan.stages * plan.v.bytes
-  plan.lds_map = {
-    { name = "Q", offset = 0, bytes = q_bytes },
-    { name = "ring of K", offset = plan.k.offset, bytes = plan.stages * plan.k.bytes },
-    { name = "ring of V", offset = plan.v.offset, bytes = plan.stages * plan.v.bytes },
-    { name = "full and empty barriers", offset = plan.mbarrier_offset, bytes = 4 * 8 * plan.stages },
-  }
-  plan.lds_bytes = plan.mbarrier_offset + 4 * 8 * plan.stages
+---@param q_slots integer
+local function map_lds(plan, q_slots)
+  plan.q_slots, plan.lds_map, plan.lds_bytes = q_slots, {}, 0
+  local function reserve(name, bytes)
+    local offset = plan.lds_bytes
+    plan.lds_map[#plan.lds_map + 1] = { name = name, offset = offset, bytes = bytes }
+    plan.lds_bytes = offset + bytes
+    return offset
+  end
+  reserve("ring of Q", q_slots * plan.tile.q * plan.k.columns * plan.dtype.bytes)
+  plan.k.offset = reserve("ring of K", plan.stages * plan.k.bytes)
+  plan.v.offset = reserve("ring of V", plan.stages * plan.v.bytes)
+  plan.posted_tiles, plan.posted_bytes = 2 * q_slots, POSTED_BYTES
+  plan.posted_offset = reserve("posted tiles", plan.posted_tiles * POSTED_BYTES)
+  plan.mbarrier_offset = reserve("the slots' barriers", MBARRIER_BYTES * (4 * plan.stages + 3 * q_slots))
+end
+
+--- The next tile's Q gets a slot of its own, unless that costs a CU its second block.
+---@param plan AttentionPlan
+local function choose_q_slots(plan)
   local lds = plan.target.lds
+  map_lds(plan, 2)
+  if plan.lds_bytes > (plan.blocks_per_cu == 2 and (lds - RESERVED_LDS) // 2 or lds) then
+    map_lds(plan, 1)
+  end
   unless(plan.lds_bytes <= lds, "needs %d bytes of LDS, and %s has %d", plan.lds_bytes, plan.arch, lds)
 end
 
@@ -57,13 +70,15 @@ local function share_registers(plan)
   local target, shares, groups = plan.target, plan.shares, plan.consumers + 1
   -- One step's weights are multiplied while the next step's scores arrive.
   plan.registers = shares.rows * (shares.outputs + shares.scores * 3 // 2) + LOOP_OVERHEAD
-  local kept = plan.paged and 24 + math.max(2, -(-plan.k.keys // 4)) * 8 or 24
+  local kept = plan.paged and 32 + math.max(2, -(-plan.k.keys // 4)) * 8 or 32
   if plan.k.source == "registers" then
     kept = kept + -(-math.max(plan.k.loads, plan.v.loads) // 4) * 8
   end
+  local function at_launch(blocks)
+    return target.simd_registers // blocks // groups // 8 * 8 * groups
+  end
   local function left_for_each(blocks)
-    local at_launch = target.simd_registers // blocks // groups // 8 * 8
-    return math.min((at_launch * groups - kept) // plan.consumers // 8 * 8, target.wave_registers)
+    return math.min((at_launch(blocks) - kept) // plan.consumers // 8 * 8, target.wave_registers)
   end
   local fit_twice = 2 * plan.lds_bytes + RESERVED_LDS <= target.lds and plan.registers <= left_for_each(2)
   plan.blocks_per_cu = plan.consumers == 1 and fit_twice and 2 or 1
@@ -71,7 +86,8 @@ local function share_registers(plan)
   local limit = left_for_each(plan.blocks_per_cu)
   unless(plan.registers <= limit, "needs about %d registers a lane, and has %d", plan.registers, limit)
   if limit < target.wave_registers then
-    plan.producer_registers, plan.consumer_registers = kept, limit
+    plan.consumer_registers = limit
+    plan.producer_registers = at_launch(plan.blocks_per_cu) - plan.consumers * limit
   end
 end
 
@@ -99,8 +115,12 @@ function producer.complete(plan)
   plan.k, plan.v = stream.pair(plan, source)
   stream.for_descriptors(plan.k, plan, GROUP_THREADS)
   stream.for_descriptors(plan.v, plan, GROUP_THREADS)
-  map_lds(plan)
+  -- Beside boxes, one warp is left to ask for them.
+  plan.q_copiers = plan.paged and GROUP_THREADS or GROUP_THREADS - plan.target.wave
+  plan.persistent = true
+  map_lds(plan, 1)
   share_registers(plan)
+  choose_q_slots(plan)
   estimate_cycles(plan)
 end
 
