@@ -53,6 +53,7 @@ flatmm {
       dtype = half,
       tile = { each { 16, 32, 64, 128 }, each { 64, 128, 224 }, 64 },
     },
+    { dtype = half, tile = { each { 16, 32, 64 }, each { 64, 128 }, 64 }, stagger = 2 },
     { dtype = half, tile = { each { 32, 64 }, 64, 64 }, each { { gated = "silu" }, { epilogue = "bias" } } },
     { dtype = half, each { { tile = { 128, 256, 64 } }, { tile = { 128, 128, 64 }, gated = "silu" } } },
     { tile = { 64, 64, 64 }, gated = "gelu_tanh" },

@@ -39,6 +39,7 @@ gemm {
       stages = each { 1, 2 },
       epilogue = epilogues,
     },
+    { tile = { each { 32, 64, 128 }, each { 64, 128 }, 64 }, stagger = 2 },
   },
 }
 
@@ -56,6 +57,8 @@ flatmm {
   each {
     { dtype = half, tile = { each { 16, 32, 48, 64 }, each { 64, 128 }, 128 }, sequencer = rules, gated = gates },
     { dtype = half, tile = { each { 16, 32, 64 }, each { 64, 128 }, 64 }, epilogue = common_epilogues },
+    { dtype = half, tile = { each { 16, 32, 64 }, each { 64, 128 }, 128 }, stagger = 2, gated = each { "none", "silu" } },
+    { dtype = eight_bits, scale = "block", tile = { each { 16, 32 }, 128, 128 }, stagger = 2 },
     { dtype = half, weights = each { "int4", "mxfp4" }, tile = { each { 16, 32 }, 64, 128 }, gated = gates },
     { dtype = eight_bits, scale = scales, tile = { each { 16, 32 }, each { 64, 128 }, 128 }, gated = gates },
   },
@@ -71,3 +74,5 @@ moe {
     { dtype = "fp8", scale = each { "row", "block" }, order = "expert", loads = "registers", tile = { 32, 64, 128 } },
   },
 }
+
+moe { arch = "gfx942", dtype = half, order = "expert", tile = { each { 16, 32, 64 }, 64, 128 }, stagger = 2 }

@@ -5,6 +5,7 @@ static const int64_t LARGEST_MAP_STRIDE = (INT64_C(1) << 40) - 1;
 // Beyond this, selection does not split K of its own accord.
 static const double MOST_WORKSPACE = 256e6;
 static const double LAUNCH_US = 4.0, FINISH_US = 2.1, ZEROS_PER_CYCLE = 64;
+static const double STAGGERED = 1.01, CROWDED = 1.13;
 
 static bool fits_tensor_map(const ts_gemm_operand *operand) {
   return (operand->ld | operand->batch_stride) * operand->element_bytes <= LARGEST_MAP_STRIDE;
@@ -127,6 +128,14 @@ static double edge_cycles(const ts_gemm_row *row, const ts_gemm_problem *problem
   return (double)(least(outside, row->tile_m) * row_bytes) / ZEROS_PER_CYCLE;
 }
 
+// Staggering costs a little where the weights' bands spread over memory's channels anyway.
+static double memory_us(const ts_product *product, const ts_target *target, double bytes) {
+  const int64_t stride = product->problem->packed.band_stride;
+  const bool crowded = target->crowded_stride && stride && stride % target->crowded_stride == 0;
+  const double slowing = product->row->staggered ? STAGGERED : crowded ? CROWDED : 1;
+  return slowing * bytes / (target->memory_gbps * 1e3);
+}
+
 ts_estimate ts_product_cost(const ts_product *product, const ts_workload *load,
                             const ts_machine *machine, int64_t split) {
   const ts_gemm_row *row = product->row;
@@ -138,7 +147,7 @@ ts_estimate ts_product_cost(const ts_product *product, const ts_workload *load,
       .tiles = load->tiles,
       .k_tiles = problem->k ? divide_up(problem->k, row->tile_k) : 1,
       .places = places ? places : 1,
-      .memory_us = load->memory_bytes / (machine->target->memory_gbps * 1e3),
+      .memory_us = memory_us(product, machine->target, load->memory_bytes),
       .cache_us = load->cache_bytes / (machine->target->cache_gbps * 1e3),
       .edge_cycles = edge_cycles(row, problem),
   };

@@ -45,6 +45,7 @@
   X(INT, box_b)                                                                                    \
   X(INT, box_e)                                                                                    \
   X(INT, least_group) /* where a tensor map brings the scales of 4-bit weights, else 0 */          \
+  X(INT, staggered)   /* 1 if columns of tiles begin at different places in K */                   \
   X(INT, step_cycles) /* estimate for one K tile on one CU */                                      \
   X(INT, wait_cycles) /* the least that a K tile takes for one block, waiting for loads */         \
   X(INT, tile_cycles) /* estimate for the epilogue of one output tile */
@@ -119,7 +120,8 @@ typedef struct ts_instance {
   X(INT, compute_units)                                                                            \
   X(INT, megahertz)                                                                                \
   X(INT, memory_gbps)                                                                              \
-  X(INT, cache_gbps)
+  X(INT, cache_gbps)                                                                               \
+  X(INT, crowded_stride) /* bytes; rows a multiple apart share few of memory's channels. Or 0 */
 
 typedef struct ts_target {
   TS_TARGET_FIELDS(TS_DECLARE_FIELD)

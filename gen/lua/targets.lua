@@ -27,6 +27,7 @@ local atoms = require "atoms"
 ---@field direct_bytes integer[] sizes of a direct-to-LDS load, widest first
 ---@field one_load_counter boolean whether a wait for direct loads counts the other loads too
 ---@field chiplets? integer among which consecutive blocks are dealt out
+---@field crowded_stride? integer bytes; rows a multiple of it apart share few of memory's channels
 ---@field coarse_tanh? boolean whether its header has the namespace ts_coarse
 ---@field load_rate integer bytes a cycle that one CU can take from L2
 ---@field block_rate integer bytes a cycle that one block's own loads can take from memory
@@ -167,6 +168,7 @@ local function target(family, own)
   setmetatable(own, { __index = family })
   own.row.arch, own.row.driver, own.row.fp8 = own.arch, own.driver, own.fp8 or "none"
   own.row.lacks_f32 = #atoms_for(own, "f32") == 0 and 1 or 0
+  own.row.crowded_stride = own.crowded_stride or 0
   own.cu_lds = own.cu_lds or own.lds
   return own
 end
@@ -229,6 +231,7 @@ local list = {
     arch = "sm_90",
     atoms = atoms.hopper,
     fp8 = "e4m3",
+    crowded_stride = 5 << 16, -- measured on an H100, which has five stacks of memory
     row = { compute_units = 132, megahertz = 1600, memory_gbps = 3100, cache_gbps = 14000 },
   }),
 }

@@ -286,10 +286,11 @@ TS_KERNEL(384, 1) TS_CLUSTER(CLUSTER) gemm_bf16_128x128x64_w2x1_a64x128x16_produ
       const int bytes = 32768 - (TILE_M - TS_SHORT_BOX(TILE_M, args.m)) * 128;
       for (unsigned item = ts_block() / CLUSTER; item < items; item += args.blocks / CLUSTER) {
         const Tile tile = locate(args, item, rank);
-        TS_ROLLED for (int k = tile.k; k < tile.k + tile.depth; k += TILE_K, ring.advance()) {
+        TS_ROLLED for (int done = 0; done < tile.depth; done += TILE_K, ring.advance()) {
+          [[maybe_unused]] const int k = tile.k + done;
           const unsigned stage = lds + ring.slot * STAGE_BYTES, full = fulls + ring.slot * 8;
           ts_await_phase(empties + ring.slot * 8, ring.lap ^ 1);
-          if (k == tile.k) notices[ring.slot].tile = tile;
+          if (done == 0) notices[ring.slot].tile = tile;
           ts_arrive_expecting(full, bytes);
           ts_load_box(stage + 0, full, a_map, k, tile.row, args.a.batch_stride ? tile.batch : 0);
           ts_load_box(stage + 16384 + b_share * 128, full, b_map, k, tile.column + b_share, args.b.batch_stride ? tile.batch : 0, b_sharers);

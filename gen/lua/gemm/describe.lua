@@ -41,6 +41,7 @@ function describe.spell_loop(plan, add)
   add(plan.chiplets, "xcd")
   add(plan.by_expert, "expert")
   add(plan.group_rows ~= describe.USUAL_GROUP_ROWS, "g%d", plan.group_rows)
+  add(plan.stagger > 0, "stagger%d", plan.stagger)
   add(not has_full_vectors(plan), "v%dx%dx%d", plan.a.vector, plan.b.vector, plan.vector_e)
   add(plan.general, "general")
   add(plan.density > 1, "%s", plan.weights)
@@ -94,6 +95,7 @@ local function row(plan)
     box_b = b.box_rows or 0,
     box_e = plan.boxed_output and plan.shuffle.rows or 0,
     least_group = plan.least_group or 0,
+    staggered = plan.stagger > 0 and 1 or 0,
     step_cycles = plan.step_cycles,
     wait_cycles = plan.wait_cycles,
     tile_cycles = plan.tile_cycles,

@@ -43,6 +43,7 @@ local shared = {
   { name = "vector", type = "integers", count = 3, min = 1, max = 16 },
   { name = "order", type = "string", values = { "grouped", "xcd" } },
   { name = "group_rows", type = "integer", min = 1, max = 64 },
+  { name = "stagger", type = "integer", min = 0, max = 64 },
   { name = "cluster", type = "integers", count = 2, min = 1, max = 4 },
 }
 

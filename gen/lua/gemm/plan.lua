@@ -36,6 +36,7 @@ local unless = rejection.unless
 ---@field row_bytes integer of K in one tile
 ---@field cluster {m: integer, n: integer}
 ---@field group_rows integer
+---@field stagger integer K tiles by which each column of tiles begins further on than the one before
 ---@field by_expert boolean whether the tile order keeps an expert's blocks together
 ---@field chiplets? integer set where the tile order undoes their round-robin
 ---@field a Operand
@@ -214,6 +215,9 @@ local function choose_tiling(plan)
   plan.cluster = { m = cluster[1], n = cluster[2] }
   plan.group_rows = choices.group_rows or describe.USUAL_GROUP_ROWS
   unless(plan.group_rows % cluster[1] == 0, "group_rows must be a multiple of the cluster's %d rows", cluster[1])
+  plan.stagger = choices.stagger or 0
+  unless(plan.stagger == 0 or not plan.general, "a general instance has no choice of stagger")
+  unless(plan.stagger == 0 or cluster[2] == 1, "columns of tiles that share A cannot be staggered")
   plan.by_expert = choices.order == "expert"
   if choices.order == "xcd" then
     unless(plan.target.chiplets, "%s has no XCDs", plan.arch)

@@ -24,6 +24,7 @@ local SHARED = {
   "lds_buffers",
   "group_rows",
   "k_waves",
+  "stagger",
 }
 
 ---@type Key[]
