@@ -21,6 +21,15 @@ TEST(builds_selects_verifies_and_inspects) {
   assert_contains(shell_output(), "scale=block");
 }
 
+TEST(staggers_only_where_the_bands_would_crowd) {
+  put_file("c.lua", "flatmm { arch = 'sm_90', pipeline = 'producer', tile = { 16, 64, 64 },\n"
+                    "  stagger = each { 0, 2 } }\n");
+  assert_runs("tilesmith generate c.lua -o set && for k in 8192 10240 20480 10304; do "
+              "tilesmith select set flatmm m=8 n=8192 k=$k | sed -n 2p | "
+              "grep -c _stagger2 || true; done | paste -s");
+  assert_contains(shell_output(), "\n0\t1\t1\t0\n");
+}
+
 TEST(leaves_out_a_type_only_while_another_architecture_has_it) {
   put_file("c.lua", "flatmm { arch = 'gfx942', dtype = 'fp8', tile = { 32, 64, 128 } }\n"
                     "flatmm { arch = 'gfx90a', tile = { 32, 64, 128 } }\n");
@@ -34,6 +43,7 @@ TEST(leaves_out_a_type_only_while_another_architecture_has_it) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       in_scratch(builds_selects_verifies_and_inspects),
+      in_scratch(staggers_only_where_the_bands_would_crowd),
       in_scratch(leaves_out_a_type_only_while_another_architecture_has_it),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -29,6 +29,8 @@ TEST(what_cannot_work_is_rejected_with_its_reason) {
       {"gemm { arch = 'gfx942', dtype = 'e4m3' }", "has no e4m3; its fp8 is e4m3fnuz"},
       {"gemm { arch = 'gfx942', pipeline = 'producer' }", "has no producer pipeline"},
       {"gemm { arch = 'gfx90a', order = 'xcd' }", "has no XCDs"},
+      {"gemm { arch = 'sm_90', pipeline = 'producer', cluster = { 1, 2 }, stagger = 1 }",
+       "share A cannot be staggered"},
       {"gemm { arch = 'gfx950', loads = 'direct', layout = 'nn' }",
        "direct loads cannot transpose"},
       {"gemm { arch = 'sm_90', pipeline = 'producer', dtype = 'f32' }", "wgmma has no true f32"},

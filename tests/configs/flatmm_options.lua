@@ -20,11 +20,11 @@ flatmm { tile = { 32, 64, 64 }, a_op = "shifted", gated = "gelu", epilogue = "bi
 flatmm { tile = { 16, 64, 128 }, vector = { 2, 8, 1 }, loads = "registers", stages = 1 }
 flatmm { tile = { 32, 64, 128 }, stages = 3, weight_stages = 3, out = "f32", epilogue = "bilinear" }
 flatmm { tile = { 32, 64, 256 }, waves = { 2, 2 }, weights = "int4", loads = "registers", schedule = "interwave" }
-flatmm { tile = { 32, 64, 128 }, weights = "mxfp4", lds = "pad", gated = "gelu_tanh" }
+flatmm { tile = { 32, 64, 128 }, weights = "mxfp4", lds = "pad", gated = "gelu_tanh", stagger = 1 }
 flatmm { arch = with_fp8, dtype = "fp8", tile = { 32, 64, 128 }, scale = "row", gated = "relu", a_op = "shifted" }
 flatmm { arch = cdna, dtype = "i8", tile = { 32, 128, 128 }, out = "i32" }
 gemm { arch = with_fp8, dtype = "fp8", tile = { 32, 64, 128 }, scale = "block", layout = "tn", b_op = "shifted" }
-flatmm { arch = cdna, dtype = "i8", tile = { 16, 256, 64 }, waves = { 1, 1 }, scale = "block", weight_stages = 1 }
+flatmm { arch = cdna, dtype = "i8", tile = { 16, 256, 64 }, waves = { 1, 1 }, scale = "block", weight_stages = 1, stagger = 3 }
 
 flatmm {
   arch = "sm_90",

@@ -24,12 +24,12 @@ gemm { tile = { 64, 64, 64 }, epilogue = each { "gated", "four", "mul+silu" } }
 gemm { tile = { 64, 64, 64 }, layout = each { "nt", "tn" }, a_op = "shifted", b_op = "soft" }
 gemm { dtype = "i8", tile = { 64, 64, 128 }, out = "f32", a_op = "shifted", epilogue = "gated" }
 gemm { dtype = "f32", b_op = "soft", epilogue = "add+gelu_tanh", tile = { 64, 64, 16 }, lds_buffers = 2 }
-gemm { dtype = "f16", tile = { 96, 160, 32 }, stages = 1, lds_buffers = 2, group_rows = 3 }
+gemm { dtype = "f16", tile = { 96, 160, 32 }, stages = 1, lds_buffers = 2, group_rows = 3, stagger = 1 }
 gemm { tile = { 32, 64, 128 }, schedule = "interwave", stages = each { 1, 2 }, vector = { 4, 2, 4 } }
 
 gemm { arch = cdna, tile = { 128, 128, 64 }, general = true }
 gemm { arch = cdna, tile = { 128, 128, 32 }, pipeline = "pingpong", loads = "direct", stages = each { 1, 2 } }
-gemm { arch = cdna, tile = { 128, 128, 64 }, pipeline = "pingpong", layout = "nn", a_op = "shifted" }
+gemm { arch = cdna, tile = { 128, 128, 64 }, pipeline = "pingpong", layout = "nn", a_op = "shifted", stagger = 3 }
 gemm { arch = cdna, tile = { 64, 64, 64 }, loads = "direct", stages = 2, lds_buffers = 3 }
 
 gemm {
@@ -38,7 +38,7 @@ gemm {
   each {
     { tile = { 128, 128, 64 }, epilogue = each { "gated", "four", "gelu" } },
     { tile = { 128, 128, 64 }, cluster = { 2, 2 }, layout = each { "nt", "tn" } },
-    { tile = { 192, 80, 64 }, stages = 2 },
+    { tile = { 192, 80, 64 }, stages = 2, stagger = 1 },
     { tile = { 256, 80, 64 }, epilogue = "bias+mul" },
     { tile = { 64, 256, 64 }, waves = { 1, 2 }, cluster = { 1, 2 } },
   },

@@ -3,7 +3,7 @@
 local cdna = each { "gfx90a", "gfx942", "gfx950" }
 
 moe { tile = { 32, 64, 64 }, gated = false, act = "relu", dtype = "f16", stages = 1 }
-moe { tile = { 32, 64, 128 }, dtype = "i8", x_type = "f16", out = "f32", down_tile = { 64, 256 } }
+moe { tile = { 32, 64, 128 }, dtype = "i8", x_type = "f16", out = "f32", down_tile = { 64, 256 }, stagger = 1 }
 moe { arch = each { "gfx942", "gfx950" }, tile = { 16, 64, 128 }, order = "xcd", down_sequencer = "front" }
 moe { arch = cdna, tile = { 64, 64, 64 }, waves = { 2, 2 }, order = "expert", group_rows = 2 }
 moe { form = "fused", tile = { 16, 64, 64 }, bias = true, act = "gelu", interleave = false }
