@@ -13,9 +13,12 @@ static const int64_t CACHED_BYTES = 32 << 20;
 
 enum { MOST_SPLITS = 1024, FLOAT_BYTES = 4 };
 
-static const double LAUNCH_US = 4.0, FINISH_US = 2.0, FINISH_US_PER_SPLIT = 0.06;
+static const double LAUNCH_US = 4.0, FINISH_US = 2.0, FINISH_US_PER_SPLIT = 0.1;
 // What a block's later tiles cost beside their loops, as a share of what its first one does.
 static const double LATER_START = 0.6;
+// An H100's memory is this much slower where a CU asks for more than it needs to stay busy.
+static const double FLOODED = 1.02;
+static const int64_t AMPLE_IN_FLIGHT = 96 << 10;
 
 static int64_t divide_up(int64_t x, int64_t y) {
   return (x + y - 1) / y;
@@ -158,11 +161,13 @@ static ts_estimate estimate_split(const workload *load, int64_t splits) {
       (double)divide_up(load->most_steps, splits) * larger(row->step_cycles, row->wait_cycles);
   const double loop_us =
       larger((double)divide_up(load->mean_steps, splits) * step, longest) / target->megahertz;
-  const double longer = larger(loop_us, load->memory_us);
+  const int64_t in_flight = least(rounds, load->instance->blocks_per_cu) * row->in_flight;
+  const double memory_us = load->memory_us * (in_flight > AMPLE_IN_FLIGHT ? FLOODED : 1);
+  const double longer = larger(loop_us, memory_us);
   const double starts = persists(row, load->problem) ? 1 + (waves - 1) * LATER_START : waves;
   ts_estimate estimate = {.split_k = splits};
   estimate.us = LAUNCH_US + starts * row->tile_cycles / target->megahertz + longer +
-                (loop_us + load->memory_us - longer) / 16;
+                (loop_us + memory_us - longer) / 16;
   if (splits > 1) {
     const double bytes = (double)(splits * (split_row_bytes(load->problem) + FLOAT_BYTES)) *
                          (double)(load->problem->heads * split_tokens(load->problem));
@@ -210,7 +215,8 @@ static ts_estimate cost(const ts_instance *instance, const void *checked, const 
   for (int64_t quarters = 1; quarters <= 16; quarters *= 2) { // of the device's places
     const int64_t splits = least(places * quarters / 4 / (int64_t)load.tiles, most);
     if (splits <= 1) continue;
-    const ts_estimate other = estimate_split(&load, splits);
+    const int64_t steps_each = divide_up(load.most_steps, splits);
+    const ts_estimate other = estimate_split(&load, divide_up(load.most_steps, steps_each));
     if (other.us < best.us && (double)other.workspace_size <= MOST_WORKSPACE) best = other;
   }
   return best;

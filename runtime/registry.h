@@ -93,6 +93,7 @@ typedef struct ts_moe_row {
   X(INT, paged)       /* 1 if it also serves a paged cache, of any page size */                    \
   X(INT, boxed)       /* 1 if tensor maps bring K and V */                                         \
   X(INT, persistent)  /* 1 if a block can take one tile after another */                           \
+  X(INT, in_flight)   /* bytes of K and V that a block has asked for at a time */                  \
   X(INT, step_cycles) /* estimate for one step on one CU */                                        \
   X(INT, wait_cycles) /* the least that a step takes for one block, waiting for loads */           \
   X(INT, tile_cycles) /* estimate for what a block does before and after its loop */

@@ -39,6 +39,7 @@ return function(plan)
     paged = plan.paged and 1 or 0,
     boxed = plan.k.source == "boxes" and 1 or 0,
     persistent = plan.persistent and 1 or 0,
+    in_flight = plan.steps_in_flight * plan.tile.kv * (plan.dim + plan.v_dim) * plan.kv.bytes,
     step_cycles = plan.step_cycles,
     wait_cycles = plan.wait_cycles,
     tile_cycles = plan.tile_cycles,

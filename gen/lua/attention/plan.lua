@@ -51,6 +51,7 @@ local unless = rejection.unless
 ---@field step_cycles integer
 ---@field wait_cycles integer
 ---@field tile_cycles integer
+---@field steps_in_flight integer
 ---@field instance table the registry's rows
 ---@field row table
 ---@field facts table for the manifest

@@ -13,6 +13,7 @@ local GROUP_ROWS, GROUP_THREADS, GROUP_WAVES, PRODUCT_K = 64, 128, 4, 16
 local RESERVED_LDS = 1024 -- for each block
 local MBARRIER_BYTES, POSTED_BYTES = 8, 64
 local LOOP_OVERHEAD = 32
+local START_CYCLES = 1500 -- to set up the barriers and share out the registers
 local PRODUCTS_PER_CYCLE = 2048 -- multiply-adds of one SM
 local BYTES_PER_CYCLE = 32 -- that one block draws from memory
 
@@ -103,8 +104,9 @@ local function estimate_cycles(plan)
   if plan.k.source == "registers" then -- K and then V are awaited and widened
     loading = work.MEMORY_LATENCY + elements // GROUP_THREADS * 6
   end
-  plan.wait_cycles = math.max(matrix + vector * 7 // 2, loading)
-  plan.tile_cycles = work.tile_cycles(plan)
+  plan.wait_cycles = math.max(matrix + vector * 7 // 2, loading) * 82 // 100
+  plan.tile_cycles = work.tile_cycles(plan) + START_CYCLES
+  plan.steps_in_flight = plan.k.source == "registers" and 1 or plan.stages
 end
 
 ---@param plan AttentionPlan

@@ -205,7 +205,7 @@ local function estimate_cycles(plan)
   plan.step_cycles = math.max(work.overlapped(matrix, vector), lds, loads) * percent // 100
   local waits = plan.stages == 1 and plan.slices + 1 or 1 / (plan.stages - 1)
   plan.wait_cycles = work.overlapped(2 * (matrix + vector), math.floor(waits * work.MEMORY_LATENCY))
-  plan.tile_cycles = work.tile_cycles(plan)
+  plan.tile_cycles, plan.steps_in_flight = work.tile_cycles(plan), math.max(plan.stages - 1, 1)
 end
 
 ---@param plan AttentionPlan
