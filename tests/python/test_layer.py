@@ -177,3 +177,7 @@ class WholeLayer(unittest.TestCase):
         self.check("prefill", self.prefill, self.prefill.run, {"a": 40, "b": 40})
         with self.assertRaisesRegex(AssertionError, "planted, attention"):
             self.check("planted", self.decode, run_short, {"a": 1, "b": 1})
+
+
+if __name__ == "__main__":
+    unittest.main()

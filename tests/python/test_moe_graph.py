@@ -72,3 +72,7 @@ class OnAGpu(unittest.TestCase):
                     self.assertIsNotNone(work.flaw(replay, 1), "the old routing's result")
                     del work.reference
                     self.assertIsNone(work.flaw(replay, 1))
+
+
+if __name__ == "__main__":
+    unittest.main()
