@@ -106,6 +106,7 @@ TEST(says_why_a_combination_cannot_work) {
       {"arch = 'gfx950', general = true, dim = 64", "no choice of dim"},
       {"arch = 'sm_90', pipeline = 'producer', lds = 'pad'", "no choice of lds"},
       {"arch = 'sm_90', pipeline = 'producer', tile = { 96, 64 }", "64, 128 or 192 rows"},
+      {"arch = 'sm_90', pipeline = 'producer', dim = 224, tile = { 192, 16 }", "one wgmma needs"},
       {0}};
   for (const bad_config *config = configs; config->text; ++config) {
     assert_refused(config->message, "echo \"attention { %s }\" >c.lua && tilesmith list c.lua",

@@ -1,4 +1,4 @@
-// Stock sm_90 loops as nvcc compiles them. Nothing runs, so this needs no GPU.
+// sm_90 loops as nvcc compiles them. Nothing runs, so this needs no GPU.
 #include "tests/support/scratch.h"
 
 // Prints the wgmmas, then the moves from a lane's registers among those of one group.
@@ -24,7 +24,17 @@ TEST(descriptors_stay_in_uniform_registers) {
   }
 }
 
+// Two blocks of these would fit a CU, but then start with too few registers for one instruction.
+TEST(the_widest_products_of_attention_compile) {
+  if (shell("command -v nvcc")) skip();
+  put_file("c.lua", "attention { arch = 'sm_90', pipeline = 'producer', each {\n"
+                    "  { dim = 224, tile = { 64, 16 } }, { dim = 32, tile = { 64, 208 } } } }\n");
+  assert_runs("tilesmith generate c.lua --only '*producer*' -o set && ninja -C set kernels");
+  assert_prints("2\n", "ls set/sm_90/*.cubin | wc -l");
+}
+
 int main(void) {
-  const struct CMUnitTest tests[] = {in_scratch(descriptors_stay_in_uniform_registers)};
+  const struct CMUnitTest tests[] = {in_scratch(descriptors_stay_in_uniform_registers),
+                                     in_scratch(the_widest_products_of_attention_compile)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

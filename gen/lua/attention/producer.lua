@@ -81,8 +81,14 @@ local function share_registers(plan)
   local function left_for_each(blocks)
     return math.min((at_launch(blocks) - kept) // plan.consumers // 8 * 8, target.wave_registers)
   end
-  local fit_twice = 2 * plan.lds_bytes + RESERVED_LDS <= target.lds and plan.registers <= left_for_each(2)
+  -- An instruction's operands must fit in the registers that the kernel starts with.
+  local widest = shares.rows * math.max(shares.outputs, shares.scores) + LOOP_OVERHEAD
+  local fit_twice = 2 * plan.lds_bytes + RESERVED_LDS <= target.lds
+    and plan.registers <= left_for_each(2)
+    and widest <= at_launch(2) // groups
   plan.blocks_per_cu = plan.consumers == 1 and fit_twice and 2 or 1
+  local at_entry = at_launch(plan.blocks_per_cu) // groups
+  unless(widest <= at_entry, "one wgmma needs about %d registers a lane, and has %d", widest, at_entry)
   plan.launch_bound = plan.blocks_per_cu
   local limit = left_for_each(plan.blocks_per_cu)
   unless(plan.registers <= limit, "needs about %d registers a lane, and has %d", plan.registers, limit)
