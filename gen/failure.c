@@ -9,6 +9,7 @@ bool fail_with(failure *why, int exit_status, const char *format, ...) {
   (void)vsnprintf(why->message, sizeof why->message, format, values);
   va_end(values);
   why->exit_status = exit_status;
+  why->lacks_memory = false;
   return false;
 }
 
@@ -19,5 +20,7 @@ bool fail_within(failure *why, const char *format, ...) {
   va_start(values, format);
   (void)vsnprintf(context, sizeof context, format, values);
   va_end(values);
-  return fail_with(why, cause.exit_status, "%s: %s", context, cause.message);
+  fail_with(why, cause.exit_status, "%s: %s", context, cause.message);
+  why->lacks_memory = cause.lacks_memory;
+  return false;
 }

@@ -121,6 +121,20 @@ TEST(a_failure_is_tried_again) {
   assert_runs_again(": >fault && " ONE, "1");
 }
 
+TEST(a_lack_of_device_memory_is_not_the_kernels_fault) {
+  put_file("c.lua", "attention { arch = 'gfx942', dim = 64, tile = { 16, 64 } }");
+#define ON_GPU ON_MOCK "tilesmith sweep c.lua -o s --only '*_d64_*' --random 0 --json"
+  assert_runs("MOCK_SMALL=1 " ON_GPU);
+  assert_contains(shell_output(), "too large for the device's free memory");
+  assert_contains(shell_output(), "max_kv_len=");
+  assert_contains(shell_output(), "\"shapes\": 11"); // all but the cache past 4 GiB
+  assert_contains(shell_errors(), "0 passed, 0 failed, 1 skipped");
+
+  assert_runs("touch taken && MOCK_SCARCE=$PWD/taken " ON_GPU " && test ! -e taken");
+  assert_contains(shell_output(), "\"shapes\": 12");
+  assert_contains(shell_errors(), "1 passed, 0 failed");
+}
+
 TEST(budgets_judge_stored_figures) {
   put_project("\"none\"");
   assert_runs(ONE "--json >r.json");
@@ -189,6 +203,7 @@ int main(void) {
       in_scratch(resumes_after_being_killed),
       in_scratch(repeats_just_what_a_change_affects),
       in_scratch(a_failure_is_tried_again),
+      in_scratch(a_lack_of_device_memory_is_not_the_kernels_fault),
       in_scratch(budgets_judge_stored_figures),
       in_scratch(scratch_fails_unless_it_is_allowed),
       in_scratch(random_shapes_add_to_the_edges),

@@ -2,9 +2,6 @@
 // its table into a set.
 #include "tests/support/scratch.h"
 
-#define ON_MOCK                                                                                    \
-  "TILESMITH_HIP_LIBRARY=$(dirname $TILESMITH)/mocks/libtimed_hip.so "                             \
-  "MOCK_SIMULATOR=$(dirname $TILESMITH)/libtilesmith-sim.so "
 #define TUNE ON_MOCK "tilesmith tune set "
 // The cost model prefers the small tile and a split, and the clock the opposite.
 #define LARGE_WINS "MOCK_TIMES=finish=50,gemm_bf16_64x64x32=10 "

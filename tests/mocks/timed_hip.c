@@ -6,6 +6,8 @@
 //   MOCK_BROKEN     kernels with this in their name do nothing, from launch MOCK_BROKEN_FROM on
 //   MOCK_KILLS      loading a kernel with this in its name kills the process
 //   MOCK_STALLS     or takes a second
+//   MOCK_SCARCE     a file that an allocation past 4 GiB removes, and fails if it could
+//   MOCK_SMALL      if set, all those allocations fail
 #include <dlfcn.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -14,7 +16,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { INVALID_VALUE = 1, MOST_KERNELS = 1024 };
+enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, MOST_KERNELS = 1024 };
 
 typedef struct kernel {
   void *function;
@@ -52,12 +54,17 @@ FORWARD(int, hipDeviceGetAttribute, (int *value, int which, int device), value, 
 FORWARD(int, hipGetDevicePropertiesR0600, (void *properties, int device), properties, device)
 FORWARD(int, hipModuleLoadData, (void **module, const void *image), module, image)
 FORWARD(int, hipModuleUnload, (void *module), module)
-FORWARD(int, hipMalloc, (void **pointer, size_t bytes), pointer, bytes)
 FORWARD(int, hipMemcpy, (void *to, const void *from, size_t bytes, int kind), to, from, bytes, kind)
 FORWARD(int, hipStreamSynchronize, (void *stream), stream)
 FORWARD(int, hipFree, (void *pointer), pointer)
 FORWARD(int, hipMemcpyDtoDAsync, (void *to, const void *from, size_t bytes, void *stream), to, from,
         bytes, stream)
+
+int hipMalloc(void **pointer, size_t bytes) {
+  const char *scarce = getenv("MOCK_SCARCE");
+  if (bytes >> 32 && (getenv("MOCK_SMALL") || (scarce && !unlink(scarce)))) return OUT_OF_MEMORY;
+  return SIMULATED(hipMalloc)(pointer, bytes);
+}
 
 static bool is_named_by(const char *variable, const char *name) {
   const char *part = getenv(variable);

@@ -45,6 +45,11 @@ void put_file(const char *path, const char *contents);
 const char *file_text(const char *path);
 bool file_exists(const char *path);
 
+// Before a command: the simulator passes for a GPU, as tests/mocks/timed_hip.c describes.
+#define ON_MOCK                                                                                    \
+  "TILESMITH_HIP_LIBRARY=$(dirname $TILESMITH)/mocks/libtimed_hip.so "                             \
+  "MOCK_SIMULATOR=$(dirname $TILESMITH)/libtilesmith-sim.so "
+
 // A config, and a part of the message that must refuse it.
 typedef struct bad_config {
   const char *text, *message;

@@ -32,6 +32,8 @@ typedef struct sweep_run {
   journal cache, results;
   trial *trials; // of the instances that must be run
   size_t trial_count;
+  trial *postponed; // those that must have the device to themselves; NULL while they do
+  size_t postponed_count;
 } sweep_run;
 
 static json_t *new_result(const ts_instance *row) {
@@ -171,10 +173,11 @@ static trial plan_trial(const sweep_run *run, size_t index) {
   return planned;
 }
 
-// A failure is always run again: its cause may have been the machine.
+// A failure or a lack of memory is always run again: its cause may have been the machine.
 static bool is_unchanged(const trial *planned) {
   return fingerprint_member(planned->earlier, "key") == planned->key &&
-         !result_is(planned->earlier, "failed");
+         !result_is(planned->earlier, "failed") &&
+         !json_object_get(planned->earlier, LACKED_MEMORY);
 }
 
 // Publishes what needs no running, and lists the rest.
@@ -220,6 +223,10 @@ static void explain_failure(json_t *result, const job_remains *left) {
 static bool finish_trial(void *context, size_t index, const job_remains *left, failure *why) {
   sweep_run *run = context;
   const trial *done = &run->trials[index];
+  if (run->postponed && json_object_get(left->notes, LACKED_MEMORY)) {
+    run->postponed[run->postponed_count++] = *done;
+    return true;
+  }
   const char *device = done->at->device;
   json_t *result = described_result(run, done->instance);
   json_object_update(result, left->notes);
@@ -244,7 +251,14 @@ static bool run_trials(sweep_run *run, failure *why) {
                         .work = trial_job,
                         .finish = finish_trial,
                         .context = run};
-  return run_isolated(&jobs, why);
+  run->postponed = allocate_zeroed(run->trial_count + 1, sizeof *run->postponed);
+  const bool ok = run_isolated(&jobs, why);
+  free(run->trials);
+  run->trials = run->postponed;
+  run->postponed = NULL;
+  jobs.count = run->postponed_count;
+  jobs.at_a_time = 1;
+  return ok && run_isolated(&jobs, why);
 }
 
 static void close_run(sweep_run *run) {

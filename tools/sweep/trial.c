@@ -22,6 +22,11 @@ static bool end_with(const char *result, const char *message) {
   return false;
 }
 
+static bool end_verifying(const char *result, const failure *why) {
+  if (why->lacks_memory) job_note(json_pack("{sb}", LACKED_MEMORY, true));
+  return end_with(result, why->message);
+}
+
 static const ts_instance *row_of(const swept_set *set, const trial *which) {
   return &kernel_set_registry(set->files)->instances[which->instance];
 }
@@ -87,7 +92,7 @@ static bool verify(const swept_set *set, const trial *which) {
     return end_with("skipped", result.why.message);
   }
   rig *bench = open_rig_for(set, which->at->target, &result.why);
-  if (!bench) return end_with("failed", result.why.message);
+  if (!bench) return end_verifying("failed", &result.why);
   // By name and not by position, so that an instance swept alone gets the same shapes.
   uint64_t seed = mix_text(mix_text((uint64_t)set->asked->seed, row->arch), row->name);
   check_instance(bench, row, &result);
@@ -102,7 +107,7 @@ static bool verify(const swept_set *set, const trial *which) {
   job_note(json_pack("{siso?}", "shapes", shapes, "bound_used", json_real(bound_used)));
   if (result.outcome == CHECK_PASSED) return true;
   if (*result.problem) job_note(json_pack("{so}", "problem", json_text(result.problem)));
-  return end_with(result.outcome == CHECK_FAILED ? "failed" : "skipped", result.why.message);
+  return end_verifying(result.outcome == CHECK_FAILED ? "failed" : "skipped", &result.why);
 }
 
 void run_trial(const swept_set *set, const trial *which) {

@@ -4,6 +4,9 @@
 
 #include "tools/sweep/station.h"
 
+// The member of a result whose device had too little free memory.
+#define LACKED_MEMORY "lacked_memory"
+
 typedef struct trial {
   const station *at;
   size_t instance;       // in the set's registry

@@ -73,10 +73,13 @@ static void write_outline(buffer *line, const ts_attention_row *row, const outli
   write_lengths(line, "kv_len", s->kv_lens, s->sequences);
   const int64_t kv_heads = at_least(s->kv_heads, 1), heads = kv_heads * at_least(s->group, 1);
   const int64_t gap = s->gap * vector;
+  // Far ones are equally wide, or the wider of K and V would take many times 4 GiB.
+  const int64_t narrowest = row->dim < row->v_dim ? row->dim : row->v_dim;
+  const int64_t dim = s->far ? narrowest : row->dim, v_dim = s->far ? narrowest : row->v_dim;
   buffer_printf(line, " heads=%lld kv_heads=%lld dim=%lld v_dim=%lld gap=%lld offset=%lld %s",
                 (long long)heads, (long long)kv_heads,
-                (long long)at_least(row->dim - s->narrower * vector, vector),
-                (long long)at_least(row->v_dim - s->v_narrower * vector, vector), (long long)gap,
+                (long long)at_least(dim - s->narrower * vector, vector),
+                (long long)at_least(v_dim - s->v_narrower * vector, vector), (long long)gap,
                 (long long)gap, s->keys ? s->keys : "");
   if (s->window) buffer_printf(line, " window=%lld", (long long)s->window);
   if (s->window_right) buffer_printf(line, " window_right=%lld", (long long)s->window_right);
@@ -85,7 +88,6 @@ static void write_outline(buffer *line, const ts_attention_row *row, const outli
   else if (s->cache)
     buffer_printf(line, " cache=%s", s->cache);
   if (!s->far) return;
-  const int64_t narrowest = row->dim < row->v_dim ? row->dim : row->v_dim;
   const int64_t tokens = FAR_BYTES / narrowest / (has_fp8_cache(row) ? 1 : 2);
   if (s->page && row->paged)
     buffer_printf(line, " pages=%lld", (long long)(tokens / s->page));

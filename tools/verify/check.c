@@ -64,6 +64,10 @@ static check_outcome run_problem(rig *bench, const checker *op, const problem *i
   char what[2 * PROBLEM_LINE_SIZE];
   (void)snprintf(what, sizeof what, "'%s' --instance %s", result->problem, selection.instance);
   bool right = op->run(bench, item, &selection, what, &result->bound_used, &result->why);
+  if (!right && result->why.lacks_memory) {
+    fail_within(&result->why, "too large for the device's free memory");
+    return CHECK_SKIPPED;
+  }
   ++result->shapes_run;
   return right ? CHECK_PASSED : CHECK_FAILED;
 }
@@ -83,10 +87,15 @@ static check_outcome run_shapes(rig *bench, const checker *op, const shape_list 
               ts_last_error());
     return CHECK_FAILED;
   }
-  check_outcome outcome = CHECK_PASSED;
-  for (size_t i = 0; outcome == CHECK_PASSED && i < shapes->problems.count; ++i)
-    outcome = run_problem(bench, op, shapes->problems.items[i], result);
-  return outcome;
+  check_result skipped = {.outcome = CHECK_PASSED};
+  for (size_t i = 0; i < shapes->problems.count; ++i) {
+    result->outcome = run_problem(bench, op, shapes->problems.items[i], result);
+    if (result->outcome == CHECK_FAILED) return CHECK_FAILED;
+    if (result->outcome == CHECK_SKIPPED) skipped = *result;
+  }
+  result->why = skipped.why;
+  if (*skipped.problem) memcpy(result->problem, skipped.problem, sizeof result->problem);
+  return skipped.outcome;
 }
 
 void check_instance(rig *bench, const ts_instance *instance, check_result *result) {

@@ -12,7 +12,10 @@
 enum { SMALLEST_SLOT = 1 << 20, LARGEST_KEPT_SLOT = 256 << 20 };
 
 static bool runtime_did(ts_status status, failure *why) {
-  return status == TS_OK || fail_with(why, EXIT_CHECK_FAILED, "%s", ts_last_error());
+  if (status == TS_OK) return true;
+  fail_with(why, EXIT_CHECK_FAILED, "%s", ts_last_error());
+  why->lacks_memory = status == TS_OUT_OF_MEMORY;
+  return false;
 }
 
 static bool open_context(rig *bench, failure *why) {
@@ -69,6 +72,10 @@ static bool open_device(rig *bench, failure *why) {
   if (find_chosen_simulator(bench)) return open_simulator(bench, why);
   failure no_gpu = {0}, no_simulator;
   if (!bench->options.simulate && open_context(bench, &no_gpu)) return true;
+  if (no_gpu.lacks_memory) { // so the GPU exists
+    *why = no_gpu;
+    return false;
+  }
   find_own_simulator(bench);
   return open_simulator(bench, &no_simulator) ||
          fail_with(why, EXIT_CHECK_FAILED, "%s%s%s", no_gpu.message, *no_gpu.message ? "; " : "",
