@@ -57,7 +57,12 @@ flatmm {
   each {
     { dtype = half, tile = { each { 16, 32, 48, 64 }, each { 64, 128 }, 128 }, sequencer = rules, gated = gates },
     { dtype = half, tile = { each { 16, 32, 64 }, each { 64, 128 }, 64 }, epilogue = common_epilogues },
-    { dtype = half, tile = { each { 16, 32, 64 }, each { 64, 128 }, 128 }, stagger = 2, gated = each { "none", "silu" } },
+    {
+      dtype = half,
+      tile = { each { 16, 32, 64 }, each { 64, 128 }, 128 },
+      stagger = 2,
+      gated = each { "none", "silu" },
+    },
     { dtype = eight_bits, scale = "block", tile = { each { 16, 32 }, 128, 128 }, stagger = 2 },
     { dtype = half, weights = each { "int4", "mxfp4" }, tile = { each { 16, 32 }, 64, 128 }, gated = gates },
     { dtype = eight_bits, scale = scales, tile = { each { 16, 32 }, each { 64, 128 }, 128 }, gated = gates },

@@ -24,7 +24,15 @@ flatmm { tile = { 32, 64, 128 }, weights = "mxfp4", lds = "pad", gated = "gelu_t
 flatmm { arch = with_fp8, dtype = "fp8", tile = { 32, 64, 128 }, scale = "row", gated = "relu", a_op = "shifted" }
 flatmm { arch = cdna, dtype = "i8", tile = { 32, 128, 128 }, out = "i32" }
 gemm { arch = with_fp8, dtype = "fp8", tile = { 32, 64, 128 }, scale = "block", layout = "tn", b_op = "shifted" }
-flatmm { arch = cdna, dtype = "i8", tile = { 16, 256, 64 }, waves = { 1, 1 }, scale = "block", weight_stages = 1, stagger = 3 }
+flatmm {
+  arch = cdna,
+  dtype = "i8",
+  scale = "block",
+  tile = { 16, 256, 64 },
+  waves = { 1, 1 },
+  weight_stages = 1,
+  stagger = 3,
+}
 
 flatmm {
   arch = "sm_90",
