@@ -23,12 +23,15 @@ static int plan(const char *entry, const char *line) {
   const gemm_call_plan *product = problem_gemm_call(list.items[0]);
   const moe_call_plan *layer = problem_moe_call(list.items[0]);
   const ts_moe_args layer_args = layer ? plan_moe_args(layer, TS_MOE_LAYER) : (ts_moe_args){0};
-  const ts_operator *op = layer ? &ts_moe_operator : &ts_gemm_operator;
-  const void *checked = layer ? (const void *)&layer->checked : &product->checked;
-  const void *call = layer ? (const void *)&layer_args : &product->args;
   const attention_plan *attention = problem_attention_plan(list.items[0]);
+  const ts_operator *op = &ts_gemm_operator;
+  const void *checked, *call;
   if (attention)
     op = &ts_attention_operator, checked = &attention->checked, call = &attention->args;
+  else if (layer)
+    op = &ts_moe_operator, checked = &layer->checked, call = &layer_args;
+  else
+    checked = &product->checked, call = &product->args;
   const ts_machine machine = {set->targets, 132};
   assert_null(op->refusal(instance, checked));
   const ts_estimate estimate = op->cost(instance, checked, &machine, 1);
