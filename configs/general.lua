@@ -1,4 +1,4 @@
--- A general instance for every type that a target has, so that full.lua serves every problem.
+-- General instances for the 16-, 8- and 4-bit types of products, so that full.lua serves them all.
 -- Combinations that a target lacks are left out here, where they would only be rejected.
 
 local half = each { "bf16", "f16" }

@@ -38,8 +38,28 @@ TEST(what_cannot_work_is_rejected_with_its_reason) {
       {"flatmm { arch = 'gfx942', dtype = 'i8', weights = 'int4' }",
        "int4 weights go with bf16 or f16"},
       {"moe { arch = 'gfx942', form = 'fused', weights = 'int4' }", "need the staged form"},
+      {"moe { arch = 'gfx942', dtype = 'f32' }", "only gemm takes f32"},
+      {"moe { arch = 'gfx942', tile = { 64, 128, 64 }, down_tile = { 512, 256 } }",
+       "the down product: "},
+      {"flatmm { arch = 'gfx942', tile = { 16, 64, 256 } }", "try loads = registers"},
       {"moe { arch = 'gfx942', gated = false, act = 'swiglu_clamp' }", "swiglu_clamp is gated"},
       {0}});
+}
+
+TEST(a_layers_name_tells_its_down_products_apart) {
+  put_file("c.lua",
+           "moe { tile = { 64, 128, 64 }, each {\n"
+           "{ arch = 'sm_90', pipeline = 'producer', down_tile = { 64, 64 },\n"
+           "  each { {}, { stages = 4 } } },\n"
+           "{ arch = 'gfx1201', down_tile = { 128, 64 }, each { {}, { waves = { 1, 8 } } } } } }");
+  assert_prints("4\n", "tilesmith list c.lua | grep -v general | sort -u | wc -l");
+}
+
+TEST(a_key_may_state_its_neutral_value) {
+  put_file("c.lua", "attention { arch = 'gfx942', each { {}, { turns = false } } }\n"
+                    "flatmm { arch = 'gfx942', each { {}, { k_waves = 1 } } }");
+  assert_prints("", "tilesmith list c.lua --rejected");
+  assert_prints("2\n", "tilesmith list c.lua | grep -vc general");
 }
 
 TEST(a_literal_sequencer_is_checked_against_the_loop) {
@@ -56,7 +76,7 @@ TEST(a_literal_sequencer_is_checked_against_the_loop) {
        "'sst', 'gld_a+gld_b' } }",
        "every sst must lie between the reads of two tiles"},
       {"gemm { sequencer = { 'gld_a', 'sdl_a' } }", "entry 2 has the unknown operation 'sdl_a'"},
-      {"gemm { sequencer = 'spraed' }", "spread"},
+      {"gemm { sequencer = 'spraed' }", "did you mean 'spread'?"},
       {"gemm { sequencer = { 1 } }", "a string or a list of strings"},
       {0}});
 }
@@ -96,6 +116,8 @@ TEST(sources_match_the_golden_ones) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       in_scratch(what_cannot_work_is_rejected_with_its_reason),
+      in_scratch(a_layers_name_tells_its_down_products_apart),
+      in_scratch(a_key_may_state_its_neutral_value),
       in_scratch(a_literal_sequencer_is_checked_against_the_loop),
       in_scratch(names_spell_the_choices_and_leave_out_defaults),
       in_scratch(sequencers_that_give_one_order_are_one_instance),

@@ -2,7 +2,7 @@
 -- A position counts the matrix instructions that have been issued before it.
 
 ---@class Step
----@field kind string gld, sst, sld, await, barrier or priority
+---@field kind string gld, gst, sst, sld, await, barrier or priority
 ---@field position integer
 ---@field operand? Operand
 ---@field index? integer which load, store or fragment
@@ -12,8 +12,8 @@
 ---@field latest? integer
 ---@field order? integer in a literal list
 ---@field value? integer await: loads that may stay in flight; priority: the level
----@field is_limit? boolean await: it only keeps the count within the counter
 ---@field after_loop? integer await: that count in the turns that follow the loop
+---@field is_limit? boolean await: it only keeps the count within the counter
 
 ---@class Stream steps that keep their order and share a range of positions
 ---@field from integer

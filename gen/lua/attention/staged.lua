@@ -97,7 +97,7 @@ end
 ---@param plan AttentionPlan
 local function choose_order(plan)
   local choices = plan.choices
-  unless(choices.turns == nil, "only the producer pipeline has a choice of turns")
+  unless(not choices.turns, "only the producer pipeline has a choice of turns")
   if plan.pipeline == "pingpong" then
     unless(plan.waves.q == 8 and plan.waves.kv == 1, "pingpong takes 8x1 waves")
     unless(not choices.sequencer and (choices.stages or 2) == 2, "pingpong has two stages, and no choice of sequencer")

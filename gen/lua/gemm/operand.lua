@@ -132,11 +132,12 @@ local function split_among_threads(operand, plan)
     bytes = bytes // 2
     rejection.unless(
       bytes >= 4 and not gathered,
-      "%d threads cannot share the loads of %s's %dx%d tile evenly",
+      "%d threads cannot share the loads of %s's %dx%d tile evenly%s",
       plan.threads,
       operand.name:upper(),
       operand.rows,
-      plan.tile.k
+      plan.tile.k,
+      operand.source == "direct" and "; try loads = registers" or ""
     )
   end
   operand.loads, operand.stores = layout.size(operand.load), layout.size(operand.store)

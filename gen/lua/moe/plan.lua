@@ -34,6 +34,7 @@ local unless = rejection.unless
 local function choose_mathematics(plan)
   local choices = plan.choices
   local dtype = choices.dtype or "bf16"
+  unless(dtype ~= "f32", "only gemm takes f32")
   local narrow = dtype ~= "bf16" and dtype ~= "f16"
   plan.gated, plan.fused = choices.gated ~= false, choices.form == "fused"
   plan.scale, plan.act = choices.scale or narrow and "row" or "none", plan.general and "any" or choices.act or "silu"
@@ -95,6 +96,10 @@ local function name(plan)
   add(true, "moe_%s_%dx%dx%d", first.dtype.name, first.tile.m, first.tile.n, first.tile.k)
   describe.spell_loop(first, add)
   add(true, "%s%dx%d", plan.fused and "fused" or "down", down.tile.n, down.tile.k)
+  if not plan.fused then
+    add(down.waves.m ~= first.waves.m or down.waves.n ~= first.waves.n, "w%dx%d", down.waves.m, down.waves.n)
+    add(down.stages ~= first.stages, "stages%d", down.stages)
+  end
   add(down.rule ~= first.rule, "%s", down.rule)
   if plan.fused then
     add(not down.interleaved, "stores_last")
@@ -163,7 +168,12 @@ local function plan_layer(choices)
   plan.gate_up = gemm.stage("gate_up", first_choices(plan))
   unless(plan.gate_up.tile.m <= 256, "a layer sorts into blocks of at most 256 rows")
   plan.gate_up.activation = plan.act
-  plan.down = plan.fused and fused(plan.gate_up, choices) or gemm.stage("down", second_choices(plan))
+  local down, reason = rejection.catching(function()
+    return plan.fused and fused(plan.gate_up, choices) or gemm.stage("down", second_choices(plan))
+  end)()
+  unless(down, "the down product: %s", reason)
+  ---@cast down -nil
+  plan.down = down
   describe_layer(plan)
   return plan
 end
