@@ -135,6 +135,19 @@ TEST(keeps_the_models_quantisation) {
   assert_import_fails(1, "128 by 128", EDITED("latent.json", "[128, 128]", "[64, 64]"));
 }
 
+#define EXEMPT(module) QUANTISED("\"quant_method\": \"fp8\", \"ignored_layers\": [\"" module "\"]")
+
+TEST(keeps_exempt_modules_plain_or_says_that_it_cannot) {
+  const char *const plain = DOWN "gemm" SHAPE "f16\n";
+  assert_contains(EXEMPT("model.layers.*.down_proj")->lines, plain);
+  assert_contains(EXEMPT("re:model.layers.\\\\d+..*down_proj")->lines, plain);
+  assert_contains(EXEMPT("re:.*feed_forward.down_proj")->lines, plain);
+  const imported *got = EXEMPT("re:.*(o_proj|down_proj)");
+  assert_lacks(got->lines, plain);
+  assert_contains(got->remarks, "'re:.*(o_proj|down_proj)' is not understood");
+  assert_contains(DENSE_WITH("\"attention_chunk_size\": 64")->remarks, "assumed full attention");
+}
+
 TEST(lets_options_replace_the_types) {
   assert_lacks(MODEL("latent.json", .dtype = "bfloat16")->lines, "fp8");
   assert_contains(MODEL("sinks.json", .dtype = "F16")->lines, "dtype=f16 weights=mxfp4");
@@ -235,6 +248,7 @@ int main(void) {
       cmocka_unit_test(knows_what_a_family_leaves_unsaid),
       cmocka_unit_test(follows_the_switches_of_windows),
       cmocka_unit_test(keeps_the_models_quantisation),
+      cmocka_unit_test(keeps_exempt_modules_plain_or_says_that_it_cannot),
       cmocka_unit_test(lets_options_replace_the_types),
       cmocka_unit_test(stands_for_every_count_once),
       cmocka_unit_test(gives_a_whole_model_or_a_message_for_any_values),

@@ -30,11 +30,17 @@ TEST(reads_tables_of_products_and_experts) {
       "moe tokens=7 hidden=512 inter=256 experts=17 topk=3 dtype=e4m3 scale=block\n"
       "moe tokens=9 hidden=512 inter=64 experts=4 topk=4 dtype=bf16 weights=mxfp4 "
       "act=swiglu_clamp\n");
+  assert_contains(READ("token,model_dim,inter_dim,expert,topk,dtype,q_dtype_w,outdtype\n"
+                       "1,64,64,4,2,fp16,fp8,fp32")
+                      ->lines,
+                  "x_type=f16 out=f32");
   assert_string_equal(READ("k,b,n,m\n1,2,3,4\nM,N,K\n5,6,7\n5,6,7.0")->lines,
                       "gemm m=4 n=3 k=1 batch=2 dtype=bf16\ngemm m=5 n=6 k=7 dtype=bf16\n");
 }
 
 TEST(says_what_it_assumes) {
+  assert_contains(READ("rocblas-bench -f gemm -r f32_r -m 8 -n 8 -k 8", .packed = true)->remarks,
+                  "do not act on BLAS logs");
   const imported *got = NAMED("bf16/a8w8_blockscale_bpreshuffle.csv", ONE_SHAPE);
   assert_string_equal(got->lines, "flatmm m=1 n=16 k=32 dtype=fp8 scale=block\n");
   assert_contains(got->remarks, "assumed dtype=fp8 from 'blockscale'");

@@ -234,6 +234,9 @@ static bool append_epilogue(reader *in, bench_call *call, const blas_gemm *gemm,
     buffer_printf(line, " alpha=%.9g beta=%.9g", gemm->alpha, gemm->beta);
     if (gemm->in_place) buffer_printf(line, " in_place=1");
     if (!gemm->in_place) append_strides(line, 'd', gemm->c, gemm->batch);
+    if (!gemm->in_place && gemm->c.stride != ABSENT && gemm->batch > 1 &&
+        is_on(call, "bias_vector"))
+      note(in, "assumed that the bias has C's batch stride, since a line has one stride_d");
     if (gemm->beta == 0) note(in, "alpha needs epilogue=bilinear, which has a D even for beta 0");
   }
   const bool ok = append_bias(call, gemm, &steps, why) && append_activation(call, &steps, why);

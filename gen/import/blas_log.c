@@ -111,6 +111,8 @@ bool read_blas_log(reader *in, char *text, failure *why) {
     if (!has_room(in, why)) return false;
   }
   note(in, "BLAS is column-major, so m and n, and A and B, are swapped");
+  if (in->deployed->scale || in->deployed->weights || in->deployed->packed)
+    note(in, "--scale, --weights and --packed do not act on BLAS logs");
   if (commented) note(in, "commands that are commented out: %zu", commented);
   if (others) note(in, "lines without a command: %zu, from line %zu on", others, first_other);
   return true;

@@ -231,6 +231,8 @@ static void note_other_parts(section top, section text) {
       note(top.file->in, "only the language model is read, not %s", *name);
   if (key_size(text, WORDS("num_nextn_predict_layers"), 0))
     note(top.file->in, "the layers of num_nextn_predict_layers are not read");
+  if (key_value(text, WORDS("attention_chunk_size")))
+    note(top.file->in, "assumed full attention in the layers with attention_chunk_size");
   if (key_value(text, WORDS("index_topk")))
     note(top.file->in, "the sparse attention's indexer (index_topk) is not read");
 }

@@ -117,11 +117,14 @@ static const char *const *const module_names[PART_NEVER_QUANTISED] = {
     [PART_ATTENTION_IN] = WORDS("", "self_attn", "q_proj", "qkv_proj", "q_a_proj",
                                 "self_attn.q_proj", "self_attn.qkv_proj", "self_attn.q_a_proj"),
     [PART_ATTENTION_OUT] = WORDS("", "self_attn", "o_proj", "self_attn.o_proj"),
-    [PART_MLP] = WORDS("", "mlp", "down_proj", "mlp.down_proj"),
-    [PART_EXPERTS] = WORDS("", "mlp", "experts", "mlp.experts", "block_sparse_moe"),
+    [PART_MLP] =
+        WORDS("", "mlp", "down_proj", "mlp.down_proj", "feed_forward", "feed_forward.down_proj"),
+    [PART_EXPERTS] = WORDS("", "mlp", "experts", "mlp.experts", "block_sparse_moe", "feed_forward",
+                           "feed_forward.experts"),
     [PART_SHARED_EXPERTS] =
         WORDS("", "mlp", "shared_expert", "shared_experts", "mlp.shared_expert",
-              "mlp.shared_experts", "mlp.shared_expert.down_proj", "mlp.shared_experts.down_proj"),
+              "mlp.shared_experts", "mlp.shared_expert.down_proj", "mlp.shared_experts.down_proj",
+              "feed_forward", "feed_forward.shared_expert", "feed_forward.shared_expert.down_proj"),
 };
 
 // Returns the name within the layer, without wildcards at its ends.
@@ -137,7 +140,8 @@ static const char *split_module(char *pattern, int64_t *layer) {
   if (!name) return *pattern ? pattern + strspn(pattern, ".*") : "?";
   name += strlen("layers.");
   if (isdigit((unsigned char)*name)) *layer = strtoll(name, &name, 10);
-  return name + strspn(name, ".*d+");
+  if (*name == 'd' && name[1] && strchr("+*", name[1])) name += 2; // what is left of \d+
+  return name + strspn(name, ".*+");
 }
 
 static int64_t count_plain_layers(const json_t *modules, model_part part, int64_t layers) {
@@ -164,6 +168,12 @@ static void find_quantised_parts(section config, section text, model_types *type
   const int64_t stated = key_size(text, WORDS("num_hidden_layers"), 0);
   const int64_t layers = stated ? stated : MAX_MODEL_SIZE;
   const bool is_quantised = types->quantised.scale || types->quantised.weights;
+  for (size_t i = 0; is_quantised && i < json_array_size(modules); ++i) {
+    const json_t *module = json_array_get(modules, i);
+    if (is_plain_text(module) && strpbrk(json_string_value(module), "[(|"))
+      note(config.file->in, "the exemption '%.80s' is not understood; assumed quantised",
+           json_string_value(module));
+  }
   types->has_plain[PART_NEVER_QUANTISED] = true;
   for (model_part part = 0; part < PART_NEVER_QUANTISED; ++part) {
     const int64_t plain = is_quantised ? count_plain_layers(modules, part, layers) : layers;

@@ -10,6 +10,7 @@
 typedef struct row_types {
   const char *input, *weights, *scale;
   const char *outer; // of a layer's x, or a product's E; NULL for the default
+  const char *out;   // where a column states it
   int64_t group;
 } row_types;
 
@@ -112,7 +113,7 @@ static bool read_named_types(reader *in, const shape_row *row, row_types *types,
 
 static bool read_types(reader *in, const shape_row *row, row_types *types, failure *why) {
   bool scaled = false;
-  if (!read_named_types(in, row, types, why) || !type_cell(row, COLUMN_OUT, &types->outer, why) ||
+  if (!read_named_types(in, row, types, why) || !type_cell(row, COLUMN_OUT, &types->out, why) ||
       !switch_cell(row, COLUMN_SCALED, &scaled, why))
     return false;
   if (row->cells[COLUMN_SCALED]) types->scale = scaled ? "tensor" : "none";
@@ -137,13 +138,16 @@ static bool read_types(reader *in, const shape_row *row, row_types *types, failu
   return true;
 }
 
-static void append_types(const row_types *types, const char *outer_key, buffer *line) {
+static void append_types(const row_types *types, buffer *line) {
   buffer_printf(line, " dtype=%s", types->input);
   if (strcmp(types->scale, "none") != 0) buffer_printf(line, " scale=%s", types->scale);
-  if (types->outer && strcmp(types->outer, types->input) != 0)
-    buffer_printf(line, " %s=%s", outer_key, types->outer);
   if (is_four_bits(types->weights)) buffer_printf(line, " weights=%s", types->weights);
   if (types->group) buffer_printf(line, " group=%" PRId64, types->group);
+}
+
+static void append_other_type(const row_types *types, const char *key, const char *type,
+                              buffer *line) {
+  if (type && strcmp(type, types->input) != 0) buffer_printf(line, " %s=%s", key, type);
 }
 
 static bool product_line(reader *in, const shape_row *row, const row_types *types, buffer *line,
@@ -160,9 +164,10 @@ static bool product_line(reader *in, const shape_row *row, const row_types *type
       !append_size(row, COLUMN_K, "k", line, why) ||
       !append_size(row, COLUMN_BATCH, "batch", line, why))
     return false;
-  append_types(types, "out", line);
-  if (types->outer && is_eight_bits(types->outer))
-    return UNSERVED(why, "no operator writes %s", types->outer);
+  const char *out = types->out ? types->out : types->outer;
+  append_types(types, line);
+  append_other_type(types, "out", out, line);
+  if (out && is_eight_bits(out)) return UNSERVED(why, "no operator writes %s", out);
   if (bias) buffer_printf(line, " epilogue=bias");
   return true;
 }
@@ -187,7 +192,9 @@ static bool experts_line(reader *in, const shape_row *row, const row_types *type
   if (!row->cells[COLUMN_ACT]) note(in, "assumed act=silu: there is no column act_type");
   if (!row->cells[COLUMN_GATED]) note(in, "assumed gated=1: there is no column use_g1u1");
   if (!strcmp(act, "swiglu_clamp")) note(in, "assumed that Swiglu is gpt-oss's, clamped at 7");
-  append_types(types, row->cells[COLUMN_OUT] ? "out" : "x_type", line);
+  append_types(types, line);
+  append_other_type(types, "x_type", types->outer, line);
+  append_other_type(types, "out", types->out, line);
   buffer_printf(line, " act=%s%s%s%s", act, gated ? "" : " gated=0", bias ? " bias=1" : "",
                 weight_on_input ? " weight_on=input" : "");
   return true;
