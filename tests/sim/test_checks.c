@@ -42,6 +42,8 @@ static const planted_bug bugs[] = {
      "scratch access out of bounds"},
     {"two workgroups write the same bytes",
      "v_lshl_add_u32 v3, s2, <0|1>, v1; global_store_short v3, v0, s[4:5]", "global write race"},
+    {"the same after invalidating only their own cache",
+     "buffer_inv <sc0|sc1>; global_store_dword v1, v0, s[4:5]", "global write race"},
 
     {"LDS past the end", "ds_write_b32 v1, v0 offset:<3588|3584>",
      "LDS access out of bounds: 4 bytes at 4096, and the workgroup has 4096"},

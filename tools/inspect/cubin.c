@@ -60,7 +60,7 @@ bool inspect_cubin(const elf_file *elf, const ts_inspect_request *request,
                                     .simds = 4,
                                     .register_granule = 8,
                                     .register_capacity = 512,
-                                    .most_waves = 16,
+                                    .most_waves = request->threads <= 32 ? 8 : 16, // 32 blocks
                                     .registers = inspection->vgprs,
                                     .lds_bytes = inspection->lds_bytes + RESERVED_SHARED,
                                     .lds_granule = 128,

@@ -83,6 +83,11 @@ static void invalidate_scope(wave *w, const instruction *in) {
   if (in->value[WITH_SCOPE]) invalidate_cache(w, in);
 }
 
+// The same on CDNA, where only `sc1` reaches past the workgroup.
+static void invalidate_beyond_own(wave *w, const instruction *in) {
+  if (has_modifier(in, WITH_CACHE)) invalidate_cache(w, in);
+}
+
 static void set_index(wave *w, const instruction *in) {
   if (in->operand_count)
     w->s[SGPR_M0] = (w->s[SGPR_M0] & ~0xffu) | (read_scalar(w, &in->operands[0]) & 0xff);
@@ -146,7 +151,7 @@ static const opcode rows[] = {
     {"s_dcache_wb", .execute = no_effect},
     {"s_dcache_inv", .execute = no_effect},
     {"buffer_wbl2", no_effect, .accepts = CACHE_POLICY},
-    {"buffer_inv", invalidate_cache, .accepts = CACHE_POLICY},
+    {"buffer_inv", invalidate_beyond_own, .accepts = CACHE_POLICY},
     {"buffer_invl2", .execute = invalidate_cache},
     {"buffer_wbinvl1", .execute = invalidate_cache},
     {"buffer_wbinvl1_vol", .execute = invalidate_cache},

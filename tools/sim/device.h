@@ -1,6 +1,6 @@
 // The one simulated device: its options, its last report and its statistics.
 //
-// Every exported function runs between device_enter and device_leave, which hold one lock.
+// Whatever touches the device holds one lock, from device_enter or device_lock to device_leave.
 #ifndef SIM_DEVICE_H
 #define SIM_DEVICE_H
 

@@ -62,13 +62,14 @@ sim_status hipModuleLoad(sim_module **module, const char *path) {
   sim_device *device = device_enter();
   if (!device) return device_leave();
   FILE *file = path ? fopen(path, "rb") : NULL;
+  const char *cause = path && !file ? strerror(errno) : "it is no regular file under 2 GiB";
   long size = file && !fseek(file, 0, SEEK_END) ? ftell(file) : -1;
   char *image = size >= 0 && size < INT32_MAX ? malloc((size_t)size + 1) : NULL;
   if (image && !fseek(file, 0, SEEK_SET) && fread(image, 1, (size_t)size, file) == (size_t)size)
     load_module(device, module, image, (size_t)size);
   else
     sim_reject(&device->error, SIM_NO_FILE, "cannot read %s: %s", path ? path : "a null path",
-               strerror(errno));
+               cause);
   free(image);
   if (file) fclose(file);
   return device_leave();

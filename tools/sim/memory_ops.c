@@ -79,7 +79,7 @@ static void update(wave *w, const instruction *in) {
   data.count = expected.count = (uint8_t)(transfer_bytes(in) / 4);
   if (transfer_form_of(in) == ATOMIC_COMPARE_SWAP) expected.first += data.count;
   begin(w, in, &lanes);
-  if (result->count) w->group->synchronized = true;
+  if (result->count && lanes.global) w->group->synchronized = true;
   FOR_EACH_LANE (lane, active_lanes(w)) {
     if (lanes.size[lane] == transfer_bytes(in))
       transfer_atomic(w, in, lane, addressing_touch(w, &lanes, lane, MEMORY_ATOMIC),

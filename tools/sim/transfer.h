@@ -77,7 +77,7 @@ INLINE void transfer_store(const wave *w, const instruction *in, int first, int 
 
 // Gives an atomic's result to the lane, if the instruction asks for one.
 void transfer_return(wave *w, const instruction *in, int lane, uint64_t value);
-// Updates `memory`, atomically on the host too, and returns the old value in that way.
+// Updates `memory`, atomically on the host too, and gives the old value to transfer_return.
 void transfer_atomic(wave *w, const instruction *in, int lane, void *memory, uint64_t data,
                      uint64_t expected);
 

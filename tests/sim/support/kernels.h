@@ -43,7 +43,7 @@ sim_status run_assembly(const char *arch, const char *body, unsigned blocks, uns
 #define assert_ok(call)                                                                            \
   do {                                                                                             \
     sim_status status_ = (call);                                                                   \
-    if (status_) fail_msg("%s: %s", hipGetErrorName(status_), hipGetErrorString(status_));         \
+    if (status_) fail_msg("%s: %s", #call, ts_sim_fault() ? ts_sim_fault() : "no fault");          \
   } while (0)
 
 #define assert_fails(call, status, part)                                                           \
