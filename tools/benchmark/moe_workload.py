@@ -101,9 +101,9 @@ class MoeWorkload:
         self.x = inputs.normal("bf16", p.tokens, p.hidden)
         self.ids, self.ids_weights = draw_routing(p.tokens, p.experts, p.topk, ROUTING_SEED)
         self.out = torch().empty_like(self.x)
-        self.peer = Graphed(
-            peer_layer(self.x, self.w1.plain, self.w2.plain, self.ids, self.ids_weights)
-        )
+        layer = peer_layer(self.x, self.w1.plain, self.w2.plain, self.ids, self.ids_weights)
+        # On ROCm _grouped_mm may read its offsets on the host, which no graph can hold.
+        self.peer = layer if torch().version.hip else Graphed(layer)
 
     def prepare(
         self, kernels: tilesmith.KernelSet, instance: str | None, split_k: int

@@ -107,7 +107,8 @@ def parse_problem(line: str) -> Problem:
         raise BadInputError(f"in '{line}': m, n, k and batch must be at least 1")
     dtype = values.get("dtype", "bf16")
     values.setdefault("out", "bf16" if dtype == "fp8" else dtype)
-    values.setdefault("group", {"int4": 128, "mxfp4": 32}.get(values.get("weights", ""), 0))
+    usual_group = {"int4": 128, "mxfp4": 32}.get(values.get("weights", ""), 0)
+    values["group"] = values.get("group") or usual_group
     problem = Problem(" ".join(line.split()), operator, **values)
     check_choices(problem)
     check_sizes(problem)
