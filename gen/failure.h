@@ -8,7 +8,7 @@ enum { EXIT_DONE = 0, EXIT_CHECK_FAILED = 1, EXIT_BAD_INPUT = 2 };
 
 typedef struct failure {
   int exit_status;
-  bool lacks_memory; // on a device; fail_with clears it
+  bool lacks_memory; // for a check's operands; fail_with clears it
   char message[2048];
 } failure;
 

@@ -11,6 +11,7 @@ static void put_config(void) {
 }
 
 TEST(help_and_version) {
+  assert_runs("tilesmith help --help && tilesmith help help");
   assert_prints("tilesmith " TS_VERSION "\n", "tilesmith --version");
   assert_runs("tilesmith --help");
   assert_contains(shell_output(), "  select ");
@@ -66,6 +67,14 @@ TEST(a_glob_that_matches_nothing_is_an_error) {
   put_config();
   assert_refused("matches no instance; it must match a whole name, such as gemm_f16_general",
                  LIST " --only f16_general");
+}
+
+TEST(a_forced_instance_is_selected_only_where_it_exists) {
+  put_file("two.lua", "gemm { arch = each { 'gfx942', 'gfx950' } }");
+  assert_runs("tilesmith generate two.lua -o two && tilesmith select two gemm m=8 n=8 k=64 "
+              "--instance $(tilesmith list two.lua --arch gfx950 | grep -v general)");
+  assert_contains(shell_output(), "on gfx950");
+  assert_lacks(shell_output(), "on gfx942");
 }
 
 TEST(shards_divide_the_instances) {
@@ -154,6 +163,7 @@ int main(void) {
       in_scratch(options_go_anywhere_and_in_either_spelling),
       in_scratch(output_that_cannot_be_written_is_an_error),
       in_scratch(a_glob_that_matches_nothing_is_an_error),
+      in_scratch(a_forced_instance_is_selected_only_where_it_exists),
       in_scratch(shards_divide_the_instances),
       in_scratch(for_keeps_the_selected_instances_and_the_general_ones_behind_them),
       in_scratch(for_reports_what_it_cannot_serve_or_read),

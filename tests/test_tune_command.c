@@ -140,6 +140,9 @@ TEST(refuses_the_simulator_and_bad_input_without_touching_a_file) {
                    "tilesmith tune set --for p.txt -o none.txt");
   assert_contains(shell_errors(), "tune needs a real GPU");
   assert_contains(shell_errors(), "gfx942: only the simulator");
+  assert_status(
+      1, "TILESMITH_HIP_LIBRARY=./absent.so tilesmith tune set gemm m=8 n=8 k=8 -o none.txt");
+  assert_contains(shell_errors(), "absent.so");
   assert_refused("needs -o TABLE", TUNE "--for p.txt");
   assert_refused("needs problems", TUNE "-o none.txt");
   assert_refused("--candidates takes", TUNE "--for p.txt -o none.txt --candidates some");
@@ -159,7 +162,7 @@ TEST(a_full_disk_leaves_a_whole_table) {
   assert_runs("cmp full.txt before");
 }
 
-// Both mocks refuse a launch whose arguments are not whole. The CUDA one takes any code object.
+// The mocks refuse an empty grid or a malformed launch. The CUDA one takes any code object.
 TEST(times_a_launch_beside_the_drivers_own) {
   assert_runs("TILESMITH_HIP_LIBRARY=$(dirname $TILESMITH)/mocks/libhip.so $(dirname "
               "$TILESMITH)/launch-time set");

@@ -1,4 +1,4 @@
-// How well a set covers problems: by a tuned instance, the general one, or not at all.
+// How well a set covers problems: by a specialised instance, the general one, or not at all.
 #ifndef TOOLS_CLI_COVERAGE_H
 #define TOOLS_CLI_COVERAGE_H
 

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 static void print_remarks(const import_report *report) {
   static const char *const labels[] = {
@@ -10,6 +11,20 @@ static void print_remarks(const import_report *report) {
     const remark *r = &report->remarks[i];
     (void)fprintf(stderr, "tilesmith: %s: %s: %s\n", r->origin, labels[r->kind], r->text);
   }
+}
+
+bool read_operand_problems(word_list operands, const ts_set *set, problem_list *list,
+                           failure *why) {
+  bool ok = true;
+  for (size_t i = 1; ok && i < operands.count;) {
+    buffer line = {0};
+    buffer_printf(&line, "%s", operands.items[i++]);
+    while (i < operands.count && operands.items[i][strcspn(operands.items[i], "= ")] == '=')
+      buffer_printf(&line, " %s", operands.items[i++]);
+    ok = problem_list_add_line(list, line.data, set, why);
+    buffer_free(&line);
+  }
+  return ok;
 }
 
 static bool check_options_have_files(const input_options *options, failure *why) {

@@ -39,6 +39,10 @@ typedef struct input_options {
   {"for", 0, "INPUT", purpose, .list = &(o).files}, DEPLOYMENT_OPTIONS(o)
 // clang-format on
 
+// Appends the problems that follow a command's first operand. They need no quotes: a word that
+// starts with `key=` continues the one before it.
+bool read_operand_problems(word_list operands, const ts_set *set, problem_list *list, failure *why);
+
 // Appends the files' problems to `list`, and says on standard error what was assumed and which rows
 // give none. `set` gives the names that a config defined, or is NULL. A model's problems are
 // samples of its token counts: problem_counts() tells which others each stands for.

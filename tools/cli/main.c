@@ -57,7 +57,7 @@ static int run(int argc, char **argv) {
     print_help(stderr);
     return EXIT_BAD_INPUT;
   }
-  if (!strcmp(argv[1], "help") && argc > 2)
+  if (!strcmp(argv[1], "help") && argc > 2 && *argv[2] != '-' && strcmp(argv[2], "help") != 0)
     return run_command(2, (char *[]){argv[2], "--help", NULL});
   if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help"))
     print_help(stdout);

@@ -109,6 +109,12 @@ static bool select_on(survey *s, const ts_target *target, const problem_list *pr
   return ok;
 }
 
+static bool has_instance(const ts_set *set, const char *arch, const char *name) {
+  for (size_t i = 0; i < set->instance_count; ++i)
+    if (!strcmp(set->instances[i].arch, arch) && !strcmp(set->instances[i].name, name)) return true;
+  return false;
+}
+
 // Sets `status` for problems that fall short; fails only on bad input.
 static bool select_on_archs(const ts_set *set, const problem_list *problems, const query *asked,
                             int *status, failure *why) {
@@ -120,6 +126,8 @@ static bool select_on_archs(const ts_set *set, const problem_list *problems, con
   for (size_t t = 0; t < set->target_count; ++t)
     archs[t] = set->targets[t].arch;
   bool ok = choose_archs(asked->archs, archs, set->target_count, "the set", s.wanted, why);
+  for (size_t t = 0; asked->instance && !asked->archs.count && t < set->target_count; ++t)
+    s.wanted[t] = has_instance(set, archs[t], asked->instance);
   for (size_t t = 0; ok && t < set->target_count; ++t)
     ok = !s.wanted[t] || select_on(&s, &set->targets[t], problems, why);
   if (ok && asked->inputs.files.count) print_tally(asked->json ? stderr : stdout, &s.tally);
@@ -144,19 +152,10 @@ static bool check_instances(const ts_set *set, const char *forced, failure *why)
                    nearest);
 }
 
-// A problem needs no quotes: a word that starts with `key=` continues the one before it.
-static bool read_problems(word_list words, const query *asked, const ts_set *set,
+static bool read_problems(word_list operands, const query *asked, const ts_set *set,
                           problem_list *problems, failure *why) {
-  bool ok = true;
-  for (size_t i = 0; ok && i < words.count;) {
-    buffer line = {0};
-    buffer_printf(&line, "%s", words.items[i++]);
-    while (i < words.count && words.items[i][strcspn(words.items[i], "= ")] == '=')
-      buffer_printf(&line, " %s", words.items[i++]);
-    ok = problem_list_add_line(problems, line.data, set, why);
-    buffer_free(&line);
-  }
-  ok = ok && read_input_problems(&asked->inputs, set, problems, why);
+  const bool ok = read_operand_problems(operands, set, problems, why) &&
+                  read_input_problems(&asked->inputs, set, problems, why);
   return ok && (problems->count ||
                 fail_with(why, EXIT_BAD_INPUT,
                           "select needs a problem, such as 'gemm m=16 n=4096 k=4096'"));
@@ -190,8 +189,7 @@ int select_command(int argc, char **argv) {
   if (!set) return report_failure(&why);
   const ts_set *registry = kernel_set_registry(set);
   problem_list problems = {0};
-  word_list words = {operands.items + 1, operands.count - 1};
-  if (!read_problems(words, &asked, registry, &problems, &why) ||
+  if (!read_problems(operands, &asked, registry, &problems, &why) ||
       !check_instances(registry, asked.instance, &why) ||
       !select_on_archs(registry, &problems, &asked, &status, &why))
     status = report_failure(&why);

@@ -10,7 +10,7 @@ typedef struct compared_set {
 } compared_set;
 
 // A new array of objects with `change` (added, removed or changed), `kind` (target, definition,
-// file or instance), `name`, for targets and instances `arch`, and for changed ones `details`.
+// file, tuning or instance), `name`, `arch` where it has one, and for changed ones `details`.
 // `archs` ends with NULL.
 json_t *list_set_changes(compared_set old, compared_set new, const char *const *archs);
 

@@ -78,9 +78,7 @@ static bool inspect(const swept_set *set, const trial *which, bool simulate) {
     instance_report_free(&tool, &report);
   }
   inspector_close(&tool);
-  // The inspector has no problem of its own for some operators; the other figures then stand.
-  return inspected || (simulate && why.exit_status == EXIT_BAD_INPUT) ||
-         end_with("failed", why.message);
+  return inspected || end_with("failed", why.message);
 }
 
 static bool verify(const swept_set *set, const trial *which) {
@@ -98,10 +96,12 @@ static bool verify(const swept_set *set, const trial *which) {
   check_instance(bench, row, &result);
   int shapes = result.shapes_run;
   double bound_used = result.bound_used;
-  for (int64_t i = 0; result.outcome == CHECK_PASSED && i < set->asked->random_shapes; ++i) {
-    check_random_shape(bench, row, mix_bits(seed, (uint64_t)i), &result);
-    shapes += result.shapes_run;
-    bound_used = fmax(bound_used, result.bound_used);
+  for (int64_t i = 0; result.outcome != CHECK_FAILED && i < set->asked->random_shapes; ++i) {
+    check_result drawn;
+    check_random_shape(bench, row, mix_bits(seed, (uint64_t)i), &drawn);
+    shapes += drawn.shapes_run;
+    bound_used = fmax(bound_used, drawn.bound_used);
+    if (drawn.outcome != CHECK_PASSED) result = drawn;
   }
   rig_close(bench);
   job_note(json_pack("{siso?}", "shapes", shapes, "bound_used", json_real(bound_used)));

@@ -184,8 +184,10 @@ static contest_outcome measure(examination *x, const problem *item, double hurry
   const contest_outcome checked = check_contenders(x, &result->field, &result->why);
   if (checked != CONTEST_WON) return checked;
   ensure_a_right_one(&result->field);
-  if (!time_contenders(&result->field, &x->load, judge->device, hurry_at, &result->why))
+  if (!time_contenders(&result->field, &x->load, judge->device, hurry_at, &result->why)) {
+    judge->bench->faulted = ts_synchronize(judge->bench->context, NULL) != TS_OK;
     return CONTEST_FAILED;
+  }
   name_winner(result);
   return CONTEST_WON;
 }

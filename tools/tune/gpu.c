@@ -79,6 +79,11 @@ void gpu_close(gpu *device) {
   gpu_abandon(device);
 }
 
+// Twice MI300's Infinity Cache, and five times Hopper's L2.
+int64_t gpu_cold_bytes(const gpu *device) {
+  return strcmp(device->context->machine.target->driver, "hip") == 0 ? 512 << 20 : 256 << 20;
+}
+
 ts_context *gpu_context(const gpu *device) {
   return device->context;
 }

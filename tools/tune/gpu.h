@@ -19,6 +19,8 @@ void gpu_close(gpu *device);
 void gpu_abandon(gpu *device);
 
 ts_context *gpu_context(const gpu *device);
+// Reading or filling this many bytes leaves nothing else in the device's caches.
+int64_t gpu_cold_bytes(const gpu *device);
 // False, with ts_last_error() as the cause, unless the status is TS_OK.
 bool runtime_succeeded(ts_status status, failure *why);
 

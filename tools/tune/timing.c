@@ -7,7 +7,7 @@
 #include "runtime/context.h"
 
 enum { FEWEST_ROUNDS = 3, USUAL_ROUNDS = 5, MOST_REPEATS = 10 };
-enum { BALLAST_BYTES = 256 << 20, FILL_UNIT = 1 << 20 };
+enum { FILL_UNIT = 1 << 20 };
 // Events resolve about a microsecond, so short calls are repeated until they take this long.
 static const double SAMPLE_US = 150;
 // Rounds beyond the usual ones are only added within this time.
@@ -45,13 +45,12 @@ static bool launch(race *r, const contender *entry, int calls, failure *why) {
 // Also empties the caches, if taking turns does not.
 static bool keep_busy(race *r, double us, failure *why) {
   const double bytes_per_us = 1e3 * gpu_context(r->device)->machine.target->memory_gbps;
-  const double wanted = fmax(us * bytes_per_us, r->load->fits_cache ? BALLAST_BYTES : 0);
+  const int64_t cold = gpu_cold_bytes(r->device);
+  const double wanted = fmax(us * bytes_per_us, r->load->fits_cache ? (double)cold : 0);
   char *ballast;
-  if (!gpu_device_block(r->device, BALLAST_BLOCK, BALLAST_BYTES, &ballast, why)) return false;
-  for (int64_t bytes = (int64_t)(wanted / FILL_UNIT) * FILL_UNIT; bytes > 0; bytes -= BALLAST_BYTES)
-    if (!gpu_fill(r->device, ballast, 0, (size_t)(bytes < BALLAST_BYTES ? bytes : BALLAST_BYTES),
-                  why))
-      return false;
+  if (!gpu_device_block(r->device, BALLAST_BLOCK, (size_t)cold, &ballast, why)) return false;
+  for (int64_t bytes = (int64_t)(wanted / FILL_UNIT) * FILL_UNIT; bytes > 0; bytes -= cold)
+    if (!gpu_fill(r->device, ballast, 0, (size_t)(bytes < cold ? bytes : cold), why)) return false;
   return true;
 }
 

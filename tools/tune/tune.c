@@ -50,9 +50,7 @@ static bool read_inputs(tuning_job *s, failure *why) {
   if (!s->files) return false;
   s->untuned = *kernel_set_registry(s->files);
   s->untuned.winner_count = 0;
-  for (size_t i = 1; i < asked->operands.count; ++i)
-    if (!problem_list_add_line(&s->problems, asked->operands.items[i], &s->untuned, why))
-      return false;
+  if (!read_operand_problems(asked->operands, &s->untuned, &s->problems, why)) return false;
   if (!read_input_problems(&asked->inputs, &s->untuned, &s->problems, why)) return false;
   if (!s->problems.count)
     return fail_with(why, EXIT_BAD_INPUT, "tune needs problems, as operands or with --for");
@@ -66,6 +64,7 @@ static bool open_gpu(tuning_job *s, failure *why) {
     const rig_options options = {.registry = &s->untuned,
                                  .files = s->files,
                                  .arch = s->untuned.targets[i].arch,
+                                 .needs_gpu = true,
                                  .seed = 1,
                                  .gpu_seconds = (unsigned)s->asked->timeout};
     if (!tuner_open(&s->judge, &options, why))

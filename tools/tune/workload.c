@@ -8,8 +8,6 @@
 #include "runtime/names.h"
 #include "tools/verify/numbers.h"
 
-// The largest cache is MI300's.
-static const double COLD_BYTES = 256 << 20;
 // The pointers in a problem's plan are made up, this far or not at all from NULL.
 enum { MADE_UP_ADDRESS = 256 };
 
@@ -99,15 +97,15 @@ static size_t aligned_size(size_t bytes) {
 }
 
 // Returns the bytes that all copies take.
-static size_t count_copies(workload *load) {
+static size_t count_copies(workload *load, double cold_bytes) {
   tensor *const end = load->tensors + load->tensor_count;
   double random_bytes = 1;
   for (const tensor *t = load->tensors; t < end; ++t)
     random_bytes += t->copies ? 0 : (double)t->bytes;
-  load->fits_cache = TURNS * random_bytes < COLD_BYTES;
+  load->fits_cache = TURNS * random_bytes < cold_bytes;
   size_t total = 0;
   for (tensor *t = load->tensors; t < end; ++t) {
-    if (!t->copies) t->copies = (int)fmin(TURNS, ceil(COLD_BYTES / random_bytes));
+    if (!t->copies) t->copies = (int)fmin(TURNS, ceil(cold_bytes / random_bytes));
     t->stride = aligned_size(t->skew + t->bytes);
     total += t->stride * (size_t)t->copies;
   }
@@ -136,7 +134,7 @@ static bool fill_tensor(const tensor *t, gpu *device, value_pools *pools, failur
 
 bool workload_place(workload *load, gpu *device, value_pools *pools, size_t workspace_size,
                     failure *why) {
-  const size_t tensor_bytes = count_copies(load);
+  const size_t tensor_bytes = count_copies(load, (double)gpu_cold_bytes(device));
   char *next;
   if (workspace_size > SIZE_MAX - tensor_bytes)
     return fail_with(why, EXIT_CHECK_FAILED, "its workspace is larger than any GPU");

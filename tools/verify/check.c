@@ -44,9 +44,11 @@ static bool fits(const rig *bench, demand needs, const ts_selection *selection, 
                      limit);
   double bytes = needs.host_bytes + 2 * (double)selection->workspace_size;
   double memory = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-  return bytes <= memory / 2 ||
-         fail_with(why, EXIT_CHECK_FAILED, "too large for the host: %.0f GB of its %.0f GB",
-                   bytes / 1e9, memory / 1e9);
+  if (bytes <= memory / 2) return true;
+  fail_with(why, EXIT_CHECK_FAILED, "too large for the host: %.0f GB of its %.0f GB", bytes / 1e9,
+            memory / 1e9);
+  why->lacks_memory = true;
+  return false;
 }
 
 static check_outcome run_problem(rig *bench, const checker *op, const problem *item,

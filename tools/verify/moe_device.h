@@ -44,7 +44,7 @@ bool moe_device_place(moe_device *d, size_t workspace_size, failure *why);
 void moe_device_free(moe_device *d);
 
 // Run 0 poisons with NaN and passes `first_blocks`. Run 1 poisons with huge numbers, and does not.
-// Fails if the call changed an input or a gap.
+// Fails if the call changed an input or a gap. Only the simulator watches the weights.
 bool moe_device_call(moe_device *d, ts_moe_part part, int run, failure *why);
 
 // The arrays of `results`, and those that the products will be given, filled with poison.

@@ -160,7 +160,9 @@ static bool run_quantised(rig *bench, const problem *item, const char *instance,
        run_line(bench, twin.items[0], &selection, what, bound_used, &cause));
   problem_list_free(&twin);
   free(line);
-  return right || fail_with(why, EXIT_CHECK_FAILED, "with quantised=1: %s", cause.message);
+  if (right) return true;
+  *why = cause;
+  return fail_within(why, "with quantised=1");
 }
 
 bool moe_run(rig *bench, const problem *item, const ts_selection *selection, const char *what,

@@ -72,7 +72,8 @@ static bool open_device(rig *bench, failure *why) {
   if (find_chosen_simulator(bench)) return open_simulator(bench, why);
   failure no_gpu = {0}, no_simulator;
   if (!bench->options.simulate && open_context(bench, &no_gpu)) return true;
-  if (no_gpu.lacks_memory) { // so the GPU exists
+  // A GPU that lacks memory exists.
+  if (no_gpu.lacks_memory || bench->options.needs_gpu) {
     *why = no_gpu;
     return false;
   }

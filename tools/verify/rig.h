@@ -13,6 +13,7 @@ typedef struct rig_options {
   const char *arch;
   const char *library;  // as in ts_options
   bool simulate;        // even if there is such a GPU
+  bool needs_gpu;       // never fall back on the simulator
   uint64_t seed;        // of the data, and of the simulator's order
   unsigned gpu_seconds; // a launch that takes longer ends the process; 0 waits for ever
 } rig_options;

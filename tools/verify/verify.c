@@ -131,8 +131,7 @@ static bool read_inputs(verification *s, failure *why) {
   s->files = kernel_set_open(asked->operands.items[0], why);
   if (!s->files) return false;
   s->set = kernel_set_registry(s->files);
-  for (size_t i = 1; i < asked->operands.count; ++i)
-    if (!problem_list_add_line(&s->problems, asked->operands.items[i], s->set, why)) return false;
+  if (!read_operand_problems(asked->operands, s->set, &s->problems, why)) return false;
   if (!read_input_problems(&asked->inputs, s->set, &s->problems, why)) return false;
   if (asked->every && !s->problems.count)
     return fail_with(why, EXIT_BAD_INPUT, "--every needs problems, as operands or with --for");
