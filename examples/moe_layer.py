@@ -4,7 +4,8 @@
     python examples/moe_layer.py config.json set
 
 Tilesmith runs the projections, paged attention, the router and the experts. PyTorch runs the norms,
-the rotary embedding and the top-k. Without a GPU, a small model runs on the simulator.
+the rotary embedding and the top-k. Without a GPU, give a small model and build with
+`--arch gfx942`: it then runs on the simulator.
 """
 
 import argparse

@@ -13,7 +13,7 @@ void adviser_free(adviser *self);
 
 typedef struct advice {
   const char *line; // lives as long as the adviser; NULL if no entry would serve the problem
-  bool general;     // no tuned instance that we tried is selected for it
+  bool general;     // no specialised instance that we tried is selected for it
 } advice;
 
 // `context` is open on the set, and gives the architecture and the device's size.

@@ -69,15 +69,15 @@ const char *compiler_for(const ts_target *on, const ts_target *targets, size_t c
   bool mixed = false;
   for (size_t t = 0; t < count; ++t)
     mixed = mixed || strcmp(targets[t].driver, on->driver) != 0;
-  const char *bare = "";
+  const char *bare = "", *named = NULL;
   for (size_t i = 0; i < options->compiler_count; ++i) {
     const char *choice = options->compilers[i];
     bool is_nvcc = strstr(basename(choice), "nvcc") != NULL;
-    if (names_arch(choice, on->arch)) return program_after_arch(choice);
+    if (names_arch(choice, on->arch)) named = program_after_arch(choice);
     if (!program_after_arch(choice) && (!mixed || is_nvcc == !strcmp(on->driver, "cuda")))
       bare = choice;
   }
-  return bare;
+  return named ? named : bare;
 }
 
 bool check_named_archs(const ts_target *targets, size_t count, const compile_options *options,

@@ -16,7 +16,7 @@ typedef struct config {
   ts_definition *definitions;
   size_t definition_count;
   json_t *checked; // see check.config in gen/lua/host/check.lua
-  json_t *files;   // the paths of the config and of all that it included
+  json_t *files;   // the paths of the config, all that it included, and the tuning tables
   size_t combination_count;
 } config;
 

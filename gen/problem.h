@@ -20,7 +20,7 @@ bool problem_list_add_file(problem_list *list, const char *path, const ts_set *s
 void problem_list_drop_last(problem_list *list);
 void problem_list_free(problem_list *list);
 
-// The canonical line: keys in a fixed order, and defaults left out, except that of `dtype`.
+// The canonical line: keys in a fixed order, and defaults left out, except `dtype` and `heads`.
 const char *problem_line(const problem *item);
 // "file:line", or "" for a problem from the command line.
 const char *problem_origin(const problem *item);

@@ -120,7 +120,7 @@ static bool check_word(const char *key, const char *word, const vocabulary *know
                    nearest);
 }
 
-// Built-in names may come in any case; those of the config only as it spells them.
+// A name that the config does not define as it is spelled is read in lower case.
 static bool is_defined_else_lower(char *name, const ts_set *set, const char *kind) {
   if (ts_definition_named(set, kind, name)) return true;
   for (char *c = name; *c; ++c)

@@ -10,7 +10,7 @@ typedef struct attention_call {
   ts_request request;
 } attention_call;
 
-// Heron's method, since the runtime does without libm. Eight steps from 8 settle it up to 256.
+// Heron's method. Eight steps from 8 settle it up to 256.
 static float default_scale(int64_t dim) {
   double root = 8;
   for (int step = 0; step < 8; ++step)

@@ -4,7 +4,7 @@
 
 #include "gemm.h"
 
-// A band is BAND_ROWS rows. Within it, each row in turn gives one chunk of K.
+// A band is TS_BAND_ROWS rows. Within it, each row in turn gives one chunk of K.
 enum { TS_BAND_ROWS = 16, TS_CHUNK_BYTES = 16, TS_PACKED_K_MULTIPLE = 32 };
 // The `group_shift` that puts every k into group 0.
 enum { TS_ONE_GROUP = 62 };

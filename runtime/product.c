@@ -1,4 +1,4 @@
-// What a tuned instance needs of a product's sizes and strides, and how long it takes.
+// What a specialised instance needs of a product's sizes and strides, and how long it takes.
 #include "product.h"
 
 static const int64_t LARGEST_MAP_STRIDE = (INT64_C(1) << 40) - 1;

@@ -25,7 +25,8 @@ typedef struct ts_workload {
   double memory_bytes, cache_bytes;
 } ts_workload;
 
-// For a tuned instance, all but the types. `a_rows` is how many rows of A one block addresses.
+// For a specialised instance, all but the types. `a_rows` is how many rows of A one block
+// addresses.
 const char *ts_product_refusal(const ts_gemm_row *row, const ts_gemm_problem *problem,
                                int64_t a_rows);
 // With the problem's split of K, else with `split`, or the best one if that is 0 too.

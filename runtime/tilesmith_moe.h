@@ -16,7 +16,7 @@ typedef enum ts_moe_part {
   TS_MOE_DOWN = 3     // from `intermediate` and `sorted` to out
 } ts_moe_part;
 
-// Chooses among a layer's tuned instances. The general one is staged, and stands behind both.
+// Chooses among a layer's specialised instances. The general one is staged, and stands behind both.
 typedef enum ts_moe_form { TS_FORM_AUTO = 0, TS_FORM_FUSED = 1, TS_FORM_STAGED = 2 } ts_moe_form;
 
 typedef enum ts_weight_on {
@@ -103,6 +103,7 @@ static inline ts_moe_args ts_moe_defaults(void) {
 TS_API ts_status ts_moe_sorted_rows(const ts_moe_args *args, int64_t *rows);
 
 // As their namesakes of gemm. Nothing waits for the device, so a graph replays with new routing.
+// For all three, whether a bias or `input_scale.data` is NULL is part of the problem.
 TS_API ts_status ts_moe_select(ts_context *context, const ts_moe_args *args,
                                ts_selection *selection);
 TS_API ts_status ts_moe_prepare(ts_context *context, const ts_moe_args *args,

@@ -70,7 +70,7 @@ TEST(offers_hundreds_of_different_kernels) {
   assert_runs("ls set/gfx942/*.hip | wc -l");
   const long count = strtol(shell_output(), NULL, 10);
   assert_true(count >= 200);
-  assert_runs("for file in set/gfx942/*.hip; do sed '/^\\/\\//d; /^attention_/d; /_finish(/d' "
+  assert_runs("for file in set/gfx942/*.hip; do sed '/^\\/\\//d; /^ *attention_/d; /_finish(/d' "
               "$file | cksum; done | sort -u | wc -l");
   assert_int_equal(strtol(shell_output(), NULL, 10), count);
 }

@@ -198,7 +198,8 @@ TEST(a_product_past_the_limit_is_refused_before_it_is_planned) {
                 "gemm { dtype = 'f16', value = n, name = each(names) }", // times three targets
        "c.lua:3: the config multiplies out to more than 1000000"},
       {THOUSAND "gemm { dtype = 'f16', tile = { n, n, n } }", "c.lua:2: the config declares more"},
-      {"local t = {}; for i = 1, 25 do t = { each { t, t } } end; gemm(t)", "c.lua:1: "},
+      {"local t = {}; for i = 1, 15 do t = { each { t, t, t, t } } end; gemm(t)",
+       "c.lua:1: the config declares more"},
       {"local two, t = each { {}, {} }, { dtype = 'f16' }\n"
        "for i = 1, 64 do t[i] = two end; gemm(t)", // 2^64 wraps to 0
        "more than 1000000 combinations"},

@@ -31,7 +31,6 @@ static ts_status select_gemm(ts_context *context, int64_t m) {
 // What the runtime logs for a problem, read back. Empty if the GPU lacks its type.
 static problem_list logged(const problem *item) {
   ts_target gfx942 = mock_set.targets[0];
-  gfx942.fp8 = "e4m3fnuz";
   ts_set set = mock_set;
   set.targets = &gfx942;
   set.target_count = 1;

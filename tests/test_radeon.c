@@ -26,7 +26,8 @@ static void check(const sample *one) {
   if (!(others > 0 && others <= one->others_per_wmma))
     fail_msg("%s: %.3f other instructions per WMMA", one->glob, others);
   assert_true(json_integer_value(json_object_get(simulated, "lds_cycles")) > 0);
-  assert_int_equal(json_integer_value(json_object_get(simulated, "lds_conflict_cycles")), 0);
+  const json_t *conflicts = json_object_get(simulated, "lds_conflict_cycles");
+  assert_true(json_is_integer(conflicts) && json_integer_value(conflicts) == 0);
   json_decref(report);
 }
 
@@ -51,7 +52,7 @@ TEST(rdna4_multiplies_each_type) {
       {0}});
 }
 
-// clang has put off this loop's WMMAs until it spilled, and waited for each scale at once.
+// clang is prone to put off this loop's WMMAs until it spills, or to wait for each scale at once.
 TEST(four_bit_weights_stay_in_flight_on_rdna3) {
   check(
       &(sample){"gfx1100", "flatmm_bf16_16x64x128_*_spread_int4", "v_wmma_f32_16x16x16_bf16", 70});
@@ -73,7 +74,7 @@ TEST(attention_passes_scores_between_waves) {
       {0}});
 }
 
-// It spilled in the first two, and named a wrong register in the third.
+// clang 19 is prone to spill in the first two, and to name a wrong register in the third.
 TEST(attention_survives_clang_19) {
   static const char *const cases[][2] = {{"gfx1100", "*_bf16_d128_128x64_*_lockstep1_spread"},
                                          {"gfx1100", "*_bf16_d256_32x32_*"},

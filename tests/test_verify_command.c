@@ -30,7 +30,8 @@ TEST(verifies_instances_problems_and_random_shapes) {
   assert_runs("for i in 1 2; do TILESMITH_SIM_THREADS=1 " VERIFY
               "--random 6 --json --shard $i/2; done | sort >parts");
   assert_runs("sort all | cmp - parts");
-  assert_status(1, VERIFY "--random 6 --json --seed 2 | cmp -s - all");
+  assert_runs("TILESMITH_SIM_THREADS=1 " VERIFY
+              "--random 6 --json --seed 2 >other && ! cmp -s other all");
 }
 
 TEST(says_once_that_a_set_is_not_built) {

@@ -1,7 +1,7 @@
 """Attention on a GPU, against PyTorch's own in double precision.
 
 tilesmith build configs/full.lua --arch sm_90 --only 'attention*' -o set
-TILESMITH_SET=set python3 tests/python/test_attention_gpu.py
+TILESMITH_TEST_SET=set python3 tests/python/test_attention_gpu.py
 """
 
 import dataclasses
@@ -22,7 +22,7 @@ import tilesmith
 
 Tensor: TypeAlias = Any
 torch: Any = importlib.import_module("torch") if importlib.util.find_spec("torch") else None
-SET = os.environ.get("TILESMITH_SET", "")
+SET = os.environ.get("TILESMITH_TEST_SET", "")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -214,7 +214,8 @@ class Inputs:
 
 
 @unittest.skipUnless(
-    SET and torch and torch.cuda.is_available(), "needs PyTorch, a GPU, and a set in TILESMITH_SET"
+    SET and torch and torch.cuda.is_available(),
+    "needs PyTorch, a GPU, and a set in TILESMITH_TEST_SET",
 )
 class AgainstPyTorch(unittest.TestCase):
     def setUp(self) -> None:

@@ -27,7 +27,7 @@ gemm { arch = 'gfx942', tile = tile, dtype = 'fp8', scale = 'block' }
 
 
 def counting(dtype: str, *shape: int) -> Tensor:
-    """Whole numbers from -7 to 7, which every row of 15 or more has both of."""
+    """Whole numbers from -7 to 7. Any 15 in a row include both ends."""
     return fake_torch.tensor(shape, [(i * 4) % 15 - 7 for i in range(math.prod(shape))], dtype)
 
 

@@ -38,5 +38,5 @@ need_packages() {
   "${as_root[@]}" apt-get update -qq || true
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null ||
-    die "could not install ${missing[*]}"
+    die "could not install ${missing[*]}. Outside Debian, LLVM 22 is at apt.llvm.org"
 }
