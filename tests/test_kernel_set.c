@@ -58,6 +58,7 @@ TEST(only_what_changed_is_compiled_again) {
   assert_prints("1\n", WITH_MINE " >&2; grep -c ^launcher calls");
   assert_runs(BUILD " --compiler gfx942=clang-22 --json");
   assert_contains(shell_output(), "\"steps\": 5"); // two kernels, the registry, two libraries
+  assert_runs(BUILD " --compiler gfx942=absent --compiler gfx942=clang-22");
 }
 
 TEST(hipcc_is_taken_where_it_knows_the_target) {

@@ -24,6 +24,10 @@ class Bench(unittest.TestCase):
         self.assertEqual([problem.k for problem in chosen["split_k"]], [65536, 16384])
         (given,) = chosen["given"]
         self.assertEqual((given.out, given.steps, given.alpha), ("f16", ["bias", "relu"], 0.5))
+        (given,) = BENCH["choose_problems"]([], ["flatmm m=1 n=128 k=128 weights=int4 group=0"])[
+            "given"
+        ]
+        self.assertEqual(given.group, 128)
 
     def test_reads_a_problem_after_a_bare_candidates_flag(self) -> None:
         arguments = ["set", "--candidates", "gemm m=1 n=1 k=1", "--split-k", "auto,4"]

@@ -44,6 +44,12 @@ static const planted_bug bugs[] = {
      "v_lshl_add_u32 v3, s2, <0|1>, v1; global_store_short v3, v0, s[4:5]", "global write race"},
     {"the same after invalidating only their own cache",
      "buffer_inv <sc0|sc1>; global_store_dword v1, v0, s[4:5]", "global write race"},
+    {"the same after an atomic on their own LDS",
+     WRITE_OWN LGKM0
+     "s_mov_b64 s[12:13], <src_shared_base|s[6:7]>; v_add_u32 v4, s12, v1;"
+     "v_mov_b32 v5, s13; flat_atomic_add v3, v[4:5], v0 sc0; s_waitcnt vmcnt(0) lgkmcnt(0);"
+     "global_store_dword v1, v0, s[4:5]",
+     "global write race"},
 
     {"LDS past the end", "ds_write_b32 v1, v0 offset:<3588|3584>",
      "LDS access out of bounds: 4 bytes at 4096, and the workgroup has 4096"},
