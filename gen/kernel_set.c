@@ -160,6 +160,14 @@ const ts_set *kernel_set_registry(const kernel_set *set) {
   return &set->registry;
 }
 
+const ts_instance *instance_named(const ts_set *registry, const char *arch, const char *name) {
+  for (size_t i = 0; i < registry->instance_count; ++i) {
+    const ts_instance *instance = &registry->instances[i];
+    if (!strcmp(instance->name, name) && !strcmp(instance->arch, arch)) return instance;
+  }
+  return NULL;
+}
+
 const json_t *kernel_set_entry(const kernel_set *set, size_t instance) {
   return json_array_get(json_object_get(set->manifest, "instances"), instance);
 }

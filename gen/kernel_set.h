@@ -15,6 +15,9 @@ void kernel_set_close(kernel_set *set);
 // Instances have no `code` until kernel_set_read_code.
 const ts_set *kernel_set_registry(const kernel_set *set);
 
+// NULL if the registry has no such instance.
+const ts_instance *instance_named(const ts_set *registry, const char *arch, const char *name);
+
 // Reads one instance's code object into its row; a second call does nothing. Fails when the
 // object is missing or older than its source.
 bool kernel_set_read_code(kernel_set *set, size_t instance, failure *why);

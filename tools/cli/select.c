@@ -109,12 +109,6 @@ static bool select_on(survey *s, const ts_target *target, const problem_list *pr
   return ok;
 }
 
-static bool has_instance(const ts_set *set, const char *arch, const char *name) {
-  for (size_t i = 0; i < set->instance_count; ++i)
-    if (!strcmp(set->instances[i].arch, arch) && !strcmp(set->instances[i].name, name)) return true;
-  return false;
-}
-
 // Sets `status` for problems that fall short; fails only on bad input.
 static bool select_on_archs(const ts_set *set, const problem_list *problems, const query *asked,
                             int *status, failure *why) {
@@ -127,7 +121,7 @@ static bool select_on_archs(const ts_set *set, const problem_list *problems, con
     archs[t] = set->targets[t].arch;
   bool ok = choose_archs(asked->archs, archs, set->target_count, "the set", s.wanted, why);
   for (size_t t = 0; asked->instance && !asked->archs.count && t < set->target_count; ++t)
-    s.wanted[t] = has_instance(set, archs[t], asked->instance);
+    s.wanted[t] = instance_named(set, archs[t], asked->instance) != NULL;
   for (size_t t = 0; ok && t < set->target_count; ++t)
     ok = !s.wanted[t] || select_on(&s, &set->targets[t], problems, why);
   if (ok && asked->inputs.files.count) print_tally(asked->json ? stderr : stdout, &s.tally);

@@ -30,10 +30,6 @@ struct gpu {
   size_t event_count, event_capacity;
 };
 
-bool runtime_succeeded(ts_status status, failure *why) {
-  return status == TS_OK || fail_with(why, EXIT_CHECK_FAILED, "%s", ts_last_error());
-}
-
 static bool driver_succeeded(const char *symbol, int error, failure *why) {
   return !error || fail_with(why, EXIT_CHECK_FAILED, "%s failed with error %d", symbol, error);
 }

@@ -3,8 +3,7 @@
 #ifndef TUNE_GPU_H
 #define TUNE_GPU_H
 
-#include "gen/failure.h"
-#include "runtime/tilesmith.h"
+#include "tools/verify/rig.h"
 
 typedef struct gpu gpu;
 
@@ -21,8 +20,6 @@ void gpu_abandon(gpu *device);
 ts_context *gpu_context(const gpu *device);
 // Reading or filling this many bytes leaves nothing else in the device's caches.
 int64_t gpu_cold_bytes(const gpu *device);
-// False, with ts_last_error() as the cause, unless the status is TS_OK.
-bool runtime_succeeded(ts_status status, failure *why);
 
 // A block that grows loses its contents. Host blocks are pinned where the driver allows it.
 bool gpu_device_block(gpu *device, device_block which, size_t bytes, char **memory, failure *why);

@@ -77,19 +77,11 @@ static bool open_gpu(tuning_job *s, failure *why) {
   return s->judge.device != NULL;
 }
 
-static bool has_instance(const ts_set *set, const tuning_row *row) {
-  for (size_t i = 0; i < set->instance_count; ++i)
-    if (!strcmp(set->instances[i].name, row->instance) &&
-        !strcmp(set->instances[i].arch, row->arch))
-      return true;
-  return false;
-}
-
 static bool is_known(const tuning_job *s, const problem *item) {
   const ts_context *context = s->judge.bench->context;
   const tuning_row *row = tuning_table_find(&s->table.earlier, ts_arch(context),
                                             ts_compute_units(context), problem_line(item));
-  return row && !s->asked->again && has_instance(&s->untuned, row);
+  return row && !s->asked->again && instance_named(&s->untuned, row->arch, row->instance);
 }
 
 // Returns how many it wrote to `pending`: each line once, in the order given.

@@ -153,16 +153,13 @@ static bool run_quantised(rig *bench, const problem *item, const char *instance,
   char *line = new_string("%s quantised=1", problem_line(item));
   problem_list twin = {0};
   ts_selection selection;
-  failure cause;
   const bool right =
-      problem_list_add_line(&twin, line, NULL, &cause) &&
+      problem_list_add_line(&twin, line, NULL, why) &&
       (problem_select(twin.items[0], bench->context, instance, &selection) != TS_OK ||
-       run_line(bench, twin.items[0], &selection, what, bound_used, &cause));
+       run_line(bench, twin.items[0], &selection, what, bound_used, why));
   problem_list_free(&twin);
   free(line);
-  if (right) return true;
-  *why = cause;
-  return fail_within(why, "with quantised=1");
+  return right || fail_within(why, "with quantised=1");
 }
 
 bool moe_run(rig *bench, const problem *item, const ts_selection *selection, const char *what,

@@ -11,7 +11,7 @@
 
 enum { SMALLEST_SLOT = 1 << 20, LARGEST_KEPT_SLOT = 256 << 20 };
 
-static bool runtime_did(ts_status status, failure *why) {
+bool runtime_succeeded(ts_status status, failure *why) {
   if (status == TS_OK) return true;
   fail_with(why, EXIT_CHECK_FAILED, "%s", ts_last_error());
   why->lacks_memory = status == TS_OUT_OF_MEMORY;
@@ -22,7 +22,7 @@ static bool open_context(rig *bench, failure *why) {
   ts_options options = {.size = sizeof options,
                         .library =
                             bench->simulated ? bench->simulator.path : bench->options.library};
-  return runtime_did(ts_open(&bench->one_target, &options, &bench->context), why);
+  return runtime_succeeded(ts_open(&bench->one_target, &options, &bench->context), why);
 }
 
 // The user may have pointed the runtime at the simulator, and results must still say so.
@@ -133,7 +133,7 @@ bool rig_device_memory(rig *bench, int slot, size_t bytes, void **pointer, failu
   if (bench->slots[slot].size < bytes) {
     free_slot(bench, slot);
     size_t size = bytes < SMALLEST_SLOT ? SMALLEST_SLOT : bytes;
-    if (!runtime_did(ts_malloc(bench->context, size, &bench->slots[slot].pointer), why))
+    if (!runtime_succeeded(ts_malloc(bench->context, size, &bench->slots[slot].pointer), why))
       return false;
     bench->slots[slot].size = size;
   }
@@ -159,11 +159,11 @@ void rig_reset(rig *bench) {
 const ts_instance *rig_load_instance(rig *bench, const char *name, failure *why) {
   const ts_set *set = &bench->one_target;
   kernel_set *files = bench->options.files;
-  for (size_t i = 0; i < set->instance_count; ++i) {
-    const ts_instance *instance = &set->instances[i];
-    if (strcmp(instance->name, name) == 0 && strcmp(instance->arch, bench->options.arch) == 0)
-      return !files || kernel_set_read_code(files, i, why) ? instance : NULL;
-  }
+  const ts_instance *instance = instance_named(set, bench->options.arch, name);
+  if (instance)
+    return !files || kernel_set_read_code(files, (size_t)(instance - set->instances), why)
+               ? instance
+               : NULL;
   fail_with(why, EXIT_BAD_INPUT, "the set has no instance %s for %s", name, bench->options.arch);
   return NULL;
 }
@@ -201,8 +201,8 @@ bool rig_launch(rig *bench, ts_status (*enqueue)(ts_context *context, const void
   if (watched) start_watchdog(bench->options.gpu_seconds, what);
   if (bench->simulated) bench->simulator.clear_fault();
   // A copy from pageable memory may still be under way, but the null stream waits for it.
-  bool ran = runtime_did(enqueue(bench->context, call), why) &&
-             runtime_did(ts_synchronize(bench->context, NULL), why);
+  bool ran = runtime_succeeded(enqueue(bench->context, call), why) &&
+             runtime_succeeded(ts_synchronize(bench->context, NULL), why);
   if (!ran && !bench->simulated) recover(bench);
   if (watched) alarm(0);
   const char *fault = bench->simulated ? bench->simulator.fault() : NULL;

@@ -38,6 +38,9 @@ typedef struct rig {
   } slots[RIG_SLOTS], staging;
 } rig;
 
+// False, with ts_last_error() as the cause, unless the status is TS_OK.
+bool runtime_succeeded(ts_status status, failure *why);
+
 // Takes the simulator when there is no GPU of this architecture. Fails when nothing can run it.
 rig *rig_open(const rig_options *options, failure *why);
 void rig_close(rig *bench);

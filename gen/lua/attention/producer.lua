@@ -1,5 +1,6 @@
 -- The plan of the producer pipeline: one warpgroup loads, and each of the others has 64 rows.
 
+local lds_map = require "lds_map"
 local rejection = require "rejection"
 local stream = require "attention.stream"
 local targets = require "targets"
@@ -39,13 +40,8 @@ end
 ---@param plan AttentionPlan
 ---@param q_slots integer
 local function map_lds(plan, q_slots)
-  plan.q_slots, plan.lds_map, plan.lds_bytes = q_slots, {}, 0
-  local function reserve(name, bytes)
-    local offset = plan.lds_bytes
-    plan.lds_map[#plan.lds_map + 1] = { name = name, offset = offset, bytes = bytes }
-    plan.lds_bytes = offset + bytes
-    return offset
-  end
+  plan.q_slots = q_slots
+  local reserve = lds_map.begin(plan)
   reserve("ring of Q", q_slots * plan.tile.q * plan.k.columns * plan.dtype.bytes)
   plan.k.offset = reserve("ring of K", plan.stages * plan.k.bytes)
   plan.v.offset = reserve("ring of V", plan.stages * plan.v.bytes)
@@ -76,25 +72,25 @@ local function share_registers(plan)
     kept = kept + -(-math.max(plan.k.loads, plan.v.loads) // 4) * 8
   end
   local function at_launch(blocks)
-    return target.simd_registers // blocks // groups // 8 * 8 * groups
+    return target.simd_registers // blocks // groups // 8 * 8
   end
   local function left_for_each(blocks)
-    return math.min((at_launch(blocks) - kept) // plan.consumers // 8 * 8, target.wave_registers)
+    return math.min((at_launch(blocks) * groups - kept) // plan.consumers // 8 * 8, target.wave_registers)
   end
   -- An instruction's operands must fit in the registers that the kernel starts with.
   local widest = shares.rows * math.max(shares.outputs, shares.scores) + LOOP_OVERHEAD
   local fit_twice = 2 * plan.lds_bytes + RESERVED_LDS <= target.lds
     and plan.registers <= left_for_each(2)
-    and widest <= at_launch(2) // groups
+    and widest <= at_launch(2)
   plan.blocks_per_cu = plan.consumers == 1 and fit_twice and 2 or 1
-  local at_entry = at_launch(plan.blocks_per_cu) // groups
+  local at_entry = at_launch(plan.blocks_per_cu)
   unless(widest <= at_entry, "one wgmma needs about %d registers a lane, and has %d", widest, at_entry)
   plan.launch_bound = plan.blocks_per_cu
   local limit = left_for_each(plan.blocks_per_cu)
   unless(plan.registers <= limit, "needs about %d registers a lane, and has %d", plan.registers, limit)
   if limit < target.wave_registers then
     plan.consumer_registers = limit
-    plan.producer_registers = at_launch(plan.blocks_per_cu) - plan.consumers * limit
+    plan.producer_registers = at_entry * groups - plan.consumers * limit
   end
 end
 

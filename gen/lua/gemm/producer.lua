@@ -3,6 +3,7 @@
 
 local epilogue = require "gemm.epilogue"
 local expanding = require "gemm.expanding"
+local lds_map = require "lds_map"
 local rejection = require "rejection"
 local scales = require "gemm.scales"
 local targets = require "targets"
@@ -156,13 +157,7 @@ local function map_lds(plan)
   local fitting = (lds - shuffle_bytes - partial_bytes) // (plan.stage_bytes + beside_stage)
   plan.stages = plan.choices.stages or math.max(2, math.min(fitting, MOST_STAGES))
   unless(plan.stages >= 2, "producer needs at least two stages")
-  plan.lds_map, plan.lds_bytes = {}, 0
-  local function reserve(name, bytes)
-    local offset = plan.lds_bytes
-    plan.lds_map[#plan.lds_map + 1] = bytes > 0 and { name = name, offset = offset, bytes = bytes } or nil
-    plan.lds_bytes = offset + bytes
-    return offset
-  end
+  local reserve = lds_map.begin(plan)
   reserve(("%d stages of A, then B"):format(plan.stages), plan.stages * plan.stage_bytes)
   plan.shuffle_offset = reserve("C-shuffle", shuffle_bytes)
   plan.partial_offset = reserve("partial sums", partial_bytes)
