@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <iconv.h>
 #include <lauxlib.h>
 #include <lualib.h>
 #include <signal.h>
@@ -15,6 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "gen/encoding.h"
 #include "gen/files.h"
 #include "gen/lua_json.h"
 #include "gen/script.h"
@@ -93,21 +93,6 @@ static void *limited_allocator(void *unused, void *block, size_t old_size, size_
   return allocated(realloc(block, size));
 }
 
-// Windows tools save "Unicode" text as UTF-16 with a byte order mark.
-static bool decode_utf16(buffer *text) {
-  if (strncmp(text->data, "\xff\xfe", 2) != 0 && strncmp(text->data, "\xfe\xff", 2) != 0)
-    return true;
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if ((intptr_t)converter == -1) return false;
-  size_t capacity = 2 * text->size, room = capacity, left = text->size;
-  char *decoded = allocate_zeroed(capacity, 1), *to = decoded, *from = text->data;
-  bool valid = iconv(converter, &from, &left, &to, &room) != (size_t)-1;
-  iconv_close(converter);
-  buffer_free(text);
-  *text = (buffer){decoded, capacity - room, capacity};
-  return valid;
-}
-
 // native.read(path, must_be_regular) -> text | nil, cause
 static int native_read(lua_State *lua) {
   const char *path = luaL_checkstring(lua, 1), *cause = NULL;
@@ -118,8 +103,8 @@ static int native_read(lua_State *lua) {
   else if (!read_file_at(AT_FDCWD, path, MAX_FILE_MIB << 20, &text))
     cause = errno == EFBIG ? lua_pushfstring(lua, "it is larger than %d MiB", MAX_FILE_MIB)
                            : strerror(errno);
-  else if (!decode_utf16(&text))
-    cause = "it starts as UTF-16 but is not; save it as UTF-8";
+  else
+    cause = convert_to_utf8(&text);
   if (cause)
     lua_pushnil(lua);
   else

@@ -187,9 +187,8 @@ static void dress_bytes(const char *text, uint64_t *seed, buffer *bytes) {
   static const struct {
     const char *mark;
     size_t width, place;
-  } encodings[] = {
-      {"", 1, 0}, {"\xef\xbb\xbf", 1, 0}, {"\xff\xfe", 2, 0}, {"\xfe\xff", 2, 1}, {"", 2, 0}};
-  const size_t e = draw(seed, 5), letters = draw(seed, 3);
+  } encodings[] = {{"", 1, 0}, {"\xef\xbb\xbf", 1, 0}, {"\xff\xfe", 2, 0}, {"\xfe\xff", 2, 1}};
+  const size_t e = draw(seed, 4), letters = draw(seed, 3);
   const char *ending = (const char *[]){"\n", "\r\n", "\r"}[draw(seed, 3)];
   buffer_printf(bytes, "%s", encodings[e].mark);
   for (; *text; ++text) {

@@ -133,7 +133,6 @@ TEST(reads_files_as_people_save_them) {
     for (size_t i = 0; i < sizeof bytes; ++i)
       bytes[i] = (char)(wide[i / 2] >> 8 * (i % 2 ^ big));
     assert_two_problems(bytes, sizeof bytes - 2);
-    assert_two_problems(bytes + 2, sizeof bytes - 4);
   }
 }
 

@@ -5,9 +5,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "gen/encoding.h"
 #include "gen/files.h"
 
-enum { NO_BREAK_SPACE = 0xa0, NARROW_SPACE = 0x202f, BYTE_ORDER_MARK = 0xfeff, DOS_END = 0x1a };
+enum { DOS_END = 0x1a };
 
 bool read_input_bytes(const char *path, buffer *bytes, failure *why) {
   if (strcmp(path, "-") != 0 ? read_file_at(AT_FDCWD, path, MAX_INPUT_BYTES, bytes)
@@ -16,21 +17,6 @@ bool read_input_bytes(const char *path, buffer *bytes, failure *why) {
   if (errno == EFBIG)
     return fail_with(why, EXIT_BAD_INPUT, "%s is larger than %d MiB", path, MAX_INPUT_BYTES >> 20);
   return fail_with(why, EXIT_BAD_INPUT, "cannot read %s: %s", path, strerror(errno));
-}
-
-static void narrow_utf16(buffer *content) {
-  unsigned char *bytes = (unsigned char *)content->data;
-  if (content->size < 2) return;
-  bool big = (bytes[0] == 0xfe && bytes[1] == 0xff) || (!bytes[0] && bytes[1]);
-  bool little = (bytes[0] == 0xff && bytes[1] == 0xfe) || (bytes[0] && !bytes[1]);
-  if (!big && !little) return;
-  content->size /= 2;
-  for (size_t i = 0; i < content->size; ++i) {
-    unsigned unit = (unsigned)bytes[2 * i + little] << 8 | bytes[2 * i + big];
-    bool blank = unit == NO_BREAK_SPACE || unit == NARROW_SPACE || unit == BYTE_ORDER_MARK;
-    bytes[i] = blank ? ' ' : unit < 0x80 ? (unsigned char)unit : '?';
-  }
-  bytes[content->size] = 0;
 }
 
 // Joined files have byte order marks in their middle, and pasted text has no-break spaces.
@@ -42,10 +28,8 @@ static size_t blank_length(const char *at) {
 }
 
 bool decode_text(const char *path, buffer *bytes, failure *why) {
-  buffer_append(bytes, "", 0);
-  narrow_utf16(bytes);
-  if (memchr(bytes->data, 0, bytes->size))
-    return fail_with(why, EXIT_BAD_INPUT, "%s is not text in UTF-8 or UTF-16", path);
+  const char *cause = convert_to_utf8(bytes);
+  if (cause) return fail_with(why, EXIT_BAD_INPUT, "cannot read %s: %s", path, cause);
   char *to = bytes->data;
   for (const char *at = to; *at;) {
     const size_t blank = blank_length(at);
