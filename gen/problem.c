@@ -75,9 +75,13 @@ static bool read_numbers(const problem_key *key, const char *text, number_list *
 
 static bool read_real(const problem_key *key, const char *text, float *real, failure *why) {
   char *rest = NULL;
+  errno = 0;
   *real = strtof(text, &rest);
-  if (!*rest && isfinite(*real)) return true;
-  return BAD(why, "%s takes a finite number such as 0.5, not '%s'", key->name, text);
+  const bool lost = errno == ERANGE && (*real == 0 || isinf(*real));
+  if (!*rest && !lost && (key->positive ? *real > 0 : isfinite(*real))) return true;
+  return BAD(why, "%s takes a %s number such as 0.5, not '%s'%s", key->name,
+             key->positive ? "positive" : "finite", text,
+             lost ? ", which is outside f32's range" : "");
 }
 
 static bool read_choice(const problem_key *key, const char *text, int64_t *choice, failure *why) {
@@ -183,7 +187,8 @@ static bool out_of_memory(failure *why) {
   return fail_with(why, EXIT_CHECK_FAILED, "out of memory");
 }
 
-static bool read_line(problem *item, const char *line, const ts_set *set, failure *why) {
+static bool read_line(problem *item, const char *line, const ts_set *set, bool prunes,
+                      failure *why) {
   char words[PROBLEM_LINE_SIZE], *rest = NULL;
   size_t length = strcspn(line, "#");
   while (length && strchr(blanks, line[length - 1]))
@@ -205,7 +210,10 @@ static bool read_line(problem *item, const char *line, const ts_set *set, failur
   for (size_t i = 0; syntax->keys[i].name; ++i)
     if (syntax->keys[i].required && !given[i])
       return BAD(why, "%s needs the key %s", syntax->name, syntax->keys[i].name);
-  return syntax->complete(item->fields, set, why) && (write_line(item) || out_of_memory(why));
+  failure idle = {0};
+  if (!syntax->complete(item->fields, set, &idle, why)) return false;
+  if (*idle.message && !prunes) return BAD(why, "%s", idle.message);
+  return write_line(item) || out_of_memory(why);
 }
 
 static void problem_free(problem *item) {
@@ -226,12 +234,12 @@ static bool make_room(problem_list *list) {
   return items != NULL;
 }
 
-bool problem_list_add_from(problem_list *list, const char *line, const char *origin,
-                           const ts_set *set, failure *why) {
+static bool add_problem(problem_list *list, const char *line, const char *origin, const ts_set *set,
+                        bool prunes, failure *why) {
   problem *item = calloc(1, sizeof *item);
   if (item) item->origin = strdup(origin);
   failure cause = {0};
-  if (item && item->origin && make_room(list) ? read_line(item, line, set, &cause)
+  if (item && item->origin && make_room(list) ? read_line(item, line, set, prunes, &cause)
                                               : out_of_memory(&cause)) {
     list->items[list->count++] = item;
     return true;
@@ -239,6 +247,16 @@ bool problem_list_add_from(problem_list *list, const char *line, const char *ori
   problem_free(item);
   if (*origin) return fail_with(why, cause.exit_status, "%s: %s", origin, cause.message);
   return fail_with(why, cause.exit_status, "in '%.200s': %s", line, cause.message);
+}
+
+bool problem_list_add_from(problem_list *list, const char *line, const char *origin,
+                           const ts_set *set, failure *why) {
+  return add_problem(list, line, origin, set, true, why);
+}
+
+bool problem_list_add_pruned(problem_list *list, const char *line, const char *origin,
+                             const ts_set *set, failure *why) {
+  return add_problem(list, line, origin, set, true, why);
 }
 
 bool problem_list_add_line(problem_list *list, const char *line, const ts_set *set, failure *why) {

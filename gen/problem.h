@@ -17,6 +17,10 @@ typedef struct problem_list {
 // valid spelling. `set` gives the names that the config defined.
 bool problem_list_add_line(problem_list *list, const char *line, const ts_set *set, failure *why);
 bool problem_list_add_file(problem_list *list, const char *path, const ts_set *set, failure *why);
+// For a line that a program made up or stored: a key without effect is dropped, and not refused.
+// `origin` is "file:line", or "".
+bool problem_list_add_pruned(problem_list *list, const char *line, const char *origin,
+                             const ts_set *set, failure *why);
 void problem_list_drop_last(problem_list *list);
 void problem_list_free(problem_list *list);
 

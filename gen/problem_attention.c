@@ -60,7 +60,7 @@ static const problem_key keys[] = {
     {KEY(dtype, KEY_CHOICE), .always_written = true, .words = types},
     {KEY(kv, KEY_CHOICE), .words = kv_types},
     {KEY(out, KEY_CHOICE), .words = types},
-    {KEY(softmax_scale, KEY_REAL)},
+    {KEY(softmax_scale, KEY_REAL), .positive = true},
     {CHOICE(mask, "none", "causal", "causal_top")},
     {KEY(window, KEY_NUMBER)},
     {KEY(window_right, KEY_NUMBER)},
@@ -278,7 +278,30 @@ static void forget_restated_defaults(attention_fields *line) {
   if (line->mask != TS_MASK_NONE && !line->window_right) line->window_right = TS_WINDOW_BY_MASK;
 }
 
-static bool complete(void *fields, const ts_set *set, failure *why) {
+static void drop_idle_keys(attention_fields *line, failure *idle) {
+  const ts_attention_args *args = &line->plan.args;
+  const bool has_head_values = args->sinks.data || args->slopes.data || args->k_scale.data;
+  const bool all_strides = line->q_strides.count && line->k_strides.count &&
+                           line->v_strides.count && line->o_strides.count;
+  const bool has_others = has_head_values || line->lse || line->page || args->full_bias.data;
+  const struct {
+    int64_t *value;
+    bool is_idle;
+    const char *message;
+  } cases[] = {
+      {&line->head_values, !has_head_values,
+       "head_values goes only with sink=1, bias=alibi or the scales of kv=fp8"},
+      {&line->layout, all_strides, "layout is given, but q, k, v and o all have their strides"},
+      {&line->gap, all_strides && !has_others, "gap is given, but every tensor has its strides"},
+  };
+  for (size_t i = 0; i < sizeof cases / sizeof *cases; ++i) {
+    if (!*cases[i].value || !cases[i].is_idle) continue;
+    fail_with(idle, EXIT_BAD_INPUT, "%s", cases[i].message);
+    *cases[i].value = 0;
+  }
+}
+
+static bool complete(void *fields, const ts_set *set, failure *idle, failure *why) {
   (void)set;
   attention_fields *line = fields;
   attention_plan *plan = &line->plan;
@@ -303,6 +326,7 @@ static bool complete(void *fields, const ts_set *set, failure *why) {
       !ACCEPTED(ts_attention_check(&plan->args, &plan->checked)))
     return false;
   forget_restated_defaults(line);
+  drop_idle_keys(line, idle);
   return ACCEPTED(check_queries_apart(plan->checked.q));
 }
 

@@ -149,6 +149,10 @@ static bool check_epilogue(char *epilogue, const ts_set *set, failure *why) {
   return true;
 }
 
+static bool accepted(ts_status status, failure *why) {
+  return status == TS_OK || fail_with(why, EXIT_BAD_INPUT, "%s", ts_last_error());
+}
+
 // Fills in packed strides, and forgets given ones that are the packed ones.
 static ts_input lay_out(strides *given, const ts_gemm_operand *operand, int64_t offset) {
   ts_input input = {.data = (const void *)(uintptr_t)(offset * operand->element_bytes), // NOLINT
@@ -159,6 +163,31 @@ static ts_input lay_out(strides *given, const ts_gemm_operand *operand, int64_t 
   if (given->batch == input.batch_stride) given->batch = UNSET;
   if (given->batch != UNSET) input.batch_stride = given->batch;
   return input;
+}
+
+static void drop_idle_strides(gemm_fields *line, failure *idle) {
+  const ts_gemm_problem *shape = &line->call.checked;
+  bool has_full = false;
+  for (int i = 0; i < shape->d_count; ++i)
+    has_full |= shape->d_shape[i] == TS_D_FULL;
+  if (line->d.row != UNSET && !has_full) {
+    fail_with(idle, EXIT_BAD_INPUT, "ldd is given, but epilogue=%s takes no full D",
+              line->epilogue);
+    line->d.row = UNSET;
+  }
+  if (line->d.batch != UNSET && !shape->d_count) {
+    fail_with(idle, EXIT_BAD_INPUT, "stride_d is given, but epilogue=%s takes no D",
+              line->epilogue);
+    line->d.batch = UNSET;
+  }
+}
+
+static void drop_idle_factors(gemm_fields *line, failure *idle) {
+  gemm_call_plan *call = &line->call;
+  if (!accepted(ts_gemm_check_alpha(&call->checked, line->alpha), idle))
+    call->args.alpha = line->alpha = 1;
+  if (!accepted(ts_gemm_check_beta(&call->checked, line->beta), idle))
+    call->args.beta = line->beta = 1;
 }
 
 static bool lay_out_ds(gemm_fields *line, ts_input e, failure *why) {
@@ -200,10 +229,6 @@ static ts_gemm_args scalar_args(const gemm_fields *line) {
   args.beta = line->beta;
   args.split_k = line->split_k;
   return args;
-}
-
-static bool accepted(ts_status status, failure *why) {
-  return status == TS_OK || fail_with(why, EXIT_BAD_INPUT, "%s", ts_last_error());
 }
 
 static bool check_row_stride(const char *key, strides given, int64_t rows, int64_t columns,
@@ -256,7 +281,7 @@ static bool begin_call(gemm_fields *line, const ts_set *set, failure *why) {
          check_element_operation("b_op", line->b_op, set, why);
 }
 
-static bool lay_out_all_but_b(gemm_fields *line, failure *why) {
+static bool lay_out_all_but_b(gemm_fields *line, failure *idle, failure *why) {
   gemm_call_plan *call = &line->call;
   const ts_gemm_problem *shape = &call->checked;
   if (!check_row_stride("lda", line->a, shape->a.rows, shape->a.columns, why) ||
@@ -267,10 +292,12 @@ static bool lay_out_all_but_b(gemm_fields *line, failure *why) {
   call->args.a = lay_out(&line->a, &shape->a, line->offset);
   ts_input e = lay_out(&line->e, &shape->e, line->offset);
   call->args.e = (ts_output){(void *)e.data, e.ld, e.batch_stride};
+  drop_idle_factors(line, idle);
+  drop_idle_strides(line, idle);
   return lay_out_ds(line, e, why) && complete_scales(line, why);
 }
 
-static bool complete_gemm(void *fields, const ts_set *set, failure *why) {
+static bool complete_gemm(void *fields, const ts_set *set, failure *idle, failure *why) {
   gemm_fields *line = fields;
   gemm_call_plan *call = &line->call;
   const ts_gemm_operand *b = &call->checked.b;
@@ -279,7 +306,7 @@ static bool complete_gemm(void *fields, const ts_set *set, failure *why) {
       !check_row_stride("ldb", line->b, b->rows, b->columns, why))
     return false;
   call->args.b = lay_out(&line->b, b, line->offset);
-  return lay_out_all_but_b(line, why) &&
+  return lay_out_all_but_b(line, idle, why) &&
          accepted(ts_gemm_check(set, &call->args, &call->checked), why);
 }
 
@@ -317,7 +344,7 @@ static bool lay_out_weights(gemm_fields *line, failure *why) {
   return true;
 }
 
-static bool complete_flatmm(void *fields, const ts_set *set, failure *why) {
+static bool complete_flatmm(void *fields, const ts_set *set, failure *idle, failure *why) {
   gemm_fields *line = fields;
   gemm_call_plan *call = &line->call;
   if (!begin_call(line, set, why)) return false;
@@ -330,7 +357,7 @@ static bool complete_flatmm(void *fields, const ts_set *set, failure *why) {
   if (line->group == ts_default_group(weights)) line->group = 0;
   ts_flatmm_args flat = plan_flatmm_args(call, &call->args);
   if (!accepted(ts_flatmm_shape(set, &flat, &call->checked), why) || !lay_out_weights(line, why) ||
-      !lay_out_all_but_b(line, why))
+      !lay_out_all_but_b(line, idle, why))
     return false;
   flat = plan_flatmm_args(call, &call->args);
   return accepted(ts_flatmm_check(set, &flat, &call->checked), why);

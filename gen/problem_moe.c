@@ -3,17 +3,18 @@
 #include "runtime/names.h"
 #include "runtime/packing.h"
 
-enum { UNSET = -1, MAX_GAP = 1 << 20, DEFAULT_BLOCK_SIZE = 32, DEFAULT_LIMIT = 7 };
+enum { UNSET = -1, MAX_GAP = 1 << 20, DEFAULT_BLOCK_SIZE = 32 };
 // A bias or an input scale is stated by its pointer, so made-up ones cannot start at NULL.
 enum { MADE_UP_ADDRESS = 256 };
 
 typedef struct moe_fields {
-  int64_t tokens, hidden, inter, experts, topk, global_experts;
-  int64_t dtype, x_type, out, weights, group, scale, quantised;
+  int64_t tokens, hidden, inter, experts, topk, global_experts, dtype;
+  // From here up to `offset`, only the products use them.
+  int64_t x_type, out, weights, group, scale, quantised;
   int64_t act, gated, bias, weight_on, form, reduce, split_k;
-  int64_t ldx, ldi, ldo, expert_gap, scale_gap, offset;
-  int64_t routing, part, block_size;
+  int64_t ldx, ldi, ldo, expert_gap, scale_gap;
   float limit;
+  int64_t offset, routing, part, block_size;
   moe_call_plan call;
 } moe_fields;
 
@@ -25,8 +26,7 @@ static const moe_fields defaults = {.hidden = UNSET,
                                     .ldx = UNSET,
                                     .ldi = UNSET,
                                     .ldo = UNSET,
-                                    .block_size = DEFAULT_BLOCK_SIZE,
-                                    .limit = DEFAULT_LIMIT};
+                                    .block_size = DEFAULT_BLOCK_SIZE};
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define KEY(member, of_kind)                                                                       \
@@ -59,7 +59,7 @@ static const problem_key keys[] = {
     {KEY(quantised, KEY_CHOICE), .words = flags},
     {KEY(act, KEY_CHOICE), .words = acts},
     {KEY(gated, KEY_CHOICE), .words = flags},
-    {KEY(limit, KEY_REAL)},
+    {KEY(limit, KEY_REAL), .positive = true},
     {KEY(bias, KEY_CHOICE), .words = flags},
     {KEY(weight_on, KEY_CHOICE), .words = WORDS("output", "input")},
     {KEY(form, KEY_CHOICE), .words = WORDS("auto", "fused", "staged")},
@@ -118,8 +118,6 @@ static bool check_keys(const moe_fields *line, failure *why) {
   if (line->scale_gap && !line->scale) return BAD(why, "scale_gap needs a scale");
   if (line->quantised && !line->scale)
     return BAD(why, "quantised=1 needs an 8-bit type and a scale");
-  if (line->limit != DEFAULT_LIMIT && strcmp(acts[line->act], "swiglu_clamp") != 0)
-    return BAD(why, "limit goes only with act=swiglu_clamp");
   if (line->part == MOE_LAYER && line->block_size != DEFAULT_BLOCK_SIZE)
     return BAD(why, "block_size goes only with part=parts or part=sort: a layer chooses its own");
   if (line->part != MOE_PARTS && line->ldi != UNSET)
@@ -150,6 +148,7 @@ static ts_moe_args scalar_args(const moe_fields *line) {
   args.act = acts[line->act];
   args.gated = (int)line->gated;
   args.limit = line->limit;
+  args.limit = ts_moe_limit(&args);
   args.weight_on = (ts_weight_on)line->weight_on;
   args.sorted.block_size = line->block_size;
   args.split_k = line->split_k;
@@ -189,6 +188,7 @@ static bool lay_out_products(moe_fields *line, failure *why) {
   if (call->checked.x_type == ts_default_out(call->checked.dtype)) line->x_type = UNSET;
   if (call->checked.out == call->checked.x_type) line->out = UNSET;
   if (line->group == ts_default_group(args->weights)) line->group = 0;
+  if (line->limit == ts_moe_limit(&(ts_moe_args){.act = args->act})) line->limit = 0;
   return lay_out_rows("ldx", &line->ldx, line->hidden, &args->x.ld, why) &&
          lay_out_rows("ldi", &line->ldi, line->inter, &args->intermediate.ld, why) &&
          lay_out_rows("ldo", &line->ldo, line->hidden, &args->output.ld, why) &&
@@ -203,11 +203,26 @@ static bool check_part(const moe_call_plan *call, ts_moe_part part, ts_moe_probl
          accepted(ts_moe_check_operands(&args, checked), why);
 }
 
-static bool complete(void *fields, const ts_set *set, failure *why) {
+// A line that only sorts may still say which layer it is for: `hidden`, `inter` and `dtype`.
+static void drop_product_keys(moe_fields *line, failure *idle) {
+  for (const problem_key *key = keys; key->name; ++key) {
+    if (key->offset < offsetof(moe_fields, x_type) || key->offset >= offsetof(moe_fields, offset))
+      continue;
+    void *field = (char *)line + key->offset;
+    const void *standard = (const char *)&defaults + key->offset;
+    const size_t size = key->kind == KEY_REAL ? sizeof(float) : sizeof(int64_t);
+    if (memcmp(field, standard, size) == 0) continue;
+    BAD(idle, "%s is for the products, which part=sort leaves out", key->name);
+    memcpy(field, standard, size);
+  }
+}
+
+static bool complete(void *fields, const ts_set *set, failure *idle, failure *why) {
   (void)set; // a config defines no name that moe takes
   moe_fields *line = fields;
   moe_call_plan *call = &line->call;
   if (!check_keys(line, why)) return false;
+  if (line->part == MOE_SORT_ONLY) drop_product_keys(line, idle);
   *call = (moe_call_plan){.args = scalar_args(line),
                           .scope = (moe_scope)line->part,
                           .routing = (moe_routing)line->routing,

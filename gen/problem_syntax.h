@@ -23,6 +23,7 @@ typedef struct problem_key {
   key_kind kind;
   size_t offset; // in the operator's fields
   bool required, always_written;
+  bool positive;            // a real whose 0 would mean the default to the runtime; it may be `inf`
   const char *const *words; // ends with NULL. For a number, words[0] spells 0
 } problem_key;
 
@@ -37,8 +38,9 @@ typedef struct problem_syntax {
   const absent_key *absent_keys; // likewise, or NULL
   const void *defaults;          // the fields of a line that gives no key
   size_t fields_size;
-  // Checks the keys together, and resets those that only restate their default.
-  bool (*complete)(void *fields, const ts_set *set, failure *why);
+  // Checks the keys together, and resets those that only restate their default. One that can have
+  // no effect is reset too, and `idle` then names it.
+  bool (*complete)(void *fields, const ts_set *set, failure *idle, failure *why);
   ts_type (*dtype)(const void *fields);
   ts_status (*select)(const void *fields, ts_context *context, const char *instance,
                       ts_selection *selection);

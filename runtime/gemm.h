@@ -47,8 +47,22 @@ typedef struct ts_gemm_problem {
   int32_t d_count;
   uint32_t chain;           // the built-in steps
   int32_t defined_epilogue; // 1 if `epilogue` is a name from the config
+  // Each 0 or 1. `bilinear` names both, and a defined epilogue those in its expression.
+  int32_t names_alpha, names_beta;
   char epilogue[TS_EPILOGUE_SIZE], a_op[TS_NAME_SIZE], b_op[TS_NAME_SIZE]; // "none" if absent
 } ts_gemm_problem;
+
+// As in BLAS, an alpha that the epilogue does not name multiplies the product before the first
+// step, and such a beta the D of each `add`.
+static inline float ts_product_factor(const ts_gemm_problem *problem, float alpha) {
+  return problem->names_alpha ? 1 : alpha;
+}
+static inline float ts_addend_factor(const ts_gemm_problem *problem, float beta) {
+  return problem->names_beta ? 1 : beta;
+}
+// Each fails for a value that the problem cannot honour.
+ts_status ts_gemm_check_alpha(const ts_gemm_problem *problem, float alpha);
+ts_status ts_gemm_check_beta(const ts_gemm_problem *problem, float beta);
 
 // Copies a caller's arguments of any release into this one's, which the functions below take.
 ts_status ts_gemm_read_args(const ts_gemm_args *theirs, ts_gemm_args *ours);

@@ -1,4 +1,6 @@
 // Turns a caller's GEMM arguments into a checked problem, or into a message about the first flaw.
+#include <math.h>
+
 #include "gemm.h"
 #include "gemm_scales.h"
 #include "names.h"
@@ -87,6 +89,7 @@ static ts_status append_step(ts_gemm_problem *problem, const char *epilogue, int
     return TS_INVALID("reduce=atomic takes only bias, add and bilinear, not %s",
                       ts_step_name(step));
   problem->chain |= (uint32_t)step << (TS_STEP_BITS * index);
+  if (step == TS_STEP_BILINEAR) problem->names_alpha = problem->names_beta = 1;
   if (!linear && step != TS_STEP_MUL) return TS_OK;
   if (problem->d_count == TS_MAX_D)
     return TS_INVALID("epilogue '%s' needs more than %d D tensors", epilogue, TS_MAX_D);
@@ -114,6 +117,9 @@ static ts_status read_definition(const ts_definition *definition, ts_gemm_proble
   if (problem->reduce == TS_REDUCE_ATOMIC)
     return TS_INVALID("reduce=atomic takes only bias, add and bilinear, not %s", definition->name);
   problem->defined_epilogue = 1;
+  // No other name in an expression contains these.
+  problem->names_alpha = strstr(definition->expr, "alpha") != NULL;
+  problem->names_beta = strstr(definition->expr, "beta") != NULL;
   problem->d_count = definition->d_count;
   for (int i = 0; i < definition->d_count; ++i) {
     const char *shape = definition->d[i].shape;
@@ -132,6 +138,30 @@ static ts_status check_epilogue(const ts_set *set, const char *epilogue, ts_gemm
     TS_TRY(definition ? read_definition(definition, problem) : read_steps(epilogue, problem));
   }
   return keep_name("epilogue", epilogue, problem->epilogue, sizeof problem->epilogue);
+}
+
+ts_status ts_gemm_check_alpha(const ts_gemm_problem *problem, float alpha) {
+  if (!isfinite(alpha)) return TS_INVALID("alpha (%g) is not finite", (double)alpha);
+  if (alpha != 0 || problem->names_alpha) return TS_OK;
+  // Far more likely a struct that was only zeroed than a wish for zeros.
+  return TS_INVALID("alpha is 0, which would discard the product: leave it at its default, 1, or "
+                    "use the step bilinear");
+}
+
+static bool has_step(const ts_gemm_problem *problem, uint32_t step) {
+  for (uint32_t chain = problem->chain; chain; chain >>= TS_STEP_BITS)
+    if (chain % (1U << TS_STEP_BITS) == step) return true;
+  return false;
+}
+
+ts_status ts_gemm_check_beta(const ts_gemm_problem *problem, float beta) {
+  if (!isfinite(beta)) return TS_INVALID("beta (%g) is not finite", (double)beta);
+  if (beta == 1 || problem->names_beta || has_step(problem, TS_STEP_ADD)) return TS_OK;
+  // BLAS's way to say that nothing is added. What a defined epilogue adds is not known here.
+  if (beta == 0 && !problem->defined_epilogue) return TS_OK;
+  return TS_INVALID("beta (%g) has nothing to multiply in epilogue=%s: it goes with add, bilinear, "
+                    "or a defined epilogue that names it",
+                    (double)beta, problem->epilogue);
 }
 
 // Elements from an operand's first to just past its last. False on overflow.
@@ -202,6 +232,12 @@ static ts_status check_batches_apart(const ts_gemm_operand *e, int64_t batch) {
 
 ts_status ts_gemm_check_operands(const ts_gemm_args *args, ts_gemm_problem *problem) {
   int64_t batch = problem->batch;
+  TS_TRY(ts_gemm_check_alpha(problem, args->alpha));
+  TS_TRY(ts_gemm_check_beta(problem, args->beta));
+  for (int i = problem->d_count; i < TS_MAX_D; ++i)
+    if (args->d[i].data)
+      return TS_INVALID("%s.data is given, but epilogue=%s takes %d D tensors", d_names[i],
+                        problem->epilogue, problem->d_count);
   TS_TRY(ts_check_operand("a", args->a, batch, &problem->a));
   TS_TRY(ts_check_operand("b", args->b, batch, &problem->b));
   for (int i = 0; i < problem->d_count; ++i) {

@@ -18,6 +18,8 @@ static ts_status read_moe(const ts_context *context, const ts_moe_args *args, mo
   TS_TRY(ts_resolve_type(context->machine.target, &call->problem.dtype));
   call->args.dtype = call->problem.dtype;
   if (!call->problem.global_experts) call->args.expert_map = NULL;
+  if (call->problem.part != TS_MOE_SORT) call->args.token_count = NULL;
+  call->args.limit = ts_moe_limit(&call->args);
   call->request = (ts_request){.op = TS_MOE,
                                .problem = &call->problem,
                                .call = &call->args,

@@ -1,21 +1,32 @@
 // Checks the sizes, types and choices of a mixture-of-experts call.
 #include "moe_check.h"
 
+#include <math.h>
+
 #include "names.h"
 #include "packing.h"
 #include "status.h"
 
 // A layer sorts into blocks of its instance's M tile, and none is taller than this.
 enum { TALLEST_TILE = 256 };
+static const float SWIGLU_LIMIT = 7;
 
 const char *ts_expert_activation_name(int step) {
   if (step == TS_STEP_SWIGLU_CLAMP) return "swiglu_clamp";
   return step >= TS_STEP_RELU ? ts_step_name(step) : NULL;
 }
 
+float ts_moe_limit(const ts_moe_args *args) {
+  if (args->limit != 0) return args->limit;
+  return args->act && strcmp(args->act, "swiglu_clamp") == 0 ? SWIGLU_LIMIT : INFINITY;
+}
+
 ts_status ts_moe_read_args(const ts_moe_args *theirs, ts_moe_args *ours) {
-  return ts_read_struct("ts_moe_args", theirs, TS_SIZE_THROUGH(ts_moe_args, workspace_size), ours,
-                        sizeof *ours);
+  const size_t first_size = TS_SIZE_THROUGH(ts_moe_args, workspace_size);
+  TS_TRY(ts_read_struct("ts_moe_args", theirs, first_size, ours, sizeof *ours));
+  // The header of that size compiles a 7 into every caller, whatever its activation.
+  if (theirs->size == first_size && ours->limit == SWIGLU_LIMIT) ours->limit = 0;
+  return TS_OK;
 }
 
 static ts_status check_32_bits(const char *name, int64_t size) {
@@ -116,10 +127,11 @@ static ts_status check_activation(const ts_moe_args *args, ts_moe_problem *probl
     return TS_INVALID(
         "act '%.64s' is not an activation (relu, gelu, gelu_tanh, silu, swiglu_clamp)", act);
   problem->gated = args->gated != 0;
-  if (problem->act != TS_STEP_SWIGLU_CLAMP) return TS_OK;
-  if (!args->gated) return TS_INVALID("act=swiglu_clamp needs gate and up, but gated is 0");
-  if (args->limit > 0) return TS_OK;
-  return TS_INVALID("swiglu_clamp's limit (%g) must be positive", (double)args->limit);
+  if (problem->act == TS_STEP_SWIGLU_CLAMP && !args->gated)
+    return TS_INVALID("act=swiglu_clamp needs gate and up, but gated is 0");
+  if (args->limit >= 0) return TS_OK;
+  return TS_INVALID("limit (%g) must be positive, or 0 for the activation's own",
+                    (double)args->limit);
 }
 
 static ts_status check_choices(const ts_moe_args *args, ts_moe_problem *problem) {

@@ -11,6 +11,9 @@ enum { TS_MOE_TOKEN_BITS = 24, TS_MOE_MOST_SLOTS = 127 };
 // The name of an expert's activation, a TS_STEP_...; NULL for another step.
 const char *ts_expert_activation_name(int step);
 
+// What the activation clamps to, with the default filled in: infinity for no limit.
+float ts_moe_limit(const ts_moe_args *args);
+
 // Whether a call of `part` does `stage`: TS_MOE_SORT, TS_MOE_GATE_UP or TS_MOE_DOWN.
 static inline bool ts_moe_includes(ts_moe_part part, ts_moe_part stage) {
   return part == TS_MOE_LAYER || part == stage;

@@ -137,6 +137,7 @@ static ts_status check_routing_pointers(const ts_moe_args *args, const ts_moe_pr
     TS_TRY(check_words("expert_map", args->expert_map, p->global_experts));
   }
   if (p->part == TS_MOE_LAYER) return TS_OK;
+  TS_TRY(check_words("token_count", args->token_count, false));
   const bool has_rows = ts_moe_most_rows(p, p->block_size) > 0;
   TS_TRY(check_words("sorted.token_ids", args->sorted.token_ids, has_rows));
   TS_TRY(check_words("sorted.weights", args->sorted.weights, has_rows));

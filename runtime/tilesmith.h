@@ -156,11 +156,13 @@ typedef struct ts_gemm_args {
   ts_reduce reduce;
   ts_input a, b;
   // Each of the steps bias, add, mul and bilinear takes the next one, in E's type.
-  // A full D may be E itself.
+  // A full D may be E itself. The `data` of the others is NULL.
   ts_input d[TS_MAX_D];
   ts_output e;
   const char *epilogue;    // NULL, steps such as "bias+gelu", or a name from the config
   const char *a_op, *b_op; // NULL, or names from the config
+  // Finite. Where the epilogue does not name them, as `bilinear` does, alpha multiplies the product
+  // and is not 0, and beta multiplies the D of each `add`.
   float alpha, beta;
   int64_t split_k;      // 0 lets selection choose
   const char *instance; // NULL, or the name of the instance to force

@@ -67,13 +67,17 @@ typedef struct ts_moe_args {
   ts_reduce reduce;
   const char *act; // NULL is "silu"; also "relu", "gelu", "gelu_tanh" and, gated, "swiglu_clamp"
   int gated;       // 1 by default; 0: W1 has only the gate's rows
-  float limit;     // of swiglu_clamp; 7 by default
+  // Before the activation, gate is at most this, and up within plus and minus it. Infinity is no
+  // limit. 0 is the activation's own: 7 for swiglu_clamp, and none for the others.
+  float limit;
   ts_weight_on weight_on;
 
-  const int32_t *ids;        // [tokens, topk], without gaps
-  const float *ids_weights;  // likewise
-  const int32_t *expert_map; // NULL, or from global ids to local ones
-  ts_sorted_tokens sorted;   // for the parts; a layer keeps its own in the workspace
+  const int32_t *ids;       // [tokens, topk], without gaps
+  const float *ids_weights; // likewise
+  // NULL, or from global ids to local ones, or to -1. AITER's `expert_mask` is no such map: its 0s
+  // and 1s would route every token to experts 0 and 1.
+  const int32_t *expert_map;
+  ts_sorted_tokens sorted; // for the parts; a layer keeps its own in the workspace
 
   ts_input x;             // [tokens, hidden]
   ts_expert_weights w1;   // [2 * inter, hidden] each, the gate's rows first
@@ -88,6 +92,10 @@ typedef struct ts_moe_args {
   const char *instance;
   void *workspace;
   size_t workspace_size;
+
+  // NULL, or where TS_MOE_SORT writes `tokens`. For AITER's `num_valid_ids`, which has two entries,
+  // that is `sorted.num_valid + 1`.
+  int32_t *token_count;
 } ts_moe_args;
 
 static inline ts_moe_args ts_moe_defaults(void) {
@@ -95,7 +103,6 @@ static inline ts_moe_args ts_moe_defaults(void) {
   memset(&args, 0, sizeof args);
   args.size = sizeof args;
   args.gated = 1;
-  args.limit = 7;
   return args;
 }
 

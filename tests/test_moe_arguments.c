@@ -137,7 +137,7 @@ TEST(sorts_with_any_instance_and_nothing_but_ids) {
 }
 
 TEST(checks_types_and_scales) {
-  INVALID("sizeof(ts_moe_args)", a.size -= 8);
+  INVALID("sizeof(ts_moe_args)", a.size = offsetof(ts_moe_args, workspace_size));
   INVALID("not dtype=f32", a.dtype = TS_F32);
   INVALID("x_type=bf16 does not go with dtype=f16", a.x_type = TS_BF16);
   INVALID("out=bf16 does not go with x in f16", a.out = TS_BF16);
@@ -166,7 +166,7 @@ TEST(checks_choices) {
   INVALID("act 'bias' is not an activation", a.act = "bias");
   SELECTS("f16", a.act = "swiglu_clamp");
   INVALID("needs gate and up", a.act = "swiglu_clamp", a.gated = 0);
-  INVALID("limit (0) must be positive", a.act = "swiglu_clamp", a.limit = 0);
+  INVALID("limit (-1) must be positive", a.limit = -1);
   INVALID("form=fused goes only with a whole layer", a.form = TS_FORM_FUSED, a.part = TS_MOE_DOWN);
   INVALID("order is not stated", a.order.name = NULL);
 }
@@ -210,7 +210,7 @@ static bool reads(const char *line) {
 
 TEST(writes_one_line_for_one_problem) {
   assert_true(
-      reads(SIZES "x_type=bf16 out=bf16 act=SILU gated=1 limit=7 ldx=64 ldo=64 part=layer"));
+      reads(SIZES "x_type=bf16 out=bf16 act=SILU gated=1 limit=inf ldx=64 ldo=64 part=layer"));
   assert_string_equal(problem_line(list.items[0]), SIZES "dtype=bf16");
   const char *everything =
       SIZES "global_experts=7 dtype=i8 x_type=f16 out=f32 scale=block quantised=1 act=swiglu_clamp "
@@ -234,7 +234,7 @@ TEST(names_the_flaw_in_a_line) {
       {"moe tokens=16777216 experts=3 topk=2 part=sort", "below 2^24"},
       {SIZES "routing=unruted", "did you mean 'unrouted'"},
       {SIZES "m=4", "its sizes are tokens"},
-      {SIZES "limit=3", "limit goes only with act=swiglu_clamp"},
+      {SIZES "limit=0", "limit takes a positive number"},
       {SIZES "block_size=64", "a layer chooses its own"},
       {SIZES "ldi=64", "ldi goes only with part=parts"},
       {SIZES "ldo=63", "ldo=63 is shorter"},

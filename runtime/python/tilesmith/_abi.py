@@ -201,6 +201,7 @@ class MoeArgs(ctypes.Structure):
         ("instance", c_char_p),
         ("workspace", c_void_p),
         ("workspace_size", c_size_t),
+        ("token_count", c_void_p),
     )
 
 

@@ -43,7 +43,7 @@ class MoeOptions:
     out: Tensor | None = None  # for moe_gate_up, the intermediate
     out_dtype: Any = None  # of a new output: by default the activations' 16-bit type
     act: str = "silu"
-    limit: float = 7.0  # of swiglu_clamp
+    limit: float | None = None  # of gate and up; by default 7 for swiglu_clamp, and else none
     weight_on: str = "output"
     form: str = "auto"
     reduce: str = "ordered"
@@ -140,7 +140,7 @@ class _Arguments:
         args.dtype, args.weights = packing.dtype, packing.weights
         args.group, args.order = packing.group, packing.order
         args.act, args.instance = c_text(options.act), c_text(options.instance)
-        args.limit, args.split_k = options.limit, options.split_k
+        args.limit, args.split_k = options.limit or 0, options.split_k
         args.scale = _abi.choice("scale", options.scale, _abi.SCALES)
         args.form = _abi.choice("form", options.form, _abi.FORMS)
         args.reduce = _abi.choice("reduce", options.reduce, _abi.REDUCTIONS)
