@@ -124,11 +124,13 @@ TEST(a_failure_is_tried_again) {
 TEST(a_lack_of_device_memory_is_not_the_kernels_fault) {
   put_file("c.lua", "attention { arch = 'gfx942', dim = 64, tile = { 16, 64 } }");
 #define ON_GPU ON_MOCK "tilesmith sweep c.lua -o s --only '*_d64_*' --random 1 --json"
-  assert_runs("MOCK_SMALL=1 " ON_GPU);
+  assert_status(1, "MOCK_SMALL=1 " ON_GPU);
   assert_contains(shell_output(), "too large for the device's free memory");
   assert_contains(shell_output(), "max_kv_len=");
   assert_contains(shell_output(), "\"shapes\": 12"); // all but the cache past 4 GiB
   assert_contains(shell_errors(), "0 passed, 0 failed, 1 skipped");
+  assert_status(1, "tilesmith sweep --merge s");
+  assert_contains(shell_errors(), "did not run all its shapes");
 
   assert_runs("touch taken && MOCK_SCARCE=$PWD/taken " ON_GPU " && test ! -e taken");
   assert_contains(shell_output(), "\"shapes\": 13");

@@ -59,8 +59,9 @@ TEST(never_counts_what_did_not_run_as_passed) {
   assert_status(1, VERIFY "'gemm m=8192 n=8192 k=8192'");
   assert_contains(shell_output(), "too large to simulate");
   assert_contains(shell_output(), "\n0 passed, 0 failed, 1 skipped\n");
-  assert_prints("1 passed, 0 failed, 1 skipped\n",
-                VERIFY "'gemm m=8192 n=8192 k=8192' 'gemm m=1 n=1 k=1' | tail -n 1");
+  assert_status(1, VERIFY "'gemm m=8192 n=8192 k=8192' 'gemm m=1 n=1 k=1'");
+  assert_contains(shell_output(), "\n1 passed, 0 failed, 1 skipped\n");
+  assert_contains(shell_errors(), "1 of the checks that were asked for did not run");
   assert_status(1, VERIFY "'gemm m=8 n=8 k=8 dtype=f16' --every");
   assert_contains(shell_output(), "another dtype");
   assert_status(1, "rm set/gfx942/*.hsaco; " VERIFY);

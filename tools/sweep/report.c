@@ -149,6 +149,9 @@ static const char *objection_to(const sweep_report *report, tally sum, bool stri
   if (strict && json_is_true(json_object_get(report->heading, "sample_too_small")))
     return "--strict allows no sample that lacks an option value";
   for (size_t i = 0; i < report->count; ++i)
+    if (result_is(report->results[i], "skipped") && json_object_get(report->results[i], "device"))
+      return "an instance that has a device here did not run all its shapes";
+  for (size_t i = 0; i < report->count; ++i)
     if (json_object_get(report->results[i], "inspection")) return NULL;
   return sum.skipped ? "nothing could be compiled" : NULL;
 }

@@ -189,8 +189,8 @@ static bool plan_trials(sweep_run *run, failure *why) {
   for (size_t i = 0; ok && i < count; ++i) {
     trial planned = plan_trial(run, i);
     if (!planned.at->compiler) {
-      ok =
-          publish_unrun(run, described_result(run, i), "skipped", "compile", planned.at->lack, why);
+      const char *outcome = run->set.asked->narrowing.archs.count ? "failed" : "skipped";
+      ok = publish_unrun(run, described_result(run, i), outcome, "compile", planned.at->lack, why);
     } else if (is_unchanged(&planned)) {
       json_t *result = allocated(json_deep_copy(planned.earlier));
       json_object_set_new(result, "reused", json_true());
@@ -214,6 +214,9 @@ static void explain_failure(json_t *result, const job_remains *left) {
     buffer_printf(&text, "%s", text_member(result, "message"));
   else
     buffer_printf(&text, "its process %s", left->death ? left->death : "ended without a result");
+  if (left->death && !strcmp(text_member(result, "stage"), "verify") &&
+      *text_member(result, LAST_LAUNCH))
+    buffer_printf(&text, "; its last launch was %s", text_member(result, LAST_LAUNCH));
   if (*left->output) buffer_printf(&text, "\n%s", left->output);
   json_object_update_new(result,
                          json_pack("{ssso}", "result", "failed", "message", json_text(text.data)));
@@ -232,6 +235,7 @@ static bool finish_trial(void *context, size_t index, const job_remains *left, f
   json_object_update(result, left->notes);
   if (left->death || !(result_is(result, "passed") || result_is(result, "skipped")))
     explain_failure(result, left);
+  json_object_del(result, LAST_LAUNCH);
   if (result_is(result, "passed")) json_object_del(result, "stage");
   json_object_update_new(
       result,

@@ -15,7 +15,7 @@ typedef struct sweep_settings {
   int64_t max_vgpr, max_scratch, max_lds;
   word_list compilers;
   const char *launcher;
-  bool simulate, strict;
+  bool gpu, simulate, strict;
 } sweep_settings;
 
 #endif

@@ -1,6 +1,7 @@
 #include "tools/sweep/station.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -75,12 +76,21 @@ static bool take_compiler(void *context, size_t index, const job_remains *left, 
   return true;
 }
 
-rig *open_rig_for(const swept_set *set, const ts_target *target, failure *why) {
+static void note_launch(const char *what) {
+  job_note(json_pack("{so}", LAST_LAUNCH, json_text(what)));
+}
+
+rig *open_rig_for(const swept_set *set, const station *at, failure *why) {
+  // A GPU that was found must not give way to the simulator under its name.
+  const bool on_gpu = at->device && strcmp(at->device, "simulated") != 0;
+  const bool simulate = set->asked->simulate || (at->device && !on_gpu);
   rig_options options = {.registry = kernel_set_registry(set->files),
                          .files = set->files,
-                         .arch = target->arch,
-                         .simulate = set->asked->simulate && !is_nvidia(target),
-                         .seed = (uint64_t)set->asked->seed};
+                         .arch = at->target->arch,
+                         .simulate = simulate && !is_nvidia(at->target),
+                         .needs_gpu = set->asked->gpu || on_gpu,
+                         .seed = (uint64_t)set->asked->seed,
+                         .before_launch = note_launch};
   return rig_open(&options, why);
 }
 
@@ -96,13 +106,15 @@ static void look_for_device(void *context, size_t index) {
   if (inspects && dladdr((void *)tool.inspect, &library))
     job_note(
         json_pack("{so}", "inspector", fingerprint_json(with_file(0, ".", library.dli_fname))));
-  rig *bench = inspects ? open_rig_for(s->set, at->target, &why) : NULL;
+  rig *bench = inspects ? open_rig_for(s->set, at, &why) : NULL;
+  // Where a target can be simulated, something is broken if nothing runs it.
+  const bool only_gpu = is_nvidia(at->target) || s->set->asked->gpu;
   if (bench)
-    job_note(json_pack("{soso}", "device", json_text(bench->device), "simulator",
-                       fingerprint_json(with_file(0, ".", bench->simulator.path))));
-  else // AMD's targets can always be simulated, so for them something is broken
-    job_note(json_pack("{so}", inspects && is_nvidia(at->target) ? "lack" : "error",
-                       json_text(why.message)));
+    job_note(json_pack("{sososo}", "device", json_text(bench->device), "simulator",
+                       fingerprint_json(with_file(0, ".", bench->simulator.path)), "no_gpu",
+                       json_text(bench->no_gpu.message)));
+  else
+    job_note(json_pack("{so}", inspects && only_gpu ? "lack" : "error", json_text(why.message)));
   rig_close(bench);
 }
 
@@ -129,8 +141,26 @@ static bool take_device(void *context, size_t index, const job_remains *left, fa
     at->lack = new_string("%s", lack);
   else
     at->device = new_string("%s", text_member(left->notes, "device"));
+  if (*text_member(left->notes, "no_gpu"))
+    (void)fprintf(stderr, "tilesmith: %s runs on the simulator, in place of a GPU: %s\n",
+                  at->target->arch, text_member(left->notes, "no_gpu"));
+  json_object_del(left->notes, "no_gpu"); // no result depends on it
   at->checking = checking_fingerprint(s->set->asked, left->notes);
   return true;
+}
+
+// As in `verify`: each architecture that --arch names needs the GPU, and otherwise any one.
+static bool check_gpu(const station *stations, const sweep_settings *asked, failure *why) {
+  buffer reasons = {0};
+  bool found = false;
+  for (const station *at = stations; at->target; ++at) {
+    found |= at->device != NULL;
+    if (!at->device) buffer_printf(&reasons, "\n  %s: %s", at->target->arch, at->lack);
+  }
+  const bool ok = !reasons.size || (found && !asked->narrowing.archs.count) ||
+                  fail_with(why, EXIT_CHECK_FAILED, "--gpu is not met:%s", reasons.data);
+  buffer_free(&reasons);
+  return ok;
 }
 
 bool stations_open(station *stations, const swept_set *set, const ts_set *whole, failure *why) {
@@ -147,7 +177,8 @@ bool stations_open(station *stations, const swept_set *set, const ts_set *whole,
   devices.work = look_for_device;
   devices.finish = take_device;
   return name_compilers(stations, registry->target_count, set->asked->compilers, whole, why) &&
-         run_isolated(&compilers, why) && run_isolated(&devices, why);
+         run_isolated(&compilers, why) && run_isolated(&devices, why) &&
+         (!set->asked->gpu || check_gpu(stations, set->asked, why));
 }
 
 void station_close(station *at) {

@@ -21,11 +21,15 @@ typedef struct station {
   uint64_t compiling, checking; // fingerprints of the tools and options of each
 } station;
 
-// Fills one zeroed station for each target of the set. `whole` is the catalog before sampling and
-// sharding, which gives --compiler the same meaning in every shard.
+// Fills a zeroed station for each of the set's targets; one more ends the list. `whole` is the
+// catalog before sampling and sharding, which gives --compiler the same meaning in every shard.
 bool stations_open(station *stations, const swept_set *set, const ts_set *whole, failure *why);
 void station_close(station *at);
 
-rig *open_rig_for(const swept_set *set, const ts_target *target, failure *why);
+// The note in which a job's rig names its latest launch.
+#define LAST_LAUNCH "last_launch"
+
+// For a job.
+rig *open_rig_for(const swept_set *set, const station *at, failure *why);
 
 #endif

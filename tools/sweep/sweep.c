@@ -5,6 +5,7 @@
 
 #include "tools/sweep/merge.h"
 #include "tools/sweep/run.h"
+#include "tools/verify/rig.h"
 
 // clang-format off
 #define REPORT_OPTIONS(report, strict)                                                             \
@@ -77,6 +78,7 @@ int sweep_command(int argc, char **argv) {
        .max = INT32_MAX},
       {"compiler", 0, "[ARCH=]CC", "as for build", .list = &asked.compilers},
       {"launcher", 0, "PROGRAM", "as for build", .text = &asked.launcher},
+      {"gpu", 0, NULL, "fail if there is no GPU, instead of simulating", .flag = &asked.gpu},
       {"simulate", 0, NULL, "simulate AMD targets even if there is a GPU", .flag = &asked.simulate},
       REPORT_OPTIONS(report, asked.strict),
       {0}};
@@ -96,7 +98,8 @@ int sweep_command(int argc, char **argv) {
   asked.config = operands.items[0];
   report.json = asked.narrowing.json;
   failure why;
-  status = read_sample_size(&asked, &why) && run_sweep(&asked, &report, &why)
+  status = check_one_device(asked.gpu, asked.simulate, &why) && read_sample_size(&asked, &why) &&
+                   run_sweep(&asked, &report, &why)
                ? conclude_sweep(&report, asked.strict)
                : report_failure(&why);
   sweep_report_free(&report);

@@ -89,7 +89,7 @@ static bool verify(const swept_set *set, const trial *which) {
     fail_with(&result.why, 0, "compiled and inspected only: %s", which->at->lack);
     return end_with("skipped", result.why.message);
   }
-  rig *bench = open_rig_for(set, which->at->target, &result.why);
+  rig *bench = open_rig_for(set, which->at, &result.why);
   if (!bench) return end_verifying("failed", &result.why);
   // By name and not by position, so that an instance swept alone gets the same shapes.
   uint64_t seed = mix_text(mix_text((uint64_t)set->asked->seed, row->arch), row->name);

@@ -37,6 +37,7 @@ static json_t *finish_command(buffer *command, const sweep_settings *asked, cons
   add_number(command, "timeout", asked->timeout, DEFAULT_TIMEOUT);
   add_word(command, " --templates", asked->narrowing.templates);
   add_word(command, " --launcher", asked->launcher);
+  if (asked->gpu) buffer_printf(command, " --gpu");
   if (asked->simulate) buffer_printf(command, " --simulate");
   add_word(command, " -o", folder);
   json_t *text = json_text(command->data);

@@ -8,6 +8,7 @@
 #include "tools/tune/agreement.h"
 #include "tools/tune/timing.h"
 #include "tools/verify/check.h"
+#include "tools/verify/last_words.h"
 
 // A smaller gain is noise, and would only make tables differ from run to run.
 static const double LEAST_GAIN = 1.01;
@@ -22,12 +23,11 @@ typedef struct examination {
 } examination;
 
 bool tuner_open(tuner *judge, const rig_options *options, failure *why) {
-  rig *bench = rig_open(options, why);
+  rig_options on_gpu = *options;
+  on_gpu.needs_gpu = true; // the simulator tells no speed
+  rig *bench = rig_open(&on_gpu, why);
   if (!bench) return false;
-  if (bench->simulated)
-    fail_with(why, EXIT_CHECK_FAILED, "only the simulator runs it here, which tells no speed");
-  else
-    judge->device = gpu_open(bench->context, why);
+  judge->device = gpu_open(bench->context, why);
   if (!judge->device) {
     rig_close(bench);
     return false;
@@ -167,6 +167,13 @@ static void name_winner(contest *result) {
   result->winner = !chosen->wrong && chosen->us <= LEAST_GAIN * result->best_us ? chosen : best;
 }
 
+// Outside a check, no single instance is to blame.
+static void announce(const problem *item, const char *activity) {
+  char *what = new_string("'%s' while %s", problem_line(item), activity);
+  last_words_prepare(what, 0);
+  free(what);
+}
+
 static contest_outcome measure(examination *x, const problem *item, double hurry_at,
                                contest *result) {
   tuner *judge = x->judge;
@@ -176,14 +183,17 @@ static contest_outcome measure(examination *x, const problem *item, double hurry
                             : ts_last_error();
   if (nothing) {
     fail_with(&result->why, EXIT_DONE, "%s", nothing);
-    return CONTEST_SKIPPED;
+    // A file may hold anything that a program calls, but an operand was meant.
+    return *problem_origin(item) ? CONTEST_SKIPPED : CONTEST_FAILED;
   }
+  announce(item, "its operands were made");
   if (!choose_contenders(&result->field, judge->bench->context, item, judge->most_contenders,
                          &result->why))
     return CONTEST_FAILED;
   const contest_outcome checked = check_contenders(x, &result->field, &result->why);
   if (checked != CONTEST_WON) return checked;
   ensure_a_right_one(&result->field);
+  announce(item, "its candidates were timed");
   if (!time_contenders(&result->field, &x->load, judge->device, hurry_at, &result->why)) {
     judge->bench->faulted = ts_synchronize(judge->bench->context, NULL) != TS_OK;
     return CONTEST_FAILED;

@@ -11,7 +11,7 @@
 #include "tools/tune/table_file.h"
 #include "tools/tune/timing.h"
 
-enum { USUAL_CANDIDATES = 16 };
+enum { USUAL_CANDIDATES = 16, USUAL_TIMEOUT = 30 };
 
 typedef struct request {
   word_list operands;
@@ -64,7 +64,6 @@ static bool open_gpu(tuning_job *s, failure *why) {
     const rig_options options = {.registry = &s->untuned,
                                  .files = s->files,
                                  .arch = s->untuned.targets[i].arch,
-                                 .needs_gpu = true,
                                  .seed = 1,
                                  .gpu_seconds = (unsigned)s->asked->timeout};
     if (!tuner_open(&s->judge, &options, why))
@@ -149,7 +148,9 @@ static int tune(const request *asked) {
   if (read_inputs(&s, &why) && open_gpu(&s, &why) && tune_all(&s, &why)) {
     s.report.device = s.judge.bench->device;
     report_summary(&s.report, seconds_now() - start);
-    status = s.report.failed || s.report.wrong ? EXIT_CHECK_FAILED : EXIT_DONE;
+    const tuning_report *r = &s.report;
+    const bool all_skipped = r->skipped && !r->tuned && !r->known && !r->left;
+    status = r->failed || r->wrong || all_skipped ? EXIT_CHECK_FAILED : EXIT_DONE;
   } else {
     status = report_failure(&why);
   }
@@ -160,12 +161,22 @@ static int tune(const request *asked) {
   return status;
 }
 
+static bool has_timing_options(const request *asked) {
+  buffer inputs = {0};
+  append_input_options(&inputs, &asked->inputs);
+  const bool has_inputs = inputs.size;
+  buffer_free(&inputs);
+  return has_inputs || asked->candidates || asked->budget || asked->again || asked->shard.count ||
+         asked->timeout != USUAL_TIMEOUT;
+}
+
 static int merge(const request *asked) {
   table_file merged;
   failure why;
   bool ok = table_file_open(&merged, asked->table, NULL, &why);
-  if (ok && asked->inputs.files.count)
-    ok = fail_with(&why, EXIT_BAD_INPUT, "--merge takes tables as operands, and no --for");
+  if (ok && has_timing_options(asked))
+    ok = fail_with(&why, EXIT_BAD_INPUT,
+                   "--merge takes tables as operands, and no --for or other option of timing");
   for (size_t i = 0; ok && i < asked->operands.count; ++i)
     ok = tuning_table_read(&merged.earlier, asked->operands.items[i], NULL, &why);
   ok = ok && table_file_rewrite(&merged, &why);
@@ -181,7 +192,7 @@ static int merge(const request *asked) {
 }
 
 int tune_command(int argc, char **argv) {
-  request asked = {.timeout = 30};
+  request asked = {.timeout = USUAL_TIMEOUT};
   const option options[] = {
       {"output", 'o', "TABLE", "the table to add to (required)", .text = &asked.table},
       INPUT_OPTIONS(asked.inputs, "tune the problems in this file"),

@@ -19,7 +19,7 @@ static char *reproducing_command(const report *out, const rig *bench, const chec
   buffer_printf(&command, " --arch %s", bench->options.arch);
   if (result->instance) buffer_printf(&command, " --instance %s", result->instance);
   buffer_printf(&command, " --seed %" PRIu64 "%s", bench->options.seed,
-                bench->simulated ? " --simulate" : "");
+                bench->simulated ? " --simulate" : " --gpu");
   return command.data;
 }
 
@@ -45,6 +45,13 @@ static void print_text(const rig *bench, const check_result *result, const char 
   if (result->outcome != CHECK_PASSED) printf("\n        %s", result->why.message);
   if (command) printf("\n        %s", command);
   putchar('\n');
+}
+
+void report_device(const report *out, const rig *bench) {
+  const char *no_gpu = bench->no_gpu.message;
+  if (!bench->simulated || (out->json && !*no_gpu)) return;
+  (void)fprintf(out->json ? stderr : stdout, "%s runs on the simulator%s%s\n", bench->options.arch,
+                *no_gpu ? ", in place of a GPU: " : "", no_gpu);
 }
 
 void report_result(report *out, const rig *bench, const check_result *result) {

@@ -1,13 +1,12 @@
 #include "tools/verify/rig.h"
 
 #include <dlfcn.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "gen/files.h"
 #include "runtime/library.h"
+#include "tools/verify/last_words.h"
 
 enum { SMALLEST_SLOT = 1 << 20, LARGEST_KEPT_SLOT = 256 << 20 };
 
@@ -16,6 +15,11 @@ bool runtime_succeeded(ts_status status, failure *why) {
   fail_with(why, EXIT_CHECK_FAILED, "%s", ts_last_error());
   why->lacks_memory = status == TS_OUT_OF_MEMORY;
   return false;
+}
+
+bool check_one_device(bool needs_gpu, bool simulate, failure *why) {
+  return !needs_gpu || !simulate ||
+         fail_with(why, EXIT_BAD_INPUT, "--gpu and --simulate do not go together");
 }
 
 static bool open_context(rig *bench, failure *why) {
@@ -69,17 +73,22 @@ static bool open_device(rig *bench, failure *why) {
     return bench->options.simulate
                ? fail_with(why, EXIT_CHECK_FAILED, "the simulator runs only AMD's architectures")
                : open_context(bench, why);
-  if (find_chosen_simulator(bench)) return open_simulator(bench, why);
-  failure no_gpu = {0}, no_simulator;
-  if (!bench->options.simulate && open_context(bench, &no_gpu)) return true;
+  failure *no_gpu = &bench->no_gpu, no_simulator;
+  const bool redirected = find_chosen_simulator(bench);
+  if (redirected && !bench->options.simulate)
+    fail_with(no_gpu, EXIT_CHECK_FAILED, "only the simulator, %.1000s, stands for the HIP driver",
+              bench->simulator.path);
+  else if (!bench->options.simulate && open_context(bench, no_gpu))
+    return true;
   // A GPU that lacks memory exists.
-  if (no_gpu.lacks_memory || bench->options.needs_gpu) {
-    *why = no_gpu;
+  if (no_gpu->lacks_memory || bench->options.needs_gpu) {
+    *why = *no_gpu;
     return false;
   }
+  if (redirected) return open_simulator(bench, why);
   find_own_simulator(bench);
   return open_simulator(bench, &no_simulator) ||
-         fail_with(why, EXIT_CHECK_FAILED, "%s%s%s", no_gpu.message, *no_gpu.message ? "; " : "",
+         fail_with(why, EXIT_CHECK_FAILED, "%s%s%s", no_gpu->message, *no_gpu->message ? "; " : "",
                    no_simulator.message);
 }
 
@@ -125,6 +134,7 @@ static void close_context(rig *bench) {
 void rig_close(rig *bench) {
   if (!bench) return;
   close_context(bench);
+  last_words_forget();
   free(bench->staging.pointer);
   free(bench);
 }
@@ -168,23 +178,6 @@ const ts_instance *rig_load_instance(rig *bench, const char *name, failure *why)
   return NULL;
 }
 
-static char last_words[2048];
-
-// No call takes a GPU back from a kernel that hangs; ending the process does.
-static void give_up(int signal_number) {
-  (void)signal_number;
-  ssize_t written = write(STDERR_FILENO, last_words, strlen(last_words));
-  (void)written;
-  _exit(EXIT_CHECK_FAILED);
-}
-
-static void start_watchdog(unsigned seconds, const char *what) {
-  (void)snprintf(last_words, sizeof last_words, "tilesmith: not finished after %u s: %s\n", seconds,
-                 what);
-  (void)signal(SIGALRM, give_up);
-  alarm(seconds);
-}
-
 // A fault spoils a GPU's context for all later calls. Some drivers grant a fresh one.
 static void recover(rig *bench) {
   if (ts_synchronize(bench->context, NULL) == TS_OK) return;
@@ -197,14 +190,16 @@ static void recover(rig *bench) {
 
 bool rig_launch(rig *bench, ts_status (*enqueue)(ts_context *context, const void *call),
                 const void *call, const char *what, failure *why) {
-  bool watched = !bench->simulated && bench->options.gpu_seconds;
-  if (watched) start_watchdog(bench->options.gpu_seconds, what);
+  if (bench->options.before_launch)
+    bench->options.before_launch(what);
+  else if (!bench->simulated)
+    last_words_prepare(what, bench->options.gpu_seconds);
   if (bench->simulated) bench->simulator.clear_fault();
   // A copy from pageable memory may still be under way, but the null stream waits for it.
   bool ran = runtime_succeeded(enqueue(bench->context, call), why) &&
              runtime_succeeded(ts_synchronize(bench->context, NULL), why);
   if (!ran && !bench->simulated) recover(bench);
-  if (watched) alarm(0);
+  last_words_stop_clock();
   const char *fault = bench->simulated ? bench->simulator.fault() : NULL;
   return fault ? fail_with(why, EXIT_CHECK_FAILED, "%s", fault) : ran;
 }

@@ -16,6 +16,8 @@ typedef struct rig_options {
   bool needs_gpu;       // never fall back on the simulator
   uint64_t seed;        // of the data, and of the simulator's order
   unsigned gpu_seconds; // a launch that takes longer ends the process; 0 waits for ever
+  // For a caller whose process another one watches: told of each launch, in place of last words.
+  void (*before_launch)(const char *what);
 } rig_options;
 
 typedef struct rig {
@@ -24,7 +26,8 @@ typedef struct rig {
   ts_context *context; // NULL once a fault has left the GPU unusable
   char device[256];    // "simulated", or the GPU's name
   bool simulated;
-  bool faulted; // a kernel has spoilt a context, and with it all device memory
+  failure no_gpu; // why the simulator stands in; empty if it was asked for
+  bool faulted;   // a kernel has spoilt a context, and with it all device memory
   struct {
     char path[4096];
     ts_sim_declare_region_fn *declare_region;
@@ -41,6 +44,9 @@ typedef struct rig {
 // False, with ts_last_error() as the cause, unless the status is TS_OK.
 bool runtime_succeeded(ts_status status, failure *why);
 
+// Refuses the options --gpu and --simulate together.
+bool check_one_device(bool needs_gpu, bool simulate, failure *why);
+
 // Takes the simulator when there is no GPU of this architecture. Fails when nothing can run it.
 rig *rig_open(const rig_options *options, failure *why);
 void rig_close(rig *bench);
@@ -52,7 +58,7 @@ void *rig_staging(rig *bench, size_t bytes);
 // The instance's row, with its code read. NULL on failure.
 const ts_instance *rig_load_instance(rig *bench, const char *name, failure *why);
 
-// Calls `enqueue` and waits for the device. `what` names the work, should it never end.
+// Calls `enqueue` and waits for the device. `what` names the work, should it end the process.
 bool rig_launch(rig *bench, ts_status (*enqueue)(ts_context *context, const void *call),
                 const void *call, const char *what, failure *why);
 

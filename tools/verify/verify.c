@@ -1,6 +1,7 @@
 #include "tools/verify/verify.h"
 
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -16,7 +17,7 @@ typedef struct request {
   const char *only, *instance;
   shard shard;
   int64_t seed, random, timeout;
-  bool json, every, simulate;
+  bool json, every, simulate, gpu;
 } request;
 
 typedef struct verification {
@@ -28,6 +29,7 @@ typedef struct verification {
   const ts_instance **chosen; // on the current architecture
   size_t chosen_count;
   size_t position; // of the next check, for --shard
+  int64_t foreign; // skipped lines whose type the architecture lacks
   rig *bench;
   report report;
 } verification;
@@ -54,6 +56,8 @@ static void verify_problem_on(verification *s, const problem *item, const char *
   if (!takes_next(s)) return;
   check_result result;
   check_problem(s->bench, item, instance, &result);
+  s->foreign +=
+      result.outcome == CHECK_SKIPPED && !problem_type_exists(item, s->bench->one_target.targets);
   report_result(&s->report, s->bench, &result);
 }
 
@@ -105,6 +109,7 @@ static bool verify_architecture(verification *s, const char *arch) {
                          .files = s->files,
                          .arch = arch,
                          .simulate = s->asked->simulate,
+                         .needs_gpu = s->asked->gpu,
                          .seed = (uint64_t)s->asked->seed,
                          .gpu_seconds = (unsigned)s->asked->timeout};
   failure why;
@@ -114,8 +119,7 @@ static bool verify_architecture(verification *s, const char *arch) {
                   why.message);
     return false;
   }
-  if (s->bench->simulated && !s->asked->json)
-    printf("%s runs on the simulator%s\n", arch, s->asked->simulate ? "" : ", in place of a GPU");
+  report_device(&s->report, s->bench);
   if (any_is_built(s, &why)) {
     verify_on_rig(s);
   } else {
@@ -128,6 +132,7 @@ static bool verify_architecture(verification *s, const char *arch) {
 
 static bool read_inputs(verification *s, failure *why) {
   const request *asked = s->asked;
+  if (!check_one_device(asked->gpu, asked->simulate, why)) return false;
   s->files = kernel_set_open(asked->operands.items[0], why);
   if (!s->files) return false;
   s->set = kernel_set_registry(s->files);
@@ -166,10 +171,14 @@ static int verify_all(verification *s) {
       *(verify_architecture(s, arch) ? &ran : &missed) = true;
   }
   if (missed && s->asked->archs.count) ran = false;
-  report_totals(&s->report);
   const int64_t *counts = s->report.counts;
-  bool all_skipped = counts[CHECK_SKIPPED] && !counts[CHECK_PASSED];
-  return !ran || all_skipped || counts[CHECK_FAILED] ? EXIT_CHECK_FAILED : EXIT_DONE;
+  // One file serves all architectures, so only its lines of other types may be left out.
+  const int64_t unrun = counts[CHECK_SKIPPED] - (counts[CHECK_PASSED] ? s->foreign : 0);
+  if (unrun)
+    (void)fprintf(stderr, "tilesmith: %" PRId64 " of the checks that were asked for did not run\n",
+                  unrun);
+  report_totals(&s->report);
+  return !ran || unrun || counts[CHECK_FAILED] ? EXIT_CHECK_FAILED : EXIT_DONE;
 }
 
 int verify_command(int argc, char **argv) {
@@ -185,6 +194,7 @@ int verify_command(int argc, char **argv) {
       {"shard", 0, "I/N", "run every N-th check, from the I-th", .shard = &asked.shard},
       {"seed", 0, "S", "seed of data, random shapes and the simulator (1)", .number = &asked.seed,
        .min = 0, .max = INT64_MAX},
+      {"gpu", 0, NULL, "fail if there is no GPU, instead of simulating", .flag = &asked.gpu},
       {"simulate", 0, NULL, "use the simulator even if there is a GPU", .flag = &asked.simulate},
       {"timeout", 0, "SECONDS", "give up on a GPU kernel after this long (30; 0: never)",
        .number = &asked.timeout, .min = 0, .max = INT32_MAX},
