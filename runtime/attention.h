@@ -48,7 +48,7 @@ ts_status ts_attention_check(const ts_attention_args *args, ts_attention_problem
 ts_status ts_attention_shape(const ts_attention_args *args, ts_attention_problem *problem);
 // Fails unless each axis steps over all that the axes with smaller strides span.
 ts_status ts_attention_check_rows_apart(const char *name, const ts_attention_operand *operand);
-// What only a launch needs: no null pointer, and no input that is an output.
+// What only a launch needs: no null pointer.
 ts_status ts_attention_check_pointers(const ts_attention_args *args,
                                       const ts_attention_problem *problem);
 

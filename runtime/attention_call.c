@@ -1,6 +1,7 @@
 // The public functions of attention.
 #include "attention.h"
 #include "context.h"
+#include "footprints.h"
 #include "names.h"
 #include "status.h"
 
@@ -52,5 +53,7 @@ ts_status ts_attention(ts_context *context, const ts_attention_args *args, void 
   attention_call call;
   TS_TRY(read_call(context, args, &call));
   TS_TRY(ts_attention_check_pointers(&call.args, &call.problem));
-  return ts_request_launch(context, &call.request, stream);
+  ts_footprint tensors;
+  ts_attention_footprint(&call.args, &call.problem, &tensors);
+  return ts_request_launch(context, &call.request, &tensors, stream);
 }

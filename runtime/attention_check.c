@@ -285,9 +285,9 @@ ts_status ts_attention_check(const ts_attention_args *args, ts_attention_problem
 
 ts_status ts_attention_check_pointers(const ts_attention_args *args,
                                       const ts_attention_problem *problem) {
+  // Packed rows that no sequence has are written even if there is no sequence.
+  if (!args->o.data && has_elements(&problem->o)) return TS_INVALID("o.data is null");
   if (problem->empty) return TS_OK;
-  if (!args->o.data) return TS_INVALID("o.data is null");
-  if (args->o.data == args->lse.data) return TS_INVALID("lse.data is o.data");
   const bool has_keys = problem->kv_len > 0;
   const struct {
     const char *name;
@@ -301,12 +301,7 @@ ts_status ts_attention_check_pointers(const ts_attention_args *args,
       {"full_bias.data", args->full_bias.data, has_keys && problem->bias == TS_BIAS_FULL},
       {"slopes.data", args->slopes.data, problem->bias == TS_BIAS_ALIBI},
   };
-  for (size_t i = 0; i < sizeof inputs / sizeof *inputs; ++i) {
-    if (!inputs[i].needed) continue;
-    if (!inputs[i].data) return TS_INVALID("%s is null", inputs[i].name);
-    if (inputs[i].data == args->o.data || inputs[i].data == args->lse.data)
-      return TS_INVALID("%s is also an output, but attention does not work in place",
-                        inputs[i].name);
-  }
+  for (size_t i = 0; i < sizeof inputs / sizeof *inputs; ++i)
+    if (inputs[i].needed && !inputs[i].data) return TS_INVALID("%s is null", inputs[i].name);
   return TS_OK;
 }

@@ -99,6 +99,8 @@ ts_status ts_open(const ts_set *set, const ts_options *options, ts_context **ope
   if (ours.compute_units < 0 || ours.compute_units > MAX_COMPUTE_UNITS)
     return ts_fail(TS_INVALID_ARGUMENT, "compute_units is %lld, outside 0 to %d",
                    (long long)ours.compute_units, MAX_COMPUTE_UNITS);
+  if (ours.library && ours.select_for_arch)
+    return TS_INVALID("library does not go with select_for_arch, which opens no device");
 
   ts_context *context = calloc(1, sizeof *context);
   if (!context) return ts_fail(TS_OUT_OF_MEMORY, "out of host memory");

@@ -7,6 +7,7 @@
 #include "cache.h"
 #include "driver.h"
 #include "index.h"
+#include "overlap.h"
 #include "tuning.h"
 
 // A kernel is published last, so a thread that sees one needs no lock.
@@ -53,6 +54,8 @@ ts_status ts_request_select(ts_context *context, const ts_request *request,
                             ts_selection *selection);
 ts_status ts_request_prepare(ts_context *context, const ts_request *request,
                              size_t *workspace_size);
-ts_status ts_request_launch(ts_context *context, const ts_request *request, void *stream);
+// Adds the workspace to `tensors`, and refuses a call whose outputs overlap any of them.
+ts_status ts_request_launch(ts_context *context, const ts_request *request, ts_footprint *tensors,
+                            void *stream);
 
 #endif

@@ -75,7 +75,13 @@ ts_status ts_gemm_check_operands(const ts_gemm_args *args, ts_gemm_problem *prob
 // One of them. `operand` arrives with its rows, columns and element size.
 ts_status ts_check_operand(const char *name, ts_input given, int64_t batch,
                            ts_gemm_operand *operand);
-// What only a launch needs: no null pointer, and no input that is E unless it is a full D.
+extern const char *const ts_d_names[TS_MAX_D];
+// Whether that D is full and begins where E does.
+static inline bool ts_gemm_is_in_place(const ts_gemm_args *args, const ts_gemm_problem *problem,
+                                       int d) {
+  return args->d[d].data == args->e.data && problem->d_shape[d] == TS_D_FULL;
+}
+// What only a launch needs: no null pointer, and E's strides in a D that is E.
 ts_status ts_gemm_check_pointers(const ts_gemm_args *args, const ts_gemm_problem *problem);
 
 // Its `problem` is a ts_gemm_problem, and its `call` a ts_gemm_args of this version's size.

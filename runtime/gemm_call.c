@@ -1,6 +1,7 @@
 // The public functions of gemm and flatmm.
 #include "context.h"
 #include "flatmm.h"
+#include "footprints.h"
 #include "gemm_scales.h"
 #include "names.h"
 #include "status.h"
@@ -44,7 +45,9 @@ static ts_status read_flatmm(const ts_context *context, const ts_flatmm_args *ar
 
 static ts_status launch(ts_context *context, const product_call *call, void *stream) {
   TS_TRY(ts_gemm_check_pointers(&call->args, &call->problem));
-  return ts_request_launch(context, &call->request, stream);
+  ts_footprint tensors;
+  ts_product_footprint(&call->args, &call->problem, &tensors);
+  return ts_request_launch(context, &call->request, &tensors, stream);
 }
 
 ts_status ts_gemm_d_inputs(ts_context *context, const ts_gemm_args *args, int *count,

@@ -8,7 +8,7 @@
 
 enum { MAX_ALIGNMENT = 16 };
 
-static const char *const d_names[TS_MAX_D] = {"d[0]", "d[1]", "d[2]", "d[3]"};
+const char *const ts_d_names[TS_MAX_D] = {"d[0]", "d[1]", "d[2]", "d[3]"};
 
 static ts_status check_sizes(const ts_gemm_args *args, ts_gemm_problem *problem) {
   TS_TRY(ts_check_size("m", problem->m = args->m));
@@ -236,14 +236,14 @@ ts_status ts_gemm_check_operands(const ts_gemm_args *args, ts_gemm_problem *prob
   TS_TRY(ts_gemm_check_beta(problem, args->beta));
   for (int i = problem->d_count; i < TS_MAX_D; ++i)
     if (args->d[i].data)
-      return TS_INVALID("%s.data is given, but epilogue=%s takes %d D tensors", d_names[i],
+      return TS_INVALID("%s.data is given, but epilogue=%s takes %d D tensors", ts_d_names[i],
                         problem->epilogue, problem->d_count);
   TS_TRY(ts_check_operand("a", args->a, batch, &problem->a));
   TS_TRY(ts_check_operand("b", args->b, batch, &problem->b));
   for (int i = 0; i < problem->d_count; ++i) {
     ts_input d = args->d[i];
     if (problem->d_shape[i] != TS_D_FULL) d.ld = 0;
-    TS_TRY(ts_check_operand(d_names[i], d, batch, &problem->d[i]));
+    TS_TRY(ts_check_operand(ts_d_names[i], d, batch, &problem->d[i]));
   }
   ts_input e = {args->e.data, args->e.ld, args->e.batch_stride};
   TS_TRY(ts_check_operand("e", e, batch, &problem->e));
@@ -272,27 +272,23 @@ ts_status ts_gemm_check(const ts_set *set, const ts_gemm_args *args, ts_gemm_pro
   return ts_gemm_check_operands(args, problem);
 }
 
-static ts_status check_input_pointer(const char *name, const void *data,
-                                     const ts_gemm_operand *operand, const void *e) {
-  if (!operand->rows || !operand->columns) return TS_OK;
-  if (!data) return TS_INVALID("%s.data is null", name);
-  if (data == e) return TS_INVALID("%s.data is e.data, but only a full D may be E itself", name);
-  return TS_OK;
+static ts_status check_given(const char *name, const void *data, const ts_gemm_operand *operand) {
+  return data || !operand->rows || !operand->columns ? TS_OK : TS_INVALID("%s.data is null", name);
 }
 
 ts_status ts_gemm_check_pointers(const ts_gemm_args *args, const ts_gemm_problem *problem) {
   if (!problem->m || !problem->n || !problem->batch) return TS_OK;
-  if (!args->e.data) return TS_INVALID("e.data is null");
-  TS_TRY(check_input_pointer("a", args->a.data, &problem->a, args->e.data));
-  TS_TRY(check_input_pointer("b", args->b.data, &problem->b, args->e.data));
+  TS_TRY(check_given("e", args->e.data, &problem->e));
+  TS_TRY(check_given("a", args->a.data, &problem->a));
+  TS_TRY(check_given("b", args->b.data, &problem->b));
   if (ts_gemm_scale_shape(problem, false).k_blocks && (!args->a_scale.data || !args->b_scale.data))
     return TS_INVALID("%c_scale.data is null, but scale is %s", args->a_scale.data ? 'b' : 'a',
                       ts_scale_name(problem->scale));
   for (int i = 0; i < problem->d_count; ++i) {
-    if (args->d[i].data != args->e.data || problem->d_shape[i] != TS_D_FULL)
-      TS_TRY(check_input_pointer(d_names[i], args->d[i].data, &problem->d[i], args->e.data));
-    else if (memcmp(&problem->d[i], &problem->e, sizeof problem->e) != 0)
-      return TS_INVALID("%s.data is e.data, but its strides or element size differ", d_names[i]);
+    TS_TRY(check_given(ts_d_names[i], args->d[i].data, &problem->d[i]));
+    if (ts_gemm_is_in_place(args, problem, i) &&
+        memcmp(&problem->d[i], &problem->e, sizeof problem->e) != 0)
+      return TS_INVALID("%s.data is e.data, but its strides or element size differ", ts_d_names[i]);
   }
   return TS_OK;
 }

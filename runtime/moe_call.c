@@ -1,5 +1,6 @@
 // The public functions of mixture of experts that take a context.
 #include "context.h"
+#include "footprints.h"
 #include "moe_check.h"
 #include "names.h"
 #include "status.h"
@@ -45,5 +46,7 @@ ts_status ts_moe(ts_context *context, const ts_moe_args *args, void *stream) {
   moe_call call;
   TS_TRY(read_moe(context, args, &call));
   TS_TRY(ts_moe_check_pointers(&call.args, &call.problem));
-  return ts_request_launch(context, &call.request, stream);
+  ts_footprint tensors;
+  ts_moe_footprint(&call.args, &call.problem, &tensors);
+  return ts_request_launch(context, &call.request, &tensors, stream);
 }

@@ -165,13 +165,5 @@ ts_status ts_moe_check_pointers(const ts_moe_args *args, const ts_moe_problem *p
   TS_TRY(check_weight_pointers(args, p));
   TS_TRY(check_given("x.data", args->x.data, has_elements(&p->x)));
   TS_TRY(check_given("intermediate.data", args->intermediate.data, has_elements(&p->intermediate)));
-  TS_TRY(check_given("output.data", args->output.data, has_elements(&p->output)));
-  const bool from_x = p->part != TS_MOE_DOWN, to_output = p->part != TS_MOE_GATE_UP;
-  const void *read = from_x ? args->x.data : args->intermediate.data;
-  const void *written = to_output ? args->output.data : args->intermediate.data;
-  if (read != written || !has_elements(from_x ? &p->x : &p->intermediate) ||
-      !has_elements(to_output ? &p->output : &p->intermediate))
-    return TS_OK;
-  return TS_INVALID("%s.data is %s.data, but moe does not work in place",
-                    from_x ? "x" : "intermediate", to_output ? "output" : "intermediate");
+  return check_given("output.data", args->output.data, has_elements(&p->output));
 }

@@ -1,4 +1,5 @@
 // Moves weights between plain rows and their packed order, on the host.
+#include "overlap.h"
 #include "packing.h"
 #include "status.h"
 
@@ -152,6 +153,25 @@ static ts_status check_plain_rows(transfer *t, int64_t ld) {
   return TS_OK;
 }
 
+static ts_status check_apart(const transfer *t, bool packs) {
+  const ts_packed_plan *plan = &t->plan;
+  const int64_t rows = plan->sides * plan->packing.n;
+  const ts_axis once = {1, 0}, bands = {plan->sides * plan->at.bands, plan->at.band_stride};
+  const ts_view packed =
+      plan->groups.count ? ts_array("packed", t->packed, 1, plan->bytes)
+                         : ts_matrices("packed", t->packed, 1, plan->at.band_bytes, bands, once);
+  const ts_view plain =
+      ts_matrices("plain", t->plain, 1, t->row_bytes, (ts_axis){rows, t->row_stride}, once);
+  const ts_view scales = ts_array("group_scales", t->plain_scales, plan->groups.scale_bytes,
+                                  rows * plan->groups.count);
+  ts_footprint call = {0};
+  ts_add_view(&call, packed, packs);
+  ts_add_view(&call, plain, !packs);
+  ts_add_view(&call, scales, !packs);
+  if (ts_check_overlap(&call) == TS_OK) return TS_OK;
+  return TS_INVALID("weights cannot be packed or unpacked in place: %s", ts_last_error());
+}
+
 static ts_status run(transfer t, const ts_packing *packing, int64_t ld, size_t packed_size,
                      void (*move)(const transfer *t, const band *b)) {
   TS_TRY(ts_plan_packing(packing, &t.plan));
@@ -162,11 +182,11 @@ static ts_status run(transfer t, const ts_packing *packing, int64_t ld, size_t p
   if (!t.plan.packing.n || !t.plan.packing.k) return TS_OK;
   if (!t.plain || !t.packed)
     return TS_INVALID("the %s weights are null", t.plain ? "packed" : "plain");
-  if (t.plain == t.packed) return TS_INVALID("weights cannot be packed or unpacked in place");
   if (t.plan.groups.count && !t.plain_scales)
     return TS_INVALID("group_scales is null, but 4-bit weights have them");
   if (!t.plan.groups.count && t.plain_scales)
     return TS_INVALID("only 4-bit weights have group_scales; other scales go to the call");
+  TS_TRY(check_apart(&t, move == pack_band));
   for_each_band(&t, move);
   return TS_OK;
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "names.h"
+#include "overlap.h"
 #include "packing.h"
 #include "small_floats.h"
 #include "status.h"
@@ -49,6 +50,16 @@ static ts_status check_matrix(const ts_host_matrix *from, const void *values, co
   return values && scales ? TS_OK : TS_INVALID("the place for the values or the scales is null");
 }
 
+static ts_status check_apart(const ts_host_matrix *from, ts_view values, ts_view scales) {
+  const ts_axis rows = {from->rows, from->ld ? from->ld : from->columns};
+  ts_footprint call = {0};
+  ts_add_input(&call, ts_matrices("the matrix", from->data, ts_type_bytes(from->type),
+                                  from->columns, rows, (ts_axis){1, 0}));
+  ts_add_output(&call, values);
+  ts_add_output(&call, scales);
+  return ts_check_overlap(&call);
+}
+
 static ts_status largest_magnitude(const ts_host_matrix *from, block b, float *largest) {
   *largest = 0;
   for (int64_t row = b.first_row; row < b.end_row; ++row)
@@ -86,9 +97,16 @@ ts_status ts_quantise(const ts_host_matrix *from, ts_type to, int64_t block_rows
                       ts_type_name(to) ? ts_type_name(to) : "an unknown type");
   TS_TRY(ts_check_size("block_rows", block_rows));
   TS_TRY(ts_check_size("block_columns", block_columns));
+  if (!from->rows || !from->columns) return TS_OK;
   if (!block_rows) block_rows = from->rows;
   if (!block_columns) block_columns = from->columns;
-  for (int64_t row = 0; from->columns && row < from->rows; row += block_rows)
+  if ((uintptr_t)scales % sizeof *scales)
+    return TS_INVALID("scales (%p) is not aligned to 4 bytes", (void *)scales);
+  const int64_t blocks =
+      ((from->rows - 1) / block_rows + 1) * ((from->columns - 1) / block_columns + 1);
+  TS_TRY(check_apart(from, ts_array("values", values, 1, from->rows * from->columns),
+                     ts_array("scales", scales, sizeof *scales, blocks)));
+  for (int64_t row = 0; row < from->rows; row += block_rows)
     for (int64_t column = 0; column < from->columns; column += block_columns) {
       const block b = {row, least(row + block_rows, from->rows), column,
                        least(column + block_columns, from->columns)};
@@ -140,12 +158,16 @@ ts_status ts_quantise_4bit(const ts_host_matrix *from, ts_weights to, ts_type dt
   if (dtype == TS_TYPE_DEFAULT) dtype = TS_BF16;
   ts_groups groups;
   TS_TRY(ts_plan_groups(to, dtype, group, from->columns, &groups));
+  const int64_t row_bytes = (from->columns + 1) / 2;
+  TS_TRY(check_apart(
+      from, ts_array("nibbles", nibbles, 1, from->rows * row_bytes),
+      ts_array("group_scales", group_scales, groups.scale_bytes, from->rows * groups.count)));
   unsigned char *scale = group_scales;
   for (int64_t row = 0; groups.count && row < from->rows; ++row)
     for (int64_t i = 0; i < groups.count; ++i, scale += groups.scale_bytes) {
       const block b = {row, row + 1, i << groups.shift,
                        least((i + 1) << groups.shift, from->columns)};
-      uint8_t *pairs = (uint8_t *)nibbles + row * ((from->columns + 1) / 2);
+      uint8_t *pairs = (uint8_t *)nibbles + row * row_bytes;
       TS_TRY(quantise_group(from, b, to, dtype, pairs, scale));
     }
   return TS_OK;
@@ -168,6 +190,12 @@ ts_status ts_convert_fp8(ts_type from, ts_type to, const void *values, void *con
   if (!scale_factor) return TS_INVALID("the place for the scale factor is null");
   if (count && (!values || !converted))
     return TS_INVALID("the values, or the place for the converted ones, are null");
+  if (count > TS_MAX_BYTES) return TS_INVALID("count (%zu) overflows 2^48", count);
+  ts_footprint call = {0};
+  if (converted != values) ts_add_input(&call, ts_array("values", values, 1, (int64_t)count));
+  ts_add_output(&call, ts_array("converted", converted, 1, (int64_t)count));
+  ts_add_output(&call, ts_array("scale_factor", scale_factor, sizeof *scale_factor, 1));
+  TS_TRY(ts_check_overlap(&call));
   const ts_float_format *source = ts_format_of(from), *target = ts_format_of(to);
   *scale_factor = scale_factor_for(source, target, values, count);
   uint8_t table[FP8_CODES];

@@ -146,9 +146,15 @@ static ts_status check_workspace(const ts_request *request, const ts_choice *cho
   return TS_OK;
 }
 
-ts_status ts_request_launch(ts_context *context, const ts_request *request, void *stream) {
+ts_status ts_request_launch(ts_context *context, const ts_request *request, ts_footprint *tensors,
+                            void *stream) {
   ts_choice choice;
   TS_TRY(choose(context, request, &choice));
   TS_TRY(check_workspace(request, &choice));
+  // Only the bytes that are used: `workspace_size` may be all that is left of an arena.
+  const size_t used = choice.estimate.workspace_size;
+  ts_add_output(tensors, ts_array("workspace", request->workspace, 1,
+                                  used < TS_MAX_BYTES ? (int64_t)used : TS_MAX_BYTES));
+  TS_TRY(ts_check_overlap(tensors));
   return load_and_launch(context, request, &choice, true, stream);
 }

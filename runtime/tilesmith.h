@@ -191,7 +191,8 @@ TS_API ts_status ts_gemm_select(ts_context *context, const ts_gemm_args *args,
 // a graph. `workspace_size` may be NULL.
 TS_API ts_status ts_gemm_prepare(ts_context *context, const ts_gemm_args *args,
                                  size_t *workspace_size);
-// Enqueues the product on a hipStream_t or CUstream. On a bad argument nothing is launched.
+// Enqueues the product on a hipStream_t or CUstream. On a bad argument nothing is launched. It is
+// one if an output or the workspace shares a byte with another tensor, but for a D that is E.
 TS_API ts_status ts_gemm(ts_context *context, const ts_gemm_args *args, void *stream);
 
 // ---- flatmm: a product with weights that were packed beforehand
@@ -256,7 +257,8 @@ TS_API ts_status ts_flatmm_prepare(ts_context *context, const ts_flatmm_args *ar
                                    size_t *workspace_size);
 TS_API ts_status ts_flatmm(ts_context *context, const ts_flatmm_args *args, void *stream);
 
-// ---- Preparing weights. These functions take host memory, and need no context.
+// ---- Preparing weights. These functions take host memory, and need no context. An output may
+// share no byte with another argument.
 
 // One matrix of packed weights.
 typedef struct ts_packing {

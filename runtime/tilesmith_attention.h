@@ -74,7 +74,8 @@ typedef struct ts_attention_args {
 
   // Packed queries, optional: batch + 1 ascending offsets. Sequence b has the tokens from
   // q_starts[b] up to q_starts[b + 1] of q, o and lse, whose batch strides are then ignored.
-  // Those tensors hold `q_tokens` tokens. One that no sequence has stays untouched in o and lse.
+  // Those tensors hold `q_tokens` tokens. One that no sequence has gets o = 0, and an lse of minus
+  // infinity.
   const int32_t *q_starts;
   int64_t q_tokens;
   // Packed keys and values, likewise and independently. Not with pages.

@@ -8,10 +8,8 @@
 
 static mock_driver *mock;
 static ts_context *context;
-// Aligned, distinct and never touched.
-static _Alignas(16) int32_t places[8][4];
-#define TABLE places[5]
-#define FLOATS ((float *)places[6])
+#define TABLE untouched(5)
+#define FLOATS ((float *)untouched(6))
 
 static int open_context(void **state) {
   (void)state;
@@ -35,10 +33,10 @@ static ts_attention_args usual(void) {
   args.kv_len = 100;
   args.dim = 64;
   args.split_kv = 1;
-  args.q = (ts_attention_input){places[0], 2560, 64, 256};
-  args.k = (ts_attention_input){places[1], 12800, 64, 128};
-  args.v = (ts_attention_input){places[2], 12800, 64, 128};
-  args.o = (ts_attention_output){places[3], 2560, 64, 256};
+  args.q = (ts_attention_input){untouched(0), 2560, 64, 256};
+  args.k = (ts_attention_input){untouched(1), 12800, 64, 128};
+  args.v = (ts_attention_input){untouched(2), 12800, 64, 128};
+  args.o = (ts_attention_output){untouched(3), 2560, 64, 256};
   return args;
 }
 
@@ -107,13 +105,13 @@ TEST(refuses_bad_strides_and_pointers) {
   REFUSED("sinks.batch_stride is negative", a.sinks = (ts_head_values){FLOATS, -1, 1});
   REFUSED("strides of v overflow 2^48 bytes", a.v.token_stride = INT64_MAX / 2);
   REFUSED("strides of q overflow 2^48 bytes", a.q.batch_stride = INT64_C(1) << 47);
-  REFUSED("is not aligned to its 2-byte elements", a.q.data = (char *)places + 1);
+  REFUSED("is not aligned to its 2-byte elements", a.q.data = (char *)untouched(0) + 1);
   REFUSED("o.head_stride (63) lets rows overlap", a.o.head_stride = 63);
   REFUSED("o.token_stride (255) lets rows overlap", a.o.token_stride = 255);
   REFUSED("lse.batch_stride (0) lets rows overlap", a.lse.data = FLOATS);
   REFUSED("v.data is null", a.v.data = NULL);
   REFUSED("o.data is null", a.o.data = NULL);
-  REFUSED("q.data is also an output", a.q.data = a.o.data);
+  REFUSED("overlaps q", a.q.data = a.o.data);
   LAUNCHES(1, a.o.head_stride = 640, a.o.token_stride = 64);
   LAUNCHES(1, a.k.batch_stride = 0, a.v = a.k);
 }
@@ -130,7 +128,7 @@ TEST(splits_through_a_workspace_of_the_stated_size) {
   size_t size = 0;
   assert_int_equal(ts_attention_prepare(context, CHANGED(a.split_kv = 3), &size), TS_OK);
   assert_true(size >= sizeof(float) * 3 * 2 * 4 * 10 * 64);
-  a.workspace = places[7];
+  a.workspace = untouched(7);
   a.workspace_size = size - 1;
   expect_call(&a, TS_WORKSPACE_TOO_SMALL, "workspace_size is", 0);
   a.workspace_size = size;
@@ -178,7 +176,7 @@ TEST(selects_by_types_scores_and_layout) {
   assert_string_equal(selected(CHANGED(a.mask = TS_MASK_NONE)), "bf16_d64");
   assert_string_equal(selected(CHANGED(a.softcap = 30)), "bf16_d64_softcap_paged");
   assert_string_equal(selected(CHANGED(a.softcap = 30, a.bias = TS_BIAS_ALIBI)), "bf16_any");
-  assert_string_equal(selected(CHANGED(a.k.data = (char *)places + 2)), "bf16_any");
+  assert_string_equal(selected(CHANGED(a.k.data = (char *)untouched(0) + 2)), "bf16_any");
   assert_string_equal(selected(CHANGED(a.kv_type = TS_FP8)), "fp8_any");
   assert_string_equal(selected(CHANGED(a.dtype = TS_F16)), "f16_any");
   assert_contains(selected(CHANGED(a.dtype = TS_F16, a.kv_type = TS_FP8)),

@@ -4,17 +4,15 @@
 #include "tests/support/quantised_set.h"
 #include "tests/support/unit.h"
 
-static _Alignas(16) float places[5][4];
-
 static ts_flatmm_args untouched_flatmm(void) {
   ts_flatmm_args args = ts_flatmm_defaults();
   args.m = 8;
   args.n = 40;
   args.k = 200;
   args.order = (ts_weight_order){"shuffle16x16", 1};
-  args.a = (ts_input){places[0], args.k, 0};
-  args.b.data = places[1];
-  args.e = (ts_output){places[2], args.n, args.m * args.n};
+  args.a = (ts_input){untouched(0), args.k, 0};
+  args.b.data = untouched(1);
+  args.e = (ts_output){untouched(2), args.n, args.m * args.n};
   args.split_k = 1;
   return args;
 }
@@ -44,7 +42,7 @@ static void assert_outcome(const ts_flatmm_args *args, ts_status status, const c
 #define LAUNCHES(kernel, ...) EXPECT(TS_OK, kernel, __VA_ARGS__)
 #define INT4 x.weights = TS_WEIGHTS_INT4, x.order.name = "nibbles16x32"
 #define SCALED(type, how)                                                                          \
-  x.dtype = (type), x.scale = (how), x.a_scale.data = places[3], x.b_scale.data = places[4]
+  x.dtype = (type), x.scale = (how), x.a_scale.data = untouched(3), x.b_scale.data = untouched(4)
 
 TEST(demands_the_right_order) {
   INVALID("order is not stated", x.order = ts_flatmm_defaults().order);
@@ -64,11 +62,11 @@ TEST(checks_the_weights) {
   INVALID("sizeof(ts_flatmm_args)", x.size -= 8);
   INVALID("not dtype=f32", x.dtype = TS_F32);
   INVALID("b.data is null", x.b.data = NULL);
-  INVALID("b.data (", x.b.data = (char *)places[1] + 1);
+  INVALID("b.data (", x.b.data = (char *)untouched(1) + 1);
   INVALID("ld (200) is shorter than k padded to 224", x.b.ld = 200);
   INVALID("b.batch_stride is negative", x.b.batch_stride = -1);
   INVALID("no row stride", INT4, x.b.ld = 224);
-  LAUNCHES("bf16_dtype", x.b.data = (char *)places[1] + 2, x.b.ld = 225);
+  LAUNCHES("bf16_dtype", x.b.data = (char *)untouched(1) + 2, x.b.ld = 225);
   assert_int_equal(mock->launches[0].args.b.row_stride, 16 * 225 * 2);
   LAUNCHES("bf16_int4", INT4, x.group = 64);
   assert_int_equal(mock->launches[0].args.group_shift, 6);
@@ -106,7 +104,7 @@ TEST(keeps_scales_out_of_the_cache_key) {
   ts_gemm_problem first, second;
   SCALED(TS_I8, TS_SCALE_BLOCK);
   assert_int_equal(ts_flatmm_check(NULL, &x, &first), TS_OK);
-  x.a_scale = (ts_scales){places[3] + 1, 7, 9, 11};
+  x.a_scale = (ts_scales){(float *)untouched(3) + 1, 7, 9, 11};
   assert_int_equal(ts_flatmm_check(NULL, &x, &second), TS_OK);
   assert_memory_equal(&first, &second, sizeof first);
 }

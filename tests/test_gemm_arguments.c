@@ -25,13 +25,13 @@ static void assert_outcome(const ts_gemm_args *args, ts_status status, const cha
 #define INVALID(message, ...) EXPECT(TS_INVALID_ARGUMENT, message, __VA_ARGS__)
 #define VALID(...) EXPECT(TS_OK, "", __VA_ARGS__)
 
-static _Alignas(16) char spare[32];
+#define SPARE ((char *)untouched(4))
 
 TEST(refuses_null_pointers) {
   INVALID("a.data is null", x.a.data = NULL);
   INVALID("b.data is null", x.b.data = NULL);
   INVALID("e.data is null", x.e.data = NULL);
-  INVALID("d[1].data is null", x.epilogue = "bias+bias", x.d[0].data = spare);
+  INVALID("d[1].data is null", x.epilogue = "bias+bias", x.d[0].data = SPARE);
   assert_outcome(NULL, TS_INVALID_ARGUMENT, "ts_gemm_args pointer is null");
   ts_gemm_args args = untouched_gemm(1, 1, 1);
   assert_int_equal(ts_gemm(NULL, &args, NULL), TS_INVALID_ARGUMENT);
@@ -61,7 +61,7 @@ TEST(refuses_bad_strides) {
   INVALID("a.ld (127) is shorter than a row of 128", x.a.ld = 127);
   INVALID("a.ld (31) is shorter than a row of 32", x.layout = TS_TT, x.a.ld = 31);
   INVALID("b.ld (63) is shorter than a row of 64", x.layout = TS_NN, x.b.ld = 63);
-  INVALID("d[0].ld (0) is shorter", x.epilogue = "add", x.d[0].data = spare);
+  INVALID("d[0].ld (0) is shorter", x.epilogue = "add", x.d[0].data = SPARE);
   INVALID("e.ld is negative", x.e.ld = -64);
   INVALID("b.batch_stride is negative", x.b.batch_stride = -1);
   VALID(x.m = 1, x.a.ld = x.e.ld = 0);
@@ -78,17 +78,17 @@ TEST(keeps_the_batches_of_e_apart) {
 }
 
 TEST(refuses_a_pointer_inside_an_element) {
-  INVALID("not aligned to its 2-byte elements", x.a.data = spare + 1);
-  INVALID("not aligned to its 4-byte elements", x.out = TS_F32, x.e.data = spare + 2);
-  VALID(x.dtype = TS_I8, x.a.data = spare + 1);
+  INVALID("not aligned to its 2-byte elements", x.a.data = SPARE + 1);
+  INVALID("not aligned to its 4-byte elements", x.out = TS_F32, x.e.data = SPARE + 2);
+  VALID(x.dtype = TS_I8, x.a.data = SPARE + 1);
 }
 
 TEST(lets_only_a_like_d_be_e) {
   VALID(x.epilogue = "add", x.d[0] = (ts_input){x.e.data, 64, 0});
   INVALID("strides or element size differ", x.epilogue = "add",
           x.d[0] = (ts_input){x.e.data, 72, 0});
-  INVALID("only a full D", x.epilogue = "bias", x.d[0].data = x.e.data);
-  INVALID("a.data is e.data", x.a.data = x.e.data);
+  INVALID("overlaps d[0]", x.epilogue = "bias", x.d[0].data = x.e.data);
+  INVALID("overlaps a", x.a.data = x.e.data);
 }
 
 TEST(checks_the_workspace) {
@@ -97,7 +97,7 @@ TEST(checks_the_workspace) {
   VALID(x.split_k = 1, x.workspace = NULL, x.workspace_size = 0);
   EXPECT(TS_WORKSPACE_TOO_SMALL, "needs 16384 bytes", x.split_k = 2, x.workspace_size = needed - 1);
   EXPECT(TS_WORKSPACE_TOO_SMALL, "workspace is null", x.split_k = 2, x.workspace = NULL);
-  INVALID("not aligned to 16 bytes", x.split_k = 2, x.workspace = spare + 8);
+  INVALID("not aligned to 16 bytes", x.split_k = 2, x.workspace = SPARE + 8);
 }
 
 // NOLINTBEGIN(clang-analyzer-optin.core.EnumCastOutOfRange)
@@ -153,8 +153,8 @@ TEST(describes_the_problem_without_what_it_never_uses) {
   ts_gemm_args args = untouched_gemm(5, 6, 8);
   args.dtype = TS_I8;
   args.epilogue = "bias+relu+add";
-  args.d[0] = (ts_input){spare + 4, 77, 99};
-  args.d[1] = (ts_input){spare, 12, 99};
+  args.d[0] = (ts_input){SPARE + 4, 77, 99};
+  args.d[1] = (ts_input){SPARE, 12, 99};
   ts_gemm_problem problem;
   assert_int_equal(ts_gemm_check(&mock_set, &args, &problem), TS_OK);
   assert_int_equal(problem.out, TS_BF16);

@@ -2,56 +2,8 @@
 #include "gen/problem_gemm.h"
 #include "gen/problem_moe.h"
 #include "tests/support/mock_set.h"
+#include "tests/support/moe_set.h"
 #include "tests/support/unit.h"
-
-#define PRODUCT(type)                                                                              \
-  {.dtype = (type),                                                                                \
-   .weights = "dtype",                                                                             \
-   .scale = "any",                                                                                 \
-   .gated = "any",                                                                                 \
-   .out = "any",                                                                                   \
-   .layout = "nt",                                                                                 \
-   .epilogue = "none",                                                                             \
-   .a_op = "none",                                                                                 \
-   .b_op = "none",                                                                                 \
-   .tile_m = 16,                                                                                   \
-   .tile_n = 16,                                                                                   \
-   .tile_k = 32,                                                                                   \
-   .vector_a = 1,                                                                                  \
-   .vector_b = 1,                                                                                  \
-   .vector_e = 1,                                                                                  \
-   .cluster_m = 1,                                                                                 \
-   .cluster_n = 1,                                                                                 \
-   .step_cycles = 100}
-#define GENERAL(type, scaling)                                                                     \
-  {                                                                                                \
-    .arch = "gfx942", .op = "moe", .name = type "_" scaling, .general = 1, .threads = 256,         \
-    .blocks_per_cu = 1, .row.moe = {                                                               \
-      .dtype = (type),                                                                             \
-      .x_type = "any",                                                                             \
-      .out = "any",                                                                                \
-      .weights = "dtype",                                                                          \
-      .scale = (scaling),                                                                          \
-      .act = "any",                                                                                \
-      .form = "staged",                                                                            \
-      .reduce = "any",                                                                             \
-      .gated = 1,                                                                                  \
-      .takes_bias = 1,                                                                             \
-      .down_threads = 256,                                                                         \
-      .down_blocks_per_cu = 1,                                                                     \
-      .gate_up = PRODUCT(type),                                                                    \
-      .down = PRODUCT(type)                                                                        \
-    }                                                                                              \
-  }
-
-// None is for bf16, the default.
-static const ts_instance instances[] = {GENERAL("f16", "none"), GENERAL("i8", "row"),
-                                        GENERAL("e4m3fnuz", "block")};
-static const ts_target target = {"gfx942", "hip", "e4m3fnuz", 0, 100, 2000, 4000, 8000, 0};
-static const ts_set set = {
-    .targets = &target, .target_count = 1, .instances = instances, .instance_count = 3};
-
-static _Alignas(16) int32_t places[8][4];
 
 static ts_moe_args untouched_moe(void) {
   ts_moe_args args = ts_moe_defaults();
@@ -62,22 +14,23 @@ static ts_moe_args untouched_moe(void) {
   args.topk = 2;
   args.dtype = TS_F16;
   args.order = (ts_weight_order){"shuffle16x16", 1};
-  args.ids = places[0];
-  args.ids_weights = (const float *)places[1];
-  args.sorted = (ts_sorted_tokens){16, places[2], (float *)places[2], places[2], places[2], NULL};
-  args.x = (ts_input){places[3], 64, 0};
-  args.w1 = (ts_expert_weights){.data = places[4], .expert_stride = 6144};
-  args.w2 = (ts_expert_weights){.data = places[5], .expert_stride = 4096};
-  args.intermediate = (ts_output){places[6], 40, 0};
-  args.output = (ts_output){places[7], 64, 0};
-  args.workspace = places;
+  args.ids = untouched(0);
+  args.ids_weights = untouched(1);
+  args.sorted =
+      (ts_sorted_tokens){16, untouched(8), untouched(9), untouched(10), untouched(11), NULL};
+  args.x = (ts_input){untouched(3), 64, 0};
+  args.w1 = (ts_expert_weights){.data = untouched(4), .expert_stride = 6144};
+  args.w2 = (ts_expert_weights){.data = untouched(5), .expert_stride = 4096};
+  args.intermediate = (ts_output){untouched(6), 40, 0};
+  args.output = (ts_output){untouched(7), 64, 0};
+  args.workspace = untouched(2);
   args.workspace_size = SIZE_MAX;
   return args;
 }
 
 // Without a device, a call that passes every check ends with TS_NO_DEVICE.
 static void assert_outcome(const ts_moe_args *args, ts_status status, const char *message) {
-  ts_context *context = selecting_context(&set, "gfx942");
+  ts_context *context = selecting_context(&moe_set, "gfx942");
   const ts_status got = ts_moe(context, args, NULL);
   if (got != status) fail_msg("%s: %s, not %s", ts_status_name(got), ts_last_error(), message);
   ts_selection chosen = {.size = sizeof chosen, .instance = ts_last_error()};
@@ -97,7 +50,7 @@ static void assert_outcome(const ts_moe_args *args, ts_status status, const char
 #define SELECTS(instance, ...) EXPECT(TS_NO_DEVICE, instance, __VA_ARGS__)
 #define SCALED(type, how)                                                                          \
   a.dtype = (type), a.scale = (how), a.w1.scale.data = a.w2.scale.data = a.ids_weights
-#define BIASED a.w1.bias = a.w2.bias = places, a.w1.bias_stride = 80, a.w2.bias_stride = 64
+#define BIASED a.w1.bias = a.w2.bias = untouched(12), a.w1.bias_stride = 80, a.w2.bias_stride = 64
 
 TEST(keeps_to_the_sorted_format) {
   SELECTS("f16", a.tokens = (1 << 24) - 1);
@@ -180,13 +133,13 @@ TEST(checks_operands) {
   SELECTS("f16", BIASED);
   INVALID("only w2 has a bias", BIASED, a.w1.bias = NULL);
   INVALID("w1.bias_stride (79)", BIASED, a.w1.bias_stride = 79);
-  INVALID("w2.bias (", BIASED, a.w2.bias = (char *)places + 1);
-  INVALID("its length, is 0", a.expert_map = places[0]);
+  INVALID("w2.bias (", BIASED, a.w2.bias = (char *)untouched(12) + 1);
+  INVALID("its length, is 0", a.expert_map = untouched(0));
   INVALID("expert_map is null", a.global_experts = 9);
   INVALID("ids_weights is null", a.ids_weights = NULL);
   INVALID("w2.data is null", a.w2.data = NULL);
   INVALID("output.data is null", a.output.data = NULL);
-  INVALID("x.data is output.data", a.x.data = a.output.data);
+  INVALID("overlaps x", a.x.data = a.output.data);
   INVALID("sorted.num_valid is null", a.part = TS_MOE_GATE_UP, a.sorted.num_valid = NULL);
   EXPECT(TS_WORKSPACE_TOO_SMALL, "workspace_size is 16", a.workspace_size = 16);
 }
@@ -203,7 +156,7 @@ static failure why;
 
 static bool reads(const char *line) {
   problem_list_free(&list);
-  return problem_list_add_line(&list, line, &set, &why);
+  return problem_list_add_line(&list, line, &moe_set, &why);
 }
 
 #define SIZES "moe tokens=5 hidden=64 inter=40 experts=3 topk=2 "

@@ -162,7 +162,7 @@ class Sets(Case):
             "read-only": lambda: gemm(a, b, out=frozen),
             "not <class 'list'>": lambda: gemm(a.tolist(), b),
             "a has 4 columns, but b has 3 rows": lambda: gemm(a, a),
-            "only a full D may be E": lambda: gemm(a, whole(4, 4), out=a),
+            "overlaps a": lambda: gemm(a, whole(4, 4), out=a),
             "cannot log problems": lambda: self.kernels.log_problems("missing/log"),
             "no architecture gfx1": lambda: tilesmith.KernelSet("set", simulate="gfx1"),
             "generated for gfx90a, gfx942": lambda: tilesmith.KernelSet("set", simulate="gfx950"),

@@ -80,16 +80,19 @@ ts_context *selecting_context(const ts_set *set, const char *arch) {
   return opened(set, (ts_options){.select_for_arch = arch});
 }
 
+void *untouched(int index) {
+  return (void *)((uintptr_t)(index + 1) << 50); // NOLINT(performance-no-int-to-ptr)
+}
+
 ts_gemm_args untouched_gemm(int64_t m, int64_t n, int64_t k) {
-  static _Alignas(16) char places[4][16];
   ts_gemm_args args = ts_gemm_defaults();
   args.m = m;
   args.n = n;
   args.k = k;
-  args.a = (ts_input){places[0], k, m * k};
-  args.b = (ts_input){places[1], k, n * k};
-  args.e = (ts_output){places[2], n, m * n};
-  args.workspace = places[3];
+  args.a = (ts_input){untouched(0), k, m * k};
+  args.b = (ts_input){untouched(1), k, n * k};
+  args.e = (ts_output){untouched(2), n, m * n};
+  args.workspace = untouched(3);
   args.workspace_size = SIZE_MAX;
   return args;
 }

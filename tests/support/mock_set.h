@@ -18,7 +18,9 @@ mock_driver *mock_reset(const char *library);
 ts_context *mock_open(const char *library);
 ts_context *selecting_context(const ts_set *set, const char *arch);
 
-// Packed bf16 operands at addresses that are aligned, distinct and never touched.
+// Made-up addresses that are aligned, and further apart than any tensor spans.
+void *untouched(int index);
+// Packed bf16 operands and a workspace at the first four of them.
 ts_gemm_args untouched_gemm(int64_t m, int64_t n, int64_t k);
 
 #endif
