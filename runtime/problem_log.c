@@ -14,12 +14,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "log_target.h"
 #include "problem_line.h"
 #include "status.h"
 
 // The reader of problem files takes 16 MiB.
 enum { FULL_AT = (16 << 20) - 4 * TS_LINE_SIZE, PATH_SIZE = 4096 };
-static const char HEADER[] = "# Tilesmith problem log, version 1";
 static const char FULL[] = "# The log is full: later problems are missing.";
 static const uint64_t EMPTY_HASH = 0xcbf29ce484222325U;
 
@@ -36,8 +36,9 @@ struct ts_problem_log {
   line_set lines;
   ino_t inode;
   off_t bytes_read;
-  uint64_t unfinished; // the hash of what was read after the last line's end
-  int error;           // the first errno
+  uint64_t unfinished;  // the hash of what was read after the last line's end
+  int error;            // the first errno, or what ts_check_log_target found
+  int64_t foreign_line; // where it found that
   char path[];
 };
 
@@ -88,6 +89,9 @@ static int read_new_lines(ts_problem_log *log, int file, const struct stat *stat
     log->bytes_read = 0;
     log->unfinished = EMPTY_HASH;
   }
+  const int error =
+      log->bytes_read ? 0 : ts_check_log_target(file, 2 * (int64_t)FULL_AT, &log->foreign_line);
+  if (error) return error;
   while (log->bytes_read < state->st_size && log->bytes_read < 2 * (off_t)FULL_AT) {
     char block[4096];
     const ssize_t size = pread(file, block, sizeof block, log->bytes_read);
@@ -129,7 +133,7 @@ static int append(ts_problem_log *log, const char *text) {
   // Where the file system has no locks, a line may stand twice.
   while (flock(file, LOCK_EX) && errno == EINTR)
     continue;
-  int error = append_if_new(log, file, HEADER);
+  int error = append_if_new(log, file, TS_LOG_HEADER);
   if (!error) error = append_if_new(log, file, text);
   flock(file, LOCK_UN);
   return close(file) && !error ? errno : error;
@@ -186,10 +190,19 @@ static ts_status report(ts_problem_log *log) {
   if (!log) return TS_OK;
   pthread_mutex_lock(&log->lock);
   const int error = log->error;
+  const long long line = log->foreign_line;
   pthread_mutex_unlock(&log->lock);
   if (!error) return TS_OK;
+  if (error == TS_NOT_PROBLEMS)
+    return ts_fail(
+        TS_FILE_ERROR,
+        "cannot log problems to %s: it is neither a log nor a problem file (see its line "
+        "%lld), and was left as it is",
+        log->path, line);
   return ts_fail(TS_FILE_ERROR, "cannot log problems to %s: %s", log->path,
-                 error == EFBIG ? "it is full" : strerror(error));
+                 error == EFBIG         ? "it is full"
+                 : error == TS_NOT_UTF8 ? "it is in UTF-16; save it as UTF-8"
+                                        : strerror(error));
 }
 
 ts_status ts_log_problems(ts_context *context, const char *path) {
@@ -197,7 +210,7 @@ ts_status ts_log_problems(ts_context *context, const char *path) {
   if (!path) return report(atomic_exchange(&context->log, NULL));
   ts_problem_log *log = new_log(context, path);
   if (!log) return ts_fail(TS_OUT_OF_MEMORY, "out of host memory");
-  log->error = append(log, HEADER);
+  log->error = append(log, TS_LOG_HEADER);
   const ts_status status = report(log);
   if (status != TS_OK) {
     ts_log_free(log);

@@ -93,8 +93,9 @@ TS_API const char *ts_device_name(const ts_context *context);
 TS_API int64_t ts_compute_units(const ts_context *context);
 
 // From now on, appends each distinct problem that the context is asked to select, prepare or launch
-// to a file that `--for` reads. Threads and processes may share the file. A NULL path
-// ends the log, and fails if a line was lost. TILESMITH_PROBLEM_LOG=PATH has ts_open start one.
+// to a file that `--for` reads. Threads and processes may share the file. One that holds
+// anything but problems is refused. A NULL path ends the log, and fails if a line was lost.
+// TILESMITH_PROBLEM_LOG=PATH has ts_open start one.
 TS_API ts_status ts_log_problems(ts_context *context, const char *path);
 
 // For programs that link no GPU runtime themselves. Memory from HIP or CUDA works as well.

@@ -162,6 +162,69 @@ TEST(logs_only_while_asked_and_keeps_what_the_file_held) {
                                         "gemm m=1 n=64 k=64 dtype=bf16\n");
 }
 
+// `contents` is a format for the shell's printf.
+static ts_status log_to_file_of(const char *contents) {
+  assert_runs("printf -- '%s' | tee before >log", contents);
+  ts_context *context = selecting_context(&mock_set, "gfx942");
+  const ts_status status = ts_log_problems(context, "log");
+  select_gemm(context, 1);
+  ts_close(context);
+  return status;
+}
+
+TEST(leaves_alone_what_is_no_problem_file) {
+  static const char *const files[][2] = {
+      {"gemm { arch = \"gfx942\" }\n", "neither a log nor a problem file (see its line 1)"},
+      {"\r\n\r\ngemm{arch=\"gfx942\"}", "its line 3"},
+      {"gemm\n{ dtype=x }\n", "its line 1"},
+      {"-- A config\n" HEADER "gemm m=1 n=1 k=1\n", "its line 1"},
+      {"# Notes\ngemm m=1 n=1 k=1\nThat one is slow.\n", "its line 3"},
+      {"# Tuning\ngfx942 cus=304 | gemm m=1 n=1 k=1 | x split=1 us=2\n", "its line 2"},
+      {"{\"hidden_size\": 4096}", "its line 1"},
+      {"M,N,K\n1,2,3\n", "its line 1"},
+      {"#pragma once\n#define N 1\n", "its line 1"},
+      {"\\0\\0\\0\\0", "its line 1"},
+      {"\\344\\270\\255\\346\\226\\207\n", "its line 1"},
+      {"\\377\\376g\\0e\\0m\\0m\\0", "it is in UTF-16; save it as UTF-8"},
+  };
+  for (size_t i = 0; i < sizeof files / sizeof *files; ++i) {
+    assert_int_equal(log_to_file_of(files[i][0]), TS_FILE_ERROR);
+    assert_contains(ts_last_error(), files[i][1]);
+    assert_runs("cmp before log");
+  }
+}
+
+TEST(adds_to_problem_files_as_people_write_them) {
+  static const char *const files[] = {
+      "",
+      "\\357\\273\\277 \n",
+      "# To be filled\n",
+      HEADER "gemm m=4 n=6 k=8 dtype=bf16\n",
+      "\\357\\273\\277#Mine\r\n\tGEMM  M=4\\302\\240n=6 k=8 epilogue=bias+relu # caf\\303\\251 "
+      "{}\r\n",
+      "attention q_len=1,2 kv_len=9 dim=8 softmax_scale=1e-2\rmoe tokens=1 experts=2 topk=1 "
+      "part=sort",
+      "flatmm m=4 n=6 k=8 # %09999d\n",
+  };
+  for (size_t i = 0; i < sizeof files / sizeof *files; ++i) {
+    if (log_to_file_of(files[i]) != TS_OK) fail_msg("%s: %s", files[i], ts_last_error());
+    problem_list read = {0};
+    failure why;
+    if (!problem_list_add_file(&read, "log", &mock_set, &why)) fail_msg("%s", why.message);
+    assert_string_equal(problem_line(read.items[read.count - 1]), "gemm m=1 n=64 k=64 dtype=bf16");
+    problem_list_free(&read);
+  }
+}
+
+TEST(leaves_alone_a_file_that_took_the_logs_place) {
+  ts_context *context = logging_context(&mock_set, "log");
+  assert_runs("echo 'gemm { general = true }' >c.lua && mv c.lua log");
+  assert_int_equal(select_gemm(context, 1), TS_OK);
+  assert_int_equal(ts_log_problems(context, NULL), TS_FILE_ERROR);
+  ts_close(context);
+  assert_string_equal(file_text("log"), "gemm { general = true }\n");
+}
+
 enum { SHAPES = 300, WRITERS = 3 };
 
 static void *select_all(void *context) {
@@ -251,6 +314,9 @@ int main(void) {
       in_scratch(reads_back_the_awkward_problems),
       in_scratch(gives_the_worst_alignment_of_any_operand),
       in_scratch(logs_only_while_asked_and_keeps_what_the_file_held),
+      in_scratch(leaves_alone_what_is_no_problem_file),
+      in_scratch(adds_to_problem_files_as_people_write_them),
+      in_scratch(leaves_alone_a_file_that_took_the_logs_place),
       in_scratch(threads_and_processes_write_each_line_once),
       in_scratch(the_environment_starts_a_log_on_a_device),
       in_scratch(a_lost_line_fails_no_call_and_is_reported_at_the_end),
