@@ -9,16 +9,29 @@ from collections.abc import Sequence
 from pathlib import Path
 
 SIMULATOR = Path(__file__).resolve().parents[2] / "build" / "libtilesmith-sim.so"
+UNSET = 0x7B  # every byte of new memory
 
 float32, bfloat16, int8, uint8 = "torch.float32", "torch.bfloat16", "torch.int8", "torch.uint8"
 int32 = "torch.int32"
 float8_e4m3fn, float8_e4m3fnuz = "torch.float8_e4m3fn", "torch.float8_e4m3fnuz"
 
+
+@dataclasses.dataclass
+class Stream:
+    cuda_stream: int
+    recorded: list["Tensor"] = dataclasses.field(default_factory=list)
+    awaited: list["Stream"] = dataclasses.field(default_factory=list)
+
+    def wait_stream(self, other: "Stream") -> None:
+        self.awaited.append(other)
+
+
 cuda = types.SimpleNamespace(
     is_available=lambda: True,
     synchronize=lambda: None,
     current_device=lambda: 0,
-    current_stream=lambda index: types.SimpleNamespace(cuda_stream=0),
+    current_stream=lambda index: Stream(0),
+    is_current_stream_capturing=lambda: False,
 )
 
 
@@ -60,6 +73,16 @@ class Tensor:
     def new_empty(self, shape: int | tuple[int, ...], dtype: str) -> "Tensor":
         return tensor(shape if isinstance(shape, tuple) else (shape,), dtype=dtype)
 
+    def new_zeros(self, shape: int | tuple[int, ...], dtype: str) -> "Tensor":
+        return self.new_empty(shape, dtype).zero_()
+
+    def zero_(self) -> "Tensor":
+        ctypes.memset(self.address, 0, len(self.contents()))
+        return self
+
+    def record_stream(self, stream: Stream) -> None:
+        stream.recorded.append(self)
+
     def to(self, device: str) -> "Tensor":
         return dataclasses.replace(self, device=device)
 
@@ -93,6 +116,7 @@ def tensor(shape: tuple[int, ...], values: Sequence[float] = (), dtype: str = fl
     size = ctypes.c_size_t(4 * math.prod(shape) + 4)
     assert ctypes.CDLL(str(SIMULATOR)).hipMalloc(ctypes.byref(pointer), size) == 0
     assert pointer.value
+    ctypes.memset(pointer, UNSET, size.value)
     made = Tensor(pointer.value, shape, _dense(shape), dtype)
     code = {int8: "b", int32: "<i"}.get(dtype, "<f")
     raw = b"".join(struct.pack(code, value)[-made.element_size() :] for value in values)

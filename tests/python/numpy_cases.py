@@ -60,6 +60,18 @@ class Gemm(Case):
         self.assertIs(self.kernels.gemm(a, b, out=out, epilogue="add", d=[out]), out)
         assert_same(wide, expected, bfloat16)
 
+    def test_views_may_interleave_but_not_overlap(self):
+        wide, weight = whole(97, 16), whole(8, 8)
+        expected = exact(wide)
+        expected[1:, 8:] = exact(wide[:96, :8]) @ exact(weight).T
+        self.kernels.gemm(wide[:96, :8], weight.T, out=wide[1:, 8:])
+        with self.assertRaisesRegex(tilesmith.TilesmithError, "overlaps a"):
+            self.kernels.gemm(wide[:96, :8], weight.T, out=wide[1:, :8])
+        with self.assertRaisesRegex(tilesmith.TilesmithError, r"overlaps d\[0\]"):
+            options = {"epilogue": "bias", "d": [wide[50, :8]]}
+            self.kernels.gemm(whole(97, 8), weight, out=wide[:, :8], **options)
+        assert_same(wide, expected, bfloat16)
+
     def test_empty_arrays(self):
         self.assertEqual(self.kernels.gemm(whole(0, 4), whole(4, 3)).shape, (0, 3))
         out = np.ones((2, 3), bfloat16)
@@ -129,6 +141,11 @@ class Attention(Case):
                 # The weights, their sum and the output are each rounded to bf16 at most once.
                 bound = 3 * 2**-8 * weights @ abs(values)
                 np.testing.assert_array_less(abs(exact(out[b, 0, head]) - weights @ values), bound)
+
+    def test_an_lse_inside_the_output_is_refused(self):
+        q, out = normal(1, 2, 1, 32), np.zeros((1, 2, 1, 32), np.float32)
+        with self.assertRaisesRegex(tilesmith.TilesmithError, "lse .* overlaps o"):
+            self.kernels.attention(q, q, q, out=out, lse=out[..., 5])
 
 
 class Sets(Case):

@@ -4,6 +4,7 @@ import ctypes
 import dataclasses
 import itertools
 import math
+import re
 import subprocess
 import sys
 import tempfile
@@ -25,6 +26,13 @@ ROOT = Path(__file__).resolve().parents[2]
 def counting(*shape: int) -> Tensor:
     """Small whole numbers, whose products add exactly."""
     return fake_torch.tensor(shape, [i * i % 11 - 5 for i in range(math.prod(shape))])
+
+
+def declared_members() -> dict[str, list[str]]:
+    """Of each public struct. A new one may hide in padding, where no size would show it."""
+    headers = "".join(path.read_text() for path in ROOT.glob("runtime/tilesmith*.h"))
+    structs = re.findall(r"typedef struct (\w+) {(.*?)}", re.sub("//.*", "", headers), re.DOTALL)
+    return {name: re.findall(r"(\w+)(?:\[\w+\])?[,;]", body) for name, body in structs}
 
 
 class Declarations(unittest.TestCase):
@@ -49,6 +57,8 @@ class Declarations(unittest.TestCase):
             "ts_head_values": _attention_abi.HeadValues,
             "ts_sim_options": _simulator.Options,
         }
+        ours = {name: [field for field, _ in struct._fields_] for name, struct in structs.items()}
+        self.assertEqual(declared_members() | {"ts_sim_options": ours["ts_sim_options"]}, ours)
         facts = {f"TS_{status.name}": status.value for status in _abi.Status}
         facts |= {f"TS_{key.upper()}": code for key, code in (_abi.TYPES | _abi.LAYOUTS).items()}
         facts |= {f"TS_REDUCE_{key.upper()}": code for key, code in _abi.REDUCTIONS.items()}

@@ -292,4 +292,6 @@ def choice(name: str, word: str, codes: dict[str, int]) -> int:
 
 
 def c_text(text: str | None) -> bytes | None:
+    if text is not None and "\0" in text:
+        raise TilesmithError(f"{text!r} has a null character, at which C would cut it off")
     return None if text is None else text.encode()

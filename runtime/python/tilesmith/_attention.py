@@ -4,10 +4,10 @@ import ctypes
 from dataclasses import dataclass
 from typing import Any
 
-from . import _abi, _numpy, _tensors
+from . import _abi, _tensors, _values
 from ._abi import TilesmithError, c_text
 from ._attention_abi import BIASES, MASKS, WINDOW_BY_MASK, AttentionArgs, HeadValues, Rows
-from ._call import Call
+from ._call import Call, Contents
 from ._context import Context
 from ._tensors import Tensor
 
@@ -17,7 +17,7 @@ class AttentionOptions:
     """The keyword arguments of KernelSet.attention. Only the device reads the tensors."""
 
     out: Tensor | None = None  # shaped like q, with v's last size
-    out_dtype: Any = None  # of a new `out`: that of q, or float32
+    out_dtype: Any = None  # of `out`: that of q, or float32
     lse: Tensor | None = None  # float32, written too: shaped like q without its last axis
     q_starts: Tensor | None = None  # int32 [batch + 1]: q is [tokens, heads, dim]
     kv_starts: Tensor | None = None  # likewise for k and v
@@ -39,6 +39,10 @@ class AttentionOptions:
     v_scale: Tensor | None = None
     split_kv: int = 0  # 0 lets selection choose
     instance: str | None = None
+
+
+_TENSOR_OPTIONS = ("out", "lse", "q_starts", "kv_starts", "kv_lens", "page_table", "bias")
+_HEAD_VALUES = ("slopes", "sinks", "k_scale", "v_scale")
 
 
 def _require_type(name: str, tensor: Tensor, dtype: Any) -> None:
@@ -90,7 +94,7 @@ def _check_axes(name: str, tensor: Tensor, starts: str, packed: bool) -> None:
 def _most(name: str, given: int | None, room: int, on_device: bool) -> int:
     if given is not None and not on_device:
         raise TilesmithError(f"{name} goes only with lengths on the device; slice the tensors")
-    return room if given is None else min(given, room)
+    return room if given is None else min(_values.whole(name, given), room)
 
 
 def _set_queries(args: AttentionArgs, q: Tensor, options: AttentionOptions) -> None:
@@ -149,17 +153,18 @@ def _set_bias(args: AttentionArgs, q: Tensor, bias: Tensor) -> None:
 def _set_scores(args: AttentionArgs, q: Tensor, options: AttentionOptions) -> None:
     if options.bias is not None and options.slopes is not None:
         raise TilesmithError("bias and slopes do not go together; add ALiBi to the bias")
-    # To the runtime these would mean the defaults.
-    if options.softmax_scale == 0 or (options.window_right or 0) < 0:
-        raise TilesmithError("softmax_scale must be positive, and window_right not negative")
     args.mask = _abi.choice("mask", options.mask, MASKS)
-    args.window, args.softcap = options.window, options.softcap
-    args.window_right = WINDOW_BY_MASK if options.window_right is None else options.window_right
-    args.softmax_scale = options.softmax_scale or 0.0
+    args.window, args.window_right = _values.whole("window", options.window), WINDOW_BY_MASK
+    if options.window_right is not None:
+        args.window_right = _values.whole("window_right", options.window_right)
+        if args.window_right < 0:
+            raise TilesmithError("give a window_right not negative, or None for the mask's own")
+    args.softcap = _values.real("softcap", options.softcap)
+    args.softmax_scale = _values.positive("softmax_scale", options.softmax_scale)
     args.bias = BIASES["none" if options.slopes is None else "alibi"]
     if options.bias is not None:
         _set_bias(args, q, options.bias)
-    for name in ("slopes", "sinks", "k_scale", "v_scale"):
+    for name in _HEAD_VALUES:
         if (values := getattr(options, name)) is not None:
             _require_type(name, values, _tensors.type_like(q, "f32"))
             heads = args.kv_heads if name.endswith("scale") else args.heads
@@ -171,6 +176,7 @@ def _set_outputs(args: AttentionArgs, q: Tensor, options: AttentionOptions) -> T
     out, shape = options.out, (*q.shape[:-1], args.v_dim)
     if out is None:
         out = q.new_empty(shape, dtype=options.out_dtype or q.dtype)
+    _tensors.check_restated("out_dtype", options.out_dtype, "out", out)
     _require_shape("out", out, shape)
     _require_rows("out", out)
     packed = options.q_starts is not None
@@ -188,13 +194,16 @@ class AttentionCall(Call[Tensor]):
     def __init__(
         self, context: Context, q: Tensor, k: Tensor, v: Tensor, options: AttentionOptions
     ) -> None:
-        for name, value in {"q": q, "k": k, "v": v, **vars(options)}.items():
-            if hasattr(value, "data_ptr") or _numpy.is_array(value):
+        given = {name: getattr(options, name) for name in (*_TENSOR_OPTIONS, *_HEAD_VALUES)}
+        for name, value in {"q": q, "k": k, "v": v, **given}.items():
+            if value is not None or name not in given:
                 _tensors.check_device(name, value, context.device_index)
         args = AttentionArgs(size=ctypes.sizeof(AttentionArgs))
-        args.split_kv, args.instance = options.split_kv, c_text(options.instance)
+        args.split_kv = _values.whole("split_kv", options.split_kv)
+        args.instance = c_text(options.instance)
         _set_queries(args, q, options)
         _set_cache(args, k, v, options)
         _set_scores(args, q, options)
         out = _set_outputs(args, q, options)
-        self._prepare(context, "ts_attention", args, (q, k, v, options), out, options.lse)
+        tensors, contents = (q, k, v, options), Contents.of(options.out)
+        self._prepare(context, "ts_attention", args, tensors, out, contents, options.lse)

@@ -1,6 +1,7 @@
 """What the calls of all operators share: selection, the workspace and the launch."""
 
 import ctypes
+import enum
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -22,6 +23,18 @@ class Selection:
     measured_us: float | None
 
 
+class Contents(enum.Enum):
+    """What a call's output holds."""
+
+    SET = enum.auto()  # it is the caller's own, or has been written
+    UNSET = enum.auto()  # it is new, and a run writes all of it
+    ZEROS = enum.auto()  # it is new, and was cleared
+
+    @classmethod
+    def of(cls, given: Tensor | None) -> "Contents":
+        return cls.UNSET if given is None else cls.SET
+
+
 class Call(Generic[Result]):
     """A checked call with its code loaded, which reads its tensors afresh each time it runs.
 
@@ -36,6 +49,7 @@ class Call(Generic[Result]):
         args: Any,
         tensors: tuple[Any, ...],
         out: Result,
+        contents: Contents,
         also_written: Tensor | None = None,
     ) -> None:
         """`tensors` holds all that `args` points to, and begins with a tensor."""
@@ -51,7 +65,7 @@ class Call(Generic[Result]):
             ("estimated", "nearby", "measured")[chosen.basis],
             chosen.measured_us or None,
         )
-        self.out: Result = out
+        self._out, self._contents = out, contents
         self._context, self._args, self._launch = context, args, getattr(context.library, function)
         first, size = tensors[0], chosen.workspace_size
         self._staging = first.staging if isinstance(first, Staged) else None
@@ -60,13 +74,34 @@ class Call(Generic[Result]):
             self._written = _arguments.tensors_in((out, also_written))
             for tensor in self._written:
                 tensor.check_writable()
-            self.out = _arguments.result(out)
+            self._out, self._contents = _arguments.result(out), Contents.ZEROS
             args.workspace = self._staging.allocate(size)
         else:
             workspace = first.new_empty(size, dtype=_tensors.type_like(first, "u8"))
             args.workspace = workspace.data_ptr()
+            self._home = _tensors.torch().cuda.current_stream(context.device_index)
+            self._streams = {self._home.cuda_stream}
         args.workspace_size = size
         self._kept_alive = (tensors, workspace)
+
+    @property
+    def out(self) -> Result:
+        """Where each run writes. Unless the caller gave it, it holds zeros before the first."""
+        if self._contents is Contents.UNSET:
+            self._contents = Contents.ZEROS
+            for tensor in _arguments.tensors_in(self._out):
+                tensor.zero_()
+        return self._out
+
+    def _join(self, stream: Any) -> None:
+        """PyTorch would reuse a freed tensor as soon as the stream that allocated it is done."""
+        for tensor in _arguments.tensors_in((self._kept_alive, self._out)):
+            tensor.record_stream(stream)
+        # The zeros must not come after the results. A capture may not wait, and begins with a wait.
+        cuda = _tensors.torch().cuda
+        if self._contents is Contents.ZEROS and not cuda.is_current_stream_capturing():
+            stream.wait_stream(self._home)
+        self._streams.add(stream.cuda_stream)
 
     def __call__(self) -> Result:
         """Enqueues the work on PyTorch's current stream, or with host tensors waits for it."""
@@ -77,6 +112,10 @@ class Call(Generic[Result]):
                 self._launch(context.handle, self._args, None)
                 self._staging.download(self._written)
         else:
-            stream = _tensors.torch().cuda.current_stream(context.device_index).cuda_stream
-            self._launch(context.handle, self._args, stream)
-        return self.out
+            stream = _tensors.torch().cuda.current_stream(context.device_index)
+            if stream.cuda_stream not in self._streams:
+                self._join(stream)
+            self._launch(context.handle, self._args, stream.cuda_stream)
+        if self._contents is Contents.UNSET:
+            self._contents = Contents.SET
+        return self._out

@@ -37,8 +37,8 @@ class FlatmmCall(ProductCall):
     ) -> None:
         if not isinstance(b, PackedWeights):
             raise TilesmithError("flatmm takes the PackedWeights that pack_weights returns")
-        _check_match(a, b, options.gated)
         _weights.check_data(context, b)
+        _check_match(a, b, options.gated)
         m, batch_shape = a.shape[-2], tuple(a.shape[:-2] or b.data.shape[:-1])
         batch, packing = (*batch_shape, 1)[0], _weights.describe(b)
         args = _abi.FlatmmArgs(size=ctypes.sizeof(_abi.FlatmmArgs), m=m, n=b.n, k=b.k, batch=batch)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from . import _abi, _scales, _tensors
+from . import _abi, _scales, _tensors, _values
 from ._abi import TilesmithError, c_text
-from ._call import Call
+from ._call import Call, Contents
 from ._context import Context
 from ._tensors import Tensor
 
@@ -17,11 +17,11 @@ ProductArgs: TypeAlias = _abi.GemmArgs | _abi.FlatmmArgs
 @dataclass(frozen=True, kw_only=True)
 class ProductOptions:
     out: Tensor | None = None
-    out_dtype: Any = None  # of a new `out`: by default that of `a`, or bfloat16 after 8 bits
+    out_dtype: Any = None  # of `out`: by default that of `a`, or bfloat16 after 8 bits
     epilogue: str | None = None
     d: Sequence[Tensor] = ()  # in the order of the steps that take one
-    alpha: float = 1.0
-    beta: float = 1.0
+    alpha: float = 1.0  # multiplies the product, unless the epilogue names it
+    beta: float = 1.0  # likewise the D of each `add`
     a_op: str | None = None
     split_k: int = 0  # 0 lets selection choose
     reduce: str = "ordered"
@@ -40,7 +40,8 @@ class GemmOptions(ProductOptions):
 
 def _set_options(args: ProductArgs, options: ProductOptions) -> None:
     args.reduce = _abi.choice("reduce", options.reduce, _abi.REDUCTIONS)
-    args.alpha, args.beta, args.split_k = options.alpha, options.beta, options.split_k
+    args.alpha, args.beta = _values.real("alpha", options.alpha), _values.real("beta", options.beta)
+    args.split_k = _values.whole("split_k", options.split_k)
     for name in ("epilogue", "a_op", "instance"):
         setattr(args, name, c_text(getattr(options, name)))
 
@@ -97,11 +98,14 @@ class ProductCall(Call[Tensor]):
             out = a.new_empty((*batch_shape, args.m, args.n), dtype=dtype)
         for name, tensor in (("a", a), ("b", b), ("out", out)):
             _tensors.check_device(name, tensor, context.device_index)
+        _tensors.check_restated("out_dtype", options.out_dtype, "out", out)
         args.dtype, args.out = _tensors.type_code("a", a), _tensors.type_code("out", out)
         args.e = _tensors.operand("out", out, (args.m, args.n), args.batch)
         _set_options(args, options)
         _set_ds(context, function, args, options.d)
-        self._prepare(context, function, args, (a, b, *options.d, options), out)
+        self._prepare(
+            context, function, args, (a, b, *options.d, options), out, Contents.of(options.out)
+        )
 
 
 class GemmCall(ProductCall):

@@ -4,9 +4,9 @@ import ctypes
 from dataclasses import dataclass
 from typing import Any
 
-from . import _abi, _scales, _tensors, _weights
+from . import _abi, _scales, _tensors, _values, _weights
 from ._abi import TilesmithError, c_text
-from ._call import Call, Result
+from ._call import Call, Contents, Result
 from ._context import Context
 from ._tensors import Tensor
 from ._weights import PackedWeights
@@ -32,7 +32,7 @@ class SortedTokens:
     token_ids: Tensor
     weights: Tensor
     expert_ids: Tensor
-    num_valid: Tensor
+    num_valid: Tensor  # the padded row count; after token_count=True also `tokens`
     first_blocks: Tensor | None = None
 
 
@@ -41,7 +41,7 @@ class MoeOptions:
     """The keyword arguments of KernelSet.moe, moe_gate_up and moe_down."""
 
     out: Tensor | None = None  # for moe_gate_up, the intermediate
-    out_dtype: Any = None  # of a new output: by default the activations' 16-bit type
+    out_dtype: Any = None  # of the layer's output: by default the activations' 16-bit type
     act: str = "silu"
     limit: float | None = None  # of gate and up; by default 7 for swiglu_clamp, and else none
     weight_on: str = "output"
@@ -52,14 +52,14 @@ class MoeOptions:
     scale: str = "none"  # of 8-bit weights: "tensor", "row" or "block"
     input_scale: Tensor | None = None  # [rows] or [rows, K blocks], if the input has 8 bits
     x_dtype: Any = None  # then the activations' 16-bit type; bfloat16 by default
-    gated: bool = True  # for moe_down, which cannot see it in its weights
+    gated: bool | None = None  # as w1 was packed; moe_down cannot see that, and assumes True
 
 
 class MoeCall(Call[Result]):
     """Each run reads the routing anew, also from a captured graph."""
 
-    def __init__(self, arguments: "_Arguments", out: Result) -> None:
-        self._prepare(arguments.context, "ts_moe", arguments.args, tuple(arguments.tensors), out)
+    def __init__(self, call: "_Arguments", out: Result, contents: Contents) -> None:
+        self._prepare(call.context, "ts_moe", call.args, tuple(call.tensors), out, contents)
 
 
 def _matrix_shape(name: str, tensor: Tensor) -> tuple[int, int]:
@@ -108,7 +108,7 @@ class _Arguments:
 
     def sorted_lengths(self, block_size: int) -> dict[str, int]:
         rows = ctypes.c_int64()
-        self.args.sorted.block_size = block_size
+        self.args.sorted.block_size = _values.whole("block_size", block_size)
         self.context.library.ts_moe_sorted_rows(self.args, rows)
         return {
             "token_ids": rows.value,
@@ -140,7 +140,10 @@ class _Arguments:
         args.dtype, args.weights = packing.dtype, packing.weights
         args.group, args.order = packing.group, packing.order
         args.act, args.instance = c_text(options.act), c_text(options.instance)
-        args.limit, args.split_k = options.limit or 0, options.split_k
+        args.limit = _values.positive("limit", options.limit)
+        if not args.limit and options.act == "swiglu_clamp":
+            args.limit = 7  # the library of an older set has no default
+        args.split_k = _values.whole("split_k", options.split_k)
         args.scale = _abi.choice("scale", options.scale, _abi.SCALES)
         args.form = _abi.choice("form", options.form, _abi.FORMS)
         args.reduce = _abi.choice("reduce", options.reduce, _abi.REDUCTIONS)
@@ -153,7 +156,9 @@ class _Arguments:
         if (tensor.element_size() == 1) != (scales is not None):
             raise TilesmithError(f"{name} is {dtype}: 8 bits, and only they, need input_scale")
         self.x_dtype = dtype
-        if scales is not None:
+        if scales is None:
+            _tensors.check_restated("x_dtype", options.x_dtype, name, tensor)
+        else:
             self.x_dtype = options.x_dtype or _tensors.type_like(tensor, "bf16")
             dtype = _tensors.type_like(tensor, packed.dtype)
             kind = "block" if options.scale == "block" else "row"
@@ -187,6 +192,10 @@ class _Arguments:
 
     def set_gate_up(self, x: Tensor, w1: Experts, options: MoeOptions) -> None:
         args, packed = self.args, w1.packed
+        if options.gated is not None and _values.flag("gated", options.gated) != packed.gated:
+            raise TilesmithError(
+                f"gated is {options.gated}, but w1 was packed with gated={packed.gated}"
+            )
         args.hidden, args.inter, args.gated = packed.k, packed.n, packed.gated
         args.x = self.input("x", x, args.tokens, packed, options)
         args.w1 = self.experts("w1", w1, options.scale)
@@ -199,6 +208,7 @@ class _Arguments:
         shape = (args.tokens, args.hidden)
         if out is None:
             out = self.tensors[0].new_empty(shape, dtype=options.out_dtype or self.x_dtype)
+        _tensors.check_restated("out_dtype", options.out_dtype, "out", out)
         args.out = _tensors.type_code("out", out)
         args.output = self.matrix("out", out, out.dtype, *shape)
         return out
@@ -225,30 +235,40 @@ def layer(
     call.set_format("w1", w1, options)
     _check_pair(w1.packed, w2.packed)
     call.set_gate_up(x, w1, options)
-    return MoeCall(call, call.set_down(w2, options))
+    return MoeCall(call, call.set_down(w2, options), Contents.of(options.out))
 
 
 def sort(
-    context: Context, routing: tuple[Tensor, Tensor, Tensor | None], experts: int, block_size: int
+    context: Context,
+    routing: tuple[Tensor, Tensor, Tensor | None],
+    experts: int,
+    block_size: int,
+    token_count: bool,
 ) -> MoeCall[SortedTokens]:
     call = _Arguments(context, _abi.MOE_SORT)
     call.set_routing(*routing)
-    call.args.experts = experts
+    call.args.experts = _values.whole("experts", experts)
     ids, weights, _ = routing
+    lengths = call.sorted_lengths(block_size)
+    lengths["num_valid"] += _values.flag("token_count", token_count)
+    # Sorting writes only as many rows as the routing needs.
     arrays = {
-        name: ids.new_empty(length, dtype=(weights if name == "weights" else ids).dtype)
-        for name, length in call.sorted_lengths(block_size).items()
+        name: ids.new_zeros(length, dtype=(weights if name == "weights" else ids).dtype)
+        for name, length in lengths.items()
     }
     out = SortedTokens(tokens=ids.shape[0], topk=ids.shape[1], block_size=block_size, **arrays)
     call.set_sorted(out)
-    return MoeCall(call, out)
+    if token_count:
+        call.args.token_count = call.args.sorted.num_valid + out.num_valid.element_size()
+    return MoeCall(call, out, Contents.ZEROS)
 
 
 def _begin_product(
     context: Context, part: int, experts: Experts, given: SortedTokens, options: MoeOptions
 ) -> _Arguments:
     call = _Arguments(context, part)
-    call.args.tokens, call.args.topk = given.tokens, given.topk
+    call.args.tokens = _values.whole("tokens", given.tokens)
+    call.args.topk = _values.whole("topk", given.topk)
     call.set_format("w2" if part == _abi.MOE_DOWN else "w1", experts, options)
     call.set_sorted(given)
     return call
@@ -260,12 +280,12 @@ def gate_up(
     call = _begin_product(context, _abi.MOE_GATE_UP, w1, given, options)
     call.set_gate_up(x, w1, options)
     shape, out = (given.tokens * given.topk, w1.packed.n), options.out
-    if out is None:
-        out = x.new_empty(shape, dtype=call.x_dtype)
-    if options.out_dtype:  # the layer's, which only narrows the choice of instances
+    if out is None:  # unrouted rows are not written
+        out = x.new_zeros(shape, dtype=call.x_dtype)
+    if options.out_dtype is not None:  # the layer's, which only narrows the choice of instances
         call.args.out = _abi.TYPES[_tensors.type_name("out_dtype", options.out_dtype)]
     call.args.intermediate = call.matrix("out", out, call.x_dtype, *shape)
-    return MoeCall(call, out)
+    return MoeCall(call, out, Contents.ZEROS if options.out is None else Contents.SET)
 
 
 def down(
@@ -273,6 +293,7 @@ def down(
 ) -> MoeCall[Tensor]:
     call = _begin_product(context, _abi.MOE_DOWN, w2, given, options)
     args, rows = call.args, given.tokens * given.topk
-    args.hidden, args.inter, args.gated = w2.packed.n, w2.packed.k, options.gated
+    args.hidden, args.inter = w2.packed.n, w2.packed.k
+    args.gated = options.gated is None or _values.flag("gated", options.gated)
     args.intermediate = call.input("intermediate", intermediate, rows, w2.packed, options)
-    return MoeCall(call, call.set_down(w2, options))
+    return MoeCall(call, call.set_down(w2, options), Contents.of(options.out))

@@ -34,7 +34,8 @@ class MoeMethods:
         """The whole layer on the current stream. MoeOptions lists the options.
 
         `ids` (int32) and `ids_weights` (float32) are [tokens, topk]. The option `expert_map`
-        (int32) turns global ids into local ones.
+        (int32) turns global ids into local ones, or into -1. AITER's `expert_mask` is no such map:
+        its 0s and 1s would route every token to experts 0 and 1.
         """
         return self.prepare_moe(x, w1, w2, ids, ids_weights, **options)()
 
@@ -45,9 +46,11 @@ class MoeMethods:
         experts: int,
         block_size: int,
         expert_map: Tensor | None = None,
+        *,
+        token_count: bool = False,
     ) -> MoeCall[SortedTokens]:
         routing = for_device(self._context, ids, ids_weights, expert_map)
-        return _moe.sort(self._context, routing, experts, block_size)
+        return _moe.sort(self._context, routing, experts, block_size, token_count)
 
     def moe_sort(
         self,
@@ -56,9 +59,16 @@ class MoeMethods:
         experts: int,
         block_size: int,
         expert_map: Tensor | None = None,
+        *,
+        token_count: bool = False,
     ) -> SortedTokens:
-        """Sorts the tokens into blocks of `experts` local experts."""
-        return self.prepare_moe_sort(ids, ids_weights, experts, block_size, expert_map)()
+        """Sorts the tokens into blocks of `experts` local experts.
+
+        `expert_map` is as for `moe`, and so not AITER's `expert_mask`. With `token_count`,
+        `num_valid` has the number of tokens as a second entry, like AITER's `num_valid_ids`.
+        """
+        given = ids, ids_weights, experts, block_size, expert_map
+        return self.prepare_moe_sort(*given, token_count=token_count)()
 
     def prepare_moe_gate_up(
         self, x: Tensor, w1: Experts, sorted_tokens: SortedTokens, **options: Any
@@ -69,7 +79,7 @@ class MoeMethods:
     def moe_gate_up(
         self, x: Tensor, w1: Experts, sorted_tokens: SortedTokens, **options: Any
     ) -> Tensor:
-        """act(gate) * up, in row token * topk + slot. Unrouted rows hold nothing of meaning."""
+        """act(gate) * up, in row token * topk + slot. Unrouted rows are not written."""
         return self.prepare_moe_gate_up(x, w1, sorted_tokens, **options)()
 
     def prepare_moe_down(

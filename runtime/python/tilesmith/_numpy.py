@@ -65,8 +65,13 @@ class Array:
     def contiguous(self) -> "Array":
         return Array(numpy().asarray(self.ndarray, order="C"))
 
-    def new_empty(self, shape: int | tuple[int, ...], dtype: Any) -> "Array":
+    def new_zeros(self, shape: int | tuple[int, ...], dtype: Any) -> "Array":
         return Array(numpy().zeros(shape, dtype))
+
+    def take_elements(self, span: Any) -> None:
+        """From a buffer that is laid out like its own memory. What lies between them stays."""
+        strides = [step * self.element_size() for step in self.stride()]
+        self.ndarray[...] = numpy().ndarray(self.shape, self.dtype, span, strides=strides)
 
     def cpu(self) -> Self:
         return self

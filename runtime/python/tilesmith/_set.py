@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from . import _weights
+from ._abi import TilesmithError
 from ._arguments import adapted, for_device, result
 from ._attention import AttentionCall, AttentionOptions
 from ._context import Context
@@ -124,6 +125,8 @@ class KernelSet(MoeMethods):
     def log_problems(self, path: str | os.PathLike[str] | None) -> None:
         """Appends each distinct problem to a file for `--for`. None ends the log."""
         encoded = None if path is None else os.fsencode(path)
+        if encoded and b"\0" in encoded:
+            raise TilesmithError(f"{path!r} has a null character, so it is no path")
         self._context.library.ts_log_problems(self._context.handle, encoded)
 
     def close(self) -> None:

@@ -1,11 +1,13 @@
 """Tensors in host memory, which a call copies to the device and back each time that it runs."""
 
+import ctypes
 import weakref
 from collections.abc import Iterable
 from typing import Any
 
 from ._abi import TilesmithError
 from ._context import Context
+from ._numpy import Array
 from ._tensors import Tensor
 
 # A copy keeps its address modulo this, so selection sees the alignment that the caller's data has.
@@ -66,7 +68,12 @@ class Staging:
         context.library.ts_synchronize(context.handle, None)
         for tensor in written:
             start, end = _span(tensor.host)
-            context.library.ts_copy_to_host(context.handle, start, tensor.data_ptr(), end - start)
+            # Another thread may be writing what lies in the gaps.
+            has_gaps = isinstance(tensor.host, Array) and not tensor.is_contiguous()
+            to = ctypes.create_string_buffer(end - start) if has_gaps else start
+            context.library.ts_copy_to_host(context.handle, to, tensor.data_ptr(), end - start)
+            if has_gaps:
+                tensor.host.take_elements(to)
 
 
 class Staged:
@@ -85,10 +92,12 @@ class Staged:
     def data_ptr(self) -> int:
         return self.staging.device_address(self.host.data_ptr())
 
-    def new_empty(self, shape: int | tuple[int, ...], dtype: Any) -> "Staged":
-        made = self.host.new_empty(shape, dtype=dtype)
+    def new_zeros(self, shape: int | tuple[int, ...], dtype: Any) -> "Staged":
+        made = self.host.new_zeros(shape, dtype=dtype)
         self.staging.add(made)
         return Staged(self.staging, made)
+
+    new_empty = new_zeros
 
     def check_writable(self) -> None:
         if hasattr(self.host, "ndarray") and not self.host.ndarray.flags.writeable:

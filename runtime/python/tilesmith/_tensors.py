@@ -35,7 +35,7 @@ def type_like(tensor: Tensor, ours: str) -> Any:
 
 def host_empty(like: Tensor, shape: tuple[int, ...], dtype: Any) -> Tensor:
     if _is_numpy(like):
-        return like.new_empty(shape, dtype)
+        return like.new_zeros(shape, dtype)
     return torch().empty(shape, dtype=dtype, device="cpu")
 
 
@@ -55,6 +55,12 @@ def type_name(name: str, dtype: Any) -> str:
 
 def type_code(name: str, tensor: Tensor) -> int:
     return _abi.TYPES[type_name(name, tensor.dtype)]
+
+
+def check_restated(name: str, stated: Any, tensor_name: str, tensor: Tensor) -> None:
+    """An option that names a type, beside a tensor that settles it."""
+    if stated is not None and type_name(tensor_name, tensor.dtype) != type_name(name, stated):
+        raise TilesmithError(f"{name} is {stated}, but {tensor_name} is {tensor.dtype}")
 
 
 def check_device(name: str, tensor: Tensor, index: int) -> None:

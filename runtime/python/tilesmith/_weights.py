@@ -4,7 +4,7 @@ import ctypes
 import dataclasses
 from typing import Any, Self
 
-from . import _abi, _tensors
+from . import _abi, _tensors, _values
 from ._abi import TilesmithError, c_text
 from ._context import Context
 from ._tensors import Tensor, host_empty
@@ -33,13 +33,15 @@ class PackedWeights:
 def describe(packed: PackedWeights) -> _abi.Packing:
     return _abi.Packing(
         size=ctypes.sizeof(_abi.Packing),
-        n=packed.n,
-        k=packed.k,
+        n=_values.whole("n", packed.n),
+        k=_values.whole("k", packed.k),
         dtype=_abi.choice("dtype", packed.dtype, _abi.TYPES),
         weights=_abi.choice("weights", packed.weights, _abi.WEIGHTS),
-        group=packed.group,
-        gated=packed.gated,
-        order=_abi.WeightOrder(c_text(packed.order), packed.order_version),
+        group=_values.whole("group", packed.group),
+        gated=_values.flag("gated", packed.gated),
+        order=_abi.WeightOrder(
+            c_text(packed.order), _values.whole("order_version", packed.order_version, 32)
+        ),
     )
 
 
@@ -101,7 +103,7 @@ def pack(
     dtype: Any,
     k: int | None,
 ) -> PackedWeights:
-    order = _abi.WeightOrder()
+    order, gated = _abi.WeightOrder(), _values.flag("gated", gated)
     code = _abi.choice("weights", weights, _abi.WEIGHTS)
     context.library.ts_weight_order_for(context.handle, code, order)
     if plain.dim() not in (2, 3):
@@ -154,6 +156,9 @@ def _host_matrix(matrix: Tensor) -> _abi.HostMatrix:
 def quantise(
     context: Context, matrix: Tensor, dtype: Any, block: tuple[int, int]
 ) -> tuple[Tensor, Tensor]:
+    if len(block) != 2:
+        raise TilesmithError(f"block is {block!r}, not (rows, columns)")
+    block = _values.whole("block", block[0]), _values.whole("block", block[1])
     host = _on_host(matrix)
     source, code = _host_matrix(host), _abi.TYPES[_tensors.type_name("dtype", dtype)]
     values = host_empty(host, tuple(host.shape), dtype)
@@ -168,7 +173,7 @@ def quantise_4bit(
 ) -> tuple[Tensor, Tensor]:
     host, uint8 = _on_host(matrix), _tensors.type_like(matrix, "u8")
     source, code = _host_matrix(host), _abi.choice("weights", weights, _abi.WEIGHTS)
-    dtype = dtype or matrix.dtype
+    dtype, group = dtype or matrix.dtype, _values.whole("group", group)
     groups = _blocks(source.columns, group or _DEFAULT_GROUPS[weights])
     nibbles = host_empty(host, (source.rows, _blocks(source.columns, 2)), uint8)
     scales = host_empty(host, (source.rows, groups), dtype if weights == "int4" else uint8)
