@@ -170,7 +170,7 @@ static void drop_idle_strides(gemm_fields *line, failure *idle) {
   bool has_full = false;
   for (int i = 0; i < shape->d_count; ++i)
     has_full |= shape->d_shape[i] == TS_D_FULL;
-  if (line->d.row != UNSET && !has_full) {
+  if (line->d.row != UNSET && line->d.row != line->n && !has_full) {
     fail_with(idle, EXIT_BAD_INPUT, "ldd is given, but epilogue=%s takes no full D",
               line->epilogue);
     line->d.row = UNSET;

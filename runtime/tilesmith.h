@@ -49,7 +49,7 @@ typedef enum ts_layout { TS_NT = 0, TS_NN = 1, TS_TN = 2, TS_TT = 3 } ts_layout;
 
 typedef enum ts_reduce {
   TS_REDUCE_ORDERED = 0, // through the workspace: the same bits on every run
-  TS_REDUCE_ATOMIC = 1
+  TS_REDUCE_ATOMIC = 1   // sums may be added in any order
 } ts_reduce;
 
 // How 8-bit inputs are scaled.
@@ -79,7 +79,8 @@ typedef struct ts_options {
   // A library to take the driver's calls from, such as the simulator. NULL: the one that
   // TILESMITH_HIP_LIBRARY names, else the system's.
   const char *library;
-  // Non-NULL opens no device: the context only selects, as if on this architecture.
+  // Non-NULL opens no device: the context only selects, as if on this architecture. Not with
+  // `library`.
   const char *select_for_arch;
   int64_t compute_units; // 0: the device's own, or the architecture's largest part's
   int64_t ignore_tuning; // not 0: select by the cost model alone, as if the set had no table

@@ -1,4 +1,6 @@
 // A bad argument is a status and a message, and launches nothing.
+#include <math.h>
+
 #include "runtime/gemm.h"
 #include "runtime/status.h"
 #include "tests/support/mock_set.h"
@@ -128,6 +130,17 @@ TEST(refuses_bad_names) {
   INVALID("and bilinear, not swish", x.reduce = TS_REDUCE_ATOMIC, x.epilogue = "swish");
 }
 
+TEST(refuses_what_the_epilogue_cannot_honour) {
+  INVALID("beta (2) has nothing to multiply in epilogue=none", x.beta = 2);
+  VALID(x.alpha = 2, x.beta = 0);
+  INVALID("alpha is 0", x.alpha = x.beta = 0);
+  VALID(x.alpha = 0, x.epilogue = "bilinear", x.d[0] = (ts_input){SPARE, 64, 0});
+  INVALID("alpha (inf) is not finite", x.alpha = INFINITY);
+  INVALID("beta (nan) is not finite", x.beta = NAN);
+  INVALID("d[0].data is given, but epilogue=relu takes 0", x.epilogue = "relu",
+          x.d[0].data = SPARE);
+}
+
 TEST(takes_a_newer_struct_only_while_its_new_members_are_zero) {
   INVALID("set it to sizeof(ts_gemm_args)", x.size = 0);
   INVALID("set it to sizeof(ts_gemm_args)", x.size -= 8);
@@ -193,6 +206,7 @@ int main(void) {
       cmocka_unit_test(checks_the_workspace),
       cmocka_unit_test(refuses_bad_enumerators_and_type_pairs),
       cmocka_unit_test(refuses_bad_names),
+      cmocka_unit_test(refuses_what_the_epilogue_cannot_honour),
       cmocka_unit_test(takes_a_newer_struct_only_while_its_new_members_are_zero),
       cmocka_unit_test(zeroes_the_members_that_an_older_struct_lacks),
       cmocka_unit_test(describes_the_problem_without_what_it_never_uses),
