@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "gen/kernel_set.h"
 #include "gen/memory.h"
 #include "gen/progress.h"
 
@@ -127,8 +128,9 @@ static bool find_compiler(const char *folder, const ts_target *on, const char *w
 static void read_ninja_line(const char *line, void *steps) {
   if (!strncmp(line, STATUS_MARK, strlen(STATUS_MARK))) {
     char *rest = NULL;
-    *(size_t *)steps = strtoul(line + strlen(STATUS_MARK), &rest, 10);
-    progress_show("compiling", *(size_t *)steps, strtoul(rest, NULL, 10));
+    const size_t finished = strtoul(line + strlen(STATUS_MARK), &rest, 10);
+    progress_show("compiling", finished, strtoul(rest, NULL, 10));
+    *(size_t *)steps += !strstr(rest, " Finding a compiler "); // which builds nothing
   } else if (strcmp(line, "ninja: no work to do.\n") != 0) {
     progress_clear();
     (void)fputs(line, stderr);
@@ -161,5 +163,10 @@ bool compile_set(const char *folder, const ts_target *targets, size_t target_cou
                        options->launcher ? options->launcher : "", &chosen, why);
   if (chosen.data) (void)snprintf(report->compilers, sizeof report->compilers, "%s", chosen.data);
   buffer_free(&chosen);
-  return ok && run_ninja(folder, options, &report->steps, why);
+  kernel_set *set = ok ? kernel_set_open_to_build(folder, why) : NULL;
+  if (!set) return false;
+  kernel_set_remove_outdated(set);
+  ok = run_ninja(folder, options, &report->steps, why);
+  kernel_set_close(set);
+  return ok;
 }

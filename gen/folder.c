@@ -24,9 +24,10 @@ static const char list_heading[] =
 struct folder {
   char *path;
   int descriptor;
-  json_t *owned, *claimed; // sets of paths, in the order they were added
+  json_t *owned, *claimed, *products; // sets of paths, in the order they were added
   atomic_size_t temporaries, written;
   size_t removed;
+  atomic_bool changed, outdated;
   json_t *differences; // by path; NULL unless the folder is only compared
   pthread_mutex_t noting;
 };
@@ -91,6 +92,7 @@ static folder *open_and_lock(const char *path, bool compares, failure *why) {
   out->descriptor = descriptor;
   out->owned = allocated(json_object());
   out->claimed = allocated(json_object());
+  out->products = allocated(json_object());
   out->differences = compares ? allocated(json_object()) : NULL;
   pthread_mutex_init(&out->noting, NULL);
   lock(out);
@@ -118,6 +120,7 @@ void folder_close(folder *out) {
   json_decref(out->differences);
   json_decref(out->owned);
   json_decref(out->claimed);
+  json_decref(out->products);
   free(out->path);
   free(out);
 }
@@ -130,6 +133,24 @@ void folder_claim(folder *out, const char *format, ...) {
   va_end(values);
   add_path(out->claimed, path);
   free(path);
+}
+
+void folder_claim_product(folder *out, const char *path) {
+  add_path(out->claimed, path);
+  add_path(out->products, path);
+}
+
+// Before the first change.
+static bool remove_products(folder *out, failure *why) {
+  if (atomic_exchange(&out->changed, true)) return true;
+  json_t *paths = out->products;
+  for (void *at = json_object_iter(paths); at; at = json_object_iter_next(paths, at)) {
+    if (!unlinkat(out->descriptor, json_object_iter_key(at), 0))
+      out->outdated = true;
+    else if (errno != ENOENT)
+      return fail_on(out, "remove", json_object_iter_key(at), why);
+  }
+  return true;
 }
 
 static bool holds(const folder *out, const char *path, const char *data, size_t size) {
@@ -188,6 +209,7 @@ bool folder_write(folder *out, const char *path, const char *data, size_t size, 
     note(out, path, has_entry(out, path) ? "changed" : "missing");
     return true;
   }
+  if (!remove_products(out, why)) return false;
   char *temporary = new_string("%s/%zu.part", FOLDER_UNFINISHED, out->temporaries++);
   int file = create_temporary(out, temporary);
   bool ok = (file >= 0 && write_fully(file, data, size)) || fail_on(out, "write", path, why);
@@ -265,6 +287,7 @@ static bool remove_dropped(folder *out, failure *why) {
   for (void *at = json_object_iter(out->owned); at; at = json_object_iter_next(out->owned, at)) {
     const char *path = json_object_iter_key(at);
     if (json_object_get(out->claimed, path)) continue;
+    if (!remove_products(out, why)) return false;
     if (!out->removed) make_subfolder(out, FOLDER_UNFINISHED); // a full disk must not stop this
     if (!unlinkat(out->descriptor, path, 0))
       ++out->removed;
@@ -329,7 +352,7 @@ bool folder_finish(folder *out, failure *why) {
 }
 
 folder_changes folder_changes_made(const folder *out) {
-  return (folder_changes){out->written, out->removed};
+  return (folder_changes){out->written, out->removed, out->outdated};
 }
 
 static int by_text(const void *a, const void *b) {

@@ -27,6 +27,8 @@ void folder_close(folder *out);
 
 // First name every file that this run, or the build after it, will write. Then call folder_begin.
 void folder_claim(folder *out, const char *format, ...) __attribute__((format(printf, 2, 3)));
+// Claims a file that is built from the others. It is removed before any of them changes.
+void folder_claim_product(folder *out, const char *path);
 // Removes our files that were not claimed this time. Fails, with nothing changed, if a claimed file
 // exists and is not ours.
 bool folder_begin(folder *out, failure *why);
@@ -37,6 +39,7 @@ bool folder_finish(folder *out, failure *why);
 
 typedef struct folder_changes {
   size_t written, removed;
+  bool removed_products; // which `removed` does not count
 } folder_changes;
 
 folder_changes folder_changes_made(const folder *out);

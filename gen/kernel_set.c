@@ -5,9 +5,10 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "gen/build_record.h"
+#include "gen/embedded.h"
 #include "gen/files.h"
 #include "gen/folder.h"
 #include "gen/lua_json.h"
@@ -21,6 +22,7 @@ struct kernel_set {
   char *path;
   int descriptor;
   json_t *manifest;
+  build_records *records;
   pool *strings;
   ts_set registry;
   ts_target *targets;
@@ -129,12 +131,20 @@ static bool read_rows(kernel_set *set, failure *why) {
                    MANIFEST_FILE, cause.message);
 }
 
-kernel_set *kernel_set_open(const char *folder_path, failure *why) {
+kernel_set *kernel_set_open_to_build(const char *folder_path, failure *why) {
   kernel_set *set = allocate_zeroed(1, sizeof *set);
   set->path = new_string("%s", folder_path);
   set->strings = pool_new();
   set->descriptor = open(folder_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  set->records = build_records_open(set->descriptor, set->path);
   if (load_manifest(set, why) && check_format(set, why) && read_rows(set, why)) return set;
+  kernel_set_close(set);
+  return NULL;
+}
+
+kernel_set *kernel_set_open(const char *folder_path, failure *why) {
+  kernel_set *set = kernel_set_open_to_build(folder_path, why);
+  if (!set || check_libraries(set->records, text_member(set->manifest, "prefix"), why)) return set;
   kernel_set_close(set);
   return NULL;
 }
@@ -151,6 +161,7 @@ void kernel_set_close(kernel_set *set) {
   free(set->definitions);
   free(set->targets);
   pool_free(set->strings);
+  build_records_close(set->records);
   json_decref(set->manifest);
   free(set->path);
   free(set);
@@ -180,30 +191,6 @@ size_t kernel_set_code_size(const kernel_set *set, size_t instance) {
   return set->code[instance].size;
 }
 
-// A set may be shipped without its sources, so a missing one is not newer.
-static bool is_newer(const kernel_set *set, const char *path, struct timespec than) {
-  struct stat status;
-  return path && !fstatat(set->descriptor, path, &status, 0) &&
-         (status.st_mtim.tv_sec > than.tv_sec ||
-          (status.st_mtim.tv_sec == than.tv_sec && status.st_mtim.tv_nsec > than.tv_nsec));
-}
-
-static bool check_up_to_date(const kernel_set *set, const char *object, const char *source,
-                             failure *why) {
-  struct stat status;
-  if (fstatat(set->descriptor, object, &status, 0))
-    return fail_with(why, EXIT_BAD_INPUT, "%s/%s has not been compiled; run `tilesmith build`",
-                     set->path, object);
-  const json_t *headers = json_object_get(set->manifest, "headers");
-  for (size_t i = 0; i <= json_array_size(headers); ++i) {
-    const char *input = i ? json_string_value(json_array_get(headers, i - 1)) : source;
-    if (is_newer(set, input, status.st_mtim))
-      return fail_with(why, EXIT_BAD_INPUT, "%s/%s is older than %s; run `tilesmith build`",
-                       set->path, object, input);
-  }
-  return true;
-}
-
 // Drivers take a code object without its size, and would read past the end of a truncated one.
 static bool is_whole_elf(const buffer *code) {
   Elf64_Ehdr header;
@@ -214,24 +201,71 @@ static bool is_whole_elf(const buffer *code) {
          (size_t)header.e_phnum * header.e_phentsize <= code->size - header.e_phoff;
 }
 
+static char *object_of(const kernel_set *set, size_t instance) {
+  const ts_instance *row = &set->instances[instance];
+  return new_string("%s/%s.%s", row->arch, row->name, set->endings[instance]);
+}
+
+bool kernel_set_read_object(const kernel_set *set, size_t instance, buffer *code, failure *why) {
+  char *object = object_of(set, instance);
+  bool ok = read_file_at(set->descriptor, object, MAX_CODE_BYTES, code);
+  if (!ok && errno == ENOENT)
+    fail_with(why, EXIT_BAD_INPUT, "%s/%s has not been compiled; run `tilesmith build`", set->path,
+              object);
+  else if (!ok)
+    fail_with(why, EXIT_BAD_INPUT, "cannot read %s/%s: %s", set->path, object, strerror(errno));
+  else if (!is_whole_elf(code))
+    ok = fail_with(why, EXIT_BAD_INPUT, "%s/%s is damaged; run `tilesmith build`", set->path,
+                   object);
+  free(object);
+  return ok;
+}
+
+static bool read_current_object(kernel_set *set, size_t instance, buffer *code, failure *why) {
+  char *object = object_of(set, instance);
+  const bool ok =
+      kernel_set_read_object(set, instance, code, why) &&
+      check_code_object(set->records, object, code, json_object_get(set->manifest, "headers"), why);
+  free(object);
+  return ok;
+}
+
+bool kernel_set_check_arguments(kernel_set *set, failure *why) {
+  static const char header[] = "runtime/kernel_args.h";
+  if (!set->registry.instance_count) return true;
+  const embedded_file *ours = embedded_files;
+  while (strcmp(ours->path, header) != 0)
+    ++ours;
+  char *object = object_of(set, 0);
+  const bool same = was_built_with(set->records, object, header, ours->text);
+  free(object);
+  return same || fail_with(why, EXIT_BAD_INPUT,
+                           "%s/%s is not this release's, so the set's kernels take other arguments "
+                           "than this program passes; generate it again with this release",
+                           set->path, header);
+}
+
+void kernel_set_remove_outdated(kernel_set *set) {
+  remove_outdated_library(set->records, text_member(set->manifest, "prefix"));
+  for (size_t i = 0; i < set->registry.instance_count; ++i) {
+    buffer code = {0};
+    failure outdated;
+    char *object = object_of(set, i);
+    if (!read_current_object(set, i, &code, &outdated)) unlinkat(set->descriptor, object, 0);
+    free(object);
+    buffer_free(&code);
+  }
+}
+
 bool kernel_set_read_code(kernel_set *set, size_t instance, failure *why) {
   ts_instance *row = &set->instances[instance];
   buffer *code = &set->code[instance];
   if (row->code) return true;
-  char *source = new_string("%s/%s.hip", row->arch, row->name);
-  char *object = new_string("%s/%s.%s", row->arch, row->name, set->endings[instance]);
-  bool ok = check_up_to_date(set, object, source, why);
-  if (ok && !read_file_at(set->descriptor, object, MAX_CODE_BYTES, code))
-    ok =
-        fail_with(why, EXIT_BAD_INPUT, "cannot read %s/%s: %s", set->path, object, strerror(errno));
-  if (ok && !is_whole_elf(code))
-    ok = fail_with(why, EXIT_BAD_INPUT, "%s/%s is damaged; remove it and run `tilesmith build`",
-                   set->path, object);
+  const bool ok =
+      read_current_object(set, instance, code, why) && check_compiler(set->records, row->arch, why);
   if (ok)
     row->code = (const unsigned char *)code->data;
   else
     buffer_free(code);
-  free(source);
-  free(object);
   return ok;
 }

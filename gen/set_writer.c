@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gen/build_record.h"
 #include "gen/indent.h"
 #include "gen/lua_json.h"
 #include "gen/manifest.h"
@@ -78,9 +79,13 @@ static void claim_rendered(writer *w, const char *template, const char *place) {
 static void claim_files(writer *w) {
   const char *prefix = w->options->prefix;
   folder_claim(w->out, MANIFEST_FILE);
-  folder_claim(w->out, "lib%stilesmith.a", prefix);
-  folder_claim(w->out, "lib%stilesmith.so", prefix);
-  folder_claim(w->out, "obj/set-registry.o");
+  for (int kind = 0; kind < LIBRARY_KINDS; ++kind) {
+    char *library = library_name(prefix, kind);
+    folder_claim_product(w->out, library);
+    free(library);
+  }
+  folder_claim(w->out, REGISTRY_OBJECT);
+  folder_claim(w->out, LIBRARY_RECORD);
   claim_rendered(w, "set/registry.c.in", "registry.c");
   claim_rendered(w, "set/build.ninja.in", "build.ninja");
   claim_rendered(w, "set/contents.cmake.in", "contents.cmake");
@@ -99,9 +104,11 @@ static void claim_files(writer *w) {
       json_array_append_new(w->targets, target_json(current));
       folder_claim(w->out, "obj/compile-%s.sh", row->arch);
       folder_claim(w->out, "obj/compile-%s.memo", row->arch);
+      folder_claim(w->out, "obj/compile-%s.d", row->arch);
     }
     folder_claim(w->out, "%s/%s.hip", row->arch, row->name);
     folder_claim(w->out, "%s/%s.%s", row->arch, row->name, current->object);
+    folder_claim(w->out, "%s/%s.%s" RECORD_ENDING, row->arch, row->name, current->object);
   }
 }
 

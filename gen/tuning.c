@@ -76,7 +76,7 @@ static bool resolve_problem(const resolver *r, const tuning_row *row, const prob
 
 static bool resolve(const resolver *r, const tuning_row *row, ts_winner *result, failure *why) {
   problem_list parsed = {0};
-  const bool usable = problem_list_add_line(&parsed, row->problem, r->registry, why) &&
+  const bool usable = problem_list_add_pruned(&parsed, row->problem, "", r->registry, why) &&
                       resolve_problem(r, row, parsed.items[0], result, why);
   problem_list_free(&parsed);
   return usable;

@@ -64,7 +64,7 @@ static bool is_at_end(char **rest, failure *why) {
 // A table may serve several configs, each with definitions of its own.
 static bool read_problem(tuning_row *row, char *line, const ts_set *names, failure *why) {
   problem_list parsed = {0};
-  const bool known = problem_list_add_line(&parsed, line, names, why);
+  const bool known = problem_list_add_pruned(&parsed, line, "", names, why);
   row->problem = new_string("%s", known ? problem_line(parsed.items[0]) : line);
   problem_list_free(&parsed);
   return known || strstr(line, "epilogue=") || strstr(line, "_op=");

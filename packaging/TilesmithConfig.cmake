@@ -71,6 +71,13 @@ function(tilesmith_add_set target)
   endif()
 
   _tilesmith_watch("${program}" ${given_FOR} ${given_TEMPLATES} ${given_DEPENDS})
+  foreach(table IN LISTS given_TUNING)
+    if(NOT table MATCHES "[./]") # a stock table
+      get_filename_component(programs "${program}" DIRECTORY)
+      set(table "${programs}/../share/tilesmith/configs/tuning/${table}.txt")
+    endif()
+    _tilesmith_watch("${table}")
+  endforeach()
   string(JSON count LENGTH "${summary}" config_files)
   math(EXPR last "${count} - 1")
   foreach(index RANGE ${last})

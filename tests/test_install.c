@@ -81,7 +81,8 @@ TEST(the_tarball_is_reproducible_and_runs_where_it_is_unpacked) {
 TEST(the_cmake_function_follows_its_config_and_inputs) {
   skip_when_sanitized();
   put_file("my app/CMakeLists.txt", FINDING_PROJECT
-           "tilesmith_add_set(kernels CONFIG c.lua ARCH gfx942 FOR \"my shapes.txt\" PREFIX app)\n"
+           "tilesmith_add_set(kernels CONFIG c.lua ARCH gfx942 FOR \"my shapes.txt\" PREFIX app\n"
+           "  TUNING table.txt)\n"
            "add_executable(app checked_gemm.c)\n"
            "target_link_libraries(app PRIVATE kernels)\n"
            "add_custom_target(run VERBATIM COMMAND ${CMAKE_COMMAND} -E env\n"
@@ -89,12 +90,17 @@ TEST(the_cmake_function_follows_its_config_and_inputs) {
   put_file("my app/c.lua", "include 'parts/tiles.lua'");
   put_file("my app/parts/tiles.lua", GEMM_OF_TILE("{ 64, 64, 64 }"));
   put_file("my app/my shapes.txt", PROBLEM " out=f32");
+  put_file("my app/table.txt", "");
   assert_runs("cp " CHECKED_GEMM " 'my app' && " INSTALL "--prefix 'my tools' && " CONFIGURE
               " && " BUILD " -t run");
   assert_contains(shell_output(), ALL_RIGHT);
   assert_prints("ninja: no work to do.\n", BUILD);
   put_file("my app/parts/tiles.lua", GEMM_OF_TILE("{ 32, 64, 64 }"));
   assert_prints("1\n", "grep -c '^gemm_bf16_32x64x64.*2880 of 2880' <(" BUILD " -t run)");
+  put_file("my app/table.txt", "oops");
+  assert_status(1, BUILD " 2>&1");
+  assert_contains(shell_output(), "table.txt:1");
+  put_file("my app/table.txt", "");
   put_file("my app/my shapes.txt", "gemm m=1 n=oops");
   assert_status(1, BUILD " 2>&1");
   assert_contains(shell_output(), "my shapes.txt:1");

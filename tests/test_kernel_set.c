@@ -71,6 +71,22 @@ TEST(hipcc_is_taken_where_it_knows_the_target) {
   assert_lacks(file_text("set/obj/compile-gfx90a.sh"), "version=5");
 }
 
+#define FIND "PATH=$PWD/bin:$PATH ROCM_PATH=$PWD/rocm sh set/find-compiler.sh gfx942 hip"
+
+TEST(amds_own_clang_comes_before_hipcc_and_the_newest_of_llvms_after) {
+  put_file("c.lua", "gemm { arch = 'gfx942', dtype = 'f16' }");
+  assert_runs("toy generate c.lua -o set && mkdir -p rocm/bin rocm/llvm/bin");
+  put_program("clang-23", "exec clang-22 \"$@\"");
+  assert_prints("clang-23\n", FIND);
+  assert_prints("hipcc\n", "cp bin/clang-23 bin/hipcc && " FIND);
+  assert_runs("cp bin/hipcc rocm/llvm/bin/clang && " FIND);
+  assert_contains(shell_output(), "/rocm/llvm/bin/clang\n");
+  assert_runs("cmake -S set -B made -DROCM_PATH=$PWD/rocm | grep 'with .*/rocm/llvm/bin/clang$'");
+  assert_runs("cp bin/hipcc rocm/bin/amdclang && " FIND);
+  assert_contains(shell_output(), "/rocm/bin/amdclang\n");
+  assert_prints("amdclang\n", "cp bin/hipcc bin/amdclang && " FIND);
+}
+
 TEST(each_vendor_gets_its_own_compiler) {
   put_program("my-nvcc",
               "for last; do :; done; [ \"$last\" = --version ] || cp /bin/true \"$last\"");
@@ -124,9 +140,13 @@ TEST(code_is_read_only_if_it_is_whole_and_up_to_date) {
   kernel_set_close(set);
   assert_runs("truncate -s -1 set/gfx942/*x3.hsaco");
   assert_code_refused(0, "is damaged");
-  assert_runs("touch -d tomorrow set/gfx942/*x3.hip set/runtime/kernel_args.h");
+  assert_runs("rm set/gfx942/*x3.hsaco && ninja -C set kernels");
+  assert_runs("echo | tee -a set/gfx942/*x3.hip set/runtime/kernel_args.h");
   assert_code_refused(0, "is older than gfx942/gemm_f16_16x2x3.hip");
   assert_code_refused(1, "is older than runtime/kernel_args.h");
+  // Another build system leaves no record, so dates decide.
+  assert_runs("rm set/gfx942/*.inputs && touch -d tomorrow set/gfx942/*x3.hip");
+  assert_code_refused(0, "is older than gfx942/gemm_f16_16x2x3.hip");
 }
 
 TEST(a_manifest_that_cannot_be_trusted_is_refused) {
@@ -153,6 +173,7 @@ int main(void) {
       in_scratch(a_copied_set_builds_with_plain_ninja_and_links),
       in_scratch(only_what_changed_is_compiled_again),
       in_scratch(hipcc_is_taken_where_it_knows_the_target),
+      in_scratch(amds_own_clang_comes_before_hipcc_and_the_newest_of_llvms_after),
       in_scratch(each_vendor_gets_its_own_compiler),
       in_scratch(a_compiler_that_cannot_serve_is_named),
       in_scratch(a_compile_error_is_shown_and_the_rest_can_go_on),

@@ -5,7 +5,8 @@
 #
 # Set these before add_subdirectory, or with -D:
 #   TILESMITH_TARGET           another name for the target
-#   TILESMITH_HIP_COMPILER     compiles AMD's kernels; by default hipcc or clang
+#   TILESMITH_HIP_COMPILER     compiles AMD's kernels; by default amdclang, hipcc or clang
+#   ROCM_PATH                  where to look for ROCm's, in place of the environment's
 #   TILESMITH_CUDA_COMPILER    compiles NVIDIA's; by default nvcc
 #   TILESMITH_COMPILER_<arch>  compiles those of one architecture
 #   TILESMITH_LAUNCHER         runs these compilers, such as ccache
@@ -36,15 +37,30 @@ function(tilesmith_find_compiler arch)
   if(wanted STREQUAL "")
     set(wanted "${TILESMITH_${vendor}_COMPILER}")
   endif()
+  set(environment "")
+  if(ROCM_PATH)
+    set(environment "ROCM_PATH=${ROCM_PATH}")
+  endif()
   execute_process(
-    COMMAND sh "${from}/find-compiler.sh" ${arch} ${${arch}_driver} "${wanted}"
-      "${TILESMITH_LAUNCHER}"
+    COMMAND env ${environment} sh "${from}/find-compiler.sh" ${arch} ${${arch}_driver}
+      "${wanted}" "${TILESMITH_LAUNCHER}"
     WORKING_DIRECTORY "${to}"
     RESULT_VARIABLE failed OUTPUT_VARIABLE chosen ERROR_VARIABLE cause
     OUTPUT_STRIP_TRAILING_WHITESPACE)
   if(failed)
     message(FATAL_ERROR "${cause}Name a compiler with -DTILESMITH_COMPILER_${arch}=PROGRAM")
   endif()
+  # An edited or upgraded compiler is then tried again, and rebuilds the kernels if it differs.
+  file(STRINGS "${to}/obj/compile-${arch}.memo" watched REGEX "^watch ." ENCODING UTF-8)
+  list(TRANSFORM watched REPLACE "^watch " "")
+  foreach(path IN LISTS watched ITEMS "${from}/find-compiler.sh")
+    get_filename_component(path "${path}" ABSOLUTE BASE_DIR "${to}")
+    # Configuring changes the build's own folders, and would never end.
+    string(FIND "${path}/" "${CMAKE_BINARY_DIR}/" place_in_build)
+    if(NOT IS_DIRECTORY "${path}" OR NOT place_in_build EQUAL 0)
+      set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${path}")
+    endif()
+  endforeach()
   list(LENGTH ${arch}_kernels count)
   message(STATUS "${library}: kernels for ${arch}: ${count}, with ${chosen}")
 endfunction()

@@ -1,12 +1,22 @@
 #!/bin/sh
-# Usage, in the set's folder: sh find-compiler.sh ARCH hip|cuda [COMPILER [LAUNCHER]]
+# Usage, in the set's folder: sh find-compiler.sh ARCH hip|cuda [COMPILER [LAUNCHER] | --again]
 #
 # Writes obj/compile-ARCH.sh, which compiles one kernel on this machine. Without COMPILER it takes
-# the first one that really compiles for ARCH. An unchanged choice leaves the file alone, so that
-# Ninja rebuilds nothing.
+# the first one that really compiles for ARCH, and --again repeats the last request. An unchanged
+# choice leaves the file alone, so that Ninja rebuilds nothing.
 set -eu
 arch=$1 driver=$2 compiler=${3:-} launcher=${4:-}
 script=obj/compile-$arch.sh memo=obj/compile-$arch.memo
+
+recall() { [ ! -f "$memo" ] || sed -n "$1" "$memo"; }
+
+# A built set may have come to a machine without its compiler, where Ninja need compile no kernel.
+may_lack=false
+if [ "$compiler" = --again ]; then
+  [ ! -f "$script" ] || may_lack=true
+  compiler=$(recall 2p) launcher=$(recall 's/^launcher //p')
+  [ "$(recall 3p)" != searched ] || compiler=
+fi
 
 quoted() {
   printf "'%s'" "$(printf %s "$1" | sed "s/'/'\\\\''/g")"
@@ -14,28 +24,48 @@ quoted() {
 
 for program in "$compiler" "$launcher"; do
   if [ -n "$program" ] && ! command -v "$program" >/dev/null; then
+    ! $may_lack || exit 0
     echo "there is no program named $(quoted "$program")" >&2
     exit 2
   fi
 done
 
-if [ -n "$compiler" ]; then
-  set -- "$compiler"
-elif [ "$driver" = cuda ]; then
+if [ "$driver" = cuda ]; then
   set -- nvcc "${CUDA_PATH:-/usr/local/cuda}/bin/nvcc"
 else
-  set -- hipcc "${ROCM_PATH:-/opt/rocm}/bin/hipcc" clang-22 clang-21 clang-20 clang-19 clang
+  rocm=${ROCM_PATH:-/opt/rocm}
+  set -- amdclang "$rocm/bin/amdclang" "$rocm/llvm/bin/clang" hipcc "$rocm/bin/hipcc" \
+    clang-23 clang-22 clang-21 clang-20 clang-19 clang
 fi
 
-# Trying a compiler is slow, so the answer is kept until the question or the programs change.
-question=$(for program in "$@" "$launcher"; do
-  if found=$(command -v "$program"); then stat -L -c '%n %s %Y' "$found"; fi
-done | cat - "$0" | cksum)
-if [ -f "$script" ] && [ -f "$memo" ] && [ "$(head -n 1 "$memo")" = "$question" ]; then
-  exec tail -n +2 "$memo"
-fi
+# The usual compilers count even if another is named, since that may be a script that calls them.
+# A package's files come with old dates, but their folder's changes.
+watched=$(for program in "$compiler" "$launcher" "$@"; do
+  if found=$(command -v "$program") && [ -f "$found" ]; then
+    printf '%s\n' "$found"
+    [ "$(head -c 2 "$found")" = '#!' ] || dirname "$(readlink -f "$found")"
+  fi
+done)
+[ -z "$compiler" ] || set -- "$compiler"
 
 mkdir -p obj
+# For Ninja. A name that it could not read becomes one of no file, so that it always asks again.
+{ printf '%s: ' "$script" && printf '%s\n' "$watched" | LC_ALL=C tr -c '\nA-Za-z0-9/._+-' _ |
+  tr '\n' ' ' && echo; } >"obj/compile-$arch.d"
+
+# Trying a compiler is slow, so the answer is kept until the question or the programs change.
+place="$(uname -n) $(stat -c %i obj)"
+question=$({
+  printf '%s\n' "$place" "$compiler" "$launcher" && cat "$0"
+  printf '%s\n' "$watched" | while IFS= read -r file; do
+    [ ! -f "$file" ] || stat -L -c '%n %s %y %z' "$file"
+  done
+} | cksum)
+if [ -f "$script" ] && [ "$(recall 1p)" = "$question" ]; then
+  recall 2p
+  exit
+fi
+
 probe=$(mktemp -d obj/probe.XXXXXX)
 trap 'rm -rf "$probe"' EXIT
 trap 'exit 130' HUP INT TERM
@@ -79,19 +109,28 @@ if [ -z "$chosen" ] && [ -n "$compiler" ]; then
   echo "$compiler cannot compile for $arch:" | cat - "$probe/log" | head -n 10 >&2
   exit 2
 elif [ -z "$chosen" ]; then
+  ! $may_lack || exit 0
   echo "no compiler for $arch: none of these is installed and knows it: $*" >&2
   exit 1
 fi
 
-# The version is there so that an upgrade rebuilds. Without a target, hipcc would look for GPUs.
-# shellcheck disable=SC2086 # our own flags, split on purpose
-version=$("$chosen" $flags --version 2>/dev/null | cksum)
+# With this checksum, an upgrade or an edit rebuilds. Without a target, hipcc would look for GPUs.
+identity=$({
+  # shellcheck disable=SC2086 # our own flags, split on purpose
+  "$chosen" $flags --version || true
+  cat "$(command -v "$chosen")" ${launcher:+"$(command -v "$launcher")"} || true
+} 2>/dev/null | cksum)
 cat >"$probe/script" <<EOF
-# This machine's compiler for $arch, written by find-compiler.sh. Version checksum: $version
+# This machine's compiler for $arch, written by find-compiler.sh. Its checksum: $identity
 exec ${launcher:+$(quoted "$launcher") }$(quoted "$chosen") $flags "\$@"
 EOF
 rm -f "$memo"
 cmp -s "$probe/script" "$script" || mv "$probe/script" "$script"
-printf '%s\n%s\n' "$question" "$chosen" >"$probe/memo"
+{
+  printf '%s\n' "$question" "$chosen" "$([ -n "$compiler" ] && echo named || echo searched)" \
+    "launcher $launcher" "place $place"
+  stat -L -c 'compiler %s %.9Y %n' "$(command -v "$chosen")"
+  printf '%s\n' "$watched" | sed 's/^/watch /'
+} >"$probe/memo"
 mv "$probe/memo" "$memo"
 printf '%s\n' "$chosen"

@@ -150,7 +150,7 @@ int main(int argc, char **argv) {
   failure why;
   ts_context *context = NULL;
   kernel_set *files = kernel_set_open(argv[1], &why);
-  const bool ok = files &&
+  const bool ok = files && kernel_set_check_arguments(files, &why) &&
                   runtime_succeeded(ts_open(kernel_set_registry(files), NULL, &context), &why) &&
                   measure(files, context, &why);
   ts_close(context);

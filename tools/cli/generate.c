@@ -35,6 +35,11 @@ static const char *plural(size_t count) {
 static void print_summary(const request *asked, const expansion *expanded, folder_changes changes,
                           const compile_report *compiled) {
   const catalog *all = &expanded->all;
+  if (changes.removed_products && !compiled)
+    (void)fprintf(stderr,
+                  "tilesmith: note: the libraries in %s were built from its old files, and have "
+                  "been removed; `ninja` there builds them again\n",
+                  asked->output);
   if (asked->narrowing.json) {
     json_t *line =
         json_pack("{sosIsIsIsI}", "set", json_text(asked->output), "instances",
@@ -141,7 +146,7 @@ int build_command(int argc, char **argv) {
   const option options[] = {
       SET_OPTIONS(asked),
       EXPANSION_OPTIONS(asked.narrowing),
-      {"compiler", 0, "[ARCH=]CC", "the kernels' compiler (default: hipcc, clang or nvcc)",
+      {"compiler", 0, "[ARCH=]CC", "the kernels' compiler (default: amdclang, hipcc, clang, nvcc)",
        .list = &asked.compilers},
       {"launcher", 0, "PROGRAM", "run the compiler through this, such as ccache",
        .text = &asked.compiling.launcher},

@@ -38,7 +38,8 @@ bool inspector_open(inspector *tool, kernel_set *files, const ts_target *target,
                            .arch = target->arch,
                            .simulate = true,
                            .seed = 1};
-    if (!(tool->bench = rig_open(&options, why))) return false;
+    if (!kernel_set_check_arguments(files, why) || !(tool->bench = rig_open(&options, why)))
+      return false;
   }
   char *path = tool->bench ? new_string("%s", tool->bench->simulator.path)
                            : shipped_file("libtilesmith-sim.so", "lib");

@@ -1,6 +1,9 @@
 #include "tools/sweep/run.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,12 +60,36 @@ static bool publish_unrun(sweep_run *run, json_t *result, const char *outcome, c
   return publish(run, result, NULL, why);
 }
 
+static bool has_file(const char *folder_path, const char *pattern) {
+  DIR *listing = opendir(folder_path);
+  bool found = false;
+  for (struct dirent *entry; listing && !found && (entry = readdir(listing));)
+    found = !fnmatch(pattern, entry->d_name, 0);
+  if (listing) closedir(listing);
+  return found;
+}
+
+// A sweep replaces the folder's instances by those that it chose, and builds no library.
+static bool check_folder_is_a_sweeps(const char *path, failure *why) {
+  const bool swept = has_file(path, CACHE_FILE) || has_file(path, RESULTS_FILE);
+  const bool built = has_file(path, "lib*tilesmith.so") || has_file(path, "lib*tilesmith.a");
+  return !has_file(path, FOLDER_FILE_LIST) || (swept && !built) ||
+         fail_with(why, EXIT_BAD_INPUT,
+                   "%s holds a set that `generate` or `build` made, and a sweep would replace its "
+                   "kernels; choose another folder, or check that set with `tilesmith verify`",
+                   path);
+}
+
 // Old results go first: a run that fails early must not leave them to be merged as its own.
 static bool open_folder(sweep_run *run, failure *why) {
   if (run->out) return true;
-  if (!(run->out = folder_open(run->set.folder, why))) return false;
+  if (!(run->out = folder_open(run->set.folder, why)) ||
+      !check_folder_is_a_sweeps(run->set.folder, why))
+    return false;
   char *results = new_string("%s/" RESULTS_FILE, run->set.folder);
   char *cache = new_string("%s/" CACHE_FILE, run->set.folder);
+  // Without its results, only a cache marks the folder as a sweep's, be it empty.
+  if (!access(results, F_OK)) close(open(cache, O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
   bool ok = !unlink(results) || errno == ENOENT ||
             fail_with(why, EXIT_CHECK_FAILED, "cannot remove %s: %s", results, strerror(errno));
   failure unusable; // a cache that is missing, damaged or of another format only costs time

@@ -66,13 +66,10 @@ static bool take_compiler(void *context, size_t index, const job_remains *left, 
     return fail_with(why, status == EXIT_BAD_INPUT ? EXIT_BAD_INPUT : EXIT_CHECK_FAILED, "%s",
                      left->output);
   *(status ? &at->lack : &at->compiler) = new_string("%s", left->output);
-  // The script has the compiler's version and flags, and the memo its file's size and date.
-  static const char *const endings[] = {"sh", "memo"};
-  for (size_t i = 0; i < sizeof endings / sizeof *endings; ++i) {
-    char *path = new_string("obj/compile-%s.%s", at->target->arch, endings[i]);
-    at->compiling = with_file(at->compiling, s->set->folder, path);
-    free(path);
-  }
+  // The script has the compiler's flags, and a checksum of its version and its file.
+  char *script = new_string("obj/compile-%s.sh", at->target->arch);
+  at->compiling = with_file(0, s->set->folder, script);
+  free(script);
   return true;
 }
 

@@ -47,7 +47,7 @@ static bool read_inputs(tuning_job *s, failure *why) {
   const request *asked = s->asked;
   if (!read_candidates(asked->candidates, &s->judge.most_contenders, why)) return false;
   s->files = kernel_set_open(asked->operands.items[0], why);
-  if (!s->files) return false;
+  if (!s->files || !kernel_set_check_arguments(s->files, why)) return false;
   s->untuned = *kernel_set_registry(s->files);
   s->untuned.winner_count = 0;
   if (!read_operand_problems(asked->operands, &s->untuned, &s->problems, why)) return false;

@@ -134,7 +134,7 @@ static bool read_inputs(verification *s, failure *why) {
   const request *asked = s->asked;
   if (!check_one_device(asked->gpu, asked->simulate, why)) return false;
   s->files = kernel_set_open(asked->operands.items[0], why);
-  if (!s->files) return false;
+  if (!s->files || !kernel_set_check_arguments(s->files, why)) return false;
   s->set = kernel_set_registry(s->files);
   if (!read_operand_problems(asked->operands, s->set, &s->problems, why)) return false;
   if (!read_input_problems(&asked->inputs, s->set, &s->problems, why)) return false;

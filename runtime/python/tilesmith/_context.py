@@ -2,14 +2,30 @@
 
 import contextlib
 import ctypes
+import importlib
 import os
 import sys
 import threading
 from pathlib import Path
 
-from . import _abi
+from . import _abi, _library
 from ._abi import TilesmithError, c_text
 from ._simulator import Simulator
+
+
+def _loads_own_hip(folder: Path) -> bool:
+    """Whether opening the set now would load a HIP runtime that is not PyTorch's.
+
+    PyTorch brings its own, and no other can use its streams and pointers. The set's runtime takes
+    one that the process has, so PyTorch is imported first if it is there.
+    """
+    if os.environ.get("TILESMITH_HIP_LIBRARY") or not _library.may_use_hip(folder):
+        return False
+    try:
+        importlib.import_module("torch")
+    except (ImportError, OSError):
+        return True
+    return False
 
 
 def _current_gpu() -> int:
@@ -33,18 +49,32 @@ class Context:
         self._handle = ctypes.c_void_p()
         self._allocations: set[int] = set()
         self._memory_lock = threading.RLock()  # the garbage collector may free at any point
-        self.library = _abi.load(folder)
+        self.library = _library.load(folder)
         self.simulator = None
+        if library is not None and b"\0" in os.fsencode(library):
+            raise TilesmithError("library has a NUL byte")
         if simulate and arch:
             raise TilesmithError("simulate and select_for_arch do not go together")
         if simulate:
             self.simulator = Simulator(folder, None if simulate is True else simulate, library)
             library = self.simulator.path
-        self.device_index = 0 if arch or simulate else _current_gpu()
+        self._has_own_hip = not arch and library is None and _loads_own_hip(folder)
+        self._device_index = 0 if arch or simulate else _current_gpu()
         path = None if library is None else os.fsencode(library)
-        options = _abi.Options(ctypes.sizeof(_abi.Options), path, c_text(arch), 0, ignore_tuning)
+        size = ctypes.sizeof(_abi.Options)
+        options = _abi.Options(size, path, c_text(arch), 0, bool(ignore_tuning))
         with self.turn():
             self.library.ts_open(self.library.ts_linked_set(), options, self._handle)
+
+    @property
+    def device_index(self) -> int:
+        """The device that PyTorch's tensors and streams must be on."""
+        if self._has_own_hip and getattr(sys.modules.get("torch.version"), "hip", None):
+            raise TilesmithError(
+                "the set was opened when PyTorch could not be imported, and so has another HIP "
+                "runtime; import torch before opening any set"
+            )
+        return self._device_index
 
     @property
     def handle(self) -> ctypes.c_void_p:
