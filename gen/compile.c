@@ -12,6 +12,7 @@
 #include "gen/kernel_set.h"
 #include "gen/memory.h"
 #include "gen/progress.h"
+#include "gen/scratch_use.h"
 
 // Ninja starts its own lines with this, which tells them from the compilers'.
 #define STATUS_MARK "tilesmith-step "
@@ -167,6 +168,9 @@ bool compile_set(const char *folder, const ts_target *targets, size_t target_cou
   if (!set) return false;
   kernel_set_remove_outdated(set);
   ok = run_ninja(folder, options, &report->steps, why);
+  if (ok) report->scratch = allocated(json_array());
+  for (size_t i = 0; ok && i < kernel_set_registry(set)->instance_count; ++i)
+    list_scratch_use(set, i, report->scratch);
   kernel_set_close(set);
   return ok;
 }

@@ -2,6 +2,8 @@
 #ifndef GEN_COMPILE_H
 #define GEN_COMPILE_H
 
+#include <jansson.h>
+
 #include "gen/failure.h"
 #include "runtime/registry.h"
 
@@ -19,6 +21,7 @@ typedef struct compile_options {
 typedef struct compile_report {
   size_t steps;        // that Ninja ran
   char compilers[512]; // "gfx90a with hipcc, gfx942 with clang-22"
+  json_t *scratch;     // as list_scratch_use gives it, for the caller to release; NULL on failure
 } compile_report;
 
 // The program that the user chose for one of a set's targets, or "".

@@ -99,19 +99,48 @@ const tuning_row **attach_tuning(ts_set *registry, const tuning_table *table) {
   return sources;
 }
 
+void note_unused_tuning(const ts_set *registry, const char *arch, int64_t compute_units) {
+  buffer counts = {0};
+  int32_t last = 0;
+  bool used = false;
+  for (size_t i = 0; i < registry->winner_count; ++i) {
+    const ts_winner *row = &registry->winners[i];
+    if (strcmp(registry->instances[row->instance].arch, arch) != 0) continue;
+    used |= row->compute_units == compute_units;
+    if (row->compute_units != last)
+      buffer_printf(&counts, "%s%" PRId32, last ? " or " : "", row->compute_units);
+    last = row->compute_units;
+  }
+  if (last && !used)
+    (void)fprintf(
+        stderr,
+        "tilesmith: note: the tuning rows of %s are for %s CUs, and go unused on a device "
+        "with %" PRId64 "\n",
+        arch, counts.data, compute_units);
+  buffer_free(&counts);
+}
+
 void report_unusable_tuning(const ts_set *registry, const tuning_table *table) {
   resolver r = {registry, NULL};
+  ts_winner *winners = allocate_zeroed(table->count + 1, sizeof *winners);
+  ts_set tuned = *registry;
+  tuned.winners = winners;
+  tuned.winner_count = 0;
   bool any_applies = false;
   for (size_t i = 0; i < table->count; ++i) {
     const tuning_row *row = &table->rows[i];
-    ts_winner unused;
     failure why;
     if (!turn_to_device(&r, row)) continue;
     any_applies = true;
-    if (!resolve(&r, row, &unused, &why))
+    if (resolve(&r, row, &winners[tuned.winner_count], &why))
+      ++tuned.winner_count;
+    else
       (void)fprintf(stderr, "tilesmith: %s: row left out: %s\n", row->origin, why.message);
   }
   ts_close(r.context);
+  for (size_t t = 0; t < registry->target_count; ++t)
+    note_unused_tuning(&tuned, registry->targets[t].arch, registry->targets[t].compute_units);
+  free(winners);
   if (!any_applies)
     (void)fputs("tilesmith: note: no tuning row is for the set's architectures\n", stderr);
 }

@@ -8,8 +8,12 @@
 // of them; the caller frees it, and `registry->winners`.
 const tuning_row **attach_tuning(ts_set *registry, const tuning_table *table);
 
-// Names on standard error each row for one of the registry's architectures that it cannot use.
+// Names on standard error each row for one of the registry's architectures that it cannot use,
+// and each architecture whose largest device would use none.
 void report_unusable_tuning(const ts_set *registry, const tuning_table *table);
+
+// Says on standard error if the registry's winners on `arch` are all for other counts of CUs.
+void note_unused_tuning(const ts_set *registry, const char *arch, int64_t compute_units);
 
 // C's designated initialisers, without the outer braces. The caller frees them.
 char *winner_initialiser(const ts_winner *row);

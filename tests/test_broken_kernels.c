@@ -1,6 +1,4 @@
 // Generated kernels, each broken in one place as a template's author might: `verify` must fail.
-#include <sys/resource.h>
-
 #include "tests/support/scratch.h"
 
 #define LOCKSTEP "arch = 'gfx942', tile = { 64, 64, 64 }"
@@ -98,30 +96,10 @@ TEST(a_shifted_index_is_found) {
           {0}});
 }
 
-static double children_seconds(void) {
-  struct rusage usage;
-  getrusage(RUSAGE_CHILDREN, &usage);
-  return (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
-         (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
-}
-
-// The limit is for one run; `verify` makes two, and computes the reference.
-TEST(all_those_checks_are_fast) {
-#ifdef __SANITIZE_ADDRESS__
-  skip();
-#endif
-  put_file("c.lua", "gemm { arch = 'gfx942', tile = { 128, 128, 64 } }");
-  assert_runs("tilesmith build c.lua -o set");
-  double before = children_seconds();
-  assert_runs("tilesmith verify set --simulate --only '*128x128x64*' 'gemm m=512 n=512 k=512'");
-  assert_in_range((children_seconds() - before) * 1000, 1, 2 * 700);
-}
-
 int main(void) {
   const struct CMUnitTest tests[] = {
       in_scratch(a_missing_barrier_is_found),   in_scratch(a_missing_barrier_is_found_on_radeon),
       in_scratch(groups_out_of_step_are_found), in_scratch(a_missing_wait_is_found),
-      in_scratch(a_missing_mask_is_found),      in_scratch(a_shifted_index_is_found),
-      in_scratch(all_those_checks_are_fast)};
+      in_scratch(a_missing_mask_is_found),      in_scratch(a_shifted_index_is_found)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

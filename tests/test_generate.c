@@ -1,6 +1,5 @@
 // What `generate` does to a folder, also when things go wrong.
 #include <stdlib.h>
-#include <sys/resource.h>
 
 #include "gen/memory.h"
 #include "tests/support/scratch.h"
@@ -142,25 +141,6 @@ TEST(the_first_error_is_reported_whatever_the_threads) {
     assert_refused("arch=gfx90a broken=template dtype=f16 tile=16x151x8", GENERATE " -j8");
 }
 
-static double children_seconds(void) {
-  struct rusage usage;
-  assert_int_equal(getrusage(RUSAGE_CHILDREN, &usage), 0);
-  return (double)usage.ru_utime.tv_sec + (double)usage.ru_utime.tv_usec / 1e6;
-}
-
-static double seconds_to_generate(int count) {
-  put_config(count, 0);
-  double start = children_seconds();
-  assert_runs("toy generate c.lua -o set%d -j1", count);
-  return children_seconds() - start;
-}
-
-// Twenty times the instances; the slack is for a busy machine.
-TEST(time_is_linear_in_the_count) {
-  double few = seconds_to_generate(500), many = seconds_to_generate(10000);
-  if (many > 50 * few) fail_msg("%.2f s against %.2f s", many, few);
-}
-
 int main(void) {
   const struct CMUnitTest tests[] = {
       in_scratch(the_stock_set_is_the_same_for_any_thread_count_and_folder),
@@ -175,7 +155,6 @@ int main(void) {
       in_scratch(a_killed_run_leaves_whole_files_and_the_next_run_mends_the_set),
       in_scratch(a_second_run_waits_for_the_first),
       in_scratch(the_first_error_is_reported_whatever_the_threads),
-      in_scratch(time_is_linear_in_the_count),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

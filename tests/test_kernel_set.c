@@ -98,6 +98,34 @@ TEST(each_vendor_gets_its_own_compiler) {
   assert_true(file_exists("set/sm_90/gemm_f16_general.cubin"));
 }
 
+// The compiler adds a second kernel, with an array that cannot stay in registers. The program is a
+// copy without the simulator beside it.
+static void assert_scratch_is_named(const char *arch, const char *compiler) {
+  put_file("spill.h", "extern \"C\" __attribute__((global)) void spills(int *p) {\n"
+                      "  volatile int kept[64];\n  kept[p[0]] = 1;\n  p[1] = kept[p[2]];\n}\n");
+  put_program("spilling", "exec $REAL -include \"$SCRATCH/work/spill.h\" \"$@\"");
+  put_file("c.lua", "gemm { dtype = 'f16' }");
+  assert_runs("cp $TILESMITH . && TILESMITH=./tilesmith && REAL=%s " BUILD
+              " --arch %s --only '*general' --compiler bin/spilling --json",
+              compiler, arch);
+  assert_contains(shell_errors(), " spills uses 2");
+  assert_contains(shell_errors(), " bytes of scratch a lane");
+  assert_contains(shell_output(), "\"kernel\": \"spills\", \"bytes\": 2");
+  assert_lacks(shell_errors(), "general");
+  assert_runs(BUILD " --arch %s --only '*general' --compiler %s --json", arch, compiler);
+  assert_string_equal(shell_errors(), "");
+  assert_contains(shell_output(), "\"scratch\": []");
+}
+
+TEST(build_names_scratch_on_amd) {
+  assert_scratch_is_named("gfx942", "clang-22");
+}
+
+TEST(build_names_scratch_on_nvidia) {
+  if (shell("command -v nvcc")) skip();
+  assert_scratch_is_named("sm_90", "nvcc");
+}
+
 TEST(a_compiler_that_cannot_serve_is_named) {
   put_program("bundler", "for last; do :; done; echo __CLANG_OFFLOAD_BUNDLE__ >\"$last\"");
   put_file("c.lua", "gemm { arch = 'gfx942', dtype = 'f16' }");
@@ -175,6 +203,8 @@ int main(void) {
       in_scratch(hipcc_is_taken_where_it_knows_the_target),
       in_scratch(amds_own_clang_comes_before_hipcc_and_the_newest_of_llvms_after),
       in_scratch(each_vendor_gets_its_own_compiler),
+      in_scratch(build_names_scratch_on_amd),
+      in_scratch(build_names_scratch_on_nvidia),
       in_scratch(a_compiler_that_cannot_serve_is_named),
       in_scratch(a_compile_error_is_shown_and_the_rest_can_go_on),
       in_scratch(code_is_read_only_if_it_is_whole_and_up_to_date),

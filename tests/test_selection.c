@@ -1,8 +1,8 @@
-// Selection among 3,000 instances: the same answer as trying them all, and quickly.
+// Selection among 3,000 instances: the same answer as trying them all, with little work.
 #include <pthread.h>
 #include <stdio.h>
-#include <time.h>
 
+#include "runtime/context.h"
 #include "runtime/gemm.h"
 #include "tests/support/mock_set.h"
 #include "tests/support/unit.h"
@@ -77,34 +77,31 @@ TEST(takes_the_earliest_of_the_cheapest) {
   ts_close(context);
 }
 
-// The best of several rounds, in this thread's own time, so that a busy machine fails nothing.
-static double nanoseconds_a_selection(ts_context *context, uint64_t first, uint64_t step) {
-  enum { ROUNDS = 20, SHAPES = 200 };
-  double best = 1e300;
-  for (uint64_t round = 0; round < ROUNDS; ++round) {
-    struct timespec start, end;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
-    for (uint64_t i = 0; i < SHAPES; ++i) {
-      ts_gemm_args args = numbered_shape(first + round * step + i);
-      selected(context, &args);
-    }
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &end);
-    double ns = 1e9 * (double)(end.tv_sec - start.tv_sec) + (double)(end.tv_nsec - start.tv_nsec);
-    if (ns / SHAPES < best) best = ns / SHAPES;
-  }
-  return best;
+static int instances_tried;
+
+static const char *counted_refusal(const ts_instance *instance, const void *problem) {
+  ++instances_tried;
+  return ts_gemm_operator.refusal(instance, problem);
 }
 
-TEST(selects_within_its_time) {
-#ifdef __SANITIZE_ADDRESS__
-  skip(); // the sanitizers' own time would be measured
-#endif
+TEST(tries_few_instances_and_none_for_a_shape_just_seen) {
+  enum { TILES = 50 };
   ts_context *context = selecting_context(large_set(), "gfx942");
-  double fresh = nanoseconds_a_selection(context, 0, 1000);
-  double seen = nanoseconds_a_selection(context, 1 << 20, 0);
-  print_message("a new shape: %.0f ns; one seen before: %.0f ns\n", fresh, seen);
-  assert_true(fresh < 20000);
-  assert_true(seen < 1000);
+  ts_operator op = ts_gemm_operator;
+  op.refusal = counted_refusal;
+  ts_indexed_operator counted = ts_indexed_gemm;
+  counted.op = &op;
+  ts_index_free(context->selectors[TS_GEMM].index);
+  context->selectors[TS_GEMM].index = ts_index_build(context->set, &counted, &context->machine);
+  for (uint64_t i = 0; i < 200; ++i) {
+    const ts_gemm_args args = numbered_shape(i);
+    instances_tried = 0;
+    selected(context, &args);
+    assert_in_range(instances_tried, 1, TILES);
+    instances_tried = 0;
+    selected(context, &args);
+    assert_int_equal(instances_tried, 0);
+  }
   ts_close(context);
 }
 
@@ -206,7 +203,7 @@ TEST(fills_a_selection_of_any_release) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(takes_the_earliest_of_the_cheapest),
-      cmocka_unit_test(selects_within_its_time),
+      cmocka_unit_test(tries_few_instances_and_none_for_a_shape_just_seen),
       cmocka_unit_test(threads_that_evict_each_other_get_their_own_answers),
       cmocka_unit_test(tells_the_same_shape_apart_by_its_alignment),
       cmocka_unit_test(forces_an_instance_by_name),

@@ -160,6 +160,9 @@ TEST(scratch_fails_unless_it_is_allowed) {
   assert_status(1, ONE);
   assert_contains(shell_output(), "bytes of scratch, and --max-scratch is 0");
   assert_runs(ONE "--max-scratch 1024");
+  assert_status(1, "rm -r s && sed -i 's/" PLAIN "/&_finish/' fault && " ONE "--json");
+  assert_contains(shell_output(), "\"scratch_bytes\": 0");
+  assert_contains(shell_output(), "\"kernel\": \"" PLAIN "_finish\"");
 }
 
 TEST(random_shapes_add_to_the_edges) {

@@ -41,6 +41,10 @@ TEST(tunes_all_operators_and_the_set_selects_the_winners) {
   assert_prints("4\n", "tilesmith diff set tuned | grep -c '^added *tuning'");
   assert_runs("tilesmith verify tuned --simulate --for p.txt | grep " LARGE);
 
+  assert_string_equal(shell_errors(), "");
+  assert_runs("TILESMITH_SIM_CUS=80 tilesmith verify tuned --simulate " GEMM);
+  assert_contains(shell_errors(), "are for 304 CUs, and go unused on a device with 80\n");
+
   // The compiled registry, with other strides than the line's.
   put_file("main.c",
            "#include \"tilesmith.h\"\n"
@@ -120,7 +124,8 @@ TEST(generating_keeps_the_winners_and_reports_rows_that_it_cannot_use) {
               " | grep measured");
 
   assert_runs("tilesmith generate gemm.lua -o few --tuning c.txt --for one.txt");
-  assert_string_equal(shell_errors(), "");
+  assert_string_equal(shell_errors(), "tilesmith: note: the tuning rows of gfx942 are for 228 CUs, "
+                                      "and go unused on a device with 304\n");
   assert_true(file_exists("few/gfx942/" LARGE ".hip") && file_exists("few/gfx942/" SMALL ".hip"));
   assert_runs("grep sm_90 c.txt >d.txt && tilesmith generate gemm.lua -o few --tuning d.txt");
   assert_contains(shell_errors(), "no tuning row is for the set's architectures");
@@ -167,6 +172,8 @@ TEST(times_a_launch_beside_the_drivers_own) {
   assert_runs("TILESMITH_HIP_LIBRARY=$(dirname $TILESMITH)/mocks/libhip.so $(dirname "
               "$TILESMITH)/launch-time set");
   assert_contains(shell_output(), "0 tensor maps: ts_gemm ");
+  assert_runs("$(dirname $TILESMITH)/launch-time --select set");
+  assert_contains(shell_output(), "gfx942, 0 tuning rows: a new shape ");
   put_file("boxed.lua", "gemm { arch = 'sm_90', pipeline = 'producer', tile = { 64, 64, 64 } }\n");
   assert_runs("tilesmith generate boxed.lua -o boxed && for source in boxed/sm_90/*.hip; do "
               "cp set/gfx942/" SMALL ".hsaco ${source%%.hip}.cubin; done");

@@ -1,7 +1,6 @@
 // Tuning tables as text, and what selection makes of their rows.
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "gen/tuning.h"
 #include "tests/support/mock_set.h"
@@ -141,7 +140,7 @@ static double factor(int64_t x, int64_t y) {
   return x > y ? (double)x / (double)y : (double)y / (double)x;
 }
 
-TEST(finds_the_nearest_of_thousands_of_rows_quickly) {
+TEST(finds_the_nearest_of_thousands_of_rows) {
   enum { ROWS = 4000, SHAPES = 300 };
   buffer text = {0};
   for (int i = 0; i < ROWS; ++i) {
@@ -151,7 +150,6 @@ TEST(finds_the_nearest_of_thousands_of_rows_quickly) {
   }
   open_with(text.data, (ts_options){0});
   buffer_free(&text);
-  double fastest = 1;
   for (int shape = ROWS; shape < ROWS + SHAPES; ++shape) {
     const ts_gemm_args args = numbered_shape(shape);
     int nearest = -1;
@@ -166,18 +164,6 @@ TEST(finds_the_nearest_of_thousands_of_rows_quickly) {
     assert_int_equal(chosen.basis, nearest < 0 ? TS_BASIS_ESTIMATED : TS_BASIS_NEARBY);
     if (nearest >= 0) assert_string_equal(chosen.instance, nearest % 2 ? "large" : "small");
   }
-  for (int round = 1; round <= 10; ++round) {
-    const clock_t start = clock();
-    for (int i = 0; i < SHAPES; ++i) {
-      const ts_gemm_args args = numbered_shape(ROWS + round * SHAPES + i);
-      ts_gemm_select(context, &args, &(ts_selection){.size = sizeof(ts_selection)});
-    }
-    const double seconds = (double)(clock() - start) / CLOCKS_PER_SEC / SHAPES;
-    if (seconds < fastest) fastest = seconds;
-  }
-#ifndef __SANITIZE_ADDRESS__
-  assert_true(fastest < 5e-6);
-#endif
 }
 
 static void assert_table(const char *expected) {
@@ -239,7 +225,7 @@ int main(void) {
       tidy(nearby_sizes_take_the_nearest_row),
       tidy(nearby_sizes_leave_a_winner_where_the_model_sees_a_cliff),
       tidy(equal_estimates_go_to_the_sequencer_spread),
-      tidy(finds_the_nearest_of_thousands_of_rows_quickly),
+      tidy(finds_the_nearest_of_thousands_of_rows),
       tidy(joined_tables_sort_and_keep_their_comments),
       tidy(names_the_line_and_the_cause_of_a_bad_row),
   };

@@ -100,6 +100,16 @@ class Rebuilding(InAFolder):
         (bare / "libtilesmith.so").write_bytes(b"")
         self.assertRaisesRegex(tilesmith.TilesmithError, "empty", self.open, bare)
 
+    def test_a_table_for_another_device_is_noted(self):
+        instance = self.open().instances()[0]
+        line = "gemm m=32 n=32 k=32 out=f32 epilogue=mine"
+        for count, log in ((228, self.assertLogs), (304, self.assertNoLogs)):
+            row = f"gfx942 cus={count} | {line} | {instance} split=1 us=1"
+            (self.folder / "t.txt").write_text(row)
+            self.run_tool("build", 2, "--compiler", self.compiler, "--tuning", "t.txt")
+            with log("tilesmith"):
+                self.open()
+
     def test_checksums_are_those_of_cksum(self):
         for contents in (b"", b"a", bytes(range(256)), os.urandom(70000)):
             printed = subprocess.run(["cksum"], input=contents, check=True, capture_output=True)

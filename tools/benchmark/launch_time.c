@@ -1,5 +1,5 @@
 // The host's time for a call of ts_gemm, beside that of the driver's own launch of the same kernel
-// with its arguments ready.
+// with its arguments ready. Or, without a device, its time for selection alone.
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -9,6 +9,7 @@
 #include "runtime/hip_api.h"
 #include "tools/cli/options.h"
 #include "tools/tune/timing.h"
+#include "tools/verify/numbers.h"
 
 // A burst is far shorter than a driver's queue, so the host never waits for the device.
 enum { SIZE = 256, BURST = 100, ROUNDS = 201 };
@@ -94,6 +95,11 @@ static int by_value(const void *left, const void *right) {
   return (a > b) - (a < b);
 }
 
+static double median(double times[ROUNDS]) {
+  qsort(times, ROUNDS, sizeof *times, by_value);
+  return times[ROUNDS / 2];
+}
+
 static bool compare(ts_context *context, const ts_gemm_args *args, failure *why) {
   double ours[ROUNDS], bare[ROUNDS];
   if (!runtime_succeeded(note_launch(context, args), why)) return false;
@@ -101,10 +107,8 @@ static bool compare(ts_context *context, const ts_gemm_args *args, failure *why)
     if (!time_burst(context, args, &ours[round], why) ||
         !time_burst(context, NULL, &bare[round], why))
       return false;
-  qsort(ours, ROUNDS, sizeof *ours, by_value);
-  qsort(bare, ROUNDS, sizeof *bare, by_value);
   printf("%d tensor maps: ts_gemm %.2f us, bare launch %.2f us, difference %.2f us\n",
-         seen.map_count, ours[ROUNDS / 2], bare[ROUNDS / 2], ours[ROUNDS / 2] - bare[ROUNDS / 2]);
+         seen.map_count, median(ours), median(bare), median(ours) - median(bare));
   return true;
 }
 
@@ -140,19 +144,54 @@ static bool measure(kernel_set *files, ts_context *context, failure *why) {
   return ok;
 }
 
+// A burst of the random shapes from number `first` on.
+static bool time_selection(ts_context *context, uint64_t first, double *us, failure *why) {
+  ts_status status = TS_OK;
+  ts_gemm_args args = ts_gemm_defaults();
+  const double start = seconds_now();
+  for (uint64_t i = first; i < first + BURST && status == TS_OK; ++i) {
+    const uint64_t bits = mix_bits(1, i);
+    args.m = 1 + (int64_t)(bits % 2048);
+    args.n = args.e.ld = 8 + 8 * (int64_t)(bits >> 16 & 511);
+    args.k = args.a.ld = args.b.ld = 8 + 8 * (int64_t)(bits >> 32 & 1023);
+    status = ts_gemm_select(context, &args, &(ts_selection){.size = sizeof(ts_selection)});
+  }
+  *us = 1e6 * (seconds_now() - start) / BURST;
+  return runtime_succeeded(status, why);
+}
+
+static bool measure_selection(ts_context *context, failure *why) {
+  double fresh[ROUNDS], repeated[ROUNDS];
+  for (uint64_t round = 0; round < ROUNDS; ++round)
+    if (!time_selection(context, round * BURST, &fresh[round], why) ||
+        !time_selection(context, round * BURST, &repeated[round], why))
+      return false;
+  printf("%s, %zu tuning rows: a new shape %.2f us, one seen before %.2f us\n", ts_arch(context),
+         context->set->winner_count, median(fresh), median(repeated));
+  return true;
+}
+
+static bool open_context(kernel_set *files, bool only_selects, ts_context **context, failure *why) {
+  const ts_set *set = kernel_set_registry(files);
+  ts_options options = {.size = sizeof options};
+  if (only_selects && set->target_count) options.select_for_arch = set->targets->arch;
+  return (only_selects || kernel_set_check_arguments(files, why)) &&
+         runtime_succeeded(ts_open(set, &options, context), why);
+}
+
 int main(int argc, char **argv) {
-  if (argc != 2 || *argv[1] == '-') {
-    (void)fputs("Usage: launch-time SET\n\nTimes a launch on the host, for a built set with a bf16 "
-                "gemm.\n",
+  const bool only_selects = argc > 1 && !strcmp(argv[1], "--select");
+  if (argc != 2 + only_selects || *argv[argc - 1] == '-') {
+    (void)fputs("Usage: launch-time [--select] SET\n\nTimes a launch on the host, for a built set "
+                "with a bf16 gemm. --select times only\nselection, and needs no GPU.\n",
                 stderr);
     return EXIT_BAD_INPUT;
   }
   failure why;
   ts_context *context = NULL;
-  kernel_set *files = kernel_set_open(argv[1], &why);
-  const bool ok = files && kernel_set_check_arguments(files, &why) &&
-                  runtime_succeeded(ts_open(kernel_set_registry(files), NULL, &context), &why) &&
-                  measure(files, context, &why);
+  kernel_set *files = kernel_set_open(argv[argc - 1], &why);
+  const bool ok = files && open_context(files, only_selects, &context, &why) &&
+                  (only_selects ? measure_selection(context, &why) : measure(files, context, &why));
   ts_close(context);
   kernel_set_close(files);
   return ok ? EXIT_DONE : report_failure(&why);

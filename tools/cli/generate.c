@@ -32,6 +32,22 @@ static const char *plural(size_t count) {
   return count == 1 ? "" : "s";
 }
 
+static void note_scratch(const json_t *uses) {
+  enum { MOST_NAMED = 10 };
+  const size_t count = json_array_size(uses);
+  for (size_t i = 0; i < count && i < MOST_NAMED; ++i) {
+    const json_t *use = json_array_get(uses, i);
+    (void)fprintf(stderr,
+                  "tilesmith: note: %s %s uses %" JSON_INTEGER_FORMAT
+                  " bytes of scratch a lane, and will be slow\n",
+                  text_member(use, "arch"), text_member(use, "kernel"),
+                  json_integer_value(json_object_get(use, "bytes")));
+  }
+  if (count > MOST_NAMED)
+    (void)fprintf(stderr, "tilesmith: note: %zu kernels in all use scratch; --json lists them\n",
+                  count);
+}
+
 static void print_summary(const request *asked, const expansion *expanded, folder_changes changes,
                           const compile_report *compiled) {
   const catalog *all = &expanded->all;
@@ -40,12 +56,14 @@ static void print_summary(const request *asked, const expansion *expanded, folde
                   "tilesmith: note: the libraries in %s were built from its old files, and have "
                   "been removed; `ninja` there builds them again\n",
                   asked->output);
+  if (compiled) note_scratch(compiled->scratch);
   if (asked->narrowing.json) {
     json_t *line =
         json_pack("{sosIsIsIsI}", "set", json_text(asked->output), "instances",
                   (json_int_t)all->count, "rejected", (json_int_t)all->rejection_count, "written",
                   (json_int_t)changes.written, "removed", (json_int_t)changes.removed);
     if (compiled) json_object_set_new(line, "steps", json_integer((json_int_t)compiled->steps));
+    if (compiled) json_object_set(line, "scratch", compiled->scratch);
     json_object_set(line, "config_files", expanded->source.files);
     print_json_line(line);
     return;
@@ -110,7 +128,7 @@ static int run(const command_syntax *syntax, int argc, char **argv, request *ask
   expansion expanded;
   set_options writing = asked->writing;
   writing.tuning = &expanded.tuning;
-  compile_report report;
+  compile_report report = {0};
   // The folder stays open, and so locked, while it is compiled.
   folder *out =
       expand_config(&expanded, operands.items[0], &asked->narrowing, &why)
@@ -123,6 +141,7 @@ static int run(const command_syntax *syntax, int argc, char **argv, request *ask
     status = print_differences(asked, out);
   else
     print_summary(asked, &expanded, folder_changes_made(out), compiles ? &report : NULL);
+  json_decref(report.scratch);
   folder_close(out);
   expansion_free(&expanded);
   return status;

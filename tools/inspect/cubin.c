@@ -31,6 +31,12 @@ static void read_info(const elf_file *elf, uint32_t symbol, ts_inspection *inspe
   }
 }
 
+uint32_t cubin_stack_bytes(const elf_file *elf, uint32_t symbol) {
+  ts_inspection found = {0};
+  read_info(elf, symbol, &found);
+  return found.scratch_bytes;
+}
+
 // The kernel's section begins with the kilobyte that the driver keeps for itself.
 static uint32_t static_shared_bytes(const elf_file *elf, const char *kernel) {
   static const char prefix[] = ".nv.shared.";

@@ -5,6 +5,9 @@
 #include "tools/inspect/inspect.h"
 #include "tools/sim/elf_file.h"
 
+// Of the function with this index among the symbols.
+uint32_t cubin_stack_bytes(const elf_file *elf, uint32_t symbol);
+
 bool inspect_cubin(const elf_file *elf, const ts_inspect_request *request,
                    ts_inspection *inspection, sim_error *error);
 

@@ -4,6 +4,8 @@
 # no change here. Expects the repository's root as the working directory.
 
 LLVM_CONFIG=${LLVM_CONFIG:-llvm-config-22}
+# What the program takes from the simulator, to read code objects without it. None needs LLVM.
+CODE_READERS=(tools/sim/{elf_file,error}.c tools/inspect/{cubin,occupancy}.c)
 
 # files FOLDER PATTERN [FIND OPTION]...: the matching files, sorted; none if FOLDER is missing.
 files() {
@@ -50,6 +52,8 @@ host_edges() {
   mapfile -t sources < <(files runtime '*.c' -maxdepth 1)
   compile_edges "" "${sources[@]}"
   library="\$builddir/obj/embedded.o$objects"
+  compile_edges '$host_flags $shared_flags' "${CODE_READERS[@]}"
+  library+=$objects reader_objects=$objects
   mapfile -t sources < <(files gen '*.c' && files tools/verify '*.c' &&
     files tools/sweep '*.c' && files tools/tune '*.c' && files tools/cli '*.c' ! -name main.c)
   compile_edges '$host_flags' "${sources[@]}"
@@ -65,9 +69,11 @@ host_edges() {
 # Without LLVM the generator and the runtime still build.
 simulator_edges() {
   local sources
-  mapfile -t sources < <(files tools/sim '*.c' && files tools/inspect '*.c')
+  mapfile -t sources < <({ files tools/sim '*.c' && files tools/inspect '*.c'; } |
+    grep -vxF "$(printf '%s\n' "${CODE_READERS[@]}")")
   [[ ${#sources[@]} -gt 0 ]] && command -v "$LLVM_CONFIG" >/dev/null || return 0
   compile_edges '$sim_flags' "${sources[@]}"
+  objects+=$reader_objects
   link_edge libtilesmith-sim.so "$objects" '$sim_libs' '-shared -Wl,-z,defs'
   products+=' $builddir/libtilesmith-sim.so'
   echo "build \$builddir/libsim.a: archive$objects"
@@ -98,7 +104,7 @@ settings() {
 
 # configure FOLDER COMPILER_FLAGS
 configure() {
-  local objects products='' suites=''
+  local objects reader_objects products='' suites=''
   mkdir -p "$1"
   ln -sfnr configs "$1/configs" # the program finds stock configs beside itself
   {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "gen/memory.h"
+#include "gen/scratch_use.h"
 #include "tools/cli/inspect_output.h"
 #include "tools/cli/json_line.h"
 #include "tools/sweep/fingerprint.h"
@@ -65,6 +66,13 @@ static bool compile(const swept_set *set, const trial *which) {
   return compiled || end_with("failed", why.message);
 }
 
+// The inspection is of the main kernel alone.
+static void note_scratch(const swept_set *set, const trial *which) {
+  json_t *uses = allocated(json_array());
+  list_scratch_use(set->files, which->instance, uses);
+  job_note(json_pack("{so}", "scratch", uses));
+}
+
 static bool inspect(const swept_set *set, const trial *which, bool simulate) {
   inspector tool;
   instance_report report;
@@ -113,8 +121,10 @@ static bool verify(const swept_set *set, const trial *which) {
 void run_trial(const swept_set *set, const trial *which) {
   // The jobs fill the cores already.
   setenv("TILESMITH_SIM_THREADS", "1", false);
+  if (!compile(set, which)) return;
+  note_scratch(set, which);
   // The first inspection runs nothing, so that a wrong kernel has its figures too.
-  if (compile(set, which) && inspect(set, which, false) && verify(set, which) &&
+  if (inspect(set, which, false) && verify(set, which) &&
       (strcmp(which->at->device, "simulated") != 0 || inspect(set, which, true)))
     job_note(json_pack("{ss}", "result", "passed"));
 }

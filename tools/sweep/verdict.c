@@ -63,12 +63,22 @@ static void check_budget(buffer *excess, size_t used, const char *unit, int64_t 
                   option_name, (long long)budget);
 }
 
+static size_t most_scratch(const json_t *result) {
+  const json_t *uses = json_object_get(result, "scratch");
+  size_t most = 0;
+  for (size_t i = 0; i < json_array_size(uses); ++i) {
+    const size_t bytes = size_member(json_array_get(uses, i), "bytes");
+    if (bytes > most) most = bytes;
+  }
+  return most;
+}
+
 static void apply_budgets(json_t *result, const sweep_settings *asked) {
   const json_t *found = json_object_get(result, "inspection");
   buffer excess = {0};
   check_budget(&excess, size_member(found, "vgpr") + size_member(found, "agpr"), "vector registers",
                asked->max_vgpr, "max-vgpr");
-  check_budget(&excess, size_member(found, "scratch_bytes"), "bytes of scratch", asked->max_scratch,
+  check_budget(&excess, most_scratch(result), "bytes of scratch", asked->max_scratch,
                "max-scratch");
   check_budget(&excess, size_member(found, "lds_bytes"), "bytes of LDS", asked->max_lds, "max-lds");
   if (excess.size)

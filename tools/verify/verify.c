@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "gen/memory.h"
+#include "gen/tuning.h"
 #include "tools/cli/archs.h"
 #include "tools/cli/inputs.h"
 #include "tools/verify/numbers.h"
@@ -120,6 +121,7 @@ static bool verify_architecture(verification *s, const char *arch) {
     return false;
   }
   report_device(&s->report, s->bench);
+  note_unused_tuning(s->set, arch, ts_compute_units(s->bench->context));
   if (any_is_built(s, &why)) {
     verify_on_rig(s);
   } else {

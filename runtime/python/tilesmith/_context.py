@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import importlib
+import logging
 import os
 import sys
 import threading
@@ -65,6 +66,21 @@ class Context:
         options = _abi.Options(size, path, c_text(arch), 0, bool(ignore_tuning))
         with self.turn():
             self.library.ts_open(self.library.ts_linked_set(), options, self._handle)
+        if not ignore_tuning and not arch:
+            self._note_unused_tuning(folder)
+
+    def _note_unused_tuning(self, folder: Path) -> None:
+        arch = self.library.ts_arch(self._handle).decode()
+        present = self.library.ts_compute_units(self._handle)
+        tuned = _library.tuned_compute_units(folder, arch)
+        if tuned and present not in tuned:
+            logging.getLogger("tilesmith").warning(
+                "%s: the tuning rows of %s are for %s CUs, and go unused on a device with %d",
+                folder,
+                arch,
+                " or ".join(map(str, sorted(tuned))),
+                present,
+            )
 
     @property
     def device_index(self) -> int:

@@ -7,6 +7,7 @@ import ctypes
 import json
 import mmap
 import os
+import re
 import threading
 import zlib
 from collections.abc import Iterator
@@ -35,6 +36,12 @@ def _manifest(folder: Path) -> dict[str, Any]:
 def may_use_hip(folder: Path) -> bool:
     targets = _manifest(folder).get("targets")
     return not targets or any(target.get("driver") == "hip" for target in targets)
+
+
+def tuned_compute_units(folder: Path, arch: str) -> set[int]:
+    """The counts of CUs that the set's tuning table has rows for."""
+    rows = (str(row) for row in _manifest(folder).get("tuning", ()))
+    return {int(found[1]) for row in rows if (found := re.match(rf"{arch} cus=(\d+) ", row))}
 
 
 def _cksum(contents: bytes) -> str:
