@@ -3,15 +3,16 @@
 
 #include "names.h"
 
+enum { MOST_CLEARING_BLOCKS = 256, CLEARED_TOKENS = 8 };
 // HIP counts a grid's threads in 32 bits, and a block has at most 1024.
-static const int64_t MOST_BLOCKS = (1 << 22) - 1;
+static const int64_t MOST_BLOCKS = (1 << 22) - 1 - MOST_CLEARING_BLOCKS;
 static const int64_t LARGEST_MAP_STRIDE = (INT64_C(1) << 40) - 1;
 // Beyond this, selection does not split the keys of its own accord.
 static const double MOST_WORKSPACE = 256e6;
 // K and V of the pairs that run side by side should stay in L2.
 static const int64_t CACHED_BYTES = 32 << 20;
 
-enum { MOST_SPLITS = 1024, FLOAT_BYTES = 4 };
+enum { MOST_SPLITS = 1024, FLOAT_BYTES = 4, SPLIT_LSE_BYTES = 2 * FLOAT_BYTES };
 
 static const double LAUNCH_US = 4.0, FINISH_US = 2.0, FINISH_US_PER_SPLIT = 0.1;
 // What a block's later tiles cost beside their loops, as a share of what its first one does.
@@ -63,6 +64,12 @@ static bool persists(const ts_attention_row *row, const ts_attention_problem *pr
   return row->persistent && (problem->batch == 1 || !ragged);
 }
 
+// Only the device knows which packed tokens no sequence has.
+static int64_t clearing_blocks(const ts_attention_problem *problem) {
+  if (!problem->packed_q || !problem->heads || !(problem->v_dim || problem->has_lse)) return 0;
+  return least(divide_up(problem->o.tokens, CLEARED_TOKENS), MOST_CLEARING_BLOCKS);
+}
+
 // ---- Who serves
 
 static bool has_scores(const ts_attention_row *row, const ts_attention_problem *problem) {
@@ -100,7 +107,8 @@ static const char *refusal(const ts_instance *instance, const void *checked) {
   if (!has_scores(row, problem)) return "it is for another bias or soft cap";
   if (problem->dim > row->dim || problem->v_dim > row->v_dim)
     return "it is for a smaller dim or v_dim";
-  if (instance->general || problem->empty) return NULL;
+  if (instance->general) return NULL;
+  if (problem->empty) return clearing_blocks(problem) ? "there must be queries" : NULL;
   if (!has_whole_vectors(&problem->q) || !has_whole_vectors(&problem->k) ||
       !has_whole_vectors(&problem->v) || !has_whole_vectors(&problem->o)) {
     return "dim, v_dim and the pointers and strides of q, k, v and o must be multiples of 8 "
@@ -115,7 +123,7 @@ static const char *refusal(const ts_instance *instance, const void *checked) {
   return why ? why : stride_refusal(row, &problem->v);
 }
 
-// ---- Splits. The workspace has each split's output in f32, and then each split's LSE.
+// ---- Splits. The workspace has each split's output in f32, and then its peak and total.
 
 static int64_t split_tokens(const ts_attention_problem *problem) {
   return problem->o.batches * problem->o.tokens;
@@ -169,10 +177,10 @@ static ts_estimate estimate_split(const workload *load, int64_t splits) {
   estimate.us = LAUNCH_US + starts * row->tile_cycles / target->megahertz + longer +
                 (loop_us + memory_us - longer) / 16;
   if (splits > 1) {
-    const double bytes = (double)(splits * (split_row_bytes(load->problem) + FLOAT_BYTES)) *
+    const double bytes = (double)(splits * (split_row_bytes(load->problem) + SPLIT_LSE_BYTES)) *
                          (double)(load->problem->heads * split_tokens(load->problem));
     estimate.us +=
-        FINISH_US + FINISH_US_PER_SPLIT * (double)splits + 2 * bytes / (target->memory_gbps * 1e3);
+        FINISH_US + FINISH_US_PER_SPLIT * (double)splits + 2 * bytes / (load->machine->memory_gbps * 1e3);
     estimate.workspace_size = bytes < 0x1p53 ? (size_t)bytes : SIZE_MAX;
   }
   return estimate;
@@ -194,7 +202,7 @@ static workload workload_of(const ts_instance *instance, const ts_attention_prob
       .problem = problem,
       .machine = machine,
       .tiles = all_tiles(row, problem),
-      .memory_us = (cache_bytes + query_bytes) / (machine->target->memory_gbps * 1e3),
+      .memory_us = (cache_bytes + query_bytes) / (machine->memory_gbps * 1e3),
       .most_steps = divide_up(most, row->tile_kv),
       .mean_steps = divide_up(least(most, most - (slope - tokens) / 2), row->tile_kv),
   };
@@ -284,6 +292,8 @@ static ts_attention_kernel_args kernel_args(const ts_attention_problem *problem,
       .heads = (int)problem->heads,
       .kv_heads = (int)problem->kv_heads,
       .group = (int)(problem->heads / problem->kv_heads),
+      .batch = (int)problem->batch,
+      .q_tokens = (int)problem->o.tokens,
       .q_len = (int)problem->q_len,
       .kv_len = (int)problem->kv_len,
       .dim = (int)problem->dim,
@@ -324,14 +334,10 @@ static void attend_step(const ts_instance *instance, const ts_attention_problem 
   args.work_items = args.pairs * args.tiles * args.splits;
   const int64_t places = machine->compute_units * instance->blocks_per_cu;
   args.blocks = (unsigned)least(args.work_items, persists(row, problem) ? places : MOST_BLOCKS);
-  if (args.splits > 1) {
-    args.o = args.split_o;
-    args.lse = args.split_lse;
-    args.out = TS_OUT_F32;
-    args.sinks.data = NULL; // counted once, by the finish kernel
-  }
+  args.clearing_blocks = (unsigned)clearing_blocks(problem);
+  if (args.splits > 1) args.sinks.data = NULL; // counted once, by the finish kernel
   *step = (ts_step){.entry = TS_ENTRY_MAIN,
-                    .blocks = args.blocks,
+                    .blocks = args.blocks + args.clearing_blocks,
                     .threads = (uint32_t)instance->threads,
                     .dynamic_lds = (uint32_t)instance->dynamic_lds,
                     .args_size = sizeof args,
@@ -359,13 +365,15 @@ static int plan_steps(const ts_instance *instance, const void *checked, const ts
                       ts_step steps[TS_MAX_STEPS]) {
   const ts_attention_problem *problem = checked;
   const ts_attention_args *call = arguments;
-  if (problem->empty) return 0;
+  if (problem->empty && !clearing_blocks(problem)) return 0;
   ts_attention_kernel_args args = kernel_args(problem, call);
   args.splits = (int)estimate->split_k;
+  args.part_o = args.o, args.part_lse = args.lse, args.part_out = args.out;
   if (args.splits > 1 && call->workspace) {
-    args.split_o = split_tensor(call->workspace, problem, split_row_bytes(problem));
-    const int64_t output_bytes = args.splits * problem->heads * args.split_o.head_stride;
-    args.split_lse = split_tensor(args.split_o.data + output_bytes, problem, FLOAT_BYTES);
+    args.part_o = split_tensor(call->workspace, problem, split_row_bytes(problem));
+    const int64_t output_bytes = args.splits * problem->heads * args.part_o.head_stride;
+    args.part_lse = split_tensor(args.part_o.data + output_bytes, problem, SPLIT_LSE_BYTES);
+    args.part_out = TS_OUT_F32;
   }
   attend_step(instance, problem, machine, args, &steps[0]);
   if (args.splits == 1) return 1;

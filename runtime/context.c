@@ -20,7 +20,7 @@ static ts_status choose_target(ts_context *context, const char *arch, const char
   char known[TS_MESSAGE_SIZE / 2] = "";
   for (size_t i = 0; i < set->target_count; ++i) {
     if (strcmp(set->targets[i].arch, arch) == 0) {
-      context->machine = (ts_machine){&set->targets[i], set->targets[i].compute_units};
+      context->machine = ts_machine_of(&set->targets[i], set->targets[i].compute_units);
       return TS_OK;
     }
     size_t used = strlen(known);
@@ -45,7 +45,8 @@ static ts_status open_with(ts_context *context, const ts_driver *driver, const c
     return status;
   }
   context->device = device;
-  if (device->compute_units > 0) context->machine.compute_units = device->compute_units;
+  if (device->compute_units > 0)
+    context->machine = ts_machine_of(context->machine.target, device->compute_units);
   return TS_OK;
 }
 
@@ -70,7 +71,8 @@ static ts_status set_up(ts_context *context, const ts_options *options) {
   TS_TRY(options->select_for_arch
              ? choose_target(context, options->select_for_arch, "the requested architecture")
              : open_device(context, options->library));
-  if (options->compute_units) context->machine.compute_units = options->compute_units;
+  if (options->compute_units)
+    context->machine = ts_machine_of(context->machine.target, options->compute_units);
   context->loaded = calloc(context->set->instance_count + 1, sizeof *context->loaded);
   bool complete = context->loaded != NULL;
   for (int id = 0; id < TS_OPERATOR_COUNT; ++id) {

@@ -51,8 +51,11 @@ typedef struct ts_gemm_kernel_args {
   unsigned chain, out;   // general instances: the built-in steps, and TS_OUT_...
   unsigned gate;         // general instances: the TS_STEP_... of the gate's activation
   unsigned group_shift;  // 4-bit weights: k >> group_shift is the scale's group
+  unsigned xcds;         // among which the device deals out consecutive blocks
   float alpha, beta;
-  float gain; // atomics: the epilogue's slope
+  float product_factor; // ahead of the epilogue's first step
+  float addend_factor;  // of the D of each `add`
+  float gain;           // atomics: what becomes of a sum of 1
 } ts_gemm_kernel_args;
 
 // The copy engine is slow to fill rows outside a matrix with zeros. So where a block loads its rows
@@ -69,6 +72,7 @@ typedef struct ts_routing {
   const float *ids_weights;
   // All null for one token, whose `weights` are then its `ids_weights`.
   int *token_ids, *expert_ids, *num_valid, *first_blocks;
+  int *token_count; // or null
   float *weights;
   int *tallies; // [segment][expert], or null: each block then counts all entries itself
   int tokens, topk, experts, global_experts, block_size;
@@ -78,9 +82,11 @@ typedef struct ts_routing {
 typedef struct ts_quantising {
   ts_kernel_matrix from, to, scales;
   long long rows, columns;
+  unsigned from_type; // TS_OUT_...
 } ts_quantising;
 
-// A product's rows are sorted entries, its batches experts, and d[0] is its bias.
+// A product's rows are sorted entries, its batches experts, and d[0] is its bias. Its `out` is the
+// instance's own type, or f32 for rows that must not be rounded yet.
 // Combining adds the rows of `a` into `e`, `slices` of them for each slot.
 #ifdef __cplusplus
 struct ts_moe_kernel_args : ts_gemm_kernel_args {
@@ -91,9 +97,9 @@ struct ts_moe_kernel_args {
   ts_routing routing;
   ts_quantising quantising;
   ts_kernel_matrix w2, w2_scale; // fused; its bias is d[1]
-  unsigned x_type;               // TS_OUT_...
+  unsigned x_type, term_type;    // TS_OUT_...; the latter of what is combined
   unsigned weighted;             // whether this product, or a fused first one, takes the weight
-  float limit;
+  float limit; // infinite for none
 };
 typedef struct ts_moe_kernel_args ts_moe_kernel_args;
 
@@ -114,20 +120,21 @@ typedef struct ts_kernel_divisor {
 typedef struct ts_attention_kernel_args {
   ts_kernel_tensor q, k, v, o, lse, bias;
   ts_kernel_tensor slopes, sinks, k_scale, v_scale;
-  // Split s writes head h as head s * heads + h of `o` and `lse`, which then lie in the workspace.
-  // The finish kernel reads them here.
-  ts_kernel_tensor split_o, split_lse;
+  // What tiles write: `o` and `lse`, or with splits the workspace. There split s has head h as head
+  // s * heads + h, and an LSE is two floats: the peak, and the total of the weights.
+  ts_kernel_tensor part_o, part_lse;
   const int *q_starts, *kv_starts, *kv_lens, *page_table;
   long long page_table_stride;
   // The work is pairs x tiles x splits items, where a pair is a sequence and a KV head. The tiles
   // of `pairs_together` pairs run side by side, the last and so the longest first.
   long long pairs, pairs_together, tiles, work_items;
   int heads, kv_heads, group; // query heads for each KV head
-  int q_len, kv_len, dim, v_dim, splits;
+  int batch, q_tokens, q_len, kv_len, dim, v_dim, splits;
   int left, right, top_left; // query i sees key j if own(i) - left < j <= own(i) + right
   ts_kernel_divisor page;    // without a page table, 2^31
-  unsigned blocks;           // of this launch
-  unsigned out;              // TS_OUT_...
+  unsigned blocks;           // of this launch, for the work
+  unsigned clearing_blocks;  // that follow them, for packed tokens that no sequence has
+  unsigned out, part_out;    // TS_OUT_...
   float scale, softcap;
 } ts_attention_kernel_args;
 

@@ -35,11 +35,9 @@ static const char *fused_refusal(const ts_moe_row *row, const ts_moe_stages *sta
   if (!layer->hidden || !layer->inter || (layer->hidden | layer->inter) % FUSED_WIDTH_MULTIPLE) {
     return "hidden and inter must be multiples of 64";
   }
-  const double rows = stages->atomic ? (double)layer->tokens
-                                     : (double)(layer->tokens * layer->topk * stages->down_slices);
-  const int64_t ld = stages->atomic ? layer->output.ld : terms_ld(layer);
-  return 2 * rows * (double)ld > (double)TS_LARGEST_INDEX ? "its output must span less than 2 GiB"
-                                                          : NULL;
+  return 4 * stages->term_rows * (double)terms_ld(layer) > (double)TS_LARGEST_INDEX
+             ? "its terms must span less than 2 GiB"
+             : NULL;
 }
 
 // Rows are gathered from anywhere. Only the producer pipeline addresses them in 64 bits.
@@ -138,7 +136,7 @@ static ts_estimate cost(const ts_instance *instance, const void *checked, const 
   if (layer->part != TS_MOE_SORT) {
     const traffic routed = expected_traffic(layer, stages.gate_up.row->tile_m);
     const double term_bytes =
-        routed.entries * (double)(stages.down_slices * layer->hidden * ts_type_bytes(layer->out));
+        routed.entries * (double)(stages.down_slices * layer->hidden * ts_type_bytes(stages.term_type));
     if (stages.fused) {
       total = fused_cost(&stages, routed, term_bytes, machine);
     } else if (stages.runs_gate_up) {
@@ -150,7 +148,7 @@ static ts_estimate cost(const ts_instance *instance, const void *checked, const 
       const ts_workload load = workload_of(&stages.down, routed, term_bytes);
       total.us += ts_product_cost(&stages.down, &load, machine, 0).us - HELPER_US;
     }
-    if (stages.runs_down) total.us += HELPER_US + term_bytes / (machine->target->memory_gbps * 1e3);
+    if (stages.runs_down) total.us += HELPER_US + term_bytes / (machine->memory_gbps * 1e3);
     if (stages.quantises_intermediate) total.us += HELPER_US;
   }
   if (stages.sorts) total.us += 2 * HELPER_US;

@@ -37,6 +37,7 @@ static ts_routing routing_of(const launcher *l) {
                       .expert_ids = sorted->expert_ids,
                       .num_valid = sorted->num_valid,
                       .first_blocks = sorted->first_blocks,
+                      .token_count = l->call->token_count,
                       .weights = sorted->weights,
                       .tallies = l->stages->tallies ? region(l, l->map.tallies) : NULL,
                       .tokens = (int)layer->tokens,
@@ -74,8 +75,8 @@ typedef struct input {
   int64_t blocks; // of that job
 } input;
 
-static input input_of(const launcher *l, const void *data, int64_t ld, bool quantises,
-                      const ts_gemm_operand *to) {
+static input input_of(const launcher *l, const void *data, ts_type type, int64_t ld,
+                      bool quantises, const ts_gemm_operand *to) {
   if (!quantises) return (input){.data = data, .scale = l->call->input_scale};
   const int64_t scales = scales_in_row(l->stages->layer, to->columns);
   const int64_t block_scales = TS_HELPER_THREADS * TS_QUANTISED_RUN / TS_SCALE_BLOCK_SIZE;
@@ -83,7 +84,8 @@ static input input_of(const launcher *l, const void *data, int64_t ld, bool quan
                              .to = {region(l, l->map.quantised), to->ld, 1, 0},
                              .scales = {region(l, l->map.scales), scales, 1, 0},
                              .rows = to->rows,
-                             .columns = to->columns};
+                             .columns = to->columns,
+                             .from_type = kernel_out(type)};
   return (input){.data = job.to.data,
                  .scale = {(const float *)region(l, l->map.scales), scales, 1, 0},
                  .job = job,
@@ -133,32 +135,48 @@ static ts_kernel_matrix terms_of(const launcher *l) {
   return (ts_kernel_matrix){region(l, l->map.terms), terms_ld(l->stages->layer), 1, 0};
 }
 
-// Each row of `to` becomes the sum of its terms, `slices` for each slot. With none it is cleared.
-static void add_combining(launcher *l, ts_kernel_matrix to, int64_t rows, int64_t slices) {
-  const ts_moe_problem *layer = l->stages->layer;
-  const int64_t runs = rows * (layer->hidden / l->stages->down.row->vector_e);
-  ts_gemm_kernel_args *args =
-      &add_helper(l, TS_ENTRY_COMBINE, divide_up(runs, TS_HELPER_THREADS))->product;
-  args->a = terms_of(l);
-  args->e = to;
-  args->n = layer->hidden;
-  args->slices = slices;
-  args->work_items = runs;
-  args->out = kernel_out(layer->out);
+static bool adds_to_output(const launcher *l) {
+  return l->stages->atomic && l->stages->layer->out == TS_F32;
 }
 
-// Without the ids, combining cannot tell which terms were written, so all are cleared first.
+// Rows of `out` elements. Without `slices`, they are cleared.
+static ts_moe_kernel_args *add_combining(launcher *l, ts_kernel_matrix to, int64_t rows,
+                                         int64_t columns) {
+  const int64_t runs = rows * (columns / l->stages->down.row->vector_e);
+  ts_moe_kernel_args *args = add_helper(l, TS_ENTRY_COMBINE, divide_up(runs, TS_HELPER_THREADS));
+  args->product.e = to;
+  args->product.n = columns;
+  args->product.work_items = runs;
+  args->product.out = kernel_out(l->stages->layer->out);
+  return args;
+}
+
+// Each token's row becomes the sum of its terms. Atomics have left one, which is only rounded.
+static void add_summing(launcher *l) {
+  const ts_moe_stages *stages = l->stages;
+  ts_moe_kernel_args *args =
+      add_combining(l, output_of(l), stages->layer->tokens, stages->layer->hidden);
+  args->product.a = terms_of(l);
+  args->product.slices = stages->atomic ? 1 : stages->down_slices;
+  args->term_type = kernel_out(stages->term_type);
+  if (stages->atomic) args->routing = (ts_routing){.topk = 1};
+}
+
+// Atomics begin at zero. And without the ids, summing cannot tell which terms were written.
 static void add_clearing(launcher *l) {
-  const ts_moe_problem *layer = l->stages->layer;
-  if (l->stages->atomic) {
-    add_combining(l, output_of(l), layer->tokens, 0);
-  } else if (layer->part == TS_MOE_DOWN && layer->topk) {
-    add_combining(l, terms_of(l), layer->tokens * layer->topk * l->stages->down_slices, 0);
+  const ts_moe_stages *stages = l->stages;
+  const ts_moe_problem *layer = stages->layer;
+  if (adds_to_output(l)) {
+    add_combining(l, output_of(l), layer->tokens, layer->hidden);
+  } else if (stages->term_rows && (stages->atomic || layer->part == TS_MOE_DOWN)) {
+    ts_kernel_matrix terms = terms_of(l);
+    terms.row_stride *= ts_type_bytes(stages->term_type) / ts_type_bytes(layer->out);
+    add_combining(l, terms, (int64_t)stages->term_rows, terms.row_stride);
   }
 }
 
 static void aim_at_output(const launcher *l, ts_gemm_kernel_args *args) {
-  args->e = l->stages->atomic ? output_of(l) : terms_of(l);
+  args->e = adds_to_output(l) ? output_of(l) : terms_of(l);
   args->destination = l->stages->atomic ? TS_TO_ATOMICS : TS_TO_OUTPUT;
 }
 
@@ -186,7 +204,7 @@ static void add_gate_up(launcher *l, const input *x, void *intermediate, int64_t
 static void add_down(launcher *l, const void *intermediate, int64_t ld) {
   const ts_moe_stages *stages = l->stages;
   const input a =
-      input_of(l, intermediate, ld, stages->quantises_intermediate, &stages->down_problem.a);
+      input_of(l, intermediate, stages->intermediate_type, ld, stages->quantises_intermediate, &stages->down_problem.a);
   add_quantising(l, &a);
   ts_gemm_kernel_args args = product_args(l, &stages->down, &a, &l->call->w2, stages->down_slices);
   aim_at_output(l, &args);
@@ -202,7 +220,7 @@ static void add_products(launcher *l, int64_t slices) {
   const bool whole = layer->part == TS_MOE_LAYER;
   void *intermediate = whole ? region(l, l->map.intermediate) : l->call->intermediate.data;
   const input x =
-      input_of(l, l->call->x.data, layer->x.ld, stages->quantises_x, &stages->gate_up_problem.a);
+      input_of(l, l->call->x.data, layer->x_type, layer->x.ld, stages->quantises_x, &stages->gate_up_problem.a);
   if (stages->sorts) {
     add_sorting(l, &x);
   } else {
@@ -211,8 +229,7 @@ static void add_products(launcher *l, int64_t slices) {
   if (stages->runs_down) add_clearing(l);
   if (stages->runs_gate_up) add_gate_up(l, &x, intermediate, slices);
   if (stages->runs_down && !stages->fused) add_down(l, intermediate, stages->gate_up_problem.e.ld);
-  if (stages->runs_down && !stages->atomic)
-    add_combining(l, output_of(l), layer->tokens, stages->down_slices);
+  if (stages->runs_down && !adds_to_output(l)) add_summing(l);
 }
 
 int ts_moe_steps(const ts_instance *instance, const void *problem, const ts_machine *machine,

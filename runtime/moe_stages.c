@@ -30,9 +30,12 @@ static void plan_sorting(ts_moe_stages *stages) {
 static void plan_products(ts_moe_stages *stages, const ts_moe_row *row) {
   const ts_moe_problem *layer = stages->layer;
   const int64_t entries = layer->tokens * layer->topk;
-  const ts_gemm_operand intermediate = layer->part == TS_MOE_LAYER
-                                           ? in_workspace(entries, layer->inter, layer->x_type)
-                                           : layer->intermediate;
+  const bool whole = layer->part == TS_MOE_LAYER;
+  // Scaled 8-bit values have f32's range, which f16 would cut short.
+  stages->intermediate_type =
+      whole && layer->x_type == TS_F16 && layer->scale != TS_SCALE_NONE ? TS_F32 : layer->x_type;
+  const ts_gemm_operand intermediate =
+      whole ? in_workspace(entries, layer->inter, stages->intermediate_type) : layer->intermediate;
   ts_gemm_problem *first = &stages->gate_up_problem, *second = &stages->down_problem;
   *first = (ts_gemm_problem){.m = stages->rows,
                              .batch = 1,
@@ -48,7 +51,7 @@ static void plan_products(ts_moe_stages *stages, const ts_moe_row *row) {
       stages->quantises_x ? in_workspace(layer->tokens, layer->hidden, layer->dtype) : layer->x;
   first->b = layer->w1;
   first->e = intermediate;
-  first->out = layer->x_type;
+  first->out = stages->intermediate_type;
   first->packed = layer->packed1;
   first->group_shift = layer->group_shift1;
   first->gate = layer->gated ? layer->act : TS_STEP_END;
@@ -62,11 +65,16 @@ static void plan_products(ts_moe_stages *stages, const ts_moe_row *row) {
                   : intermediate;
   second->b = layer->w2;
   second->e = layer->output;
-  second->out = layer->out;
   second->reduce = layer->reduce;
   second->packed = layer->packed2;
   second->group_shift = layer->group_shift2;
-  stages->atomic = stages->runs_down && adds_atomically(second);
+  stages->atomic = stages->runs_down && layer->reduce == TS_REDUCE_ATOMIC;
+  // Only a slot's whole term may be rounded before it is added, and only to a type of f32's range.
+  const bool partial = stages->fused || stages->down_slices > 1 || stages->atomic;
+  second->out = stages->term_type = partial || layer->out == TS_F16 ? TS_F32 : layer->out;
+  stages->term_rows = !stages->atomic        ? (double)entries * (double)stages->down_slices
+                      : layer->out == TS_F32 ? 0
+                                             : (double)layer->tokens;
 }
 
 void ts_moe_plan_stages(const ts_instance *instance, const ts_moe_problem *layer,
@@ -122,6 +130,7 @@ ts_moe_workspace ts_moe_map_workspace(const ts_moe_stages *stages, int64_t gate_
   if (layer->part == TS_MOE_SORT) return map;
 
   const ts_gemm_operand *x = &stages->gate_up_problem.a, *inter = &stages->down_problem.a;
+  const ts_gemm_operand *activated = &stages->gate_up_problem.e;
   const double entries = (double)(layer->tokens * layer->topk);
   const double x_rows = stages->quantises_x ? (double)layer->tokens : 0;
   const double inter_rows = stages->quantises_intermediate ? entries : 0;
@@ -133,9 +142,9 @@ ts_moe_workspace ts_moe_map_workspace(const ts_moe_stages *stages, int64_t gate_
   map.sums = reserve(&map, stages->runs_gate_up && gate_up_slices > 1,
                      slice_bytes(&stages->gate_up_problem) * (double)gate_up_slices);
   map.intermediate =
-      reserve(&map, whole && !stages->fused, 2 * entries * (double)stages->gate_up_problem.e.ld);
-  const int64_t term_bytes = terms_ld(layer) * ts_type_bytes(layer->out);
-  map.terms = reserve(&map, stages->runs_down && !stages->atomic,
-                      entries * (double)stages->down_slices * (double)term_bytes);
+      reserve(&map, whole && !stages->fused,
+              entries * (double)(activated->ld * activated->element_bytes));
+  const int64_t term_bytes = terms_ld(layer) * ts_type_bytes(stages->term_type);
+  map.terms = reserve(&map, stages->runs_down, stages->term_rows * (double)term_bytes);
   return map;
 }

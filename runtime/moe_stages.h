@@ -23,6 +23,8 @@ typedef struct ts_moe_stages {
   int64_t segments, segment_size;
   bool tallies; // whether sorting counts in a launch of its own
   int64_t down_slices;
+  ts_type intermediate_type, term_type;
+  double term_rows; // in the workspace; none where atomics add to the output itself
   ts_gemm_problem gate_up_problem, down_problem;
   ts_product gate_up, down;
 } ts_moe_stages;

@@ -6,15 +6,9 @@
 #include <stdbool.h>
 
 #include "kernel_args.h"
-#include "registry.h"
+#include "machine.h"
 
-enum { TS_MAX_STEPS = 8, TS_MAX_TENSOR_MAPS = 3, TS_MAX_AXES = 5, TS_SWIZZLED_ROW_BYTES = 128 };
-
-// The device as the cost model sees it.
-typedef struct ts_machine {
-  const ts_target *target;
-  int64_t compute_units;
-} ts_machine;
+enum { TS_MAX_STEPS = 9, TS_MAX_TENSOR_MAPS = 3, TS_MAX_AXES = 5, TS_SWIZZLED_ROW_BYTES = 128 };
 
 typedef struct ts_estimate {
   double us;

@@ -91,7 +91,7 @@ static double overlapped(double x, double y) {
 // What is the same for every split of K.
 typedef struct schedule {
   const ts_product *product;
-  const ts_target *target;
+  const ts_machine *machine;
   int64_t tiles, k_tiles, places; // a cluster is one tile, and takes one place
   double memory_us, cache_us, edge_cycles;
 } schedule;
@@ -106,13 +106,14 @@ static ts_estimate estimate_split(const schedule *load, int64_t wanted) {
   const double waves = (double)divide_up(rounds, load->product->blocks_per_cu);
   const double step =
       larger((double)rounds * row->step_cycles + load->edge_cycles, waves * row->wait_cycles);
-  const double loop_us = (double)depth * step / load->target->megahertz;
+  const double megahertz = load->machine->target->megahertz;
+  const double loop_us = (double)depth * step / megahertz;
   ts_estimate estimate = {.split_k = slices};
-  estimate.us = LAUNCH_US + waves * row->tile_cycles / load->target->megahertz +
+  estimate.us = LAUNCH_US + waves * row->tile_cycles / megahertz +
                 overlapped(larger(loop_us, load->cache_us), load->memory_us);
   if (slices > 1) {
     const double bytes = slice_bytes(load->product->problem) * (double)slices;
-    estimate.us += FINISH_US + 2 * bytes / (load->target->memory_gbps * 1e3);
+    estimate.us += FINISH_US + 2 * bytes / (load->machine->memory_gbps * 1e3);
     if (!adds_atomically(load->product->problem)) {
       estimate.workspace_size = bytes < 0x1p53 ? (size_t)bytes : SIZE_MAX;
     }
@@ -129,11 +130,12 @@ static double edge_cycles(const ts_gemm_row *row, const ts_gemm_problem *problem
 }
 
 // Staggering costs a little where the weights' bands spread over memory's channels anyway.
-static double memory_us(const ts_product *product, const ts_target *target, double bytes) {
+static double memory_us(const ts_product *product, const ts_machine *machine, double bytes) {
+  const ts_target *target = machine->target;
   const int64_t stride = product->problem->packed.band_stride;
   const bool crowded = target->crowded_stride && stride && stride % target->crowded_stride == 0;
   const double slowing = product->row->staggered ? STAGGERED : crowded ? CROWDED : 1;
-  return slowing * bytes / (target->memory_gbps * 1e3);
+  return slowing * bytes / (machine->memory_gbps * 1e3);
 }
 
 ts_estimate ts_product_cost(const ts_product *product, const ts_workload *load,
@@ -143,12 +145,12 @@ ts_estimate ts_product_cost(const ts_product *product, const ts_workload *load,
   const int64_t places = machine->compute_units / ((int64_t)row->cluster_m * row->cluster_n);
   const schedule plan = {
       .product = product,
-      .target = machine->target,
+      .machine = machine,
       .tiles = load->tiles,
       .k_tiles = problem->k ? divide_up(problem->k, row->tile_k) : 1,
       .places = places ? places : 1,
-      .memory_us = memory_us(product, machine->target, load->memory_bytes),
-      .cache_us = load->cache_bytes / (machine->target->cache_gbps * 1e3),
+      .memory_us = memory_us(product, machine, load->memory_bytes),
+      .cache_us = load->cache_bytes / (machine->cache_gbps * 1e3),
       .edge_cycles = edge_cycles(row, problem),
   };
   if (problem->split_k) split = problem->split_k;

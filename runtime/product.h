@@ -92,10 +92,10 @@ static inline bool has_whole_vectors(const ts_gemm_operand *operand, int32_t vec
   return is_aligned(operand, vector) && (operand->columns & (vector - 1)) == 0;
 }
 
-// Atomics add whole 32-bit words. Where a word would reach outside E, the sum is ordered instead.
+// Atomics take partial sums through E, which must hold them as well as f32 would. An integer E
+// would round and saturate each slice by itself.
 static inline bool adds_atomically(const ts_gemm_problem *problem) {
-  return problem->reduce == TS_REDUCE_ATOMIC &&
-         has_whole_vectors(&problem->e, 4 / problem->e.element_bytes);
+  return problem->reduce == TS_REDUCE_ATOMIC && problem->out == TS_F32;
 }
 
 static inline int64_t workspace_ld(const ts_gemm_problem *problem) {

@@ -11,6 +11,7 @@ static ts_kernel_matrix matrix_at(const void *data, const ts_gemm_operand *opera
                             .batch_stride = operand->batch_stride};
 }
 
+// What the built-in steps' alphas multiply the product by.
 static float epilogue_slope(const ts_gemm_problem *problem, float alpha) {
   float slope = 1;
   for (uint32_t chain = problem->chain; chain; chain >>= TS_STEP_BITS) {
@@ -51,6 +52,8 @@ ts_gemm_kernel_args ts_product_args(const ts_product *product, const ts_gemm_arg
                                     int64_t slices) {
   const ts_gemm_row *row = product->row;
   const ts_gemm_problem *problem = product->problem;
+  const float slope = epilogue_slope(problem, call->alpha);
+  const float factor = slope == 0 ? 0 : ts_product_factor(problem, call->alpha);
   ts_gemm_kernel_args args = {
       .a = matrix_at(call->a.data, &problem->a, a_is_transposed(problem)),
       .b = matrix_at(call->b.data, &problem->b, b_is_transposed(problem)),
@@ -71,7 +74,9 @@ ts_gemm_kernel_args ts_product_args(const ts_product *product, const ts_gemm_arg
       .out = kernel_out(problem->out),
       .alpha = call->alpha,
       .beta = call->beta,
-      .gain = epilogue_slope(problem, call->alpha),
+      .product_factor = factor,
+      .addend_factor = ts_addend_factor(problem, call->beta),
+      .gain = factor * slope,
   };
   add_scales_and_weights(problem, call, &args);
   args.work_items = problem->batch * slices * args.tiles_m * args.tiles_n;
@@ -165,6 +170,7 @@ void ts_product_step(const ts_product *product, const ts_machine *machine,
                     .args_size = sizeof *args,
                     .args.gemm = *args};
   step->args.gemm.blocks = step->blocks;
+  step->args.gemm.xcds = (unsigned)machine->xcds;
   ts_tensor_map_spec *map = step->maps;
   if (row->box_a) {
     const int32_t rows =

@@ -32,7 +32,7 @@ static int plan(const char *entry, const char *line) {
     op = &ts_moe_operator, checked = &layer->checked, call = &layer_args;
   else
     checked = &product->checked, call = &product->args;
-  const ts_machine machine = {set->targets, 132};
+  const ts_machine machine = ts_machine_of(set->targets, 132);
   assert_null(op->refusal(instance, checked));
   const ts_estimate estimate = op->cost(instance, checked, &machine, 1);
   const int count = op->steps(instance, checked, &machine, &estimate, call, steps);

@@ -10,6 +10,7 @@ local ARITY = {
   relu = 1, gelu = 1, gelu_tanh = 1, silu = 1, sigmoid = 1, tanh = 1, exp = 1, abs = 1,
   min = 2, max = 2, clamp = 3,
 }
+local DEVICE_NAMES = { min = "ts_minimum", max = "ts_maximum" } -- these keep NaN
 local SUM, PRODUCT, NEGATION, ATOM = 1, 2, 3, 4
 local PRECEDENCE = { ["+"] = SUM, ["-"] = SUM, ["*"] = PRODUCT, ["/"] = PRODUCT }
 
@@ -148,7 +149,7 @@ local function print_node(node, as_code, needed)
   elseif node.kind == "call" then
     local arguments = {}
     for i, argument in ipairs(node) do arguments[i] = print_node(argument, as_code, SUM) end
-    text = (as_code and "ts_" or "") .. text .. "(" .. table.concat(arguments, ", ") .. ")"
+    text = (as_code and (DEVICE_NAMES[text] or "ts_" .. text) or text) .. "(" .. table.concat(arguments, ", ") .. ")"
   elseif node.kind == "negation" then
     text, precedence = "-" .. print_node(node[1], as_code, ATOM), NEGATION -- never `--x`
   elseif node.kind == "binary" then

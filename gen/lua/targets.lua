@@ -16,6 +16,7 @@ local atoms = require "atoms"
 ---@field wave integer lanes
 ---@field lds integer bytes for one block
 ---@field cu_lds integer bytes for all blocks of one CU; `lds` by default
+---@field lds_granule integer bytes in which LDS is allotted to blocks
 ---@field lds_ports integer accesses that one CU's LDS serves at once
 ---@field dynamic_lds boolean whether the launch asks for the LDS
 ---@field simd_registers integer a lane of one SIMD has, for all its waves
@@ -26,9 +27,9 @@ local atoms = require "atoms"
 ---@field pipelines string[] the default first
 ---@field direct_bytes integer[] sizes of a direct-to-LDS load, widest first
 ---@field one_load_counter boolean whether a wait for direct loads counts the other loads too
----@field chiplets? integer among which consecutive blocks are dealt out
+---@field has_xcds? boolean whether consecutive blocks are dealt out among chiplets
 ---@field crowded_stride? integer bytes; rows a multiple of it apart share few of memory's channels
----@field coarse_tanh? boolean whether its header has the namespace ts_coarse
+---@field flushes_subnormals? boolean whether the matrix unit takes those of f16 for zero
 ---@field load_rate integer bytes a cycle that one CU can take from L2
 ---@field block_rate integer bytes a cycle that one block's own loads can take from memory
 ---@field usual_row_bytes? integer the least of K in a default tile, where two fragments are less
@@ -69,6 +70,7 @@ local cdna = {
   header = "cdna.h",
   wave = 64,
   lds = 64 * 1024,
+  lds_granule = 512,
   lds_ports = 1,
   dynamic_lds = false,
   simd_registers = 512,
@@ -93,6 +95,7 @@ local rdna = {
   wave = 32,
   lds = 64 * 1024,
   cu_lds = 128 * 1024,
+  lds_granule = 1024,
   lds_ports = 2,
   dynamic_lds = false,
   simd_registers = 1536,
@@ -132,6 +135,7 @@ local hopper = {
   header = "hopper.h",
   wave = 32,
   lds = 227 * 1024,
+  lds_granule = 128,
   lds_ports = 1,
   dynamic_lds = true,
   simd_registers = 512,
@@ -142,7 +146,6 @@ local hopper = {
   direct_bytes = { 16, 4 },
   one_load_counter = false,
   load_rate = 72,
-  coarse_tanh = true,
   block_rate = 18,
   read_banks = { bytes = 128, groups = lane_groups({ { 0, 4 }, { 8, 12 }, { 16, 20 }, { 24, 28 } }, 32) },
   write_banks = 128,
@@ -159,6 +162,14 @@ local function atoms_for(row, input)
     found[#found + 1] = atom.input == input and atom or nil
   end
   return found
+end
+
+--- How many blocks one CU's LDS holds.
+---@param row Target
+---@param bytes integer of a block
+---@return integer
+local function blocks_in_lds(row, bytes)
+  return row.cu_lds // (-(-bytes // row.lds_granule) * row.lds_granule)
 end
 
 ---@param family table
@@ -179,21 +190,23 @@ local list = {
   target(cdna, {
     arch = "gfx90a",
     atoms = atoms.cdna2,
+    flushes_subnormals = true,
     row = { compute_units = 110, megahertz = 1700, memory_gbps = 1600, cache_gbps = 3400 },
   }),
   target(cdna, {
     arch = "gfx942",
     atoms = atoms.cdna3,
     fp8 = "e4m3fnuz",
-    chiplets = 8,
+    has_xcds = true,
     row = { compute_units = 304, megahertz = 2100, memory_gbps = 5300, cache_gbps = 17000 },
   }),
   target(cdna, {
     arch = "gfx950",
     atoms = atoms.cdna4,
     fp8 = "e4m3",
-    chiplets = 8,
+    has_xcds = true,
     lds = 160 * 1024,
+    lds_granule = 1280,
     direct_bytes = { 16, 4 },
     read_banks = { bytes = 256, groups = lane_groups({ { 0, 12, 20, 24 }, { 4, 8, 16, 28 } }, 64) },
     transposing_read = {
@@ -242,4 +255,4 @@ for _, row in ipairs(list) do
   named[row.arch] = row
 end
 
-return { list = list, named = named, atoms_for = atoms_for }
+return { list = list, named = named, atoms_for = atoms_for, blocks_in_lds = blocks_in_lds }

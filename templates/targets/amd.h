@@ -1,6 +1,6 @@
 // Intrinsics that AMD's families share. Needs neither HIP's headers nor the device library.
 // Included by a family's header, which first defines TS_WAVE_LANES, TS_WINDOW_FORMAT (a buffer
-// descriptor's last word), TS_HAS_F16_ATOMIC and TS_HAS_BF16_ATOMIC.
+// descriptor's last word) and TS_HAS_SAFE_FLOAT_ATOMIC (one that also adds in fine-grained memory).
 #pragma once
 
 #ifndef TS_KERNEL_FEATURES
@@ -109,11 +109,11 @@ TS_DEVICE void ts_reload(Value &value, ts_window window, unsigned offset, int fu
   value = ts_load<Value>(window, offset, further);
 }
 
-__attribute__((device)) void ts_buffer_store(unsigned, ts_window, int, int,
-                                             int) __asm("llvm.amdgcn.raw.buffer.store.i32");
+__attribute__((device)) void ts_buffer_store(ts_words<2>, ts_window, int, int,
+                                             int) __asm("llvm.amdgcn.raw.buffer.store.v2i32");
 
-TS_DEVICE void ts_store(ts_window window, unsigned offset, unsigned word) {
-  ts_buffer_store(word, ts_scalar(window), offset, 0, 0);
+TS_DEVICE void ts_store(ts_window window, unsigned offset, ts_words<2> words) {
+  ts_buffer_store(words, ts_scalar(window), offset, 0, 0);
 }
 
 // ---- Arithmetic
@@ -214,44 +214,15 @@ TS_DEVICE void ts_lds_add(unsigned *at, unsigned value) {
   __hip_atomic_fetch_add(at, value, __ATOMIC_RELAXED, TS_BLOCK_SCOPE);
 }
 
-TS_DEVICE void ts_atomic_add_i32(char *at, unsigned word) {
-  __hip_atomic_fetch_add((TS_GLOBAL unsigned *)at, word, __ATOMIC_RELAXED, TS_AGENT_SCOPE);
-}
-
-TS_DEVICE void ts_atomic_add_f32(char *at, unsigned word) {
-  __builtin_amdgcn_global_atomic_fadd_f32((TS_GLOBAL float *)at, ts_as_float(word));
-}
-
-// Where there is no packed atomic: `add` gives the new word from the old one.
-template <class Add> TS_DEVICE void ts_atomic_update(char *at, Add add) {
-  TS_GLOBAL unsigned *const pair = (TS_GLOBAL unsigned *)at;
-  unsigned seen = __hip_atomic_load(pair, __ATOMIC_RELAXED, TS_AGENT_SCOPE), sum;
-  do {
-    sum = add(seen);
-  } while (!__hip_atomic_compare_exchange_weak(pair, &seen, sum, __ATOMIC_RELAXED, __ATOMIC_RELAXED,
-                                               TS_AGENT_SCOPE));
-}
-
-TS_DEVICE void ts_atomic_add_f16(char *at, unsigned word) {
-  typedef ts_vector<_Float16, 2> Pair;
-  const Pair term = __builtin_bit_cast(Pair, word);
-#if TS_HAS_F16_ATOMIC
-  __builtin_amdgcn_global_atomic_fadd_v2f16((TS_GLOBAL Pair *)at, term);
+TS_DEVICE void ts_atomic_add(char *at, float value) {
+#if TS_HAS_SAFE_FLOAT_ATOMIC
+  __builtin_amdgcn_global_atomic_fadd_f32((TS_GLOBAL float *)at, value);
 #else
-  ts_atomic_update(at, [=](unsigned seen) __attribute__((always_inline)) {
-    return __builtin_bit_cast(unsigned, __builtin_bit_cast(Pair, seen) + term);
-  });
-#endif
-}
-
-TS_DEVICE void ts_atomic_add_bf16(char *at, unsigned word) {
-#if TS_HAS_BF16_ATOMIC
-  typedef ts_vector<short, 2> Pair;
-  __builtin_amdgcn_global_atomic_fadd_v2bf16((TS_GLOBAL Pair *)at, __builtin_bit_cast(Pair, word));
-#else
-  ts_atomic_update(at, [=](unsigned seen) __attribute__((always_inline)) {
-    return ts_pack_bf16(ts_as_float(seen << 16) + ts_as_float(word << 16),
-                        ts_as_float(seen & 0xffff0000u) + ts_as_float(word & 0xffff0000u));
-  });
+  TS_GLOBAL unsigned *const sum = (TS_GLOBAL unsigned *)at;
+  unsigned seen = __hip_atomic_load(sum, __ATOMIC_RELAXED, TS_AGENT_SCOPE);
+  while (!__hip_atomic_compare_exchange_weak(sum, &seen,
+                                             ts_as_bits(ts_as_float(seen) + value),
+                                             __ATOMIC_RELAXED, __ATOMIC_RELAXED, TS_AGENT_SCOPE)) {
+  }
 #endif
 }

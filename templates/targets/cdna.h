@@ -3,11 +3,10 @@
 
 #define TS_WAVE_LANES 64
 #define TS_WINDOW_FORMAT 0x00020000
-#define TS_HAS_F16_ATOMIC 1
 #ifdef __gfx90a__
-#define TS_HAS_BF16_ATOMIC 0
+#define TS_HAS_SAFE_FLOAT_ATOMIC 0
 #else
-#define TS_HAS_BF16_ATOMIC 1
+#define TS_HAS_SAFE_FLOAT_ATOMIC 1
 #endif
 #include "amd.h"
 

@@ -20,11 +20,23 @@ TS_DEVICE unsigned long long ts_quotient(unsigned long long x, unsigned long lon
 
 constexpr float TS_LOG2_E = 1.44269504f;
 
-template <class real> TS_DEVICE real ts_clamp(real x, real low, real high) {
+template <class real> TS_DEVICE real ts_saturate(real x, real low, real high) {
   return ts_min(ts_max(x, low), high);
 }
 
-template <class real> TS_DEVICE real ts_relu(real x) { return x < 0 ? real(0) : x; } // keeps NaN
+// As in BLAS, what has a factor of 0 is not used: it may be NaN.
+template <class real> TS_DEVICE real ts_times(real factor, real x) {
+  return factor * (factor == 0 ? real(0) : x);
+}
+
+// Unlike ts_min and ts_max, these keep NaN.
+template <class real> TS_DEVICE real ts_minimum(real x, real y) { return x < y || x != x ? x : y; }
+template <class real> TS_DEVICE real ts_maximum(real x, real y) { return x > y || x != x ? x : y; }
+template <class real> TS_DEVICE real ts_clamp(real x, real low, real high) {
+  return ts_minimum(ts_maximum(x, low), high);
+}
+
+template <class real> TS_DEVICE real ts_relu(real x) { return x < 0 ? real(0) : x; }
 template <class real> TS_DEVICE real ts_exp(real x) { return ts_exp2((float)x * TS_LOG2_E); }
 template <class real> TS_DEVICE real ts_sigmoid(real x) {
   return ts_reciprocal(1 + ts_exp2((float)x * -TS_LOG2_E));
@@ -157,12 +169,6 @@ template <class T> TS_DEVICE ts_words<4> ts_gather(const char *at, long long str
   return ts_column<T, COUNT>(elements, 0);
 }
 
-// A quantiser's scale for values up to this magnitude.
-template <class T> TS_DEVICE float ts_scale_for(float magnitude) {
-  const float scale = magnitude / T::largest();
-  return scale > 0 ? scale : 1;
-}
-
 // ---- Outputs whose type, TS_OUT_..., is a run-time argument
 
 TS_DEVICE int ts_bytes_of(unsigned out) { return out < TS_OUT_F32 ? 2 : 4; }
@@ -193,19 +199,5 @@ template <class real> TS_DEVICE void ts_write_as(unsigned out, char *at, real va
     ts_write<ts_f16, 1>(at, word);
   } else {
     ts_write<ts_f32, 1>(at, word);
-  }
-}
-
-// Two adjacent elements. Only a 32-bit type may lack the second.
-template <class real>
-TS_DEVICE void ts_atomic_add_pair(unsigned out, char *at, const real *x, bool has_second) {
-  const unsigned word = ts_pack_as(out, x);
-  if (out == TS_OUT_BF16) ts_atomic_add_bf16(at, word);
-  if (out == TS_OUT_F16) ts_atomic_add_f16(at, word);
-  if (ts_bytes_of(out) == 2) return;
-  TS_UNROLL for (int i = 0; i < 2 && (i == 0 || has_second); ++i) {
-    const real alone[2] = {x[i], 0};
-    if (out == TS_OUT_F32) ts_atomic_add_f32(at + 4 * i, ts_pack_as(out, alone));
-    if (out == TS_OUT_I32) ts_atomic_add_i32(at + 4 * i, ts_pack_as(out, alone));
   }
 }

@@ -2,9 +2,14 @@
 // same on every target, and follows the family's header.
 #pragma once
 
-TS_DEVICE float ts_swiglu_clamp(float gate, float up, float limit) {
-  gate = gate > limit ? limit : gate;
-  return gate * ts_sigmoid(1.702f * gate) * ((up > limit ? limit : up < -limit ? -limit : up) + 1);
+// A layer's `limit`. Both keep NaN.
+TS_DEVICE float ts_limit_gate(float gate, float limit) { return gate > limit ? limit : gate; }
+TS_DEVICE float ts_limit_up(float up, float limit) {
+  return up > limit ? limit : up < -limit ? -limit : up;
+}
+
+TS_DEVICE float ts_swiglu(float gate, float up) {
+  return gate * ts_sigmoid(1.702f * gate) * (up + 1);
 }
 
 // One sorted row. Unless a kernel is ALWAYS_SORTED, a single token is not: each of its slots is the
@@ -197,36 +202,56 @@ TS_DEVICE void ts_sort_segment(const ts_routing &routing, ts_sorting_lds &lds) {
   }
   if (ts_block() == 0 && ts_thread() == 0) {
     routing.num_valid[0] = blocks * routing.block_size;
+    if (routing.token_count) *routing.token_count = routing.tokens;
     if (routing.first_blocks) routing.first_blocks[routing.experts] = blocks;
   }
 }
 
-// ---- Quantising 16-bit rows, whose type is a run-time argument
+// ---- Quantising rows, whose type is a run-time argument
 
-template <class To> TS_DEVICE ts_words<2> ts_quantised(const float *values, float scale) {
-  float scaled[TS_QUANTISED_RUN];
-  TS_UNROLL for (int i = 0; i < TS_QUANTISED_RUN; ++i) scaled[i] = values[i] / scale;
-  return ts_pack<To, TS_QUANTISED_RUN>(scaled);
+// Compared by their bits, so that NaN is the largest.
+TS_DEVICE float ts_larger_magnitude(float magnitude, float value) {
+  const unsigned own = ts_as_bits(magnitude), other = ts_as_bits(value) & 0x7fffffffu;
+  return ts_as_float(own > other ? own : other);
 }
 
-template <class To, class From> TS_DEVICE ts_words<2> ts_quantised(ts_words<4> run, float scale) {
-  float values[TS_QUANTISED_RUN];
-  TS_UNROLL for (int i = 0; i < TS_QUANTISED_RUN; ++i) values[i] = ts_element<From>(run, i);
-  return ts_quantised<To>(values, scale);
+// For values up to this magnitude. No code stands for infinity, nor in i8 for NaN: the scale does.
+template <class T> TS_DEVICE float ts_scale_for(float magnitude) {
+  const float scale = magnitude / T::largest();
+  return ts_as_bits(magnitude) >= 0x7f800000u ? ts_as_float(0x7fc00000u) : scale > 0 ? scale : 1;
 }
 
-// Reads a run, with zeros past the row's end, and returns its largest magnitude.
+template <class To, int COUNT>
+TS_DEVICE ts_run<To, COUNT> ts_quantised(const float *values, float scale) {
+  float scaled[COUNT];
+  TS_UNROLL for (int i = 0; i < COUNT; ++i) scaled[i] = values[i] / scale;
+  return ts_pack<To, COUNT>(scaled);
+}
+
+// Reads a run, with zeros past the row's end, and returns its largest magnitude. Only the layer's
+// own rows are f32, and those are aligned and padded.
 TS_DEVICE float ts_read_run(const ts_moe_kernel_args &args, long long row, long long column,
                             float *values) {
   const ts_quantising &job = args.quantising;
   const int count = ts_least(job.columns - column, (long long)TS_QUANTISED_RUN);
-  const char *const at = job.from.data + (row * job.from.row_stride + column) * 2;
-  const ts_words<4> run = ts_keep_first<ts_f16>(ts_gather<ts_f16>(at, 2, count), count);
+  const long long first = row * job.from.row_stride + column;
+  if (job.from_type == TS_OUT_F32) {
+    ts_words<TS_QUANTISED_RUN> run = {};
+    if (count > 0) run = ts_read<ts_f32, TS_QUANTISED_RUN>(job.from.data + first * 4);
+    TS_UNROLL for (int i = 0; i < TS_QUANTISED_RUN; ++i) {
+      values[i] = i < count ? ts_as_float(run[i]) : 0;
+    }
+  } else {
+    const ts_words<4> run =
+        ts_keep_first<ts_f16>(ts_gather<ts_f16>(job.from.data + first * 2, 2, count), count);
+    TS_UNROLL for (int i = 0; i < TS_QUANTISED_RUN; ++i) {
+      values[i] =
+          job.from_type == TS_OUT_F16 ? ts_element<ts_f16>(run, i) : ts_element<ts_bf16>(run, i);
+    }
+  }
   float magnitude = 0;
   TS_UNROLL for (int i = 0; i < TS_QUANTISED_RUN; ++i) {
-    values[i] =
-        args.x_type == TS_OUT_F16 ? ts_element<ts_f16>(run, i) : ts_element<ts_bf16>(run, i);
-    magnitude = ts_max(magnitude, ts_abs(values[i]));
+    magnitude = ts_larger_magnitude(magnitude, values[i]);
   }
   return magnitude;
 }
@@ -236,11 +261,13 @@ TS_DEVICE void ts_write_run(const ts_quantising &job, long long row, long long c
                             const float *values, float scale) {
   if (column >= job.columns) return;
   ts_write<To, TS_QUANTISED_RUN>(job.to.data + row * job.to.row_stride + column,
-                                 ts_quantised<To>(values, scale));
+                                 ts_quantised<To, TS_QUANTISED_RUN>(values, scale));
 }
 
 TS_DEVICE float ts_largest_of_sixteen(float value) {
-  TS_UNROLL for (int bit = 1; bit < 16; bit *= 2) value = ts_max(value, ts_swap_lanes(value, bit));
+  TS_UNROLL for (int bit = 1; bit < 16; bit *= 2) {
+    value = ts_larger_magnitude(value, ts_swap_lanes(value, bit));
+  }
   return value;
 }
 
@@ -274,7 +301,7 @@ TS_DEVICE void ts_quantise_rows(const ts_moe_kernel_args &args, unsigned block, 
   TS_ROLLED for (long long row = block; row < job.rows; row += blocks) {
     float values[TS_QUANTISED_RUN], magnitude = 0;
     TS_ROLLED for (long long column = first; column < job.columns; column += STEP) {
-      magnitude = ts_max(magnitude, ts_read_run(args, row, column, values));
+      magnitude = ts_larger_magnitude(magnitude, ts_read_run(args, row, column, values));
     }
     magnitude = ts_largest_of_sixteen(magnitude);
     if (ts_thread() % 16 == 0) lds[ts_thread() / 16] = magnitude;
@@ -291,9 +318,9 @@ TS_DEVICE void ts_quantise_rows(const ts_moe_kernel_args &args, unsigned block, 
 
 // ---- Combining: a token's terms are added in a fixed order, and rounded once.
 
-// For each run of COUNT columns: `add` takes the element offsets of eight terms at a time, -1 for
+// For each run of COUNT columns: `add` takes the element offsets of AT_ONCE terms at a time, -1 for
 // those that do not exist, and `write` takes the sums with their offset in E.
-template <int COUNT, class Add, class Write>
+template <int COUNT, int AT_ONCE, class Add, class Write>
 TS_DEVICE void ts_for_each_term(const ts_moe_kernel_args &args, Add add, Write write) {
   const unsigned long long row_runs = args.n / COUNT, runs = args.work_items;
   const int slices = args.slices, topk = slices ? args.routing.topk : 0;
@@ -303,9 +330,9 @@ TS_DEVICE void ts_for_each_term(const ts_moe_kernel_args &args, Add add, Write w
     const long long token = ts_quotient(run, row_runs), column = (run - token * row_runs) * COUNT;
     float sums[COUNT] = {};
     TS_ROLLED for (int slice = 0; slice < slices; ++slice) {
-      TS_ROLLED for (int first = 0; first < topk; first += 8) {
-        long long terms[8];
-        TS_UNROLL for (int i = 0; i < 8; ++i) {
+      TS_ROLLED for (int first = 0; first < topk; first += AT_ONCE) {
+        long long terms[AT_ONCE];
+        TS_UNROLL for (int i = 0; i < AT_ONCE; ++i) {
           const int pair = token * topk + ts_least(first + i, topk - 1);
           const bool routed = !args.routing.ids || ts_routed_expert(args.routing, pair) >= 0;
           terms[i] = routed && first + i < topk
@@ -319,33 +346,34 @@ TS_DEVICE void ts_for_each_term(const ts_moe_kernel_args &args, Add add, Write w
   }
 }
 
-template <class T> TS_DEVICE void ts_combine(const ts_moe_kernel_args &args) {
-  constexpr int COUNT = 16 / T::BYTES;
-  ts_for_each_term<COUNT>(
+template <class Term, class Out> TS_DEVICE void ts_combine(const ts_moe_kernel_args &args) {
+  constexpr int COUNT = 16 / Out::BYTES, AT_ONCE = 8 * Out::BYTES / Term::BYTES;
+  ts_for_each_term<COUNT, AT_ONCE>(
       args,
       [&](float *sums, const long long *terms) {
-        ts_run<T, COUNT> runs[8] = {};
-        TS_UNROLL for (int i = 0; i < 8; ++i) {
-          if (terms[i] >= 0) runs[i] = ts_read<T, COUNT>(args.a.data + terms[i] * T::BYTES);
+        ts_run<Term, COUNT> runs[AT_ONCE] = {};
+        TS_UNROLL for (int i = 0; i < AT_ONCE; ++i) {
+          if (terms[i] >= 0) runs[i] = ts_read<Term, COUNT>(args.a.data + terms[i] * Term::BYTES);
         }
-        TS_UNROLL for (int n = 0; n < 8 * COUNT; ++n) sums[n % COUNT] +=
-            ts_element<T>(runs[n / COUNT], n % COUNT);
+        TS_UNROLL for (int n = 0; n < AT_ONCE * COUNT; ++n) sums[n % COUNT] +=
+            ts_element<Term>(runs[n / COUNT], n % COUNT);
       },
       [&](const float *sums, long long at) {
-        ts_write<T, COUNT>(args.e.data + at * T::BYTES, ts_pack<T, COUNT>(sums));
+        ts_write<Out, COUNT>(args.e.data + at * Out::BYTES, ts_pack<Out, COUNT>(sums));
       });
 }
 
-template <int = 0> TS_DEVICE void ts_combine_any(const ts_moe_kernel_args &args) {
-  const int bytes = ts_bytes_of(args.out);
-  ts_for_each_term<1>(
+template <int AT_ONCE = 8> TS_DEVICE void ts_combine_any(const ts_moe_kernel_args &args) {
+  ts_for_each_term<1, AT_ONCE>(
       args,
       [&](float *sum, const long long *terms) {
-        TS_UNROLL for (int i = 0; i < 8; ++i) {
-          if (terms[i] >= 0) *sum += ts_read_as<float>(args.out, args.a.data + terms[i] * bytes);
+        const int bytes = ts_bytes_of(args.term_type);
+        TS_UNROLL for (int i = 0; i < AT_ONCE; ++i) {
+          if (terms[i] >= 0)
+            *sum += ts_read_as<float>(args.term_type, args.a.data + terms[i] * bytes);
         }
       },
       [&](const float *sum, long long at) {
-        ts_write_as(args.out, args.e.data + at * bytes, *sum);
+        ts_write_as(args.out, args.e.data + at * ts_bytes_of(args.out), *sum);
       });
 }

@@ -69,8 +69,8 @@ TS_DEVICE void ts_reload(Value &value, ts_window window, unsigned offset, int fu
   if (window.open) value = *(const Value *)(window.base + offset + further);
 }
 
-TS_DEVICE void ts_store(ts_window window, unsigned offset, unsigned word) {
-  if (ts_reaches(window, offset)) *(unsigned *)(window.base + offset) = word;
+TS_DEVICE void ts_store(ts_window window, unsigned offset, ts_words<2> words) {
+  if (ts_reaches(window, offset)) *(ts_words<2> *)(window.base + offset) = words;
 }
 
 TS_DEVICE unsigned ts_lds_address(const char *lds) { return __cvta_generic_to_shared(lds); }
@@ -125,16 +125,6 @@ TS_DEVICE float ts_reciprocal(float x) {
   return x;
 }
 
-// One special instruction in place of two, and good to 2^-12 of |x|: for 16-bit results.
-namespace ts_coarse {
-TS_DEVICE float ts_gelu_tanh(float x) {
-  constexpr float SLOPE = 0.797884561f;
-  float tanh = x * (SLOPE + SLOPE * 0.044715f * x * x);
-  asm("tanh.approx.f32 %0, %0;" : "+f"(tanh));
-  return 0.5f * x + 0.5f * x * tanh;
-}
-} // namespace ts_coarse
-
 TS_DEVICE float ts_unpack_f16(unsigned word, int half) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"((unsigned short)(word >> 16 * half)));
@@ -152,8 +142,6 @@ TS_DEVICE unsigned ts_pack_bf16(float low, float high) {
   asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
   return word;
 }
-
-TS_DEVICE unsigned ts_pack_quiet_bf16(float low, float high) { return ts_pack_bf16(low, high); }
 
 // (nibble - 8) * scale, for the lowest nibble of each half of `pair`. The nibble becomes the last
 // bits of a power of two, which is then taken away.
@@ -186,16 +174,7 @@ TS_DEFINE_MMA(ts_mma_i8, int, "+r", "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8
 // ---- Atomic adds to one word
 
 TS_DEVICE void ts_lds_add(unsigned *at, unsigned value) { atomicAdd(at, value); }
-TS_DEVICE void ts_atomic_add_i32(char *at, unsigned word) { atomicAdd((unsigned *)at, word); }
-TS_DEVICE void ts_atomic_add_f32(char *at, unsigned word) {
-  atomicAdd((float *)at, ts_as_float(word));
-}
-TS_DEVICE void ts_atomic_add_f16(char *at, unsigned word) {
-  asm volatile("red.global.add.noftz.f16x2 [%0], %1;" ::"l"(at), "r"(word) : "memory");
-}
-TS_DEVICE void ts_atomic_add_bf16(char *at, unsigned word) {
-  asm volatile("red.global.add.noftz.bf16x2 [%0], %1;" ::"l"(at), "r"(word) : "memory");
-}
+TS_DEVICE void ts_atomic_add(char *at, float value) { atomicAdd((float *)at, value); }
 
 #include "common.h"
 #include "hopper_async.h"

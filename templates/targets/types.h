@@ -8,13 +8,10 @@ struct ts_bf16 {
     return ts_as_float(i ? word & 0xffff0000u : word << 16);
   }
   template <class real> TS_DEVICE unsigned pack(const real *x) { return ts_pack_bf16(x[0], x[1]); }
-  // For values whose NaNs have no payload below bf16's.
-  TS_DEVICE unsigned pack_quiet(const float *x) { return ts_pack_quiet_bf16(x[0], x[1]); }
   // For values with a short mantissa, which f32's range gives bf16 exactly.
   TS_DEVICE unsigned pack_short(const float *x) {
     return ts_pick_bytes(ts_as_bits(x[0]), ts_as_bits(x[1]), 2, 3, 6, 7);
   }
-  TS_DEVICE void atomic_add(char *at, unsigned word) { ts_atomic_add_bf16(at, word); }
   TS_DEVICE unsigned scale_nibbles(unsigned pair, unsigned scale) {
     return ts_scale_nibbles_bf16(pair, scale);
   }
@@ -24,9 +21,7 @@ struct ts_f16 {
   static constexpr int BYTES = 2, PER_WORD = 2;
   TS_DEVICE float get(unsigned word, int i) { return ts_unpack_f16(word, i); }
   template <class real> TS_DEVICE unsigned pack(const real *x) { return ts_pack_f16(x[0], x[1]); }
-  TS_DEVICE unsigned pack_quiet(const float *x) { return pack(x); }
   TS_DEVICE unsigned pack_short(const float *x) { return pack(x); }
-  TS_DEVICE void atomic_add(char *at, unsigned word) { ts_atomic_add_f16(at, word); }
   TS_DEVICE unsigned scale_nibbles(unsigned pair, unsigned scale) {
     return ts_scale_nibbles_f16(pair, scale);
   }
@@ -36,16 +31,14 @@ struct ts_f32 {
   static constexpr int BYTES = 4, PER_WORD = 1;
   TS_DEVICE float get(unsigned word, int) { return ts_as_float(word); }
   template <class real> TS_DEVICE unsigned pack(const real *x) { return ts_as_bits((float)x[0]); }
-  TS_DEVICE void atomic_add(char *at, unsigned word) { ts_atomic_add_f32(at, word); }
 };
 
 struct ts_i32 {
   static constexpr int BYTES = 4, PER_WORD = 1;
   TS_DEVICE int get(unsigned word, int) { return (int)word; }
   TS_DEVICE unsigned pack(const double *x) {
-    return (int)ts_round(ts_clamp(x[0], -2147483648.0, 2147483647.0));
+    return (int)ts_round(ts_saturate(x[0], -2147483648.0, 2147483647.0));
   }
-  TS_DEVICE void atomic_add(char *at, unsigned word) { ts_atomic_add_i32(at, word); }
 };
 
 struct ts_i8 {
@@ -55,7 +48,7 @@ struct ts_i8 {
   TS_DEVICE unsigned pack(const float *x) {
     unsigned word = 0;
     TS_UNROLL for (int i = 0; i < 4; ++i) {
-      word |= ((int)ts_round(ts_clamp(x[i], -128.f, 127.f)) & 255u) << 8 * i;
+      word |= ((int)ts_round(ts_saturate(x[i], -128.f, 127.f)) & 255u) << 8 * i;
     }
     return word;
   }

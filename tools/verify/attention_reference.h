@@ -3,6 +3,7 @@
 #define VERIFY_ATTENTION_REFERENCE_H
 
 #include "tools/verify/attention_trial.h"
+#include "tools/verify/matrix_unit.h"
 
 // The reference reads packed values and the caller's own mask and windows. It knows nothing of
 // strides or pages, nor of what the runtime made of the arguments.
@@ -11,8 +12,8 @@ typedef struct attention_evidence {
   const void *o;        // packed, like the trial's values
   const float *lse;     // likewise, or NULL
   int64_t splits;       // the parts of the keys that ran
-  uint64_t sampling;    // one row in this many is computed; the others only must not be NaN
-  bool has_coarse_tanh; // the device has a tanh instruction that is good to 2^-11
+  uint64_t sampling;    // one row in this many is computed; the others only must not be NaN, unless values are hard
+  matrix_unit unit;
 } attention_evidence;
 
 // `bound_used` is the largest share of its error bound that an element needed.

@@ -113,6 +113,11 @@ static bool run_trial(attention_execution *x, const char *what, double *bound_us
   attention_trial_lay_out(&x->t, x->selection->workspace_size);
   if (!attention_trial_place(&x->t, x->bench, why)) return false;
   if (!attention_trial_draw(&x->t)) return fail_with(why, EXIT_CHECK_FAILED, "out of host memory");
+  if (x->t.hard) {
+    attention_trial_harden(&x->t);
+    for (int slot = SLOT_Q; slot <= SLOT_BIAS; ++slot)
+      operand_settle(&x->t.operands[slot], x->bench);
+  }
   if (!run_once(x, 0, what, why)) return false;
   const attention_evidence evidence = {
       .trial = &x->t,
@@ -120,28 +125,33 @@ static bool run_trial(attention_execution *x, const char *what, double *bound_us
       .lse = x->results[0][SLOT_LSE],
       .sampling = sampling_for(&x->t),
       .splits = x->selection->split_k,
-      .has_coarse_tanh = strcmp(x->bench->one_target.targets->driver, "cuda") == 0};
-  return attention_matches_reference(&evidence, bound_used, why) && run_once(x, 1, what, why) &&
-         runs_agree(x, SLOT_O, why) && runs_agree(x, SLOT_LSE, why);
+      .unit = matrix_unit_of(x->bench->one_target.targets->arch)};
+  if (!attention_matches_reference(&evidence, bound_used, why)) return false;
+  return x->t.hard || (run_once(x, 1, what, why) && runs_agree(x, SLOT_O, why) &&
+                       runs_agree(x, SLOT_LSE, why));
 }
 
 bool attention_run(rig *bench, const problem *item, const ts_selection *selection, const char *what,
                    double *bound_used, failure *why) {
   const attention_plan *plan = problem_attention_plan(item);
-  attention_execution x = {.t = {.plan = plan,
-                                 .problem = plan->checked,
-                                 .seed = mix_text(bench->options.seed, problem_line(item))},
-                           .bench = bench,
-                           .selection = selection};
+  ts_attention_problem resolved = plan->checked;
   if (!rig_load_instance(bench, selection->instance, why)) return false;
-  if (ts_resolve_type(bench->one_target.targets, &x.t.problem.kv_type) != TS_OK)
+  if (ts_resolve_type(bench->one_target.targets, &resolved.kv_type) != TS_OK)
     return fail_with(why, EXIT_CHECK_FAILED, "%s", ts_last_error());
-  const bool right = run_trial(&x, what, bound_used, why);
-  attention_trial_free(&x.t);
-  for (int run = 0; run < RUNS; ++run) {
-    free(x.results[run][SLOT_O]);
-    free(x.results[run][SLOT_LSE]);
+  const uint64_t seed = mix_text(bench->options.seed, problem_line(item));
+  bool right = true;
+  for (int hard = 0; right && hard <= 1; ++hard) {
+    attention_execution x = {.t = {.plan = plan, .problem = resolved, .seed = seed, .hard = hard},
+                             .bench = bench,
+                             .selection = selection};
+    right = run_trial(&x, what, bound_used, why);
+    if (!right && hard) fail_within(why, "with hard values");
+    attention_trial_free(&x.t);
+    for (int run = 0; run < RUNS; ++run) {
+      free(x.results[run][SLOT_O]);
+      free(x.results[run][SLOT_LSE]);
+    }
+    rig_reset(bench);
   }
-  rig_reset(bench);
   return right;
 }

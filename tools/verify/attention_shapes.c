@@ -103,7 +103,7 @@ static bool add_outline(rig *bench, const ts_instance *instance, const outline *
   for (size_t i = 0; i < COUNT(vectors); ++i) {
     buffer line = {0};
     write_outline(&line, &instance->row.attention, s, vectors[i]);
-    const bool read = problem_list_add_line(list, line.data, &bench->one_target, why);
+    const bool read = problem_list_add_pruned(list, line.data, "", &bench->one_target, why);
     buffer_free(&line);
     if (!read) return false;
     ts_selection selection;

@@ -119,23 +119,37 @@ static void place_rows(const attention_trial *t, attention_slot slot, int64_t *p
   }
 }
 
+static void place_spare_rows(const attention_trial *t, attention_slot slot, int64_t *place) {
+  const ts_attention_operand *shape = shape_of(t, slot);
+  const int32_t *starts = t->operands[SLOT_Q_STARTS].values;
+  for (int64_t b = 0; b <= t->problem.batch; ++b) {
+    const int64_t end = b < t->problem.batch ? starts[b + 1] : shape->tokens;
+    for (int64_t token = starts[b] + t->sequences[b].queries; token < end; ++token)
+      for (int64_t head = 0; head < shape->heads; ++head)
+        *place++ = head * shape->head_stride + token * shape->token_stride;
+  }
+}
+
 static void describe_tensor(attention_trial *t, attention_slot slot, const char *name, ts_type type,
                             int64_t tokens) {
   const ts_attention_operand *shape = shape_of(t, slot);
   operand *item = &t->operands[slot];
+  const bool written = slot == SLOT_O || slot == SLOT_LSE;
+  const int64_t spare = written ? t->spare_tokens : 0;
   *item = (operand){.name = name,
                     .type = type,
                     .batches = 1,
-                    .rows = shape->heads * tokens,
+                    .rows = shape->heads * (tokens + spare),
                     .columns = shape->columns,
                     .offset = t->plan->offset,
-                    .written = slot == SLOT_O || slot == SLOT_LSE};
+                    .written = written};
   if (has_elements(shape))
     item->span = (shape->batches - 1) * shape->batch_stride +
                  (shape->heads - 1) * shape->head_stride +
                  (shape->tokens - 1) * shape->token_stride + shape->columns;
   item->row_places = allocate_zeroed((size_t)item->rows + 1, sizeof(int64_t));
   place_rows(t, slot, item->row_places);
+  if (spare) place_spare_rows(t, slot, item->row_places + shape->heads * tokens);
 }
 
 static void describe_head_values(attention_trial *t, attention_slot slot, const char *name,
@@ -157,6 +171,7 @@ void attention_trial_lay_out(attention_trial *t, size_t workspace_size) {
   measure_sequences(t);
   fill_tables(t);
   const sequence *end = &t->sequences[p->batch];
+  if (p->packed_q) t->spare_tokens = p->o.tokens - end->queries_before;
   describe_tensor(t, SLOT_Q, "Q", p->dtype, end->queries_before);
   describe_tensor(t, SLOT_K, "K", p->kv_type, end->keys_before);
   describe_tensor(t, SLOT_V, "V", p->kv_type, end->keys_before);

@@ -8,7 +8,8 @@
 // A slot whose operand has no name is unused.
 typedef enum attention_slot {
   // Their values are the rows that some sequence has, as [sequence][head][token]. Where those lie
-  // on the device is known only to the operand, and all else there is poison.
+  // on the device is known only to the operand, and all else there is poison. O and the LSE end
+  // with the rows of the spare tokens.
   SLOT_Q,
   SLOT_K,
   SLOT_V,
@@ -35,6 +36,11 @@ typedef enum query_kind {
   QUERY_ZERO,  // every key weighs the same, so one too many or too few shows
   QUERY_STEEP, // the running maximum leaps, and a soft cap bends
   QUERY_HUGE,  // the exponential of any score overflows or vanishes
+  // With hard values:
+  QUERY_TIED,     // all scores are huge and equal
+  QUERY_DOMINANT, // the last key leaves the others weights that are subnormal in f16
+  QUERY_NAN,
+  QUERY_INFINITE,
 } query_kind;
 
 typedef struct sequence {
@@ -46,6 +52,8 @@ typedef struct attention_trial {
   const attention_plan *plan;
   ts_attention_problem problem; // with `fp8` resolved
   uint64_t seed;
+  bool hard;
+  int64_t spare_tokens; // of packed queries, that no sequence has
   sequence *sequences; // and one more, without queries or keys
   operand operands[ATTENTION_SLOTS];
   query_kind *kinds; // for each row of Q
@@ -58,5 +66,7 @@ void attention_trial_free(attention_trial *t);
 
 // Fills the other inputs. False when out of memory.
 bool attention_trial_draw(attention_trial *t);
+// Changes what was drawn into hard values.
+void attention_trial_harden(attention_trial *t);
 
 #endif

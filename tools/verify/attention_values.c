@@ -102,16 +102,88 @@ bool attention_trial_draw(attention_trial *t) {
   const double q = fmin(fmax(TYPICAL_MAGNITUDE / (given_scale ? given_scale : 1), 0x1p-6), 8);
   const double k = scaled ? SCALED_MAGNITUDE : TYPICAL_MAGNITUDE, v = scaled ? SCALED_MAGNITUDE : 1;
   const double k_scale = TYPICAL_MAGNITUDE / k;
+  const distribution k_scales =
+      t->hard ? (distribution){.magnitudes = {k_scale, k_scale}, .positive_from = 1}
+              : positive(k_scale, 2 * k_scale);
   if (!draw(t, SLOT_Q, up_to(q)) || !draw(t, SLOT_K, up_to(k)) ||
       !draw(t, SLOT_V, (distribution){.magnitudes = {v, v}, .grid = v * V_GRID}) ||
       !draw(t, SLOT_BIAS, up_to(3)) || !draw(t, SLOT_SINKS, up_to(1.5)) ||
       !draw(t, SLOT_SLOPES, positive(0.02, 0.3)) ||
-      !draw(t, SLOT_K_SCALE, positive(k_scale, 2 * k_scale)) ||
+      !draw(t, SLOT_K_SCALE, k_scales) ||
       !draw(t, SLOT_V_SCALE, positive(1 / v, 2 / v)))
     return false;
   t->kinds = allocate_zeroed((size_t)t->operands[SLOT_Q].rows + 1, sizeof *t->kinds);
-  each_query(t, &p->q, p->packed_q, give_kind);
+  if (!t->hard) each_query(t, &p->q, p->packed_q, give_kind);
   if (p->bias == TS_BIAS_FULL) each_query(t, &p->full_bias, false, hide_keys);
   if (p->has_sinks) raise_sinks(t);
   return true;
+}
+
+// ---- Hard values. All keys are alike in K's first column, and its second singles out the last.
+
+enum { TIED_COLUMN, DOMINANT_COLUMN, HARD_KEY = 128 };
+
+static const query_kind hard_kinds[KIND_CYCLE] = {QUERY_TIED, QUERY_DOMINANT, QUERY_ZERO,    QUERY_NAN,
+                                                  QUERY_TIED, QUERY_PLAIN,    QUERY_INFINITE};
+
+static void put(const operand *item, int64_t row, int64_t column, double value) {
+  if (column < item->columns)
+    store_element(item->type, item->values, row * item->columns + column,
+                  round_to_type(item->type, value));
+}
+
+static void give_hard_kind(attention_trial *t, const sequence *s, int64_t row, uint64_t ordinal) {
+  (void)s;
+  const operand *q = &t->operands[SLOT_Q], *k_scales = &t->operands[SLOT_K_SCALE];
+  const uint64_t shift = q->rows >= KIND_CYCLE ? t->seed % KIND_CYCLE : 0;
+  const uint64_t bits = mix_bits(t->seed, ordinal);
+  const query_kind kind = t->kinds[row] = hard_kinds[(ordinal + shift) % KIND_CYCLE];
+  const bool sparse = kind == QUERY_TIED || kind == QUERY_DOMINANT || kind == QUERY_ZERO;
+  for (int64_t column = 0; column < (sparse ? q->columns : DOMINANT_COLUMN + 1); ++column)
+    put(q, row, column, 0);
+  const double huge = q->type == TS_BF16 && bits & 1 ? 0x1.8p24 : 0x1.8p15;
+  if (kind == QUERY_TIED) put(q, row, TIED_COLUMN, bits & 2 ? huge : -huge);
+  if (kind == QUERY_NAN) put(q, row, q->columns - 1, NAN);
+  if (kind == QUERY_INFINITE) put(q, row, q->columns - 1, INFINITY);
+  if (kind != QUERY_DOMINANT) return;
+  const double given = t->plan->args.softmax_scale;
+  const double slope = HARD_KEY * (given ? given : 1 / sqrt((double)q->columns)) *
+                       (k_scales->name ? load_element(TS_F32, k_scales->values, 0) : 1);
+  put(q, row, DOMINANT_COLUMN, fmin((10.5 + (double)(bits % 3)) / slope, 0x1p15));
+}
+
+// Masks that were made for f32 hide keys behind a large finite number, and padding hides them all.
+static void mask_finitely(attention_trial *t, const sequence *s, int64_t row, uint64_t ordinal) {
+  const operand *bias = &t->operands[SLOT_BIAS];
+  const double lowest = -type_largest(bias->type);
+  const uint64_t manner = ordinal % 5; // then two rows keep what they have
+  for (int64_t key = manner == 2 ? s->keys / 3 : 0; manner < 3 && key < s->keys; ++key)
+    put(bias, row, key, manner == 0 ? fmax(-1e9, lowest) : lowest);
+}
+
+static void harden_key(const attention_trial *t, int64_t row, bool last, int64_t group) {
+  const operand *k = &t->operands[SLOT_K], *v = &t->operands[SLOT_V];
+  const double size = t->operands[SLOT_V_SCALE].name ? SCALED_MAGNITUDE : 1;
+  put(k, row, TIED_COLUMN, HARD_KEY);
+  put(k, row, DOMINANT_COLUMN, last ? HARD_KEY : 0);
+  if (last && group % 3 == 1) put(k, row, k->columns - 1, NAN);
+  for (int64_t column = 0; column < v->columns; ++column) {
+    const double share = load_element(v->type, v->values, row * v->columns + column) / size;
+    // The first shows the keys beside a dominant one, and the third's sums pass f16's range.
+    if (column % 8 == 0) put(v, row, column, last ? 0 : fabs(share) * size);
+    if (column % 8 == 1) put(v, row, column, share * type_smallest_normal(v->type));
+    if (column % 8 == 2) put(v, row, column, share * fmin(type_largest(v->type), 0x1p80));
+  }
+  if (last) put(v, row, 3, NAN);
+  if (last && type_has_infinity(v->type)) put(v, row, 4, INFINITY);
+}
+
+void attention_trial_harden(attention_trial *t) {
+  const ts_attention_problem *p = &t->problem;
+  if (p->empty) return;
+  each_query(t, &p->q, p->packed_q, give_hard_kind);
+  if (p->bias == TS_BIAS_FULL) each_query(t, &p->full_bias, false, mask_finitely);
+  for (int64_t group = 0, row = 0; group < p->batch * p->kv_heads; ++group)
+    for (int64_t left = t->sequences[group / p->kv_heads].keys; left > 0; --left)
+      harden_key(t, row++, left == 1, group);
 }

@@ -2,13 +2,13 @@
 #include "tools/verify/bounded.h"
 
 #include <float.h>
-#include <math.h>
 #include <stdint.h>
+
+#include "tools/verify/numbers.h"
 
 #define F32_ULP 0x1p-23
 // A few fast exp2 and rcp instructions and the roundings between them, on a value of at most 1.
 #define FAST_FUNCTION_ERROR 0x1p-20
-#define COARSE_TANH_ERROR 0x1p-11
 // The largest slope of gelu, gelu_tanh and silu.
 #define GATE_SLOPE 1.13
 
@@ -19,8 +19,9 @@ static bool is_exact(double value, arithmetic how) {
 }
 
 bounded bounded_round(bounded x, arithmetic how) {
+  if (!isfinite(x.value)) return x;
   double largest = fabs(x.value) + x.error;
-  if (!how.in_double && largest > FLT_MAX) return (bounded){x.value, INFINITY};
+  if (!how.in_double && largest > FLT_MAX) return UNBOUNDED;
   if (x.error == 0 && is_exact(x.value, how)) return x;
   // FLT_MIN covers hardware that flushes subnormal numbers.
   return (bounded){x.value, x.error + largest * (how.in_double ? 0x1p-52 : 0x1p-24) + FLT_MIN};
@@ -28,7 +29,7 @@ bounded bounded_round(bounded x, arithmetic how) {
 
 static bounded divide(bounded x, bounded y) {
   double quotient = x.value / y.value, room = fabs(y.value) - y.error;
-  if (!(room > 0)) return (bounded){quotient, INFINITY};
+  if (!(room > 0)) return UNBOUNDED;
   double reciprocal_error = 2 * F32_ULP * fabs(quotient) + fabs(x.value) * FLT_MIN;
   return (bounded){quotient, (x.error + fabs(quotient) * y.error) / room + reciprocal_error};
 }
@@ -43,7 +44,18 @@ static bounded negated(bounded x) {
   return (bounded){-x.value, x.error};
 }
 
+// Beside an infinity, a factor counts by its sign, which must be certain.
+static bounded with_infinity(operation op, bounded x, bounded y) {
+  if (op == OP_ADD || op == OP_SUBTRACT)
+    return (bounded){op == OP_ADD ? x.value + y.value : x.value - y.value, 0};
+  const bool certain = fabs(x.value) > x.error && fabs(y.value) > y.error;
+  return op == OP_MULTIPLY && certain ? (bounded){x.value * y.value, 0} : UNBOUNDED;
+}
+
 bounded bounded_binary(operation op, bounded x, bounded y, arithmetic how) {
+  if (isnan(x.value) || isnan(y.value)) return (bounded){NAN, 0};
+  if (is_unbounded(x) || is_unbounded(y)) return UNBOUNDED;
+  if (op < OP_MIN && (isinf(x.value) || isinf(y.value))) return with_infinity(op, x, y);
   switch (op) {
   case OP_ADD:
     return bounded_round((bounded){x.value + y.value, x.error + y.error}, how);
@@ -73,13 +85,15 @@ static bounded exponential(bounded x) {
 }
 
 // x times a gate between 0 and 1.
-static bounded gated(bounded x, double gate, bool coarse) {
-  double gate_error = FAST_FUNCTION_ERROR + (coarse ? COARSE_TANH_ERROR / 2 : 0);
-  return (bounded){x.value * gate, GATE_SLOPE * x.error + (fabs(x.value) + x.error) * gate_error};
+static bounded gated(bounded x, double gate) {
+  if (isinf(x.value)) return x.value > 0 ? x : UNBOUNDED;
+  return (bounded){x.value * gate,
+                   GATE_SLOPE * x.error + (fabs(x.value) + x.error) * FAST_FUNCTION_ERROR};
 }
 
 bounded bounded_unary(operation op, bounded x, arithmetic how) {
   double v = x.value;
+  if (isnan(v) || is_unbounded(x)) return x;
   switch (op) {
   case OP_NEGATE:
     return negated(x);
@@ -94,10 +108,23 @@ bounded bounded_unary(operation op, bounded x, arithmetic how) {
   case OP_TANH:
     return (bounded){tanh(v), x.error + FAST_FUNCTION_ERROR};
   case OP_GELU:
-    return gated(x, (1 + erf(v * M_SQRT1_2)) / 2, false);
+    return gated(x, (1 + erf(v * M_SQRT1_2)) / 2);
   case OP_GELU_TANH: // (1 + tanh(u)) / 2 is sigmoid(2u)
-    return gated(x, sigmoid(M_SQRT2 * M_2_SQRTPI * (v + 0.044715 * v * v * v)), how.coarse_tanh);
+    return gated(x, sigmoid(M_SQRT2 * M_2_SQRTPI * (v + 0.044715 * v * v * v)));
   default:
-    return gated(x, sigmoid(v), how.coarse_tanh);
+    return gated(x, sigmoid(v));
   }
+}
+
+// Rounding is monotonic, so a right element lies between the rounded ends of the bound.
+bool bounded_admits(bounded x, ts_type type, double got, double *bound_used) {
+  if (isnan(x.value)) return isnan(got) || is_integer_type(type);
+  if (is_unbounded(x) || got == round_to_type(type, x.value)) return true;
+  if (!(got >= round_to_type(type, x.value - x.error) &&
+        got <= round_to_type(type, x.value + x.error)))
+    return false;
+  // Past a type's range, the distance says nothing of the bound.
+  if (fabs(got) < type_largest(type) && fabs(x.value) < type_largest(type))
+    *bound_used = fmax(*bound_used, (fabs(got - x.value) - type_spacing(type, got) / 2) / x.error);
+  return true;
 }

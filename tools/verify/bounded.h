@@ -2,17 +2,26 @@
 #ifndef VERIFY_BOUNDED_H
 #define VERIFY_BOUNDED_H
 
+#include <math.h>
 #include <stdbool.h>
 
-// An infinite or NaN error says that any result is correct, as after a division by nearly zero.
+#include "runtime/tilesmith.h"
+
+// A value of NaN demands NaN. Otherwise an infinite or NaN error says that any result is correct,
+// as after a division by nearly zero.
 typedef struct bounded {
   double value, error;
 } bounded;
 
+#define UNBOUNDED ((bounded){0, INFINITY})
+
+static inline bool is_unbounded(bounded x) {
+  return !isnan(x.value) && !isfinite(x.error);
+}
+
 // How the kernel evaluates expressions.
 typedef struct arithmetic {
-  bool in_double;   // else in f32
-  bool coarse_tanh; // gelu_tanh and silu may use a tanh that is good to 2^-11
+  bool in_double; // else in f32
 } arithmetic;
 
 typedef enum operation {
@@ -37,5 +46,9 @@ typedef enum operation {
 bounded bounded_round(bounded x, arithmetic how);
 bounded bounded_binary(operation op, bounded x, bounded y, arithmetic how);
 bounded bounded_unary(operation op, bounded x, arithmetic how);
+
+// Whether a correct kernel may have stored `got`. Raises `bound_used` to the share of the error
+// that it needed.
+bool bounded_admits(bounded x, ts_type type, double got, double *bound_used);
 
 #endif

@@ -1,5 +1,6 @@
 #include "tools/verify/gemm_reference.h"
 
+#include <float.h>
 #include <math.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -39,6 +40,7 @@ typedef struct comparison {
   arithmetic how;
   factor a, b[2]; // if gated, the gate and up
   int sides;
+  double product_factor;
   double accumulation_error, gain; // gain: what a linear epilogue multiplies the sum by
   int64_t blocks_down, blocks_across;
   pthread_mutex_t lock;
@@ -46,15 +48,19 @@ typedef struct comparison {
 } comparison;
 
 // Built-in steps as one expression, from the problem's text and not from the runtime's chain.
-static void spell_steps(const char *epilogue, char text[STEPS_TEXT_SIZE]) {
+// As in BLAS, a beta of 0 leaves its D unused.
+static void spell_steps(const char *epilogue, float beta, char text[STEPS_TEXT_SIZE]) {
   char steps[TS_EPILOGUE_SIZE], *rest = steps, inner[STEPS_TEXT_SIZE - TS_EPILOGUE_SIZE] = "acc";
   (void)snprintf(steps, sizeof steps, "%s", epilogue);
+  const bool add_takes_beta = beta != 1 && !strstr(epilogue, "bilinear");
   int d = 0;
   for (const char *step; (step = strsep(&rest, "+"));) {
-    if (!strcmp(step, "bias") || !strcmp(step, "add") || !strcmp(step, "mul"))
+    const bool bilinear = !strcmp(step, "bilinear");
+    if (bilinear || (add_takes_beta && !strcmp(step, "add")))
+      (void)snprintf(text, STEPS_TEXT_SIZE, "%s(%s) + %s%d", bilinear ? "alpha * " : "", inner,
+                     beta == 0 ? "0 * " : "beta * d", d++);
+    else if (!strcmp(step, "bias") || !strcmp(step, "add") || !strcmp(step, "mul"))
       (void)snprintf(text, STEPS_TEXT_SIZE, "(%s) %c d%d", inner, *step == 'm' ? '*' : '+', d++);
-    else if (!strcmp(step, "bilinear"))
-      (void)snprintf(text, STEPS_TEXT_SIZE, "alpha * (%s) + beta * d%d", inner, d++);
     else
       (void)snprintf(text, STEPS_TEXT_SIZE, "%.32s(%s)", strcmp(step, "none") ? step : "", inner);
     memcpy(inner, text, sizeof inner - 1);
@@ -65,8 +71,12 @@ static bool parse_epilogue(comparison *c, failure *why) {
   const char *name = c->problem->epilogue;
   const ts_definition *defined = ts_definition_named(c->evidence->set, "epilogue", name);
   char steps[STEPS_TEXT_SIZE] = "";
-  if (!defined) spell_steps(name, steps);
-  return expression_parse(&c->epilogue, defined ? defined->expr : steps, epilogue_variables, why);
+  if (!defined) spell_steps(name, c->evidence->beta, steps);
+  const char *text = defined ? defined->expr : steps;
+  // An alpha that the epilogue does not name multiplies the product, and one of 0 discards it.
+  const float alpha = c->evidence->alpha;
+  c->product_factor = !strstr(text, "alpha") || (alpha == 0 && !defined) ? alpha : 1;
+  return expression_parse(&c->epilogue, text, epilogue_variables, why);
 }
 
 static bool pack_operand(comparison *c, factor *packed, factor_source source, const char *op_name,
@@ -78,7 +88,7 @@ static bool pack_operand(comparison *c, factor *packed, factor_source source, co
   source.batches = c->problem->batch;
   source.depth = c->problem->k;
   source.element_operation = defined ? op : NULL;
-  source.how = (arithmetic){.coarse_tanh = c->how.coarse_tanh};
+  source.unit = c->evidence->unit;
   return factor_pack(packed, &source) ||
          fail_with(why, EXIT_CHECK_FAILED, "out of memory for the reference");
 }
@@ -125,7 +135,7 @@ static bool pack_operands(comparison *c, failure *why) {
 
 static bool parse_activation(comparison *c, failure *why) {
   char text[STEPS_TEXT_SIZE] = "";
-  spell_steps(c->sides == 2 ? ts_step_name(c->problem->gate) : "none", text);
+  spell_steps(c->sides == 2 ? ts_step_name(c->problem->gate) : "none", 1, text);
   return expression_parse(&c->activation, text, epilogue_variables, why);
 }
 
@@ -133,14 +143,13 @@ static bool prepare(comparison *c, failure *why) {
   const gemm_evidence *evidence = c->evidence;
   const ts_gemm_problem *p = c->problem;
   c->sides = p->gate == TS_STEP_END ? 1 : 2;
-  c->how = (arithmetic){.in_double = p->out == TS_I32,
-                        .coarse_tanh = evidence->has_coarse_tanh && ts_type_bytes(p->out) == 2};
+  c->how = (arithmetic){.in_double = p->out == TS_I32};
   if (!parse_epilogue(c, why) || !parse_activation(c, why) || !pack_operands(c, why)) return false;
   c->accumulation_error = accumulation_error(p->dtype, p->k, evidence->split_k);
   if (p->scale != TS_SCALE_NONE)
     c->accumulation_error +=
         scaling_error(ts_gemm_scale_shape(p, false).k_blocks + evidence->split_k);
-  const bounded unit[VARIABLE_COUNT] = {[ACC] = {1, 0}, [ALPHA] = {evidence->alpha, 0}};
+  const bounded unit[VARIABLE_COUNT] = {[ACC] = {c->product_factor, 0}, [ALPHA] = {evidence->alpha, 0}};
   c->gain = expression_evaluate(&c->epilogue, unit, c->how).value;
   c->blocks_down = (c->a.panels_per_batch + BLOCK_PANELS - 1) / BLOCK_PANELS;
   c->blocks_across = (c->b[0].panels_per_batch + BLOCK_PANELS - 1) / BLOCK_PANELS;
@@ -159,21 +168,12 @@ static bounded load_d(const comparison *c, int i, position at) {
   return bounded_round((bounded){load_element(p->d_type[i], c->evidence->d[i], index), 0}, c->how);
 }
 
-// E holds the rounded first pass, and each slice adds its rounded term and rounds again.
+// E holds the first pass, and each slice adds its term and rounds again.
 static double atomic_error(const comparison *c, bounded *variables, double partial_sum) {
-  ts_type out = c->problem->out;
   double slices = (double)c->evidence->split_k, term = fabs(c->gain) * partial_sum;
   variables[ACC] = (bounded){0, 0};
   bounded first = expression_evaluate(&c->epilogue, variables, c->how);
-  if (is_integer_type(out))
-    return first.error + (first.value != rint(first.value)) * 0.5 +
-           (c->gain != rint(c->gain)) * slices * 0.5;
-  double running = fabs(first.value) + term;
-  if (isinf(round_to_type(out, running))) return INFINITY;
-  return first.error + slices * term * 0x1p-22 +
-         (type_spacing(out, first.value) +
-          slices * (type_spacing(out, term) + type_spacing(out, running))) /
-             2;
+  return first.error + slices * (term * 0x1p-22 + (fabs(first.value) + term) * 0x1p-24 + FLT_MIN);
 }
 
 // One dot product, before any activation.
@@ -185,9 +185,14 @@ typedef struct dot {
 static dot bound_dot(const comparison *c, double sum, const line_measures *a,
                      const line_measures *b) {
   const gemm_evidence *evidence = c->evidence;
+  if (!isfinite(sum)) { // an element in doubt may or may not be a zero beside an infinity
+    const bool certain = a->doubt + b->doubt == 0 || isnan(a->norm2 + b->norm2);
+    return (dot){certain ? (bounded){sum, 0} : UNBOUNDED, 0};
+  }
   double partial_sum = evidence->single_products ? fabs(sum) : largest_partial_sum(sum, a, b);
   bool exact = a->norm2 * b->norm2 <= EXACT_GRID_STEPS * evidence->grid * evidence->grid;
   double error = exact ? 0 : c->accumulation_error * partial_sum;
+  if (error) error += (double)c->problem->k * FLT_MIN; // subnormal products may be lost
   if (evidence->narrow_sums && !exact && !evidence->single_products)
     error += narrow_sum_error(c->problem->k, a, b);
   return (dot){bounded_round((bounded){sum, error + element_error(a, b)}, c->how), partial_sum};
@@ -200,12 +205,16 @@ static bounded expect(const comparison *c, position at, const dot sides[2]) {
     bounded gate = expression_evaluate(&c->activation, variables, c->how);
     variables[ACC] = bounded_binary(OP_MULTIPLY, gate, sides[1].sum, c->how);
   }
+  const bounded factor = {c->product_factor, 0};
+  if (factor.value != 1)
+    variables[ACC] =
+        factor.value == 0 ? factor : bounded_binary(OP_MULTIPLY, variables[ACC], factor, c->how);
   variables[ALPHA] = (bounded){c->evidence->alpha, 0};
   variables[BETA] = (bounded){c->evidence->beta, 0};
   for (int i = 0; i < TS_MAX_D; ++i)
     variables[D0 + i] = i < c->problem->d_count ? load_d(c, i, at) : (bounded){0, 0};
   bounded result = expression_evaluate(&c->epilogue, variables, c->how);
-  if (c->problem->reduce == TS_REDUCE_ATOMIC)
+  if (c->problem->reduce == TS_REDUCE_ATOMIC && c->problem->out == TS_F32 && isfinite(result.value))
     result.error += atomic_error(c, variables, sides[0].partial_sum);
   return result;
 }
@@ -227,20 +236,12 @@ static void merge(tally *into, const tally *part) {
   into->expected = part->expected;
 }
 
-// Rounding is monotonic, so a right element lies between the rounded ends of the bound.
 static void judge(const comparison *c, position at, bounded expected, tally *result) {
   ts_type out = c->problem->out;
   int64_t index = full_index(c->problem, at);
   double got = load_element(out, c->evidence->e, index);
-  if (!isfinite(expected.error) || !isfinite(expected.value)) {
-    ++result->unbounded;
-  } else if (got == round_to_type(out, expected.value)) {
-    return;
-  } else if (got >= round_to_type(out, expected.value - expected.error) &&
-             got <= round_to_type(out, expected.value + expected.error)) {
-    double used = (fabs(got - expected.value) - type_spacing(out, got) / 2) / expected.error;
-    if (used > result->bound_used) result->bound_used = used;
-  } else {
+  result->unbounded += is_unbounded(expected);
+  if (!bounded_admits(expected, out, got, &result->bound_used)) {
     merge(result, &(tally){.wrong = 1,
                            .first_wrong = index,
                            .rows = {at.row, at.row},
@@ -284,7 +285,8 @@ static void compare_block(void *shared, int64_t block) {
   pthread_mutex_unlock(&c->lock);
 }
 
-static bool conclude(const ts_gemm_problem *p, const tally *t, failure *why) {
+static bool conclude(const gemm_evidence *evidence, const tally *t, failure *why) {
+  const ts_gemm_problem *p = evidence->problem;
   long long count = p->batch * p->m * p->n;
   if (t->wrong)
     return fail_with(why, EXIT_CHECK_FAILED,
@@ -296,7 +298,7 @@ static bool conclude(const ts_gemm_problem *p, const tally *t, failure *why) {
                      (long long)(t->first_wrong / p->n % p->m), (long long)(t->first_wrong % p->n),
                      t->got, t->expected.value, t->expected.error);
   // In a handful of elements, all may sit on a pole by chance.
-  if (count >= BLOCK && t->unbounded == count && p->k)
+  if (count >= BLOCK && t->unbounded == count && p->k && !evidence->hard)
     return fail_with(why, EXIT_CHECK_FAILED,
                      "nothing could be checked: every element overflows or divides by zero");
   return true;
@@ -315,7 +317,7 @@ bool gemm_matches_reference(const gemm_evidence *evidence, double *bound_used, f
     run_tasks(p->batch * c->blocks_down * c->blocks_across, BLOCK * BLOCK * (40 + (double)p->k / 8),
               compare_block, c);
     *bound_used = fmax(*bound_used, c->total.bound_used);
-    matches = conclude(p, &c->total, why);
+    matches = conclude(evidence, &c->total, why);
   }
   pthread_mutex_destroy(&c->lock);
   factor_free(&c->a);

@@ -4,6 +4,7 @@
 
 #include "gen/failure.h"
 #include "runtime/gemm.h"
+#include "tools/verify/matrix_unit.h"
 
 // Every array is packed, with a matrix or vector for each batch, in the problem's layout.
 // flatmm's `b` is its plain weights in `dtype`, with 2N rows if gated.
@@ -18,7 +19,8 @@ typedef struct gemm_evidence {
   bool single_products; // no sum has two terms that are not zero
   bool narrow_sums;     // the instance adds fp8 products in 13 bits, 128 at a time
   int64_t split_k;      // the slices that ran
-  bool has_coarse_tanh; // the device has a tanh instruction that is good to 2^-11
+  bool hard;            // the values are such that every element may be without a bound
+  matrix_unit unit;
 } gemm_evidence;
 
 // `bound_used` is the largest share of its error bound that an element needed.

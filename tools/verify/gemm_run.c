@@ -20,6 +20,7 @@ typedef struct execution {
   rig *bench;
   const ts_selection *selection;
   bool narrow_sums; // as in gemm_evidence
+  matrix_unit unit;
   void *results[RUNS];
 } execution;
 
@@ -93,8 +94,8 @@ static bool matches_reference(const execution *x, int run, double *bound_used, f
                                                !has_element_operation(&t->problem),
                             .split_k = x->selection->split_k,
                             .narrow_sums = x->narrow_sums,
-                            .has_coarse_tanh =
-                                strcmp(x->bench->one_target.targets->driver, "cuda") == 0};
+                            .hard = t->kind == HARD_VALUES,
+                            .unit = x->unit};
   for (int i = 0; i < t->problem.d_count; ++i)
     evidence.d[i] = t->operands[trial_slot_of_d(t, i)].values;
   return gemm_matches_reference(&evidence, bound_used, why);
@@ -127,10 +128,15 @@ static bool run_trial(execution *x, uint64_t seed, const char *what, double *bou
   for (int run = 0; drawn && run < RUNS; ++run)
     drawn = (x->results[run] = malloc(operand_packed_size(&t->operands[E]) + 1)) != NULL;
   if (!drawn) return fail_with(why, EXIT_CHECK_FAILED, "out of host memory");
+  if (t->kind == HARD_VALUES) {
+    trial_harden(t, seed);
+    for (int slot = A; slot <= E; ++slot)
+      operand_settle(&t->operands[slot], x->bench);
+  }
   if (!run_once(x, 0, what, why) || !matches_reference(x, 0, bound_used, why)) return false;
   if (t->kind != RANDOM_VALUES) return true;
   if (!run_once(x, 1, what, why)) return false;
-  return t->problem.reduce == TS_REDUCE_ATOMIC ? matches_reference(x, 1, bound_used, why)
+  return t->problem.reduce == TS_REDUCE_ATOMIC && t->problem.out == TS_F32 ? matches_reference(x, 1, bound_used, why)
                                                : runs_agree(x, why);
 }
 
@@ -138,7 +144,7 @@ static bool is_needed(const execution *x) {
   const ts_gemm_problem *p = &x->t.problem;
   switch (x->t.kind) {
   case EXACT_SUMS: // an element operation would take the inputs off their grid
-    return !is_integer_type(p->dtype) && (p->k > LONG_SUM || x->narrow_sums) &&
+    return !is_integer_type(p->dtype) && !x->unit.never_exact && (p->k > LONG_SUM || x->narrow_sums) &&
            (double)p->k <= EXACT_GRID_STEPS && !has_element_operation(p);
   case CODES_OF_A:
     return x->t.call->every_code && ts_is_fp8(p->dtype);
@@ -163,9 +169,11 @@ bool gemm_run(rig *bench, const problem *item, const ts_selection *selection, co
     execution x = {.t = {.call = call, .problem = resolved, .kind = kind},
                    .bench = bench,
                    .selection = selection,
+                   .unit = matrix_unit_of(bench->one_target.targets->arch),
                    .narrow_sums = ts_is_fp8(resolved.dtype) && instance->row.gemm.box_a};
     if (!is_needed(&x)) continue;
     right = run_trial(&x, seed, what, bound_used, why);
+    if (!right && kind == HARD_VALUES) fail_within(why, "with hard values");
     trial_free(&x.t);
     for (int run = 0; run < RUNS; ++run)
       free(x.results[run]);

@@ -153,6 +153,13 @@ static void write_weights(FILE *line, const ts_gemm_row *row, const sketch *s, a
                               : (long long)bytes / ts_type_bytes(packing.dtype) + s->gap * align.b);
 }
 
+// A beta that no step takes is dropped with the line's other idle keys.
+static void write_factors(FILE *line, const char *epilogue, uint64_t variant) {
+  static const char *const factors[] = {" alpha=0.75 beta=-1.5", "", " alpha=-2 beta=0"};
+  const bool discards = variant % 7 == 5 && strstr(epilogue, "bilinear");
+  (void)fputs(discards ? " alpha=0 beta=2" : PICK(factors, variant), line);
+}
+
 static void write_problem(FILE *line, const ts_gemm_row *row, sketch s, alignment align) {
   const char *layout = ts_layout_name(choose_layout(row, s.variant));
   const char *epilogue = choose_epilogue(row, &s);
@@ -182,9 +189,9 @@ static void write_problem(FILE *line, const ts_gemm_row *row, sketch s, alignmen
   write_scales(line, row, &s);
   if (s.every_code) (void)fputs(" values=codes", line);
   write_strides(line, 'e', s.m, s.n, align.e, &s);
+  write_factors(line, epilogue, s.variant);
   if (strcmp(epilogue, "none") == 0) return;
   write_strides(line, 'd', s.m, s.n, align.e, &s);
-  (void)fputs(" alpha=0.75 beta=-1.5", line);
 }
 
 static bool parse_sketch(problem_list *list, const ts_set *set, const ts_gemm_row *row, sketch s,
@@ -194,7 +201,7 @@ static bool parse_sketch(problem_list *list, const ts_set *set, const ts_gemm_ro
   if (!line) return fail_with(why, EXIT_CHECK_FAILED, "out of memory");
   write_problem(line, row, s, align);
   (void)fclose(line);
-  return problem_list_add_line(list, text, set, why);
+  return problem_list_add_pruned(list, text, "", set, why);
 }
 
 // The least aligned form that the instance accepts is the hardest for it.
@@ -268,7 +275,7 @@ bool gemm_edge_shapes(rig *bench, const ts_instance *instance, shape_list *shape
     if (!add_sketch(bench, instance, s, shapes, why)) return false;
   }
   if (!add_quantised_shapes(bench, instance, shapes, why)) return false;
-  // Each output type has its own atomic instruction.
+  // Some output types take atomics, and the others must not.
   for (int i = 0; i < out_count(row); ++i) {
     sketch s = {m + 1,
                 n / 2 + 1,

@@ -99,7 +99,8 @@ static bool draw_inputs(trial *t, uint64_t seed, double input, double root_k) {
   const ts_gemm_problem *p = &t->problem;
   const bool scaled = p->scale != TS_SCALE_NONE, exact = t->kind == EXACT_SUMS;
   const bool codes = t->kind == CODES_OF_A || t->kind == CODES_OF_B;
-  const double stored = scaled ? SCALED_MAGNITUDE : input, scale = input / stored;
+  const bool hard = t->kind == HARD_VALUES;
+  const double stored = scaled && !hard ? SCALED_MAGNITUDE : input, scale = input / stored;
   distribution from = {mix_bits(seed, A), {stored, stored}, .grid = 0};
   if (exact)
     from.grid = ts_is_fp8(p->dtype) || has_4bit_weights(p)
@@ -122,6 +123,7 @@ static bool draw_inputs(trial *t, uint64_t seed, double input, double root_k) {
   // Neighbours differ by up to four times; by powers of two, where sums must stay exact.
   distribution scales = {.magnitudes = {exact ? scale : 2 * scale, 2 * scale},
                          .positive_from = exact ? 1 : 0.25};
+  if (hard) scales = (distribution){.magnitudes = {1, 1}, .positive_from = 1};
   for (int slot = A_SCALES; scaled && slot <= B_SCALES; ++slot) {
     scales.seed = mix_bits(seed, (uint64_t)slot);
     if (!operand_draw_values(&t->operands[slot], scales)) return false;
@@ -131,7 +133,8 @@ static bool draw_inputs(trial *t, uint64_t seed, double input, double root_k) {
 
 bool trial_draw(trial *t, uint64_t seed) {
   const ts_gemm_problem *p = &t->problem;
-  double root_k = sqrt(fmax(1, (double)p->k)), input = input_magnitude(p, root_k);
+  double root_k = sqrt(fmax(1, (double)p->k));
+  double input = t->kind == HARD_VALUES ? HARD_MAGNITUDE : input_magnitude(p, root_k);
   double typical_sum = input * input * root_k / 3;
   bool drawn = draw_inputs(t, seed, input, root_k);
   // A D shows beside the sum if it is added and large, or if it multiplies and is small.

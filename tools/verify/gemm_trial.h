@@ -13,6 +13,7 @@ typedef enum trial_kind {
   EXACT_SUMS, // inputs lie on a grid so coarse that no addition rounds
   CODES_OF_A, // A holds every code of its type, and each row of B picks one of them
   CODES_OF_B,
+  HARD_VALUES,
   TRIAL_KINDS
 } trial_kind;
 
@@ -35,6 +36,14 @@ typedef struct trial {
 void trial_describe(trial *t, size_t workspace_size);
 // False when out of memory.
 bool trial_draw(trial *t, uint64_t seed);
+// What a trial of hard values is drawn with, before trial_harden changes rows and columns.
+enum { HARD_MAGNITUDE = 8 };
+void trial_harden(trial *t, uint64_t seed);
+// Hard rows and columns have their largest values at both ends of K, and so in different slices.
+static inline bool is_at_an_end(int64_t k, int64_t depth) {
+  const int64_t run = depth < 16 ? depth / 2 : 8;
+  return k < run || k >= depth - run;
+}
 void trial_free(trial *t);
 
 int trial_slot_of_d(const trial *t, int i);

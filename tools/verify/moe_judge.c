@@ -1,6 +1,4 @@
 // Compares what a mixture-of-experts kernel wrote with the reference's bounds.
-#include <math.h>
-
 #include "tools/verify/moe_reference.h"
 #include "tools/verify/numbers.h"
 
@@ -11,23 +9,13 @@ typedef struct matrix {
   const int32_t *experts; // of each row, which counts only if it has one; NULL: all rows count
 } matrix;
 
-// An infinity is never right: the inputs are drawn so that nothing overflows.
-static bool is_within(ts_type type, bounded expected, double got, double *bound_used) {
-  if (!isfinite(got) || !(got >= round_to_type(type, expected.value - expected.error) &&
-                          got <= round_to_type(type, expected.value + expected.error)))
-    return false;
-  const double beyond_rounding = fabs(got - expected.value) - type_spacing(type, got) / 2;
-  if (beyond_rounding > 0) *bound_used = fmax(*bound_used, beyond_rounding / expected.error);
-  return true;
-}
-
 static bool matches(matrix m, const bounded *expected, const void *got, double *bound_used,
                     failure *why) {
   long long wrong = 0, first = 0, last = 0, left = m.columns, right = 0;
   for (int64_t row = 0; row < m.rows; ++row)
     for (int64_t column = 0; column < m.columns && (!m.experts || m.experts[row] >= 0); ++column) {
       const int64_t i = row * m.columns + column;
-      if (is_within(m.type, expected[i], load_element(m.type, got, i), bound_used)) continue;
+      if (bounded_admits(expected[i], m.type, load_element(m.type, got, i), bound_used)) continue;
       if (!wrong++) first = i;
       last = i;
       if (column < left) left = column;

@@ -4,25 +4,16 @@
 
 #include "tools/verify/numbers.h"
 
-#define SMALLEST_NORMAL_F16 0x1p-14
-
 typedef struct range {
   double low, middle, high;
 } range;
 
-static float largest_code(ts_type type) {
-  return type == TS_I8         ? 127.0F
-         : type == TS_E4M3     ? 448.0F
-         : type == TS_E4M3FNUZ ? 240.0F
-                               : 57344.0F;
-}
-
 static float scale_for(ts_type type, double largest) {
-  return largest == 0 ? 1 : (float)largest / largest_code(type);
+  return largest == 0 ? 1 : (float)largest / (float)type_largest(type);
 }
 
 static double code_for(ts_type type, double value, double scale) {
-  const float limit = largest_code(type);
+  const float limit = (float)type_largest(type);
   return round_to_type(type, fmaxf(-limit, fminf((float)value / (float)scale, limit)));
 }
 
@@ -60,28 +51,39 @@ static range quantised(ts_type type, range x, range scale) {
                  high * (high < 0 ? scale.low : scale.high)};
 }
 
-static void quantise_group(const ts_moe_problem *p, bounded *group, int64_t count) {
-  const range largest = largest_magnitude(p->x_type, group, count);
+// Whatever overflows `type` may come out as anything.
+static bounded rounded_input(ts_type type, bounded x) {
+  if (isnan(x.value)) return (bounded){NAN, 0};
+  const bounded around = around_middle(rounded(type, x));
+  return isfinite(around.value) && isfinite(around.error) && !is_unbounded(x) ? around : UNBOUNDED;
+}
+
+static void quantise_group(const ts_moe_problem *p, ts_type type, bounded *group, int64_t count) {
+  bool spoilt = false, unbounded = false;
+  for (int64_t i = 0; i < count; ++i) {
+    spoilt |= !isfinite(group[i].value) && !is_unbounded(group[i]);
+    unbounded |= is_unbounded(rounded_input(type, group[i]));
+  }
+  const range largest = largest_magnitude(type, group, count);
   const range scale = {scale_for(p->dtype, largest.low), scale_for(p->dtype, largest.middle),
                        scale_for(p->dtype, largest.high)};
   for (int64_t i = 0; i < count; ++i)
-    group[i] = largest.low == 0 // the group may be all zeros, or tiny with any scale
+    group[i] = spoilt      ? (bounded){NAN, 0}
+               : unbounded ? UNBOUNDED
+               : largest.low == 0 // the group may be all zeros, or tiny with any scale
                    ? (bounded){0, largest.high * (1 + 0x1p-22)}
-                   : around_middle(quantised(p->dtype, rounded(p->x_type, group[i]), scale));
+                   : around_middle(quantised(p->dtype, rounded(type, group[i]), scale));
 }
 
-void round_as_input(const ts_moe_problem *p, bounded *row, int64_t columns, int64_t width) {
+void round_as_input(const ts_moe_problem *p, ts_type type, bounded *row, int64_t columns,
+                    int64_t width) {
   if (p->scale != TS_SCALE_NONE) {
     for (int64_t first = 0; first < columns; first += width)
-      quantise_group(p, row + first, columns - first < width ? columns - first : width);
+      quantise_group(p, type, row + first, columns - first < width ? columns - first : width);
     return;
   }
-  for (int64_t i = 0; i < columns; ++i) {
-    row[i] = around_middle(rounded(p->x_type, row[i]));
-    // Some matrix units flush subnormal inputs.
-    if (p->x_type == TS_F16 && fabs(row[i].value) - row[i].error < SMALLEST_NORMAL_F16)
-      row[i].error = fmax(row[i].error, fabs(row[i].value));
-  }
+  for (int64_t i = 0; i < columns; ++i)
+    row[i] = rounded_input(type, row[i]);
 }
 
 void quantise_rows(const ts_moe_problem *p, const void *values, int64_t rows, int64_t columns,
@@ -92,12 +94,14 @@ void quantise_rows(const ts_moe_problem *p, const void *values, int64_t rows, in
       const int64_t first = row * columns + column;
       const int64_t end = first + (columns - column < width ? columns - column : width);
       double largest = 0;
-      for (int64_t i = first; i < end; ++i)
-        largest = fmax(largest, fabs(load_element(p->x_type, values, i)));
+      for (int64_t i = first; i < end; ++i) {
+        const double value = load_element(p->x_type, values, i);
+        largest = isnan(value) ? INFINITY : fmax(largest, fabs(value));
+      }
       const float scale = scale_for(p->dtype, largest);
       for (int64_t i = first; i < end; ++i)
         store_element(p->dtype, codes, i,
                       code_for(p->dtype, load_element(p->x_type, values, i), scale));
-      *scales++ = isnan(load_element(p->x_type, values, first)) ? NAN : scale;
+      *scales++ = isinf(largest) ? NAN : scale;
     }
 }

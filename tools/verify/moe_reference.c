@@ -12,6 +12,8 @@
 #include "tools/verify/tasks.h"
 
 #define SWIGLU_SLOPE 1.702
+// What a product may lose where it, or the product of its scales, is subnormal in f32.
+#define UNDERFLOW 0x1p-110
 // Hoeffding's inequality leaves a chance of 3e-8 that terms of random signs add up to more than
 // this many times their norm, even if every doubtful element is off by all that it may be.
 #define RANDOM_SIGNS 6
@@ -91,6 +93,13 @@ static int64_t input_group_width(const job *j) {
                                                   : scale_group_width(&j->in->problem, j->depth);
 }
 
+// An intermediate on its way to 8 bits is rounded only to bf16, and only by the staged form.
+static ts_type input_type(const job *j) {
+  const ts_moe_problem *p = &j->in->problem;
+  const bool unrounded = j->how->fused_columns || p->x_type == TS_F16;
+  return j->intermediate && p->scale != TS_SCALE_NONE && unrounded ? TS_F32 : p->x_type;
+}
+
 static void make_input_line(void *shared, int64_t i) {
   const job *j = shared;
   const ts_moe_problem *p = &j->in->problem;
@@ -100,10 +109,14 @@ static void make_input_line(void *shared, int64_t i) {
     row[k] = j->intermediate
                  ? j->intermediate[entry * j->depth + k]
                  : (bounded){load_element(p->x_type, j->in->x, entry / p->topk * j->depth + k), 0};
-  round_as_input(p, row, j->depth, input_group_width(j));
+  round_as_input(p, input_type(j), row, j->depth, input_group_width(j));
+  const double flushed = flushed_below(j->how->unit, p->dtype);
   line l = new_line(j->depth);
-  for (int64_t k = 0; k < j->depth; ++k)
+  for (int64_t k = 0; k < j->depth; ++k) {
+    const double size = fabs(row[k].value);
+    if (size - row[k].error < flushed) row[k].error = fmax(row[k].error, size);
     append(&l, k, row[k]);
+  }
   j->inputs[i] = finished(l);
   free(row);
 }
@@ -128,11 +141,17 @@ static double input_error(const line *input, const line *weights) {
 
 static bounded bound_sum(const job *j, double sum, const line *input, const line *weights) {
   const ts_moe_problem *p = &j->in->problem;
+  if (isnan(sum)) return (bounded){NAN, 0};
+  if (isinf(input->size.doubt)) return UNBOUNDED;
   const int64_t slices = j->how->f32_slices + divide_up(j->depth, j->piece);
   double relative = accumulation_error(p->dtype, j->depth, slices);
   if (p->scale != TS_SCALE_NONE)
     relative += scaling_error(divide_up(j->depth, TS_SCALE_BLOCK_SIZE) + slices);
   double error = relative * largest_partial_sum(sum, &input->size, &weights->size);
+  // Matrix units align a subnormal input as the smallest normal one, and f32 ends somewhere too.
+  const double normal = p->scale == TS_SCALE_NONE ? type_smallest_normal(p->dtype) : 0;
+  if (input->size.largest > 0)
+    error += (double)j->depth * (normal * weights->size.largest * 0x1p-23 + UNDERFLOW);
   if (j->intermediate ? j->how->narrow_down : j->how->narrow_gate_up && !j->in->on_grid)
     error += narrow_sum_error(j->depth, &input->size, &weights->size);
   return bounded_round((bounded){sum, error + input_error(input, weights)}, in_f32);
@@ -157,12 +176,12 @@ static bounded biased_and_weighted(bounded sum, double bias, double weight) {
 
 static bounded activate(const job *j, bounded gate, bounded up) {
   const ts_moe_problem *p = &j->in->problem;
-  const arithmetic how = {.coarse_tanh = j->how->coarse_tanh};
+  const arithmetic how = in_f32;
+  const double limit = j->in->call->args.limit;
+  gate = bounded_binary(OP_MIN, gate, (bounded){limit, 0}, how);
+  up = bounded_binary(OP_MIN, up, (bounded){limit, 0}, how);
+  up = bounded_binary(OP_MAX, up, (bounded){-limit, 0}, how);
   if (p->act == TS_STEP_SWIGLU_CLAMP) {
-    const double limit = j->in->call->args.limit;
-    gate = bounded_binary(OP_MIN, gate, (bounded){limit, 0}, how);
-    up = bounded_binary(OP_MIN, up, (bounded){limit, 0}, how);
-    up = bounded_binary(OP_MAX, up, (bounded){-limit, 0}, how);
     up = bounded_binary(OP_ADD, up, (bounded){1, 0}, how);
     // gate * sigmoid(c * gate) is silu(c * gate) / c.
     const bounded slope = bounded_round((bounded){SWIGLU_SLOPE, 0}, how);
@@ -216,6 +235,9 @@ static void down_column(void *shared, int64_t column) {
   const line weights = weight_line(j, column);
   const double bias = bias_of(j, column);
   const int64_t slices = rounded_slices(j);
+  // Like PyTorch, the staged form rounds a slot's whole term, but only to a type of f32's range.
+  const bool whole = slices == 1 && !j->how->fused_columns && p->reduce == TS_REDUCE_ORDERED;
+  const ts_type term_type = whole && p->out == TS_BF16 ? TS_BF16 : TS_F32;
   for (int64_t i = 0; i < j->count; ++i) {
     double sum = 0, pieces = fabs(bias);
     for (int64_t k = 0; k < j->depth; k += j->piece) {
@@ -230,7 +252,7 @@ static void down_column(void *shared, int64_t column) {
     const double magnitudes = (slices == 1 ? fabs(term.value) : pieces * weight) + term.error;
     total *t = &j->totals[j->entries[i] / p->topk * p->hidden + column];
     t->sum.value += term.value;
-    t->sum.error += term.error + rounding_error(p->out, magnitudes, slices);
+    t->sum.error += term.error + rounding_error(term_type, magnitudes, slices);
     t->magnitudes += magnitudes;
     t->count += (double)slices;
   }
@@ -279,10 +301,10 @@ bounded *moe_known_intermediate(const moe_inputs *in, const void *written) {
 }
 
 // In any order, no running sum is larger than the terms of one sign together.
-static bounded added_up(const ts_moe_problem *p, total t) {
-  if (t.count <= 1) return t.sum;
+static bounded added_up(total t) {
+  if (t.count <= 1 || !isfinite(t.sum.error)) return t.sum;
   const double running = (t.magnitudes + fabs(t.sum.value)) / 2 + t.sum.error;
-  const double spacing = type_spacing(p->reduce == TS_REDUCE_ATOMIC ? p->out : TS_F32, running);
+  const double spacing = type_spacing(TS_F32, running);
   const double additions = fmin(t.count - 1, RANDOM_SIGNS * sqrt(t.count));
   return (bounded){t.sum.value, t.sum.error + additions * spacing / 2};
 }
@@ -303,7 +325,7 @@ bounded *moe_expect_output(const moe_inputs *in, const moe_rounding *how,
   run_experts(j, p->hidden, down_column);
   bounded *output = allocate_zeroed(count + 1, sizeof *output);
   for (size_t i = 0; i < count; ++i)
-    output[i] = added_up(p, j.totals[i]);
+    output[i] = added_up(j.totals[i]);
   free(j.totals);
   return output;
 }

@@ -3,15 +3,16 @@
 #define VERIFY_MOE_REFERENCE_H
 
 #include "tools/verify/bounded.h"
+#include "tools/verify/matrix_unit.h"
 #include "tools/verify/moe_inputs.h"
 
 // Where the instance that ran rounds.
 typedef struct moe_rounding {
-  bool coarse_tanh;                 // as in `arithmetic`
   bool narrow_gate_up, narrow_down; // that product adds fp8 in 13 bits, 128 at a time
   int64_t f32_slices;               // of K, whose sums are added in f32
   int64_t fused_columns;            // of the intermediate that one block keeps; 0 if staged
   int64_t down_tile_k;              // a forced split cuts the down product at multiples of this
+  matrix_unit unit;
 } moe_rounding;
 
 // The caller frees what these three return.
@@ -22,6 +23,9 @@ bounded *moe_known_intermediate(const moe_inputs *in, const void *written);
 // [tokens][hidden], before it is rounded to `out`.
 bounded *moe_expect_output(const moe_inputs *in, const moe_rounding *how,
                            const bounded *intermediate);
+
+// Changes x and the routed weights. `output` is what they gave before.
+void moe_inputs_harden(moe_inputs *in, const bounded *output, uint64_t seed);
 
 // `bound_used` is the largest share of its error bound that an element needed.
 bool moe_intermediate_matches(const moe_inputs *in, const bounded *expected, const void *got,

@@ -112,9 +112,25 @@ static bool run_once(execution *x, int run, failure *why) {
          (check_gate_up(x, run, why) && check_output(x, TS_MOE_DOWN, run, why));
 }
 
+// Leaves what was expected of the output.
+static bool run_inputs(execution *x, moe_device fresh, size_t workspace_size, int runs,
+                       failure *why) {
+  free(x->expected_output);
+  x->expected_output = x->first_intermediate = x->first_output = NULL;
+  x->device = fresh;
+  bool right = moe_device_place(&x->device, workspace_size, why);
+  for (int run = 0; right && run < runs; ++run)
+    right = run_once(x, run, why);
+  free(x->first_intermediate);
+  free(x->first_output);
+  moe_device_free(&x->device);
+  rig_reset(fresh.bench);
+  return right;
+}
+
 static moe_rounding rounding_of(const rig *bench, const ts_moe_row *row, ts_type dtype,
                                 const ts_selection *selection) {
-  return (moe_rounding){.coarse_tanh = strcmp(bench->one_target.targets->driver, "cuda") == 0,
+  return (moe_rounding){.unit = matrix_unit_of(bench->one_target.targets->arch),
                         .narrow_gate_up = ts_is_fp8(dtype) && row->gate_up.box_b,
                         .narrow_down = ts_is_fp8(dtype) && row->down.box_b,
                         .f32_slices = selection->split_k,
@@ -133,17 +149,17 @@ static bool run_line(rig *bench, const problem *item, const ts_selection *select
   x.bound_used = bound_used;
   x.how = rounding_of(bench, &instance->row.moe, x.in.problem.dtype, selection);
   x.in.on_grid = x.how.narrow_gate_up;
-  x.device = (moe_device){.bench = bench, .in = &x.in, .instance = instance->name, .what = what};
-  bool right = moe_inputs_draw(&x.in, mix_text(bench->options.seed, problem_line(item)), why) &&
-               moe_device_place(&x.device, selection->workspace_size, why);
-  for (int run = 0; right && run < RUNS; ++run)
-    right = run_once(&x, run, why);
+  const moe_device fresh = {.bench = bench, .in = &x.in, .instance = instance->name, .what = what};
+  const uint64_t seed = mix_text(bench->options.seed, problem_line(item));
+  bool right = moe_inputs_draw(&x.in, seed, why) &&
+               run_inputs(&x, fresh, selection->workspace_size, RUNS, why);
+  if (right && x.expected_output) {
+    moe_inputs_harden(&x.in, x.expected_output, ~seed);
+    right = run_inputs(&x, fresh, selection->workspace_size, 1, why) ||
+            fail_within(why, "with hard values");
+  }
   free(x.expected_output);
-  free(x.first_intermediate);
-  free(x.first_output);
-  moe_device_free(&x.device);
   moe_inputs_free(&x.in);
-  rig_reset(bench);
   return right;
 }
 

@@ -70,7 +70,8 @@ static void write_choices(buffer *line, const ts_moe_row *row, const sketch *s) 
   buffer_printf(line, " act=%s gated=%d bias=%d weight_on=%s form=%s reduce=%s", act, row->gated,
                 row->takes_bias && s->variant % 4 != 1, s->variant % 3 == 1 ? "input" : "output",
                 row->form, or_else(row->reduce, s->atomic ? "atomic" : "ordered"));
-  if (is(act, "swiglu_clamp")) buffer_printf(line, " limit=1.5"); // low enough to bite
+  if (is(act, "swiglu_clamp") || s->variant % 4 == 3)
+    buffer_printf(line, " limit=1.5"); // low enough to bite
   if (s->split_k) buffer_printf(line, " split_k=%lld", (long long)s->split_k);
 }
 
@@ -120,7 +121,7 @@ static bool add_sketch(rig *bench, const ts_instance *instance, sketch s, shape_
     for (int plain = 0; plain <= 1; ++plain) {
       buffer line = {0};
       write_problem(&line, instance, s, (concession){unit, plain});
-      const bool read = problem_list_add_line(list, line.data, &bench->one_target, why);
+      const bool read = problem_list_add_pruned(list, line.data, "", &bench->one_target, why);
       buffer_free(&line);
       if (!read) return false;
       ts_selection selection;

@@ -40,6 +40,18 @@ static int exponent_of(double value) {
   return (int)(bits >> DOUBLE_FRACTION_BITS & 0x7ff) - DOUBLE_BIAS;
 }
 
+bool type_has_infinity(ts_type type) {
+  return formats[type].precision > 4 || type == TS_E5M2;
+}
+
+double type_largest(ts_type type) {
+  return formats[type].highest;
+}
+
+double type_smallest_normal(ts_type type) {
+  return power_of_two(formats[type].min_exponent);
+}
+
 double type_spacing(ts_type type, double value) {
   const format *f = &formats[type];
   if (!f->precision) return 1;
@@ -90,9 +102,11 @@ static double from_fp8(ts_type type, uint8_t code) {
   return code & 0x80 ? -magnitude : magnitude;
 }
 
-// Finite values only. Zero loses its sign, as FNUZ demands.
+// Zero loses its sign, as FNUZ demands.
 static uint8_t to_fp8(ts_type type, double value) {
   const format *f = &formats[type];
+  if (isnan(value)) return type == TS_E4M3FNUZ || type == TS_E5M2FNUZ ? 0x80 : 0x7f;
+  if (isinf(value)) return value < 0 ? 0xfc : 0x7c;
   int above = exponent_of(value) > f->min_exponent ? exponent_of(value) - f->min_exponent : 0;
   int steps = (int)(fabs(value) / type_spacing(type, value));
   return (uint8_t)((value < 0) << 7 | ((above << (f->precision - 1)) + steps));

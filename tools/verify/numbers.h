@@ -7,6 +7,10 @@
 #include "runtime/tilesmith.h"
 
 bool is_integer_type(ts_type type);
+bool type_has_infinity(ts_type type);
+double type_largest(ts_type type);
+// 1 for an integer.
+double type_smallest_normal(ts_type type);
 
 // To nearest even. Floats overflow to infinity, and integers saturate.
 double round_to_type(ts_type type, double value);

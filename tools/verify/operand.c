@@ -165,13 +165,23 @@ int operand_poison(const operand *item, int run) {
   return item->type == TS_E4M3FNUZ || item->type == TS_E5M2FNUZ ? 0x80 : 0xff;
 }
 
-bool operand_upload(const operand *item, rig *bench, int poison, failure *why) {
-  char *image = bench->staging.pointer;
+static void stage_values(const operand *item, char *image) {
   size_t bytes = row_bytes(item);
-  memset(image, poison, item->image_size);
   for (int64_t row = 0; item->values && row < row_count(item); ++row)
     memcpy(row_in_image(item, image, row), (char *)item->values + (size_t)row * bytes, bytes);
+}
+
+bool operand_upload(const operand *item, rig *bench, int poison, failure *why) {
+  stage_values(item, memset(bench->staging.pointer, poison, item->image_size));
   return transfer(item, bench, true, why);
+}
+
+void operand_settle(const operand *item, rig *bench) {
+  char *image = bench->staging.pointer;
+  size_t bytes = row_bytes(item);
+  stage_values(item, image);
+  for (int64_t row = 0; item->values && row < row_count(item); ++row)
+    memcpy((char *)item->values + (size_t)row * bytes, row_in_image(item, image, row), bytes);
 }
 
 static bool check_poison(const operand *item, const unsigned char *image, int poison,

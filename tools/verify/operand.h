@@ -44,6 +44,8 @@ void operand_free(operand *item);
 // The byte that fills what a kernel must not use, on the first run and on later ones.
 int operand_poison(const operand *item, int run);
 bool operand_upload(const operand *item, rig *bench, int poison, failure *why);
+// After changes to `values`: makes those that share an address agree.
+void operand_settle(const operand *item, rig *bench);
 // Fails if a byte changed that should not have. Copies the elements to `packed`, unless NULL.
 bool operand_download(const operand *item, rig *bench, int poison, void *packed, failure *why);
 

@@ -9,19 +9,18 @@
 
 // The value after the element operation, and how far off a neighbour that is also right lies.
 static bounded operate(const factor_source *source, double x) {
-  bounded exact = expression_evaluate(source->element_operation, &(bounded){x, 0}, source->how);
+  bounded exact = expression_evaluate(source->element_operation, &(bounded){x, 0}, (arithmetic){0});
+  if (isnan(exact.value) && !is_integer_type(source->type)) return exact;
   double value = round_to_type(source->type, exact.value);
-  if (!isfinite(value) || !isfinite(exact.error)) return (bounded){0, INFINITY};
-  double doubt = fmax(round_to_type(source->type, exact.value + exact.error) - value,
-                      value - round_to_type(source->type, exact.value - exact.error));
-  bool may_flush = source->type == TS_F16 && fabs(value) < 0x1p-14;
-  return (bounded){value, doubt + (may_flush ? fabs(value) : 0)};
+  if (!isfinite(value) || !isfinite(exact.error)) return UNBOUNDED;
+  return (bounded){value, fmax(round_to_type(source->type, exact.value + exact.error) - value,
+                               value - round_to_type(source->type, exact.value - exact.error))};
 }
 
-static bounded scaled(bounded x, const factor_scales *s, int64_t batch, int64_t line, int64_t k) {
-  double scale = s->values[batch * s->batch_stride + (line >> s->line_shift) * s->line_stride +
-                           (k >> s->depth_shift) * s->depth_stride];
-  return (bounded){x.value * scale, x.error * fabs(scale)};
+static double scale_at(const factor_scales *s, int64_t batch, int64_t line, int64_t k) {
+  if (!s->values) return 1;
+  return s->values[batch * s->batch_stride + (line >> s->line_shift) * s->line_stride +
+                   (k >> s->depth_shift) * s->depth_stride];
 }
 
 static void pack_panel(void *shared, int64_t panel) {
@@ -33,18 +32,23 @@ static void pack_panel(void *shared, int64_t panel) {
   int64_t depth_step = source->depth_is_outer ? source->lines : 1;
   int64_t start = batch * source->batch_stride + first * line_step;
   line_measures *measures = &packed->measures[panel * PANEL_LINES];
+  const double flushed = flushed_below(source->unit, source->type);
+  const double normal = type_smallest_normal(source->type);
   for (int64_t k = 0; k < source->depth; ++k)
     for (int i = 0; i < PANEL_LINES && first + i < source->lines; ++i) {
       int64_t index = start + i * line_step + k * depth_step;
       bounded x = {load_element(source->type, source->elements, index), 0};
       if (source->element_operation) x = operate(source, x.value);
-      if (source->scales.values) x = scaled(x, &source->scales, batch, first + i, k);
-      packed->values[(panel * source->depth + k) * PANEL_LINES + i] = x.value;
+      if (fabs(x.value) - x.error < flushed && x.error < fabs(x.value)) x.error = fabs(x.value);
       double size = fabs(x.value) + x.error;
+      if (size > 0 && size < normal) size = normal; // matrix units align by the exponent's bits
+      const double scale = scale_at(&source->scales, batch, first + i, k);
+      packed->values[(panel * source->depth + k) * PANEL_LINES + i] = x.value * scale;
+      size *= fabs(scale);
       measures[i].norm2 += size * size;
       measures[i].norm4 += size * size * size * size;
       measures[i].largest = size > measures[i].largest ? size : measures[i].largest;
-      measures[i].doubt += x.error;
+      measures[i].doubt += x.error * fabs(scale);
     }
   for (int i = 0; i < PANEL_LINES; ++i) {
     measures[i].norm2 = sqrt(measures[i].norm2);

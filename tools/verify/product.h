@@ -4,6 +4,7 @@
 
 #include "runtime/tilesmith.h"
 #include "tools/verify/expression.h"
+#include "tools/verify/matrix_unit.h"
 
 enum { PANEL_LINES = 8 };
 
@@ -23,7 +24,7 @@ typedef struct factor_source {
   int64_t batch_stride;                // elements
   factor_scales scales;                // applied after the element operation
   const expression *element_operation; // of `x`; or NULL
-  arithmetic how;
+  matrix_unit unit;
 } factor_source;
 
 typedef struct line_measures {

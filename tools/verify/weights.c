@@ -8,7 +8,7 @@
 #include "tools/verify/numbers.h"
 #include "tools/verify/tasks.h"
 
-enum { E8M0_BIAS = 127 };
+enum { E8M0_BIAS = 127, HARD_SCALE = 16 };
 // With scales from 2^-13 to 2^12, every 4-bit weight is a normal f16.
 enum { LOWEST_EXPONENT = -13, EXPONENTS = 26 };
 
@@ -61,10 +61,11 @@ typedef struct drawing {
 
 static double draw_scale(const drawing *d, uint64_t bits, int64_t index) {
   const ts_gemm_problem *p = &d->t->problem;
-  const bool exact = d->t->kind == EXACT_SUMS;
+  const bool hard = d->t->kind == HARD_VALUES, exact = hard || d->t->kind == EXACT_SUMS;
   void *scales = d->t->weights.group_scales.values;
   double scale = d->t->kind == CODES_OF_B ? ldexp(1, LOWEST_EXPONENT + (int)(bits % EXPONENTS))
                                           : ldexp(d->base, (int)(bits % (exact ? 2 : 3)));
+  if (hard) scale = HARD_SCALE;
   if (p->weights == TS_B_MXFP4) {
     ((uint8_t *)scales)[index] = (uint8_t)(ilogb(scale) + E8M0_BIAS);
     return scale;
@@ -92,6 +93,10 @@ static void draw_row(void *shared, int64_t row) {
       scale =
           draw_scale(d, mix_bits(~seed, (uint64_t)drawn), row * w->group_scales.columns + drawn);
       ++drawn;
+    }
+    if (d->t->kind == HARD_VALUES && is_at_an_end(k, p->k)) {
+      const int shift = (int)(k % 2 * 4), largest = p->weights == TS_B_INT4 ? 15 : 7;
+      pairs[k / 2] = (uint8_t)((pairs[k / 2] & ~(15 << shift)) | largest << shift);
     }
     double value = nibble_value(p, pairs[k / 2] >> (k % 2 * 4) & 15) * scale;
     store_element(p->dtype, w->values.values, row * p->k + k, round_to_type(p->dtype, value));

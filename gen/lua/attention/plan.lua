@@ -32,6 +32,8 @@ local unless = rejection.unless
 ---@field scores string
 ---@field paged boolean
 ---@field lazy boolean whether a row's peak is only raised when a score passes it by much
+---@field slack integer by how much, in powers of two of the weight
+---@field lift integer the power of two that is the weight of a row's largest score
 ---@field pipeline string
 ---@field tile {q: integer, kv: integer}
 ---@field waves {q: integer, kv: integer} the second divides the keys of the scores, and the output's columns
@@ -87,7 +89,7 @@ local pipelines = {
   producer = require "attention.producer",
 }
 
-local LARGEST_DIM, DIM_STEP = 256, 32
+local LARGEST_DIM, DIM_STEP, F16_HEADROOM = 256, 32, 15
 
 ---@param plan AttentionPlan
 local function choose_mathematics(plan)
@@ -104,6 +106,10 @@ local function choose_mathematics(plan)
   plan.scores = choices.scores or plan.general and "any" or "plain"
   plan.paged = plan.general or choices.paged == true
   plan.lazy = choices.rescale == "lazy"
+  -- In f16, lift and slack share the range above 1. Where subnormal weights are lost, lift gets more.
+  local narrow = plan.dtype.name == "f16"
+  plan.slack = not plan.lazy and 0 or narrow and plan.target.flushes_subnormals and 4 or 8
+  plan.lift = narrow and F16_HEADROOM - plan.slack or 0
 end
 
 ---@param plan AttentionPlan

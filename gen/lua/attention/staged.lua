@@ -172,8 +172,8 @@ local function count_registers(plan)
   plan.crowded = plan.registers + 2 * SPARE_REGISTERS >= limit
   unless(plan.registers <= limit, "needs about %d registers a lane, and has %d", plan.registers, limit)
   local by_registers = target.simd_registers // (math.min(plan.registers + 16, limit) * waves_per_simd)
-  plan.blocks_per_cu = math.max(1, math.min(target.cu_lds // plan.lds_bytes, by_registers, 4))
-  local fit = -(-(target.cu_lds // plan.lds_bytes) * plan.threads // target.wave // SIMDS)
+  plan.blocks_per_cu = math.max(1, math.min(targets.blocks_in_lds(target, plan.lds_bytes), by_registers, 4))
+  local fit = -(-targets.blocks_in_lds(target, plan.lds_bytes) * plan.threads // target.wave // SIMDS)
   plan.launch_bound = target.bounds_count == "waves" and math.max(math.min(fit, 2), waves_per_simd) or 1
 end
 

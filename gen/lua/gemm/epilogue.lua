@@ -31,9 +31,9 @@ local MAX_CHAIN, MAX_TERMS = 8, 4
 ---@type {name: string, code: string, shape?: string, affine?: boolean}[]
 epilogue.steps = {
   { name = "bias", code = "acc += $D;", shape = "column", affine = true },
-  { name = "add", code = "acc += $D;", shape = "full", affine = true },
+  { name = "add", code = "acc += ts_times(addend_factor, $D);", shape = "full", affine = true },
   { name = "mul", code = "acc *= $D;", shape = "full" },
-  { name = "bilinear", code = "acc = alpha * acc + beta * $D;", shape = "full", affine = true },
+  { name = "bilinear", code = "acc = alpha * acc + ts_times(beta, $D);", shape = "full", affine = true },
   { name = "relu", code = "acc = ts_relu(acc);" },
   { name = "gelu", code = "acc = ts_gelu(acc);" },
   { name = "gelu_tanh", code = "acc = ts_gelu_tanh(acc);" },

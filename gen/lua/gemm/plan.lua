@@ -31,6 +31,7 @@ local unless = rejection.unless
 ---@field layout string
 ---@field exact boolean whether the epilogue computes in double, for 32-bit integers
 ---@field epilogue Epilogue
+---@field adds_atomically boolean whether slices can be added to E as they end
 ---@field pipeline string
 ---@field tile {m: integer, n: integer, k: integer}
 ---@field row_bytes integer of K in one tile
@@ -38,7 +39,7 @@ local unless = rejection.unless
 ---@field group_rows integer
 ---@field stagger integer K tiles by which each column of tiles begins further on than the one before
 ---@field by_expert boolean whether the tile order keeps an expert's blocks together
----@field chiplets? integer set where the tile order undoes their round-robin
+---@field by_xcd boolean whether it undoes the round-robin over XCDs
 ---@field a Operand
 ---@field b Operand
 ---@field operands Operand[]
@@ -161,10 +162,13 @@ local function choose_mathematics(plan, definitions)
     local out = choices.out or plan.dtype.outputs[1]
     unless(lists.contains(plan.dtype.outputs, out), "%s inputs cannot give %s", plan.dtype.name, out)
     unless(out ~= "i32" or plan.scale == "none", "scaled inputs cannot give i32")
+    unless(out ~= "i32" or plan.sides == 1, "a gated product cannot give i32")
     plan.out, plan.layout, plan.exact = types.named[out], choices.layout or "nt", out == "i32"
     plan.epilogue = epilogue.plan(wanted, definitions, plan.out)
   end
-  plan.epilogue.affine = plan.epilogue.affine and plan.sides == 1 and plan.stage ~= "gate_up"
+  -- Partial sums pass through no type but f32. An expert's terms do so whatever its `out`.
+  local in_f32 = plan.general or plan.out.name == "f32"
+  plan.adds_atomically = plan.stage == "down" or not plan.stage and plan.epilogue.affine and plan.sides == 1 and in_f32
 end
 
 ---@param plan GemmPlan
@@ -218,11 +222,8 @@ local function choose_tiling(plan)
   plan.stagger = choices.stagger or 0
   unless(plan.stagger == 0 or not plan.general, "a general instance has no choice of stagger")
   unless(plan.stagger == 0 or cluster[2] == 1, "columns of tiles that share A cannot be staggered")
-  plan.by_expert = choices.order == "expert"
-  if choices.order == "xcd" then
-    unless(plan.target.chiplets, "%s has no XCDs", plan.arch)
-    plan.chiplets = plan.target.chiplets
-  end
+  plan.by_expert, plan.by_xcd = choices.order == "expert", choices.order == "xcd"
+  unless(not plan.by_xcd or plan.target.has_xcds, "%s has no XCDs", plan.arch)
 end
 
 ---@param op string

@@ -131,7 +131,8 @@ local function choose_way_out(plan, waves)
   if plan.density > 1 or plan.out.bytes ~= 2 or plan.vector_e ~= 8 then
     return
   elseif plan.stage then
-    local fits = plan.atoms.m == 1 and plan.scale ~= "row"
+    local unrounded = plan.stage == "down" and plan.out.name == "f16" -- its terms are always f32
+    local fits = plan.atoms.m == 1 and plan.scale ~= "row" and not unrounded
     plan.rounded_columns = fits and math.min(shuffle.columns * 2, columns & -columns, 64) or nil
   elseif plan.sides == 1 and columns >= 64 and waves * two_boxes <= SHUFFLE_BYTES and has_light_terms(plan) then
     plan.boxed_output, plan.rounded_columns, shuffle.wave_bytes = true, 64, two_boxes

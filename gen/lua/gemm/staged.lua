@@ -220,7 +220,7 @@ local function count_registers(plan)
   plan.separate_sums = plan.registers > target.operand_registers and sums > 0
   -- Asking for room for more blocks takes registers away: only where that leaves a margin.
   local by_registers = target.simd_registers // ((plan.registers + 32) * waves_per_simd)
-  plan.blocks_per_cu = math.max(1, math.min(target.cu_lds // plan.lds_bytes, by_registers, 4))
+  plan.blocks_per_cu = math.max(1, math.min(targets.blocks_in_lds(target, plan.lds_bytes), by_registers, 4))
   local in_waves = math.max(1, math.min(plan.blocks_per_cu, 2) * plan.threads // target.wave // SIMDS)
   plan.launch_bound = target.bounds_count == "waves" and in_waves or plan.blocks_per_cu
   local allowed = math.min(target.simd_registers // (plan.blocks_per_cu * waves_per_simd), limit)

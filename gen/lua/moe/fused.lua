@@ -8,6 +8,7 @@ local operands = require "gemm.operand"
 local rejection = require "rejection"
 local schedule = require "gemm.schedule"
 local sequencer = require "sequencer"
+local targets = require "targets"
 
 local unless = rejection.unless
 
@@ -15,7 +16,7 @@ local WAVE_COLUMNS, SIMDS = 32, 4
 local OVERHEAD = 48 -- registers
 
 ---@class DownLoop: GemmPlan
----@field stores integer words of output that a lane writes in one turn
+---@field stores integer pairs of output columns that a lane writes in one turn
 ---@field atomic boolean
 ---@field interleaved boolean
 ---@field bias boolean
@@ -83,8 +84,9 @@ local function map_lds(first, loop)
     first.lds_map[index] = { name = "A, buffer " .. index - 1, offset = offset, bytes = buffer }
     first.lds_buffers[index], offset = { offset = offset, bytes = bytes }, offset + bytes
   end
-  local pitch = first.tile.n * 2 + 16
-  loop.bridge = { offset = offset, bytes = first.tile.m * pitch, pitch = pitch }
+  -- To quantise a row, the waves also exchange its largest magnitudes.
+  local pitch, magnitudes = first.tile.n * first.dtype.bytes + 16, first.dtype.bytes == 1 and 4 * first.waves.n or 0
+  loop.bridge = { offset = offset, bytes = first.tile.m * (pitch + magnitudes), pitch = pitch }
   lists.extend(first.lds_map, {
     { name = "the bridge", offset = offset, bytes = loop.bridge.bytes },
     { name = "C-shuffle, in the second loop", offset = 0, bytes = shuffle_bytes },
@@ -104,7 +106,7 @@ local function count_registers(first, loop)
   unless(loop.registers <= limit, "the second loop needs about %d registers a lane, and has %d", loop.registers, limit)
   first.registers = math.max(first.registers, loop.registers)
   local by_registers = target.simd_registers // ((first.registers + 48) * per_simd)
-  first.blocks_per_cu = math.max(1, math.min(target.cu_lds // first.lds_bytes, by_registers, 2))
+  first.blocks_per_cu = math.max(1, math.min(targets.blocks_in_lds(target, first.lds_bytes), by_registers, 2))
   first.launch_bound = first.blocks_per_cu * (target.bounds_count == "waves" and per_simd or 1)
 end
 

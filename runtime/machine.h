@@ -1,0 +1,17 @@
+// The device as the cost model and the tile order see it.
+#ifndef TS_MACHINE_H
+#define TS_MACHINE_H
+
+#include "registry.h"
+
+typedef struct ts_machine {
+  const ts_target *target;
+  int64_t compute_units;
+  int64_t xcds; // among which consecutive blocks are dealt out; 1 without chiplets
+  double memory_gbps, cache_gbps;
+} ts_machine;
+
+// The card, or the partition of one, that has so many compute units.
+ts_machine ts_machine_of(const ts_target *target, int64_t compute_units);
+
+#endif
