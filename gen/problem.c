@@ -251,7 +251,7 @@ static bool add_problem(problem_list *list, const char *line, const char *origin
 
 bool problem_list_add_from(problem_list *list, const char *line, const char *origin,
                            const ts_set *set, failure *why) {
-  return add_problem(list, line, origin, set, true, why);
+  return add_problem(list, line, origin, set, false, why);
 }
 
 bool problem_list_add_pruned(problem_list *list, const char *line, const char *origin,
