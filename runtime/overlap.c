@@ -76,7 +76,7 @@ static bool remainders_fit(const search *s, int count, int64_t distance) {
 
 // With the first `count` terms and the slack. Also true once the steps have run out.
 static bool reaches(search *s, int count, int64_t distance) { // NOLINT(misc-no-recursion)
-  if (!count) return distance <= s->slack;
+  if (count <= 0) return distance <= s->slack;
   if (!remainders_fit(s, count, distance)) return false;
   const term *largest = &s->terms[count - 1];
   int64_t index = distance / largest->stride;

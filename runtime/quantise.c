@@ -79,6 +79,7 @@ static ts_status quantise_block(const ts_host_matrix *from, block b, const ts_fl
   TS_TRY(largest_magnitude(from, b, &largest));
   const float limit = format ? ts_decode(format, format->largest) : I8_LARGEST;
   // A GPU may flush a subnormal scale to zero.
+  // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): check_matrix has refused that
   *scale = largest == 0 ? 1 : fmaxf(largest / limit, FLT_MIN);
   for (int64_t row = b.first_row; row < b.end_row; ++row)
     for (int64_t column = b.first_column; column < b.end_column; ++column) {

@@ -57,10 +57,30 @@ def routings(tokens: int) -> list[tuple[Tensor, Tensor]]:
 
 @unittest.skipUnless(has_gpu(), "needs PyTorch and a GPU")
 class OnAGpu(unittest.TestCase):
-    def test_a_graph_replays_with_new_routing(self) -> None:
-        scratch = Path(self.enterContext(tempfile.TemporaryDirectory()))
+    kernels: tilesmith.KernelSet
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        scratch = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
         folder = os.environ.get("TILESMITH_TEST_SET") or build_set(scratch)
-        kernels = self.enterContext(tilesmith.KernelSet(folder))
+        cls.kernels = cls.enterClassContext(tilesmith.KernelSet(folder))
+
+    def test_a_workspace_is_not_reused_while_another_stream_needs_it(self) -> None:
+        work, side = MoeWorkload(parse_moe(LINES[-1]), self.kernels), torch().cuda.Stream()
+        operands = (work.x, work.w1.ours, work.w2.ours, work.ids, work.ids_weights)
+        call = self.kernels.prepare_moe(*operands, out=work.out)
+        address, size = call._args.workspace, call.selection.workspace_size
+        torch().cuda.synchronize()
+        with torch().cuda.stream(side):
+            torch().cuda._sleep(2 * 10**9)  # cycles
+            call()
+        del call
+        other = work.x.new_empty(size, dtype=torch().uint8)
+        side.synchronize()
+        self.assertNotEqual(other.data_ptr(), address)
+
+    def test_a_graph_replays_with_new_routing(self) -> None:
+        kernels = self.kernels
         for line in LINES:
             with self.subTest(line):
                 work = MoeWorkload(parse_moe(line), kernels)
