@@ -99,7 +99,7 @@ struct ts_moe_kernel_args {
   ts_kernel_matrix w2, w2_scale; // fused; its bias is d[1]
   unsigned x_type, term_type;    // TS_OUT_...; the latter of what is combined
   unsigned weighted;             // whether this product, or a fused first one, takes the weight
-  float limit; // infinite for none
+  float limit;                   // infinite for none
 };
 typedef struct ts_moe_kernel_args ts_moe_kernel_args;
 

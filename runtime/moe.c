@@ -135,8 +135,8 @@ static ts_estimate cost(const ts_instance *instance, const void *checked, const 
   ts_estimate total = {.split_k = 1};
   if (layer->part != TS_MOE_SORT) {
     const traffic routed = expected_traffic(layer, stages.gate_up.row->tile_m);
-    const double term_bytes =
-        routed.entries * (double)(stages.down_slices * layer->hidden * ts_type_bytes(stages.term_type));
+    const double term_bytes = routed.entries * (double)(stages.down_slices * layer->hidden *
+                                                        ts_type_bytes(stages.term_type));
     if (stages.fused) {
       total = fused_cost(&stages, routed, term_bytes, machine);
     } else if (stages.runs_gate_up) {

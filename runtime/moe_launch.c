@@ -75,8 +75,8 @@ typedef struct input {
   int64_t blocks; // of that job
 } input;
 
-static input input_of(const launcher *l, const void *data, ts_type type, int64_t ld,
-                      bool quantises, const ts_gemm_operand *to) {
+static input input_of(const launcher *l, const void *data, ts_type type, int64_t ld, bool quantises,
+                      const ts_gemm_operand *to) {
   if (!quantises) return (input){.data = data, .scale = l->call->input_scale};
   const int64_t scales = scales_in_row(l->stages->layer, to->columns);
   const int64_t block_scales = TS_HELPER_THREADS * TS_QUANTISED_RUN / TS_SCALE_BLOCK_SIZE;
@@ -203,8 +203,8 @@ static void add_gate_up(launcher *l, const input *x, void *intermediate, int64_t
 
 static void add_down(launcher *l, const void *intermediate, int64_t ld) {
   const ts_moe_stages *stages = l->stages;
-  const input a =
-      input_of(l, intermediate, stages->intermediate_type, ld, stages->quantises_intermediate, &stages->down_problem.a);
+  const input a = input_of(l, intermediate, stages->intermediate_type, ld,
+                           stages->quantises_intermediate, &stages->down_problem.a);
   add_quantising(l, &a);
   ts_gemm_kernel_args args = product_args(l, &stages->down, &a, &l->call->w2, stages->down_slices);
   aim_at_output(l, &args);
@@ -219,8 +219,8 @@ static void add_products(launcher *l, int64_t slices) {
   if (!layer->tokens || (stages->runs_down && !layer->hidden)) return;
   const bool whole = layer->part == TS_MOE_LAYER;
   void *intermediate = whole ? region(l, l->map.intermediate) : l->call->intermediate.data;
-  const input x =
-      input_of(l, l->call->x.data, layer->x_type, layer->x.ld, stages->quantises_x, &stages->gate_up_problem.a);
+  const input x = input_of(l, l->call->x.data, layer->x_type, layer->x.ld, stages->quantises_x,
+                           &stages->gate_up_problem.a);
   if (stages->sorts) {
     add_sorting(l, &x);
   } else {

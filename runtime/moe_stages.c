@@ -141,9 +141,8 @@ ts_moe_workspace ts_moe_map_workspace(const ts_moe_stages *stages, int64_t gate_
                                   inter_rows * (double)scales_in_row(layer, layer->inter)));
   map.sums = reserve(&map, stages->runs_gate_up && gate_up_slices > 1,
                      slice_bytes(&stages->gate_up_problem) * (double)gate_up_slices);
-  map.intermediate =
-      reserve(&map, whole && !stages->fused,
-              entries * (double)(activated->ld * activated->element_bytes));
+  map.intermediate = reserve(&map, whole && !stages->fused,
+                             entries * (double)(activated->ld * activated->element_bytes));
   const int64_t term_bytes = terms_ld(layer) * ts_type_bytes(stages->term_type);
   map.terms = reserve(&map, stages->runs_down, stages->term_rows * (double)term_bytes);
   return map;

@@ -39,6 +39,14 @@ TEST(keeps_the_d128_loops_within_budget_on_gfx942) {
   assert_contains(shell_output(), "\"drains_prefetch\": false");
 }
 
+// Were its loop of 48 products not unrolled, the fragments would lie in scratch.
+TEST(unrolls_a_long_second_product) {
+  put_file("c.lua", "attention { arch = 'gfx942', dtype = 'f16', dim = 64, v_dim = 192,"
+                    "  tile = { 64, 128 }, loads = 'direct', k_slice = 32 }");
+  assert_runs("tilesmith build c.lua -o set --json");
+  assert_contains(shell_output(), "\"scratch\": []");
+}
+
 TEST(keeps_the_d128_loops_within_budget_on_gfx950) {
   check_loop("gfx950", "attention_bf16_d128_128x64_w4x1_a32x32x16_lockstep1_spread", 32, 9.5);
   check_loop("gfx950", "attention_bf16_d128_256x64_w8x1_a32x32x16_pingpong2", 32, 9.5);
@@ -153,6 +161,7 @@ TEST(selects_by_shape_and_splits_only_where_the_device_would_idle) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       in_scratch(keeps_the_d128_loops_within_budget_on_gfx942),
+      in_scratch(unrolls_a_long_second_product),
       in_scratch(keeps_the_d128_loops_within_budget_on_gfx950),
       in_scratch(transposes_short_rows_without_conflicts),
       in_scratch(is_right_for_every_page_size_where_waves_split_the_keys),

@@ -82,7 +82,7 @@ TEST(passes_random_shapes_in_each_right_manner) {
   rig *bench = host_rig("gfx942", 1);
   double most = 0;
   for (uint64_t seed = 0; seed < 150; ++seed) {
-    host_attention_fault = (attention_fault)(seed % (FLUSHES_SMALL_WEIGHTS + 1));
+    host_attention_fault = (attention_fault)(seed % (SUMS_ROUNDED_WEIGHTS + 1));
     check_random_shape(bench, &attention_mock_set.instances[seed % 5], seed, &result);
     expect_pass();
     if (result.bound_used > most) most = result.bound_used;
@@ -111,14 +111,14 @@ TEST(passes_empty_problems_and_odd_strides) {
   rig_close(bench);
 }
 
-TEST(allows_a_coarse_tanh_only_where_the_device_has_one) {
-  const char *keys = "q_len=30 kv_len=90 dim=64 softcap=50 lse=1";
-  expect_caught(HAS_COARSE_TANH, keys, "rows are wrong");
-  rig *bench = host_rig("sm_90", 1);
-  host_attention_fault = HAS_COARSE_TANH;
-  run_keys(bench, keys);
-  expect_pass();
-  rig_close(bench);
+#define ONLY_HARD "with hard values"
+
+TEST(catches_what_only_hard_values_show) {
+  expect_caught(MERGES_BY_LSE, "q_len=7 kv_len=200 dim=64 bias=full", "rows are wrong");
+  expect_caught(MERGES_BY_LSE, "heads=8 kv_heads=1 q_len=1 kv_len=200 dim=64", ONLY_HARD);
+  expect_caught(FLUSHES_SMALL_WEIGHTS, "q_len=7 kv_len=200 dim=64 dtype=f16", "rows are wrong");
+  expect_caught(HIDES_NAN_SCORES, "q_len=7 kv_len=70 dim=64", ONLY_HARD);
+  expect_caught(OVERFLOWS_BEFORE_DIVIDING, "q_len=7 kv_len=70 dim=64 dtype=f16", ONLY_HARD);
 }
 
 TEST(catches_one_key_in_32768_without_an_lse) {
@@ -161,6 +161,7 @@ TEST(catches_wrong_sinks_scales_and_biases) {
   expect_caught(SCALES_SINK, keys, "O[");
   expect_caught(USES_FIRST_SCALE, "heads=8 kv_heads=4 q_len=1 kv_len=500 dim=64 kv=fp8", "O[");
   expect_caught(CAPS_AFTER_BIAS, "q_len=9 kv_len=70 dim=64 softcap=50 bias=alibi", "O[");
+  expect_caught(HAS_COARSE_TANH, "q_len=30 kv_len=90 dim=64 softcap=50 lse=1", "rows are wrong");
   expect_caught(SHIFTS_ALIBI, "heads=2 q_len=9 kv_len=70 dim=64 bias=alibi mask=causal lse=1",
                 "the LSE");
   expect_caught(WRITES_LSE_IN_BASE_2, "q_len=1 kv_len=70 dim=64 lse=1", "the LSE");
@@ -188,7 +189,9 @@ TEST(takes_no_rounding_that_rows_share_for_a_bias) {
 
 TEST(catches_old_workspace_and_stray_writes) {
   expect_caught(ADDS_TO_OLD_WORKSPACE, "q_len=1 kv_len=90 dim=64 split_kv=2", "two runs differ");
-  expect_caught(WRITES_SPARE_TOKEN, "q_len=3 max_q_len=8 kv_len=9 dim=8", "wrote in a gap of O");
+  const char *keys = "q_len=3 max_q_len=8 kv_len=9 dim=8";
+  expect_caught(WRITES_PAST_A_SEQUENCE, keys, "a token that no sequence has");
+  expect_caught(LEAVES_SPARE_TOKENS, keys, "a token that no sequence has");
 }
 
 // Of 800 rows, every one filled with this byte.
@@ -221,7 +224,7 @@ int main(void) {
       cmocka_unit_test(passes_edge_shapes_and_refuses_none),
       cmocka_unit_test(passes_random_shapes_in_each_right_manner),
       cmocka_unit_test(passes_empty_problems_and_odd_strides),
-      cmocka_unit_test(allows_a_coarse_tanh_only_where_the_device_has_one),
+      cmocka_unit_test(catches_what_only_hard_values_show),
       cmocka_unit_test(catches_one_key_in_32768_without_an_lse),
       cmocka_unit_test(catches_wrong_keys),
       cmocka_unit_test(catches_wrong_pages_and_what_lies_past_a_length),

@@ -134,6 +134,7 @@ TEST(launches_the_steps_in_order_on_the_stream) {
     assert_ptr_equal(finish->stream, &args);
     assert_int_equal(finish->starts_early, !hip);
 
+    args.out = TS_F32;
     args.reduce = TS_REDUCE_ATOMIC; // E must be set before the slices add to it
     assert_int_equal(ts_gemm(context, &args, NULL), TS_OK);
     assert_contains(mock->launches[2].kernel, "_finish");

@@ -39,8 +39,8 @@ TEST(shows_the_conflicts_of_an_unswizzled_tile) {
   assert_runs("sed -i 's/_swizzle(int row, int byte) {.*/_swizzle(int, int) { return 0; }/' "
               "set/gfx942/" TUNED ".hip && "
               "ninja -C set kernels && tilesmith inspect set " TUNED " --listing");
-  // Each read takes four times its 8 cycles, for 16 K tiles, 4 waves and 2 runs.
-  assert_contains(shell_output(), "<- 3072 of 4096 cycles are conflicts");
+  // Each read takes four times its 8 cycles, for 16 K tiles, 4 waves and 3 runs.
+  assert_contains(shell_output(), "<- 4608 of 6144 cycles are conflicts");
 }
 
 TEST(reports_a_broken_instance_and_goes_on) {

@@ -63,10 +63,11 @@ TEST(attention_blocks_take_many_tiles_unless_the_lengths_differ) {
   static const struct {
     const char *line;
     unsigned blocks;
-  } cases[] = {{"attention batch=2 heads=100 q_len=256 kv_len=256 dim=128", 132},
-               {"attention heads=200 q_len=256 kv_len=256 dim=128 cache=padded", 132},
-               {"attention heads=100 q_len=256,3 kv_len=256,3 dim=128", 400},
-               {"attention heads=3 q_len=256 kv_len=256 dim=128", 6}};
+  } cases[] = {
+      {"attention batch=2 heads=100 q_len=256 kv_len=256 dim=128", 132},
+      {"attention heads=200 q_len=256 kv_len=256 dim=128 cache=padded", 132},
+      {"attention heads=100 q_len=256,3 kv_len=256,3 dim=128", 400 + 33}, // and spare tokens
+      {"attention heads=3 q_len=256 kv_len=256 dim=128", 6}};
   for (size_t i = 0; i < sizeof cases / sizeof *cases; ++i) {
     assert_int_equal(plan(ENTRY("attention", "dim = 128"), cases[i].line), 1);
     assert_int_equal(steps[0].blocks, cases[i].blocks);

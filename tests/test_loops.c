@@ -71,7 +71,7 @@ TEST(expert_loops_keep_their_budgets) {
   const char *fused = "moe_bf16_32x512x128_*a16x16x16_lockstep2_spread_fused128x512";
   assert_within((const budget[]){
       {"moe", "gfx942", fused, 0.5, .rank = 1},
-      {"moe", "gfx942", fused, 1.3, .rank = 2, .copies = 16}, // a turn's results, to round them
+      {"moe", "gfx942", fused, 0.9, .rank = 2, .copies = 24}, // a turn's results, and f32 pairs
       {"moe", "gfx942", "moe_e4m3fnuz_64x128x128_*_block_down128x128", 1.38, .rank = 1},
       {0}});
 }

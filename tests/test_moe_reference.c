@@ -10,8 +10,7 @@
 
 static const moe_rounding staged = {.f32_slices = 1, .down_tile_k = 64};
 static const moe_rounding fused = {.f32_slices = 1, .fused_columns = 128, .down_tile_k = 128};
-static const moe_rounding hopper = {.coarse_tanh = true, .f32_slices = 1, .down_tile_k = 64};
-static const moe_rounding wgmma = {true, true, true, .f32_slices = 1, .down_tile_k = 128};
+static const moe_rounding wgmma = {true, true, .f32_slices = 1, .down_tile_k = 128};
 
 #define SHAPE "moe tokens=9 hidden=384 inter=360 experts=4 topk=4 bias=1 "
 
@@ -22,12 +21,13 @@ typedef struct setting {
 
 static const setting settings[] = {
     {SHAPE "dtype=bf16", &staged},
-    {SHAPE "dtype=f16 act=gelu_tanh weight_on=input out=f32", &hopper},
+    {SHAPE "dtype=f16 act=gelu_tanh weight_on=input out=f32", &staged},
     {SHAPE "dtype=bf16 act=gelu reduce=atomic", &fused},
     {SHAPE "dtype=bf16 weights=int4 act=relu split_k=3 reduce=atomic", &staged},
-    {SHAPE "dtype=f16 weights=mxfp4 act=swiglu_clamp limit=1.5 routing=unrouted", &hopper},
+    {SHAPE "dtype=f16 weights=mxfp4 act=swiglu_clamp limit=1.5 routing=unrouted", &staged},
+    {SHAPE "dtype=bf16 act=silu limit=1.5", &staged},
     {SHAPE "dtype=i8 scale=row", &fused},
-    {SHAPE "dtype=i8 scale=tensor x_type=f16", &hopper},
+    {SHAPE "dtype=i8 scale=tensor x_type=f16", &staged},
     {SHAPE "dtype=e4m3fnuz scale=block weight_on=input", &staged},
     {SHAPE "dtype=e5m2fnuz scale=row split_k=2", &staged},
     {SHAPE "dtype=e4m3 scale=block", &wgmma},
@@ -57,6 +57,14 @@ static void begin(rehearsal *r, setting s, uint64_t seed) {
   r->output = allocate_zeroed((size_t)(p->tokens * p->hidden), 4);
 }
 
+static void harden(rehearsal *r, uint64_t seed) {
+  moe_inputs_harden(&r->in, r->expected, seed);
+  free(r->activations);
+  free(r->expected);
+  r->activations = moe_expect_intermediate(&r->in, r->how);
+  r->expected = moe_expect_output(&r->in, r->how, r->activations);
+}
+
 static void end(rehearsal *r) {
   free(r->activations);
   free(r->expected);
@@ -68,7 +76,7 @@ static void end(rehearsal *r) {
 
 static bool layer_passes(rehearsal *r, moe_fault fault) {
   double used = 0;
-  host_moe(&r->in, r->how, fault, r->intermediate, r->output);
+  host_moe(&r->in, r->how, fault, NULL, r->output);
   return moe_output_matches(&r->in, r->expected, r->output, &used, &r->why);
 }
 
@@ -96,7 +104,7 @@ static bool applies(const rehearsal *r, moe_fault fault) {
   case MOE_UNQUANTISED_INTERMEDIATE: // 13-bit sums are allowed to be as coarse as that
     return p->scale != TS_SCALE_NONE && !r->how->narrow_down;
   case MOE_UNCLAMPED:
-    return p->act == TS_STEP_SWIGLU_CLAMP;
+    return isfinite(r->in.call->args.limit);
   case MOE_BIAS_IN_EVERY_SLICE:
     return p->split_k > 1 || r->how->fused_columns;
   case MOE_UNWRITTEN_ROW:
@@ -111,8 +119,12 @@ TEST(a_right_layer_passes) {
     for (uint64_t seed = 1; seed <= 3; ++seed) {
       rehearsal r;
       begin(&r, settings[i], seed);
-      if (!layer_passes(&r, MOE_NO_FAULT) || !parts_pass(&r, MOE_NO_FAULT))
+      if (!layer_passes(&r, MOE_NO_FAULT) ||
+          (!r.how->fused_columns && !parts_pass(&r, MOE_NO_FAULT)))
         fail_msg("%s: %s", settings[i].line, r.why.message);
+      harden(&r, seed);
+      if (!layer_passes(&r, MOE_NO_FAULT))
+        fail_msg("%s, hard: %s", settings[i].line, r.why.message);
       end(&r);
     }
 }
@@ -132,6 +144,27 @@ TEST(every_fault_breaks_the_bound_of_the_whole_layer) {
   assert_int_equal(missed, 0);
 }
 
+TEST(hard_values_show_what_the_others_cannot) {
+  const struct {
+    moe_fault fault;
+    setting where;
+  } cases[] = {
+      {MOE_OVERFLOWING_TERMS, {SHAPE "dtype=f16", &fused}},
+      {MOE_OVERFLOWING_TERMS, {SHAPE "dtype=f16", &staged}},
+      {MOE_OVERFLOWING_INTERMEDIATE, {SHAPE "dtype=e4m3fnuz scale=row x_type=f16", &staged}},
+      {MOE_QUANTISER_HIDES_NAN, {SHAPE "dtype=i8 scale=row", &staged}}};
+  for (size_t i = 0; i < sizeof cases / sizeof *cases; ++i)
+    for (uint64_t seed = 1; seed <= 3; ++seed) {
+      rehearsal r;
+      begin(&r, cases[i].where, seed);
+      assert_true(layer_passes(&r, cases[i].fault));
+      harden(&r, seed);
+      assert_true(layer_passes(&r, MOE_NO_FAULT));
+      if (layer_passes(&r, cases[i].fault)) fail_msg("%s", cases[i].where.line);
+      end(&r);
+    }
+}
+
 TEST(the_parts_name_the_product_that_is_wrong) {
   rehearsal r;
   begin(&r, settings[SETTINGS - 2], 1);
@@ -145,7 +178,7 @@ TEST(the_parts_name_the_product_that_is_wrong) {
 
 TEST(long_sums_still_show_one_dropped_tile) {
   const setting deep[] = {
-      {"moe tokens=2 hidden=7168 inter=256 experts=2 topk=2", &hopper},
+      {"moe tokens=2 hidden=7168 inter=256 experts=2 topk=2", &staged},
       {"moe tokens=2 hidden=7168 inter=256 experts=2 topk=2 dtype=e4m3 scale=block", &wgmma},
       {"moe tokens=2 hidden=256 inter=1600 experts=2 topk=2 dtype=i8 scale=row", &fused}};
   for (size_t i = 0; i < sizeof deep / sizeof *deep; ++i) {
@@ -182,7 +215,7 @@ TEST(the_bound_stays_tight) {
 TEST(a_value_near_a_boundary_may_take_either_code) {
   const ts_moe_problem p = {.dtype = TS_I8, .x_type = TS_F16, .scale = TS_SCALE_ROW};
   bounded row[] = {{127, 0}, {10.5, 0.02}, {20.25, 0.02}, {0, 0}, {0, 0}};
-  round_as_input(&p, row, 5, 3);
+  round_as_input(&p, TS_F16, row, 5, 3);
   const bounded expected[] = {{127, 0}, {10, 1}, {20, 0}, {0, 0}, {0, 0}};
   for (int i = 0; i < 5; ++i)
     assert_true(row[i].value == expected[i].value && row[i].error == expected[i].error);
@@ -192,6 +225,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_right_layer_passes),
       cmocka_unit_test(every_fault_breaks_the_bound_of_the_whole_layer),
+      cmocka_unit_test(hard_values_show_what_the_others_cannot),
       cmocka_unit_test(the_parts_name_the_product_that_is_wrong),
       cmocka_unit_test(long_sums_still_show_one_dropped_tile),
       cmocka_unit_test(the_bound_stays_tight),

@@ -38,6 +38,7 @@ TEST(what_cannot_work_is_rejected_with_its_reason) {
       {"flatmm { arch = 'gfx942', dtype = 'i8', weights = 'int4' }",
        "int4 weights go with bf16 or f16"},
       {"moe { arch = 'gfx942', form = 'fused', weights = 'int4' }", "need the staged form"},
+      {"flatmm { arch = 'gfx942', dtype = 'i8', out = 'i32', gated = 'silu' }", "cannot give i32"},
       {"moe { arch = 'gfx942', dtype = 'f32' }", "only gemm takes f32"},
       {"moe { arch = 'gfx942', tile = { 64, 128, 64 }, down_tile = { 512, 256 } }",
        "the down product: "},

@@ -89,6 +89,21 @@ TEST(attention_survives_clang_19) {
   }
 }
 
+TEST(scores_that_are_tied_stay_so_under_a_bias) {
+  put_file("c.lua", "attention { arch = 'gfx1201', dtype = 'f16', dim = 128, scores = 'bias' }");
+  assert_runs("tilesmith build c.lua -o set && tilesmith verify set --simulate --only '*_bias' "
+              "'attention heads=9 q_len=43 kv_len=40 dim=120 dtype=f16 bias=full'");
+}
+
+// On long sums verify allows other targets no error, which RDNA3's hardware would fail.
+TEST(verify_allows_for_the_arithmetic_of_rdna3) {
+  put_file("set.lua", "gemm { arch = 'gfx1100', dtype = each { 'f16', 'bf16' }, out = 'f32',"
+                      "tile = { 16, 64, 128 } }");
+  assert_runs("tilesmith build set.lua -o set && TILESMITH_SIM_INEXACT_WMMA=1 tilesmith verify set "
+              "--simulate 'gemm m=9 n=16 k=2048 dtype=f16 out=f32' 'gemm m=9 n=16 k=4100 "
+              "dtype=bf16 out=f32'");
+}
+
 TEST(rdna4_refuses_clang_18) {
   put_file("old-clang", "#!/bin/sh\nexec clang-22 -w -D__clang_major__=18 \"$@\"\n");
   assert_runs("chmod +x old-clang && tilesmith generate quickstart --arch gfx1100,gfx1201 -o set");
@@ -105,6 +120,8 @@ int main(void) {
       in_scratch(attention_feeds_its_weights_to_the_second_product),
       in_scratch(attention_passes_scores_between_waves),
       in_scratch(attention_survives_clang_19),
+      in_scratch(scores_that_are_tied_stay_so_under_a_bias),
+      in_scratch(verify_allows_for_the_arithmetic_of_rdna3),
       in_scratch(rdna4_refuses_clang_18),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -55,7 +55,7 @@ static ts_selection selected(ts_context *context, const ts_gemm_args *args) {
 static const char *cheapest_of_all(const ts_set *set, const ts_gemm_args *args) {
   ts_gemm_problem problem;
   assert_int_equal(ts_gemm_check(set, args, &problem), TS_OK);
-  const ts_machine machine = {set->targets, set->targets->compute_units};
+  const ts_machine machine = ts_machine_of(set->targets, set->targets->compute_units);
   const char *best = NULL;
   double least = 1e300;
   for (const ts_instance *i = set->instances; i < set->instances + set->instance_count; ++i) {

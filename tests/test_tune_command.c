@@ -66,8 +66,8 @@ TEST(tunes_all_operators_and_the_set_selects_the_winners) {
 }
 
 TEST(a_wrong_instance_never_wins_however_fast) {
-  // The reference's check launches twice, so the second fault shows only on the problem itself.
-  for (int from = 1; from <= 3; from += 2) {
+  // The reference's check launches three times, so the second fault shows only on the problem.
+  for (int from = 1; from <= 4; from += 3) {
     assert_status(1,
                   "MOCK_BROKEN=" LARGE " MOCK_BROKEN_FROM=%d " LARGE_WINS TUNE "'" GEMM
                   "' -o wrong.txt --again --candidates all",

@@ -75,22 +75,21 @@ TEST(allows_the_truncation_of_tensor_cores) {
   rig_close(bench);
 }
 
-TEST(allows_a_coarse_tanh_only_on_nvidia_and_into_16_bits) {
-  rig *bench = open_rig("sm_90");
-  host_gemm_fault = COARSE_TANH;
-  check_line(bench, "gemm m=32 n=32 k=32 epilogue=gelu_tanh", NULL);
-  assert_passed();
-  assert_int_equal(check_line(bench, "gemm m=32 n=32 k=32 out=f32 epilogue=silu", NULL),
-                   CHECK_FAILED);
-  rig_close(bench);
-  assert_caught(COARSE_TANH, "gemm m=32 n=32 k=32 epilogue=gelu_tanh", "are wrong");
+#define ONLY_HARD "with hard values"
+
+TEST(catches_what_only_hard_values_show) {
+  assert_caught(OVERFLOWS_BETWEEN_SLICES, "gemm m=8 n=8 k=256 dtype=f16 split_k=2", ONLY_HARD);
+  assert_caught(MULTIPLIES_BY_ZERO, "gemm m=16 n=16 k=32 epilogue=bilinear beta=0", ONLY_HARD);
+  assert_caught(MULTIPLIES_BY_ZERO, "gemm m=16 n=16 k=32 epilogue=bilinear alpha=0", ONLY_HARD);
+  assert_caught(RECTIFIES_NAN, "gemm m=8 n=8 k=32 epilogue=relu", ONLY_HARD);
+  assert_caught(FLUSHES_SUBNORMALS, "gemm m=8 n=8 k=2 dtype=f16 out=f32 layout=tn", ONLY_HARD);
 }
 
 TEST(catches_a_dropped_k_tile) {
   assert_caught(DROPS_K_TILE, "gemm m=4 n=4 k=65536 split_k=1", "are wrong");
   assert_caught(DROPS_K_TILE, "gemm m=4 n=4 k=65536 dtype=f32 split_k=64", "are wrong");
   assert_caught(DROPS_K_TILE, "gemm m=4 n=4 k=65536 dtype=i8", "are wrong");
-  assert_caught(DROPS_K_TILE, "gemm m=16 n=16 k=256 split_k=4 reduce=atomic", "are wrong");
+  assert_caught(DROPS_K_TILE, "gemm m=16 n=16 k=256 out=f32 split_k=4 reduce=atomic", "are wrong");
 }
 
 TEST(catches_wrong_rounding) {
@@ -106,9 +105,12 @@ TEST(catches_wrong_rounding) {
 TEST(catches_a_wrong_epilogue) {
   assert_caught(SKIPS_BIAS, "gemm m=8 n=8 k=4096 epilogue=bias", "are wrong");
   assert_caught(SKIPS_BIAS, "gemm m=8 n=8 k=4096 dtype=i8 epilogue=bias", "are wrong");
+  assert_caught(COARSE_TANH, "gemm m=32 n=32 k=32 epilogue=gelu_tanh", "are wrong");
+  assert_caught(IGNORES_ALPHA, "gemm m=8 n=8 k=64 alpha=2", "are wrong");
+  assert_caught(IGNORES_BETA, "gemm m=8 n=8 k=64 epilogue=add beta=2", "are wrong");
   assert_caught(SWAPS_GELUS, "gemm m=16 n=16 k=32 epilogue=gelu", "are wrong");
-  assert_caught(ADDS_D_FOR_EACH_SLICE, "gemm m=8 n=8 k=128 split_k=2 reduce=atomic epilogue=add",
-                "are wrong");
+  assert_caught(ADDS_D_FOR_EACH_SLICE,
+                "gemm m=8 n=8 k=128 out=f32 split_k=2 reduce=atomic epilogue=add", "are wrong");
 }
 
 TEST(catches_an_unwritten_element) {
@@ -202,7 +204,7 @@ int main(void) {
       cmocka_unit_test(passes_odd_strides),
       cmocka_unit_test(touches_little_of_operands_past_4_gib),
       cmocka_unit_test(allows_the_truncation_of_tensor_cores),
-      cmocka_unit_test(allows_a_coarse_tanh_only_on_nvidia_and_into_16_bits),
+      cmocka_unit_test(catches_what_only_hard_values_show),
       cmocka_unit_test(catches_a_dropped_k_tile),
       cmocka_unit_test(catches_wrong_rounding),
       cmocka_unit_test(catches_a_wrong_epilogue),

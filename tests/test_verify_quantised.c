@@ -84,7 +84,8 @@ TEST(catches_one_misread_code_among_the_edge_shapes) {
     host_gemm_fault = faults[i];
     check_instance(bench, &quantised_set.instances[0], &result);
     assert_int_equal(result.outcome, CHECK_FAILED);
-    assert_contains(result.problem, "values=codes");
+    assert_caught(faults[i], "gemm m=16 n=16 k=32 dtype=fp8 scale=row out=f32 values=codes",
+                  "wrong");
   }
   rig_close(bench);
 }

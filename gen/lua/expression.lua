@@ -149,7 +149,7 @@ local function print_node(node, as_code, needed)
   elseif node.kind == "call" then
     local arguments = {}
     for i, argument in ipairs(node) do arguments[i] = print_node(argument, as_code, SUM) end
-    text = (as_code and (DEVICE_NAMES[text] or "ts_" .. text) or text) .. "(" .. table.concat(arguments, ", ") .. ")"
+    text = (as_code and (DEVICE_NAMES[text] or ("ts_" .. text)) or text) .. "(" .. table.concat(arguments, ", ") .. ")"
   elseif node.kind == "negation" then
     text, precedence = "-" .. print_node(node[1], as_code, ATOM), NEGATION -- never `--x`
   elseif node.kind == "binary" then

@@ -214,15 +214,28 @@ TS_DEVICE void ts_lds_add(unsigned *at, unsigned value) {
   __hip_atomic_fetch_add(at, value, __ATOMIC_RELAXED, TS_BLOCK_SCOPE);
 }
 
-TS_DEVICE void ts_atomic_add(char *at, float value) {
 #if TS_HAS_SAFE_FLOAT_ATOMIC
+TS_DEVICE void ts_atomic_add(char *at, float value) {
   __builtin_amdgcn_global_atomic_fadd_f32((TS_GLOBAL float *)at, value);
-#else
-  TS_GLOBAL unsigned *const sum = (TS_GLOBAL unsigned *)at;
-  unsigned seen = __hip_atomic_load(sum, __ATOMIC_RELAXED, TS_AGENT_SCOPE);
-  while (!__hip_atomic_compare_exchange_weak(sum, &seen,
-                                             ts_as_bits(ts_as_float(seen) + value),
-                                             __ATOMIC_RELAXED, __ATOMIC_RELAXED, TS_AGENT_SCOPE)) {
-  }
-#endif
 }
+
+TS_DEVICE void ts_atomic_add(char *at, ts_words<2> pair) {
+  ts_atomic_add(at, ts_as_float(pair[0]));
+  ts_atomic_add(at + 4, ts_as_float(pair[1]));
+}
+#else
+template <class Bits, class Floats> TS_DEVICE void ts_add_by_swapping(char *at, Floats term) {
+  TS_GLOBAL Bits *const sum = (TS_GLOBAL Bits *)at;
+  Bits seen = __hip_atomic_load(sum, __ATOMIC_RELAXED, TS_AGENT_SCOPE);
+  while (!__hip_atomic_compare_exchange_weak(
+      sum, &seen, __builtin_bit_cast(Bits, __builtin_bit_cast(Floats, seen) + term),
+      __ATOMIC_RELAXED, __ATOMIC_RELAXED, TS_AGENT_SCOPE)) {
+  }
+}
+
+TS_DEVICE void ts_atomic_add(char *at, float value) { ts_add_by_swapping<unsigned>(at, value); }
+
+TS_DEVICE void ts_atomic_add(char *at, ts_words<2> pair) {
+  ts_add_by_swapping<unsigned long long>(at, __builtin_bit_cast(ts_vector<float, 2>, pair));
+}
+#endif

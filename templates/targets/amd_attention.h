@@ -7,6 +7,13 @@ TS_DEVICE int ts_anew(int value) {
   return value;
 }
 
+// A copy in a register. AMD's LLVM widens the load of a member that is spread over a vector, and
+// then keeps its whole struct in scratch.
+TS_DEVICE float ts_in_register(float value) {
+  __asm__("" : "+v"(value));
+  return value;
+}
+
 // ---- Loads
 
 // Offsets from `bytes` on read zeros.
@@ -22,6 +29,8 @@ TS_DEVICE ts_window ts_window_over(const char *base, int bytes) {
 template <int LANES> TS_DEVICE unsigned ts_from_neighbour(unsigned value, int index) {
   return __builtin_amdgcn_ds_bpermute(4 * (ts_thread() & -LANES) + 4 * index, value);
 }
+
+TS_DEVICE float ts_multiply_add(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
 
 // One instruction, or one dual issue, works on both.
 typedef ts_vector<float, 2> ts_pair;

@@ -350,7 +350,7 @@ template <class Term, class Out> TS_DEVICE void ts_combine(const ts_moe_kernel_a
   constexpr int COUNT = 16 / Out::BYTES, AT_ONCE = 8 * Out::BYTES / Term::BYTES;
   ts_for_each_term<COUNT, AT_ONCE>(
       args,
-      [&](float *sums, const long long *terms) {
+      [&](float *sums, const long long *terms) __attribute__((always_inline)) {
         ts_run<Term, COUNT> runs[AT_ONCE] = {};
         TS_UNROLL for (int i = 0; i < AT_ONCE; ++i) {
           if (terms[i] >= 0) runs[i] = ts_read<Term, COUNT>(args.a.data + terms[i] * Term::BYTES);
@@ -358,7 +358,7 @@ template <class Term, class Out> TS_DEVICE void ts_combine(const ts_moe_kernel_a
         TS_UNROLL for (int n = 0; n < AT_ONCE * COUNT; ++n) sums[n % COUNT] +=
             ts_element<Term>(runs[n / COUNT], n % COUNT);
       },
-      [&](const float *sums, long long at) {
+      [&](const float *sums, long long at) __attribute__((always_inline)) {
         ts_write<Out, COUNT>(args.e.data + at * Out::BYTES, ts_pack<Out, COUNT>(sums));
       });
 }
@@ -366,14 +366,14 @@ template <class Term, class Out> TS_DEVICE void ts_combine(const ts_moe_kernel_a
 template <int AT_ONCE = 8> TS_DEVICE void ts_combine_any(const ts_moe_kernel_args &args) {
   ts_for_each_term<1, AT_ONCE>(
       args,
-      [&](float *sum, const long long *terms) {
+      [&](float *sum, const long long *terms) __attribute__((always_inline)) {
         const int bytes = ts_bytes_of(args.term_type);
         TS_UNROLL for (int i = 0; i < AT_ONCE; ++i) {
           if (terms[i] >= 0)
             *sum += ts_read_as<float>(args.term_type, args.a.data + terms[i] * bytes);
         }
       },
-      [&](const float *sum, long long at) {
+      [&](const float *sum, long long at) __attribute__((always_inline)) {
         ts_write_as(args.out, args.e.data + at * ts_bytes_of(args.out), *sum);
       });
 }

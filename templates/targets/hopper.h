@@ -175,6 +175,9 @@ TS_DEFINE_MMA(ts_mma_i8, int, "+r", "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8
 
 TS_DEVICE void ts_lds_add(unsigned *at, unsigned value) { atomicAdd(at, value); }
 TS_DEVICE void ts_atomic_add(char *at, float value) { atomicAdd((float *)at, value); }
+TS_DEVICE void ts_atomic_add(char *at, ts_words<2> pair) {
+  atomicAdd((float2 *)at, float2{ts_as_float(pair[0]), ts_as_float(pair[1])});
+}
 
 #include "common.h"
 #include "hopper_async.h"

@@ -54,6 +54,10 @@ TS_DEVICE ts_words<4> ts_transpose_quad(ts_words<4> words, int lane) {
   return words;
 }
 
+TS_DEVICE float ts_in_register(float value) { return value; }
+
+TS_DEVICE float ts_multiply_add(float x, float y, float z) { return fmaf(x, y, z); }
+
 typedef ts_vector<float, 2> ts_pair;
 TS_DEVICE ts_pair ts_add(ts_pair x, ts_pair y) { return {x[0] + y[0], x[1] + y[1]}; }
 TS_DEVICE ts_pair ts_multiply_add(ts_pair x, float y, float z) {

@@ -87,84 +87,14 @@ namespace {
     real values[RUN];
     TS_UNROLL for (int i = 0; i < RUN; ++i) {
       const real acc = (real)sums[0][i];
-      values[i] = epilogue(args, acc);
+      values[i] = epilogue(args, ts_times<real>(args.product_factor, acc));
     }
     ts_write<Out, RUN>(address(args.e, Out::BYTES, batch, row, column), ts_pack<Out, RUN>(values));
   }
 
-  // E already holds the epilogue of zero, so a slice adds only its own term, a word at a time.
-  constexpr int ATOMIC_RUN = Out::PER_WORD;
-
-  TS_DEVICE void add_to_output(const Args &args, const Tile &tile, Index row, Index column, const Sum *sums) {
-    [[maybe_unused]] const Index batch = tile.batch;
-    real values[ATOMIC_RUN];
-    TS_UNROLL for (int i = 0; i < ATOMIC_RUN; ++i) {
-      values[i] = (real)args.gain * sums[i];
-    }
-    Out::atomic_add(address(args.e, Out::BYTES, batch, row, column), Out::pack(values));
-  }
-
-  constexpr int PIECE_COLUMNS = 64; // of 16 rows
-  constexpr int PIECES_ACROSS = 2, SIDE_BYTES = 4096;
-
   TS_DEVICE char *workspace_address(const Args &args, Index batch, Index slice, int side, Index row, Index column) {
     const long long plane = (batch * args.slices + slice) * SIDES + side;
     return args.workspace + ((plane * args.m + row) * args.workspace_ld + column) * sizeof(Sum);
-  }
-
-  // Swizzled in units of 16 bytes, for writes down the rows and reads along them.
-  TS_DEVICE int piece_offset(int row, int column) {
-    const int unit = column / 4, flip = (row & 3) << 1 ^ (row >> 2 & 1) ^ unit >> 3;
-    return (row * PIECE_COLUMNS + (unit ^ flip) % (PIECE_COLUMNS / 4) * 4 + column % 4) * sizeof(Sum);
-  }
-
-  template <int COUNT> TS_DEVICE void read_piece(const char *lds, int row, int column, Sum *sums) {
-    constexpr int WIDTH = COUNT < 4 ? COUNT : 4;
-    TS_UNROLL for (int first = 0; first < COUNT; first += WIDTH) {
-      const auto part = ts_read_lds<ts_vector<Sum, WIDTH>>(lds + piece_offset(row, column + first));
-      TS_UNROLL for (int i = 0; i < WIDTH; ++i) sums[first + i] = part[i];
-    }
-  }
-
-  template <int PIECE> TS_DEVICE void write_piece(char *lds, int lane, const Sums (&sums)[ATOMS_M][ATOMS_N]) {
-    constexpr int DOWN = 1, ACROSS = 8; // atoms
-    constexpr int FIRST_I = PIECE / PIECES_ACROSS * DOWN, FIRST_J = PIECE % PIECES_ACROSS * ACROSS;
-    TS_UNROLL for (int side = 0; side < SIDES; ++side, lds += SIDE_BYTES) {
-      TS_UNROLL for (int atom = 0; atom < DOWN * ACROSS; ++atom) {
-        const int i = atom / ACROSS, j = atom % ACROSS;
-        const Sums &own = sums[FIRST_I + i][side * ATOMS_N / SIDES + FIRST_J + j];
-        const int row = i * 16 + lane / 4;
-        const int column = j * 8 + lane % 4 * 2;
-        ts_write_lds(lds + piece_offset(row, column), ts_vector<Sum, 2>{own[0], own[1]});
-        ts_write_lds(lds + piece_offset(row + 8, column), ts_vector<Sum, 2>{own[2], own[3]});
-      }
-    }
-    ts_keep_apart<PIECE>();
-  }
-
-  // `first_row` and `first_column` are where the wave's sums begin in E.
-  TS_DEVICE void write_sums(const Args &args, const Tile &tile, Index first_row, Index first_column,
-      char *lds, unsigned lane, const Sums (&sums)[ATOMS_M][ATOMS_N]) {
-    TS_ROLLED for (int piece = 0; piece < 2; ++piece) {
-      const Index row = first_row + piece / PIECES_ACROSS * 64;
-      const Index column = first_column + piece % PIECES_ACROSS * PIECE_COLUMNS;
-      const Index rows = (Index)args.m - row, columns = (Index)args.n - column;
-      if (rows <= 0 || columns <= 0) continue;
-      ts_wave_barrier();
-      if (piece == 0) write_piece<0>(lds, lane, sums);
-      if (piece == 1) write_piece<1>(lds, lane, sums);
-      ts_wave_barrier();
-      if (args.destination == TS_TO_ATOMICS) {
-        TS_ROLLED for (int pass = 0; pass < 16; ++pass) {
-          const int index = (pass * 32 + lane) * ATOMIC_RUN;
-          const int down = index / PIECE_COLUMNS, across = index % PIECE_COLUMNS;
-          if (down >= rows || across >= columns) continue;
-          Sum run[SIDES][ATOMIC_RUN];
-          read_piece<ATOMIC_RUN>(lds, down, across, run[0]);
-          add_to_output(args, tile, row + down, column + across, run[0]);
-        }
-      }
-    }
   }
 
   TS_DEVICE void multiply(Products *s, unsigned long long a, unsigned long long b, int adds) {
@@ -192,8 +122,15 @@ namespace {
   };
 
   // Rows and columns outside E borrow what lies inside, and the copy engine drops them.
-  TS_DEVICE void round_sums(const Args &args, const Sums (&sums)[ATOMS_M][ATOMS_N], Rounded &to) {
+  TS_DEVICE void round_sums(const Args &args, Sums (&sums)[ATOMS_M][ATOMS_N], Rounded &to) {
     [[maybe_unused]] const int lane = ts_lane_anew(), batch = to.batch;
+    if (__builtin_expect(args.product_factor != 1, 0)) {
+      TS_UNROLL for (int n = 0; n < 4 * ATOMS_M * ATOMS_N; ++n) {
+        float &sum = sums[n / 4 / ATOMS_N][n / 4 % ATOMS_N][n % 4];
+        sum = ts_times(args.product_factor, sum);
+        ts_settle(sum); // keeps this a branch, which the usual call skips
+      }
+    }
     TS_UNROLL for (int j = 0; j < ATOMS_N; ++j) {
       TS_UNROLL for (int n = 0; n < 2 * ATOMS_M; ++n) {
         const int i = n / 2, half = n % 2;
@@ -354,8 +291,7 @@ TS_KERNEL(384, 1) TS_CLUSTER(CLUSTER) gemm_bf16_128x128x64_w2x1_a64x128x16_produ
         rounded.row = row, rounded.column = column, rounded.batch = tile.batch;
         round_sums(args, sums, rounded);
       } else {
-        if (args.destination == TS_TO_WORKSPACE) write_slice(args, tile, row, column, sums);
-        if (__builtin_expect(args.destination == TS_TO_ATOMICS, 0)) write_sums(args, tile, row, column, own_lds, ts_lane_anew(), sums);
+        write_slice(args, tile, row, column, sums);
         rounded = {}; // which frees its registers above
       }
     }

@@ -94,18 +94,18 @@ namespace {
     TS_UNROLL for (int i = 0; i < RUN; ++i) {
       const real acc = (real)sums[0][i];
       const real d0 = ts_element<Out>(terms.d0, i);
-      values[i] = epilogue(args, acc, d0);
+      values[i] = epilogue(args, ts_times<real>(args.product_factor, acc), d0);
     }
     ts_write<Out, RUN>(address(args.e, Out::BYTES, batch, row, column), ts_pack<Out, RUN>(values));
   }
-
-  constexpr int PIECE_COLUMNS = 32; // of 16 rows
-  constexpr int PIECES_ACROSS = 1, SIDE_BYTES = 2048;
 
   TS_DEVICE char *workspace_address(const Args &args, Index batch, Index slice, int side, Index row, Index column) {
     const long long plane = (batch * args.slices + slice) * SIDES + side;
     return args.workspace + ((plane * args.m + row) * args.workspace_ld + column) * sizeof(Sum);
   }
+
+  constexpr int PIECE_COLUMNS = 32; // of 16 rows
+  constexpr int PIECES_ACROSS = 1, SIDE_BYTES = 2048;
 
   // Swizzled in units of 16 bytes, for writes down the rows and reads along them.
   TS_DEVICE int piece_offset(int row, int column) {

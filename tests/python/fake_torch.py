@@ -12,7 +12,7 @@ SIMULATOR = Path(__file__).resolve().parents[2] / "build" / "libtilesmith-sim.so
 UNSET = 0x7B  # every byte of new memory
 
 float32, bfloat16, int8, uint8 = "torch.float32", "torch.bfloat16", "torch.int8", "torch.uint8"
-int32 = "torch.int32"
+int32, float16 = "torch.int32", "torch.float16"
 float8_e4m3fn, float8_e4m3fnuz = "torch.float8_e4m3fn", "torch.float8_e4m3fnuz"
 
 
@@ -62,7 +62,7 @@ class Tensor:
         return len(self.shape)
 
     def element_size(self) -> int:
-        return {float32: 4, int32: 4, bfloat16: 2}.get(self.dtype, 1)
+        return {float32: 4, int32: 4, bfloat16: 2, float16: 2}.get(self.dtype, 1)
 
     def numel(self) -> int:
         return math.prod(self.shape)
@@ -86,6 +86,9 @@ class Tensor:
     def to(self, device: str) -> "Tensor":
         return dataclasses.replace(self, device=device)
 
+    def view(self, dtype: str) -> "Tensor":
+        return dataclasses.replace(self, dtype=dtype)
+
     def cpu(self) -> "Tensor":
         return self.to("cpu")
 
@@ -104,6 +107,8 @@ class Tensor:
         raw = ctypes.string_at(self.address + self.element_size() * offset, self.element_size())
         if self.dtype in (int8, int32):
             return int.from_bytes(raw, "little", signed=True)
+        if self.dtype == float16:
+            return float(struct.unpack("<e", raw)[0])
         return float(struct.unpack("<f", raw.rjust(4, b"\0"))[0])  # bf16 is half of an f32
 
 
@@ -118,7 +123,7 @@ def tensor(shape: tuple[int, ...], values: Sequence[float] = (), dtype: str = fl
     assert pointer.value
     ctypes.memset(pointer, UNSET, size.value)
     made = Tensor(pointer.value, shape, _dense(shape), dtype)
-    code = {int8: "b", int32: "<i"}.get(dtype, "<f")
+    code = {int8: "b", int32: "<i", uint8: "B", float16: "<e"}.get(dtype, "<f")
     raw = b"".join(struct.pack(code, value)[-made.element_size() :] for value in values)
     ctypes.memmove(made.address, raw, len(raw))
     return made

@@ -227,7 +227,7 @@ class AgainstPyTorch(unittest.TestCase):
     def check(self, inputs: Inputs, instance: str) -> None:
         """The weights and the output each round once, by half of the type's epsilon."""
         case = inputs.case
-        score_error = 2**-17 * case.gain + 2**-11 * case.options.get("softcap", 0) * (case.gain > 1)
+        score_error = 2**-17 * case.gain + 2**-20 * case.options.get("softcap", 0)
         epsilon = torch.finfo(inputs.dtype).eps
         for b in (b for b, length in enumerate(inputs.q_lens) if length):
             out, size, lse = inputs.reference(b)
@@ -282,7 +282,7 @@ class AgainstPyTorch(unittest.TestCase):
                     inputs.fill(q_lens, kv_lens)
                     graph.replay()
                     self.check(inputs, call.selection.instance)
-                    self.assertTrue(call.out[sum(q_lens) :].isnan().all(), "spare tokens changed")
+                    self.assertTrue((call.out[sum(q_lens) :] == 0).all(), "spare tokens")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "tests/sim/support/matrices.h"
+#include "tools/sim/rdna3_dot.h"
 
 static bool is_rdna3(const product *p) {
   return !strncmp(p->arch, "gfx11", 5);
@@ -82,8 +83,39 @@ TEST(instructions_follow_amds_tables) {
   }
 }
 
+// The sums are those that users have reported from gfx1100 and gfx1151.
+TEST(rdna3_leaves_a_residue_where_terms_cancel) {
+  static const struct {
+    float terms[16], sum;
+  } cases[] = {{{1, -1}, -0x1p-24F},    {{8, -8}, -0x1p-21F}, {{2, -1, -1}, -0x3p-24F},
+               {{1, 2, -3}, -0x1p-23F}, {{1, -1, 1, -1}, 0},  {{2}, 2}};
+  for (size_t i = 0; i < COUNT(cases); i++) {
+    float sum = 0;
+    for (int k = 0; k < 16; k += 2)
+      sum = rdna3_dot2(cases[i].terms + k, (float[]){1, 1}, sum, true);
+    if (sum != cases[i].sum) fail_msg("case %zu gives %a, not %a", i, sum, cases[i].sum);
+  }
+}
+
+TEST(a_wmma_is_inexact_only_on_request) {
+  for (int inexact = 0; inexact <= 1; inexact++) {
+    use_device((ts_sim_options){.arch = "gfx1100", .inexact_wmma = inexact});
+    float *out = device_copy(NULL, 32 * sizeof *out);
+    assert_ok(run_assembly("gfx1100",
+                           ".irp r,9,10,11,12,13,14,15,17,18,19,20,21,22,23; v_mov_b32 v\\r, 0; "
+                           ".endr; v_mov_b32 v8, 0xbc003c00; v_mov_b32 v16, 0x3c003c00; "
+                           "v_wmma_f32_16x16x16_f16 v[24:31], v[8:15], v[16:23], 0; "
+                           "global_store_b32 v1, v24, s[4:5]",
+                           1, 32, out, out));
+    assert_true(out[31] == (inexact ? -0x1p-24F : 0));
+    assert_ok(hipFree(out));
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(every_instruction_follows_the_rule),
-                                     cmocka_unit_test(instructions_follow_amds_tables)};
+                                     cmocka_unit_test(instructions_follow_amds_tables),
+                                     cmocka_unit_test(rdna3_leaves_a_residue_where_terms_cancel),
+                                     cmocka_unit_test(a_wmma_is_inexact_only_on_request)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

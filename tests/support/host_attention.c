@@ -101,7 +101,7 @@ static void add_block(const query *q, int64_t first, running *r) {
     top = fmaxf(top, scores[j] = score_of(q, first + j));
   const float base = raise_peak(r, top);
   for (int j = 0; j < BLOCK && first + j < q->keys + FAULT(MASKS_VALUES_BY_WEIGHT); ++j) {
-    const float weight = expf(scores[j] - base);
+    const float weight = FAULT(HIDES_NAN_SCORES) && isnan(scores[j]) ? 0 : expf(scores[j] - base);
     float rounded = FAULT(TRUNCATES_WEIGHTS) ? truncated(p->dtype, weight)
                                              : (float)round_to_type(p->dtype, weight);
     if (FAULT(FLUSHES_SMALL_WEIGHTS) && rounded < 0x1p-14 && p->dtype == TS_F16) rounded = 0;
@@ -112,20 +112,33 @@ static void add_block(const query *q, int64_t first, running *r) {
   }
 }
 
+// As if the keys so far were one, whose score is their LSE.
+static void fold_into_lse(running *r) {
+  if (r->sum == 0 || fabsf(r->peak) < 1000) return; // so that only hard values show the fault
+  for (int d = 0; d < TS_ATTENTION_MAX_DIM; ++d)
+    r->values[d] /= r->sum;
+  r->peak += logf(r->sum);
+  r->sum = 1;
+}
+
 static void attend(const query *q) {
   const ts_attention_args *args = q->args;
   const ts_attention_problem *p = q->p;
   running r = {.peak = -INFINITY};
   if (FAULT(ADDS_TO_OLD_WORKSPACE)) r.peak = fmaxf(r.peak, *(const float *)args->workspace);
-  for (int64_t first = 0; first < q->keys; first += BLOCK)
+  for (int64_t first = 0; first < q->keys; first += BLOCK) {
+    if (FAULT(MERGES_BY_LSE)) fold_into_lse(&r);
     if (!FAULT(DROPS_KV_BLOCK) || first != BLOCK) add_block(q, first, &r);
+  }
   float sink = value_for(args->sinks, q->b, q->head, -INFINITY);
   if (FAULT(SCALES_SINK)) sink *= args->softmax_scale;
   const float base = raise_peak(&r, sink);
   r.sum += expf(sink - base) * (FAULT(COUNTS_SINK_PER_SPLIT) ? (float)q->splits : 1);
   const float factor = r.sum == 0 ? 0 : value_for(args->v_scale, q->b, q->kv_head, 1) / r.sum;
   for (int64_t d = 0; d < p->v_dim; ++d) {
-    const float value = r.values[d] * factor;
+    const bool overflows =
+        FAULT(OVERFLOWS_BEFORE_DIVIDING) && fabsf(r.values[d]) > type_largest(p->out);
+    const float value = r.values[d] * (overflows ? INFINITY : factor);
     store_element(p->out, args->o.data, query_offset(q, &p->o) + d,
                   FAULT(TRUNCATES_OUTPUT) ? truncated(p->out, value)
                                           : round_to_type(p->out, value));
@@ -141,19 +154,32 @@ static int64_t length_of(const int32_t *lengths, const int32_t *starts, int64_t 
   return length < most ? length : most;
 }
 
+static void clear_packed_tokens(const ts_attention_args *args, const ts_attention_problem *p) {
+  for (int64_t token = 0; token < p->o.tokens; ++token)
+    for (int64_t head = 0; head < p->heads; ++head) {
+      for (int64_t d = 0; d < p->v_dim; ++d)
+        store_element(p->out, args->o.data, token * p->o.token_stride + head * p->o.head_stride + d,
+                      0);
+      if (p->has_lse)
+        ((float *)args->lse.data)[token * p->lse.token_stride + head * p->lse.head_stride] =
+            -INFINITY;
+    }
+}
+
 // Does the work in place of planning it, so there is nothing to launch.
 static int run_on_host(const ts_instance *instance, const void *checked, const ts_machine *machine,
                        const ts_estimate *estimate, const void *call, ts_step steps[TS_MAX_STEPS]) {
   (void)instance, (void)machine, (void)steps;
   const ts_attention_problem *p = checked;
   query q = {.args = call, .p = p, .splits = estimate->split_k};
+  if (p->packed_q && !FAULT(LEAVES_SPARE_TOKENS)) clear_packed_tokens(q.args, p);
   for (; !p->empty && q.b < p->batch; ++q.b) {
     const int64_t queries = length_of(NULL, q.args->q_starts, q.b, p->q_len);
     q.keys = length_of(q.args->kv_lens, q.args->kv_starts, q.b, p->kv_len);
     for (q.head = 0; q.head < p->heads; ++q.head) {
       q.kv_head =
           FAULT(INTERLEAVES_GROUPS) ? q.head % p->kv_heads : q.head / (p->heads / p->kv_heads);
-      for (q.index = 0; q.index < queries + FAULT(WRITES_SPARE_TOKEN); ++q.index) {
+      for (q.index = 0; q.index < queries + FAULT(WRITES_PAST_A_SEQUENCE); ++q.index) {
         q.own = p->top_left || FAULT(ALIGNS_TOP_LEFT) ? q.index : q.index + q.keys - queries;
         attend(&q);
       }

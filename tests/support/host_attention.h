@@ -8,9 +8,8 @@ typedef enum attention_fault {
   ATTENDS_RIGHTLY,
   // Inexact, but what a correct kernel may do.
   SUMS_ROUNDED_WEIGHTS,
-  FLUSHES_SMALL_WEIGHTS,
-  HAS_COARSE_TANH,
   // Wrong.
+  HAS_COARSE_TANH,
   DROPS_KV_BLOCK,
   DROPS_LAST_KEY,
   SEES_ONE_KEY_AHEAD,
@@ -32,7 +31,13 @@ typedef enum attention_fault {
   TRUNCATES_WEIGHTS,
   TRUNCATES_OUTPUT,
   ADDS_TO_OLD_WORKSPACE,
-  WRITES_SPARE_TOKEN,
+  WRITES_PAST_A_SEQUENCE,
+  LEAVES_SPARE_TOKENS,
+  // Wrong only on hard values.
+  FLUSHES_SMALL_WEIGHTS,
+  MERGES_BY_LSE,
+  HIDES_NAN_SCORES,
+  OVERFLOWS_BEFORE_DIVIDING,
 } attention_fault;
 
 extern attention_fault host_attention_fault;

@@ -27,6 +27,7 @@ static double product(const element *at, long long k) {
   double y = host_load_b(at, k);
   if (at->swish) x = (float)x * 0.5F + 0.1F;
   if (at->swish && !planted(SKIPS_ELEMENT_ROUNDING)) x = round_to_type(at->in, x);
+  if (planted(FLUSHES_SUBNORMALS) && fabs(x) < type_smallest_normal(at->in)) x = 0;
   if (planted(USES_TF32)) x = round_to_type(TS_F16, x); // both have 11 bits
   return x * y;
 }
@@ -83,15 +84,24 @@ static double slice_sum(const element *at, long long slice) {
   return planted(SCALES_SLIGHTLY_WRONG) ? sum * 1.001F : sum;
 }
 
+static double rectified(double x) {
+  return x < 0 || (isnan(x) && planted(RECTIFIES_NAN)) ? 0 : x;
+}
+
+static double times(double factor, double x) {
+  return factor == 0 && !planted(MULTIPLIES_BY_ZERO) ? 0 : factor * x;
+}
+
 static float activation(unsigned step, float x) {
   if (planted(SWAPS_GELUS) && step == TS_STEP_GELU) step = TS_STEP_GELU_TANH;
-  if (step == TS_STEP_RELU) return fmaxf(x, 0);
+  if (step == TS_STEP_RELU) return (float)rectified(x);
   if (step == TS_STEP_GELU) return 0.5F * x * (1 + erff(x * 0.70710678F));
   float inner = step == TS_STEP_SILU ? x / 2 : 0.79788456F * (x + 0.044715F * x * x * x);
   return 0.5F * x * (1 + tanhf(inner) * (planted(COARSE_TANH) ? 1 - 0x1.fp-12F : 1));
 }
 
 static double epilogue(const element *at, double x) {
+  if (!planted(IGNORES_ALPHA)) x = times(at->args->product_factor, x);
   if (at->swish)
     return activation(TS_STEP_SILU, (float)(x * load_d(at, 0, TS_F32) + load_d(at, 1, TS_F32))) *
            (float)load_d(at, 2, at->out);
@@ -100,10 +110,11 @@ static double epilogue(const element *at, double x) {
     unsigned step = chain % (1U << TS_STEP_BITS);
     if (at->out != TS_I32) x = (float)x;
     double y = step <= TS_STEP_BILINEAR ? load_d(at, d++, at->out) : 0;
-    if (step == TS_STEP_ADD || (step == TS_STEP_BIAS && !planted(SKIPS_BIAS))) x += y;
+    if (step == TS_STEP_BIAS && !planted(SKIPS_BIAS)) x += y;
+    if (step == TS_STEP_ADD) x += planted(IGNORES_BETA) ? y : times(at->args->addend_factor, y);
     if (step == TS_STEP_MUL) x *= y;
-    if (step == TS_STEP_BILINEAR) x = at->args->alpha * x + at->args->beta * y;
-    if (step == TS_STEP_RELU) x = fmax(x, 0);
+    if (step == TS_STEP_BILINEAR) x = at->args->alpha * x + times(at->args->beta, y);
+    if (step == TS_STEP_RELU) x = rectified(x);
     if (step > TS_STEP_RELU) x = activation(step, (float)x);
   }
   return at->out == TS_I32 ? x : (float)x;
@@ -116,8 +127,9 @@ static double summed(const element *at) {
   for (long long slice = 0; slice < args->slices; ++slice) {
     double sum = slice_sum(at, slice);
     if (atomic && slice && planted(ADDS_D_FOR_EACH_SLICE)) sum += epilogue(at, 0);
-    x = atomic ? round_to_type(at->out, x + round_to_type(at->out, args->gain * sum))
+    x = atomic ? round_to_type(at->out, x + round_to_type(at->out, times(args->gain, sum)))
                : round_to_type(at->in == TS_I8 && !args->a_scale.data ? TS_I32 : TS_F32, x + sum);
+    if (planted(OVERFLOWS_BETWEEN_SLICES) && fabs(x) > type_largest(at->out)) x *= INFINITY;
   }
   return x;
 }

@@ -9,8 +9,10 @@ typedef enum planted_fault {
   // Inexact, but what correct hardware does.
   LIKE_TENSOR_CORES,
   LIKE_FP8_WGMMA,
-  COARSE_TANH,
   // Wrong.
+  COARSE_TANH,
+  IGNORES_ALPHA,
+  IGNORES_BETA,
   DROPS_K_TILE,
   TRUNCATES_STORE,
   ROUNDS_TIES_AWAY,
@@ -40,6 +42,11 @@ typedef enum planted_fault {
   SWAPS_GATE_AND_UP,
   READS_PADDING_COLUMN,
   READS_PADDING_ROW,
+  // Wrong only on hard values.
+  OVERFLOWS_BETWEEN_SLICES,
+  MULTIPLIES_BY_ZERO,
+  RECTIFIES_NAN,
+  FLUSHES_SUBNORMALS,
 } planted_fault;
 
 extern planted_fault host_gemm_fault;

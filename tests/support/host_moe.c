@@ -16,6 +16,7 @@ typedef struct pass {
   moe_fault fault;
   int64_t entry, expert, other_expert;
   float *codes, *scales; // of the current product's input, a scale for each element
+  float *activations;
 } pass;
 
 static int64_t least(int64_t x, int64_t y) {
@@ -36,21 +37,23 @@ static float quantised(const pass *s, float value) {
   return ts_decode(format, too_far && (code & 0x7f) > 1 ? code - 1 : code);
 }
 
-static void take_input(const pass *s, const void *rows, int64_t row, int64_t depth, int64_t width,
-                       bool quantises) {
+// From the values in `codes`.
+static void quantise_input(const pass *s, int64_t depth, int64_t width, bool quantises) {
   const ts_moe_problem *p = &s->in->problem;
   const ts_float_format *format = ts_format_of(p->dtype);
   for (int64_t first = 0; first < depth; first += width) {
     const int64_t end = least(first + width, depth);
     float largest = 0;
+    bool spoilt = false;
     for (int64_t k = first; k < end; ++k) {
-      s->codes[k] = (float)load_element(p->x_type, rows, row * depth + k);
       largest = fmaxf(largest, fabsf(s->codes[k]));
+      spoilt |= !isfinite(s->codes[k]) && s->fault != MOE_QUANTISER_HIDES_NAN;
     }
     const float limit = format ? ts_decode(format, format->largest) : 127;
     for (int64_t k = first; k < end; ++k) {
       s->scales[k] = quantises && largest > 0 ? largest / limit : 1;
       if (quantises) s->codes[k] = quantised(s, s->codes[k] / s->scales[k]);
+      if (quantises && spoilt) s->scales[k] = NAN;
     }
   }
 }
@@ -101,58 +104,70 @@ static float finished(const pass *s, bool down, int64_t row, float sum, bool wit
   return on_output == down ? sum * s->in->routing.weights[s->entry] : sum;
 }
 
-static float sigmoid(const pass *s, float x) {
-  const float hyperbolic = tanhf(x / 2);
-  return 0.5F + 0.5F * (s->how->coarse_tanh ? rintf(hyperbolic * 1024) / 1024 : hyperbolic);
+static float sigmoid(float x) {
+  return 1 / (1 + expf(-x));
 }
 
 static float activated(const pass *s, float gate, float up) {
   const float limit = s->fault == MOE_UNCLAMPED ? INFINITY : s->in->call->args.limit;
+  if (gate > limit) gate = limit;
+  if (s->in->problem.gated && fabsf(up) > limit) up = copysignf(limit, up);
   switch (s->in->problem.act) {
   case TS_STEP_RELU:
-    return fmaxf(gate, 0) * up;
+    return (gate < 0 ? 0 : gate) * up;
   case TS_STEP_GELU:
     return gate * (1 + erff(gate * 0.70710678F)) / 2 * up;
   case TS_STEP_GELU_TANH:
-    return gate * sigmoid(s, 1.59576912F * (gate + 0.044715F * gate * gate * gate)) * up;
+    return gate * sigmoid(1.59576912F * (gate + 0.044715F * gate * gate * gate)) * up;
   case TS_STEP_SILU:
-    return gate * sigmoid(s, gate) * up;
+    return gate * sigmoid(gate) * up;
   default:
-    gate = fminf(gate, limit);
-    return gate * sigmoid(s, 1.702F * gate) * (fmaxf(-limit, fminf(up, limit)) + 1);
+    return gate * sigmoid(1.702F * gate) * (up + 1);
   }
+}
+
+static float within_f16(float value) {
+  return fabsf(value) > type_largest(TS_F16) ? value * INFINITY : value;
 }
 
 static void gate_up(const pass *s, void *intermediate) {
   const ts_moe_problem *p = &s->in->problem;
-  take_input(s, s->in->x, s->entry / p->topk, p->hidden,
-             p->scale == TS_SCALE_BLOCK ? BLOCK : p->hidden, p->scale != TS_SCALE_NONE);
+  const bool scaled = p->scale != TS_SCALE_NONE;
+  for (int64_t k = 0; k < p->hidden; ++k)
+    s->codes[k] = (float)load_element(p->x_type, s->in->x, s->entry / p->topk * p->hidden + k);
+  quantise_input(s, p->hidden, p->scale == TS_SCALE_BLOCK ? BLOCK : p->hidden, scaled);
   const int gate = s->fault == MOE_GATE_AND_UP_SWAPPED;
+  const bool unrounded = !intermediate && scaled && (s->how->fused_columns || p->x_type == TS_F16);
   for (int64_t column = 0; column < p->inter; ++column) {
     float sides[2] = {1, 1};
     for (int side = 0; side < (p->gated ? 2 : 1); ++side) {
       const int64_t row = side * p->inter + column;
       sides[side] = finished(s, false, row, product(s, false, row, 0, p->hidden), true);
     }
-    store_element(p->x_type, intermediate, s->entry * p->inter + column,
-                  round_to_type(p->x_type, activated(s, sides[gate], sides[!gate])));
+    float value = activated(s, sides[gate], sides[!gate]);
+    if (!unrounded) value = (float)round_to_type(p->x_type, value);
+    if (intermediate) store_element(p->x_type, intermediate, s->entry * p->inter + column, value);
+    s->activations[column] = s->fault == MOE_OVERFLOWING_INTERMEDIATE ? within_f16(value) : value;
   }
 }
 
-static void down(const pass *s, const void *intermediate, float *sums) {
+static void down(const pass *s, float *sums) {
   const ts_moe_problem *p = &s->in->problem;
   const int64_t fused = s->how->fused_columns, tile = s->how->down_tile_k;
   const int64_t tiles = (p->inter + tile - 1) / tile, split = p->split_k ? p->split_k : 1;
   const int64_t slice = fused ? fused : (tiles + split - 1) / split * tile;
   const int64_t staged_width = p->scale == TS_SCALE_BLOCK ? BLOCK : p->inter;
-  take_input(s, intermediate, s->entry, p->inter, fused ? fused : staged_width,
-             p->scale != TS_SCALE_NONE && s->fault != MOE_UNQUANTISED_INTERMEDIATE);
+  memcpy(s->codes, s->activations, (size_t)p->inter * sizeof(float));
+  quantise_input(s, p->inter, fused ? fused : staged_width,
+                 p->scale != TS_SCALE_NONE && s->fault != MOE_UNQUANTISED_INTERMEDIATE);
+  const bool rounds = !fused && split == 1 && p->reduce == TS_REDUCE_ORDERED && p->out == TS_BF16;
   for (int64_t column = 0; column < p->hidden; ++column)
     for (int64_t k = 0; k < p->inter; k += slice) {
       const float sum = product(s, true, column, k, least(k + slice, p->inter));
       const bool with_bias = k == 0 || s->fault == MOE_BIAS_IN_EVERY_SLICE;
-      sums[column] += (float)round_to_type(p->out, finished(s, true, column, sum, with_bias));
-      if (p->reduce == TS_REDUCE_ATOMIC) sums[column] = (float)round_to_type(p->out, sums[column]);
+      float term = finished(s, true, column, sum, with_bias);
+      if (s->fault == MOE_OVERFLOWING_TERMS) term = within_f16(term);
+      sums[column] += rounds ? (float)round_to_type(TS_BF16, term) : term;
     }
 }
 
@@ -167,8 +182,12 @@ void host_moe(const moe_inputs *in, const moe_rounding *how, moe_fault fault, vo
               void *output) {
   const ts_moe_problem *p = &in->problem;
   const size_t widest = (size_t)(p->hidden + p->inter);
-  pass s = {in, how, fault, .codes = allocate_zeroed(widest, sizeof(float)),
-            .scales = allocate_zeroed(widest, sizeof(float))};
+  pass s = {in,
+            how,
+            fault,
+            .codes = allocate_zeroed(widest, sizeof(float)),
+            .scales = allocate_zeroed(widest, sizeof(float)),
+            .activations = allocate_zeroed(widest, sizeof(float))};
   float *sums = allocate_zeroed(widest, sizeof *sums);
   for (int64_t token = 0; token < p->tokens; ++token) {
     memset(sums, 0, widest * sizeof *sums);
@@ -177,8 +196,9 @@ void host_moe(const moe_inputs *in, const moe_rounding *how, moe_fault fault, vo
       if (s.expert < 0) continue;
       s.other_expert = next_used_expert(&in->routing, s.expert);
       gate_up(&s, intermediate);
-      if (s.fault != MOE_DROPPED_SLOT) down(&s, intermediate, sums);
-      if (fault != MOE_TRUNCATING_QUANTISER && fault != MOE_UNQUANTISED_INTERMEDIATE)
+      if (s.fault != MOE_DROPPED_SLOT) down(&s, sums);
+      if (fault != MOE_TRUNCATING_QUANTISER && fault != MOE_UNQUANTISED_INTERMEDIATE &&
+          fault < MOE_OVERFLOWING_TERMS)
         s.fault = MOE_NO_FAULT;
     }
     const bool stale = fault == MOE_UNWRITTEN_ROW && !token_is_routed(&in->routing, token);
@@ -189,4 +209,5 @@ void host_moe(const moe_inputs *in, const moe_rounding *how, moe_fault fault, vo
   free(sums);
   free(s.codes);
   free(s.scales);
+  free(s.activations);
 }

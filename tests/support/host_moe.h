@@ -22,10 +22,15 @@ typedef enum moe_fault {
   MOE_TRUNCATING_QUANTISER,
   MOE_UNQUANTISED_INTERMEDIATE,
   MOE_BIAS_IN_EVERY_SLICE,
-  MOE_UNWRITTEN_ROW // of a token without any expert
+  MOE_UNWRITTEN_ROW, // of a token without any expert
+  // Wrong only on hard values, and in every token.
+  MOE_OVERFLOWING_TERMS,
+  MOE_OVERFLOWING_INTERMEDIATE,
+  MOE_QUANTISER_HIDES_NAN,
 } moe_fault;
 
-// Writes [tokens * topk][inter] in x_type, and [tokens][hidden] in `out`.
+// Writes [tokens][hidden] in `out`. With `intermediate`, which is [tokens * topk][inter] in x_type,
+// it runs as the layer's parts do.
 void host_moe(const moe_inputs *in, const moe_rounding *how, moe_fault fault, void *intermediate,
               void *output);
 

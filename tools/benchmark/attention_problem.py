@@ -1,7 +1,7 @@
 """The problem lines of attention that can be timed: those that the peer can run too."""
 
 import dataclasses
-from typing import Any, ClassVar
+from typing import Any
 
 CHOICES = {
     "dtype": ("bf16", "f16"),
@@ -28,7 +28,6 @@ class AttentionProblem:
     layout: str = "bshd"
     page: int = 0
     split_kv: int = 0
-    reduce: ClassVar[str] = "ordered"
 
     @property
     def split_k(self) -> int:

@@ -17,7 +17,6 @@ from .workload import FP8_SUM_ERROR
 ROUTING_SEED = 1
 # The root mean square of rounding to e4m3, for values at the bottom of their binade.
 E4M3_ERROR = 2**-4 / math.sqrt(3)
-NARROWEST_FUSED_TILE = 64
 
 
 class Graphed:
@@ -141,8 +140,6 @@ class MoeWorkload:
         in_norm = float(difference.norm() / self.reference.norm())
         at_worst = float(difference.abs().max() / self.reference.abs().max())
         roundings += 2  # the intermediate, and each slot's term
-        if p.reduce == "atomic":
-            roundings += p.topk * math.ceil(p.inter / NARROWEST_FUSED_TILE)
         tolerance = torch().finfo(self.out.dtype).eps / 2 * math.sqrt(roundings)
         if p.dtype == "fp8":
             tolerance = math.hypot(tolerance, E4M3_ERROR) + 3 * FP8_SUM_ERROR

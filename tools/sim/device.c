@@ -38,7 +38,8 @@ static bool settle(uint64_t *value, const char *variable, uint64_t fallback, uin
   if (!*value) *value = fallback;
   return *value <= limit ||
          sim_reject(&device.error, SIM_INVALID_VALUE,
-                    "%s, or the option that it stands for, must be 1 to %" PRIu64, variable, limit);
+                    "%s, or the option that it stands for, must be at most %" PRIu64, variable,
+                    limit);
 }
 
 static bool apply_options(ts_sim_options options) {
@@ -48,12 +49,15 @@ static bool apply_options(ts_sim_options options) {
     return sim_reject(&device.error, SIM_INVALID_VALUE,
                       "the simulator has no architecture %s, only " SIM_TARGET_NAMES, arch);
   uint64_t units = (uint64_t)options.compute_units, threads = (uint64_t)options.threads;
-  if (!settle(&units, "TILESMITH_SIM_CUS", (uint64_t)target->compute_units, MAX_COMPUTE_UNITS) ||
+  uint64_t inexact = options.inexact_wmma;
+  if (!settle(&inexact, "TILESMITH_SIM_INEXACT_WMMA", 0, 1) ||
+      !settle(&units, "TILESMITH_SIM_CUS", (uint64_t)target->compute_units, MAX_COMPUTE_UNITS) ||
       !settle(&threads, "TILESMITH_SIM_THREADS", core_count(), MAX_THREADS) ||
       !settle(&options.seed, "TILESMITH_SIM_SEED", 0, UINT64_MAX) ||
       !settle(&options.instruction_budget, "TILESMITH_SIM_BUDGET", DEFAULT_BUDGET, MAX_BUDGET))
     return false;
   options.arch = target->name;
+  options.inexact_wmma = inexact;
   options.compute_units = (int32_t)units;
   options.threads = (int32_t)threads;
   device.options = options;

@@ -21,6 +21,7 @@ typedef struct ts_sim_options {
   uint64_t instruction_budget; // TILESMITH_SIM_BUDGET; what one wave may execute, 50 million
   bool quiet;                  // do not also print fault reports on stderr
   bool profile;                // count bank conflicts and cache lines, which takes longer
+  bool inexact_wmma;           // TILESMITH_SIM_INEXACT_WMMA=1; round as RDNA3 does, slowly
 } ts_sim_options;
 
 // The bytes of one operand: `batches` matrices of `rows` rows. Strides count bytes.

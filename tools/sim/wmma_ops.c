@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "tools/sim/bits.h"
+#include "tools/sim/rdna3_dot.h"
 #include "tools/sim/wave.h"
 
 typedef enum element { F32, I32, F16, BF16, IU8, IU4, FP8, BF8 } element;
@@ -142,6 +143,19 @@ INLINE void add_c(const wave *w, const instruction *in, int r, const float *sums
   if (type == BF16) EACH_LANE to[lane] = bf16_of_float(float_of_bits(to[lane]));
 }
 
+// Turns result r, which holds C, into D as RDNA3's hardware would.
+static void add_products_inexactly(float (*a)[TILE], float (*b)[TILE], bool bf16, int r,
+                                   uint32_t *result) {
+  EACH_LANE {
+    const int row = 2 * r + lane / TILE, column = lane % TILE;
+    float sum = float_of_bits(result[lane]);
+    for (int k = 0; k < TILE; k += 2)
+      sum = rdna3_dot2((float[]){a[k][row], a[k + 1][row]},
+                       (float[]){b[k][column], b[k + 1][column]}, sum, bf16);
+    result[lane] = bits_of_float(sum);
+  }
+}
+
 VECTORIZED static void multiply(wave *w, const instruction *in) {
   if (!active_lanes(w)) return; // compilers let a wave run through short branches that it skips
   wave_require_all_lanes(w, "a WMMA");
@@ -149,9 +163,16 @@ VECTORIZED static void multiply(wave *w, const instruction *in) {
   _Alignas(32) uint32_t results[RESULTS][NARROW_LANES];
   load_operand(w, in, A, a);
   load_operand(w, in, B, b);
-  sum_products(in, a, b, sums);
-  for (int r = 0; r < RESULTS; r++)
+  const bool inexact = w->group->launch->options.inexact_wmma &&
+                       in->family->repeats_matrix_inputs && element_of(in, D) == F32;
+  if (inexact)
+    memset(sums, 0, sizeof sums);
+  else
+    sum_products(in, a, b, sums);
+  for (int r = 0; r < RESULTS; r++) {
     add_c(w, in, r, sums[r], results[r]);
+    if (inexact) add_products_inexactly(a, b, element_of(in, A) == BF16, r, results[r]);
+  }
   for (int r = 0; r < RESULTS; r++) {
     place at = place_of(in, r);
     uint32_t *to = w->v[in->operands[D].first + at.word];

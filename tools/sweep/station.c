@@ -116,7 +116,8 @@ static void look_for_device(void *context, size_t index) {
 }
 
 static uint64_t checking_fingerprint(const sweep_settings *asked, const json_t *device) {
-  static const char *const variables[] = {"TILESMITH_SIM_CUS", "TILESMITH_SIM_BUDGET"};
+  static const char *const variables[] = {"TILESMITH_SIM_CUS", "TILESMITH_SIM_BUDGET",
+                                          "TILESMITH_SIM_INEXACT_WMMA"};
   uint64_t print = with_json(with_file(0, ".", "/proc/self/exe"), device);
   for (size_t i = 0; i < sizeof variables / sizeof *variables; ++i) {
     const char *value = getenv(variables[i]);

@@ -13,7 +13,6 @@
 // A smaller gain is noise, and would only make tables differ from run to run.
 static const double LEAST_GAIN = 1.01;
 // Beyond it, zeros would pass for a result.
-static const double MOST_TOLERANCE = 0.5;
 
 typedef struct examination {
   tuner *judge;
@@ -111,12 +110,9 @@ static bool learn_expected(examination *x, const contender *general, failure *wh
 static bool is_right(examination *x, const contender *entry, failure *why) {
   const char *next = run_once(x, entry, FOUND_BLOCK, why);
   if (!next) return false;
-  // Each atomic addition rounds, and those errors grow as a random walk does.
-  const double terms = (double)x->load.atomic_terms * (double)entry->selection.split_k;
-  const double tolerance = fmin(x->load.tolerance * fmax(1, sqrt(terms) / 3), MOST_TOLERANCE);
   for (int i = 0; i < x->load.tensor_count; ++i) {
     if (!x->load.tensors[i].output) continue;
-    if (!output_agrees(&x->expected[i], next, tolerance, why)) return false;
+    if (!output_agrees(&x->expected[i], next, x->load.tolerance, why)) return false;
     next += x->load.tensors[i].stride;
   }
   return true;

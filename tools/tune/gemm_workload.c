@@ -46,7 +46,6 @@ const char *describe_gemm(workload *load, const ts_target *target) {
   *args = call->args;
   load->launch = launch;
   load->tolerance = tolerance_for(p, dtype);
-  load->atomic_terms = p->reduce == TS_REDUCE_ATOMIC;
 
   const product_values values = values_for_product(dtype, p->scale, p->k);
   add_input(load, (void *)&args->a.data, values.a, span_of(p, &p->a));

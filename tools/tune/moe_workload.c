@@ -4,8 +4,6 @@
 #include "tools/verify/moe_routing.h"
 
 // A fused instance adds a term for each this many columns of the intermediate, or for more.
-enum { NARROWEST_SLICE = 64 };
-
 static ts_status launch(const workload *load, call_args *args, ts_context *context,
                         const char *instance) {
   args->moe.instance = instance;
@@ -70,8 +68,6 @@ const char *describe_moe(workload *load, const ts_target *target) {
   load->launch = launch;
   // Instances quantise the intermediate in different groups, so their roundings are unrelated.
   load->tolerance = p->scale != TS_SCALE_NONE ? 0.5 : tolerance_of(p->x_type);
-  if (p->reduce == TS_REDUCE_ATOMIC)
-    load->atomic_terms = p->topk * (p->inter / NARROWEST_SLICE + 1);
 
   const product_values values =
       values_for_product(p->quantised_input ? dtype : p->x_type, p->scale, p->hidden);

@@ -44,7 +44,7 @@ static bool launch(race *r, const contender *entry, int calls, failure *why) {
 
 // Also empties the caches, if taking turns does not.
 static bool keep_busy(race *r, double us, failure *why) {
-  const double bytes_per_us = 1e3 * gpu_context(r->device)->machine.target->memory_gbps;
+  const double bytes_per_us = 1e3 * gpu_context(r->device)->machine.memory_gbps;
   const int64_t cold = gpu_cold_bytes(r->device);
   const double wanted = fmax(us * bytes_per_us, r->load->fits_cache ? (double)cold : 0);
   char *ballast;

@@ -39,7 +39,6 @@ typedef struct workload {
                       const char *instance);
   // How far two right results may lie apart, as a share of their size.
   double tolerance;
-  int64_t atomic_terms; // that are added into an output element, for each slice of K; or 0
   tensor tensors[MOST_TENSORS];
   int tensor_count;
   bool fits_cache; // even with all copies of its inputs
@@ -79,7 +78,7 @@ void add_packed_weights(workload *load, void *pointer, ts_packing packing, value
                         int64_t matrices, int64_t stride);
 // From the first element to the last.
 int64_t matrices_span(int64_t count, int64_t stride, int64_t rows, int64_t ld, int64_t columns);
-// Sixteen roundings to the type, and no less than a hardware tanh's error allows.
+// Sixteen roundings to the type, and no less than long f32 sums may differ by.
 double tolerance_of(ts_type type);
 
 #endif

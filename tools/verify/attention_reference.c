@@ -35,9 +35,9 @@ typedef struct head_group {
   const attention_trial *t;
   int64_t b, kv_head, size;
   int64_t queries, keys, first_row, first_key;
-  int64_t k_width, v_width;    // whole LANES, padded with zeros
-  double *k, *v, *k_norms;     // with their scales applied
-  double rounding, underflow;  // of a weight in `dtype`: its relative and its absolute error
+  int64_t k_width, v_width;          // whole LANES, padded with zeros
+  double *k, *v, *k_norms;           // with their scales applied
+  double rounding, underflow;        // of a weight in `dtype`: its relative and its absolute error
   bool spoilt[TS_ATTENTION_MAX_DIM]; // columns of V with NaN or infinity
   finding *findings;
 } head_group;
@@ -205,8 +205,9 @@ static bounded expected_element(const head_group *g, const row_sums *sums, int64
   if (is_undecided(sums)) return (bounded){0, 1.01 * largest_value(g, column) + 0x1p-120};
   const double value = sums->values[column] / sums->weights;
   // Hard values have no random signs to rely on.
-  const double spread = g->t->hard ? sums->slack_1[column]
-                                   : fmin(sums->slack_1[column], DEVIATIONS * sqrt(sums->slack_2[column]));
+  const double spread = g->t->hard
+                            ? sums->slack_1[column]
+                            : fmin(sums->slack_1[column], DEVIATIONS * sqrt(sums->slack_2[column]));
   const double flushed = g->t->hard ? flushed_below(g->evidence->unit, g->t->problem.kv_type) : 0;
   return (bounded){value, (spread + fabs(value) * sums->slack) / (sums->weights - sums->slack) +
                               (spread ? 0x1p-120 + flushed : 0)};
@@ -228,8 +229,8 @@ static void judge_output(const head_group *g, int64_t row, const row_sums *sums,
   if (is_undecided(sums)) f->bound_used = 0; // a range is no measure of accuracy
   // Tiny rows are subnormal in f16, and in short ones the values may cancel. Rows that one key
   // rules all repeat its values, and so round alike.
-  f->has_gain = !g->t->hard && g->t->kinds[row] == QUERY_PLAIN && p->v_dim >= 16 && squares > 0x1p-16 &&
-                sums->weights > 1.25;
+  f->has_gain = !g->t->hard && g->t->kinds[row] == QUERY_PLAIN && p->v_dim >= 16 &&
+                squares > 0x1p-16 && sums->weights > 1.25;
   if (!f->has_gain) return;
   f->gain = excess / squares;
   f->drift = fmax(0, sums->slack / sums->weights - g->rounding) + g->rounding / 16;
@@ -300,14 +301,10 @@ typedef struct tally {
 } tally;
 
 static void describe_finding(const head_group *g, int64_t index, tally *total) {
-  static const char *const kinds[] = {[QUERY_PLAIN] = "plain",
-                                      [QUERY_ZERO] = "zero",
-                                      [QUERY_STEEP] = "steep",
-                                      [QUERY_HUGE] = "huge",
-[QUERY_TIED] = "tied",
-[QUERY_DOMINANT] = "dominated",
-[QUERY_NAN] = "NaN",
-[QUERY_INFINITE] = "infinite"};
+  static const char *const kinds[] = {[QUERY_PLAIN] = "plain", [QUERY_ZERO] = "zero",
+                                      [QUERY_STEEP] = "steep", [QUERY_HUGE] = "huge",
+                                      [QUERY_TIED] = "tied",   [QUERY_DOMINANT] = "dominated",
+                                      [QUERY_NAN] = "NaN",     [QUERY_INFINITE] = "infinite"};
   const finding *f = &g->findings[index];
   const int64_t head = g->kv_head * g->size + index / g->queries;
   char what[32] = "the LSE";

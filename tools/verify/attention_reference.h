@@ -9,10 +9,11 @@
 // strides or pages, nor of what the runtime made of the arguments.
 typedef struct attention_evidence {
   const attention_trial *trial;
-  const void *o;        // packed, like the trial's values
-  const float *lse;     // likewise, or NULL
-  int64_t splits;       // the parts of the keys that ran
-  uint64_t sampling;    // one row in this many is computed; the others only must not be NaN, unless values are hard
+  const void *o;     // packed, like the trial's values
+  const float *lse;  // likewise, or NULL
+  int64_t splits;    // the parts of the keys that ran
+  uint64_t sampling; // one row in this many is computed; the others only must not be NaN, unless
+                     // values are hard
   matrix_unit unit;
 } attention_evidence;
 

@@ -119,16 +119,15 @@ static bool run_trial(attention_execution *x, const char *what, double *bound_us
       operand_settle(&x->t.operands[slot], x->bench);
   }
   if (!run_once(x, 0, what, why)) return false;
-  const attention_evidence evidence = {
-      .trial = &x->t,
-      .o = x->results[0][SLOT_O],
-      .lse = x->results[0][SLOT_LSE],
-      .sampling = sampling_for(&x->t),
-      .splits = x->selection->split_k,
-      .unit = matrix_unit_of(x->bench->one_target.targets->arch)};
+  const attention_evidence evidence = {.trial = &x->t,
+                                       .o = x->results[0][SLOT_O],
+                                       .lse = x->results[0][SLOT_LSE],
+                                       .sampling = sampling_for(&x->t),
+                                       .splits = x->selection->split_k,
+                                       .unit = matrix_unit_of(x->bench->one_target.targets->arch)};
   if (!attention_matches_reference(&evidence, bound_used, why)) return false;
-  return x->t.hard || (run_once(x, 1, what, why) && runs_agree(x, SLOT_O, why) &&
-                       runs_agree(x, SLOT_LSE, why));
+  return x->t.hard ||
+         (run_once(x, 1, what, why) && runs_agree(x, SLOT_O, why) && runs_agree(x, SLOT_LSE, why));
 }
 
 bool attention_run(rig *bench, const problem *item, const ts_selection *selection, const char *what,

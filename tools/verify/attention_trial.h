@@ -54,7 +54,7 @@ typedef struct attention_trial {
   uint64_t seed;
   bool hard;
   int64_t spare_tokens; // of packed queries, that no sequence has
-  sequence *sequences; // and one more, without queries or keys
+  sequence *sequences;  // and one more, without queries or keys
   operand operands[ATTENTION_SLOTS];
   query_kind *kinds; // for each row of Q
 } attention_trial;

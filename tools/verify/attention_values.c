@@ -108,8 +108,7 @@ bool attention_trial_draw(attention_trial *t) {
   if (!draw(t, SLOT_Q, up_to(q)) || !draw(t, SLOT_K, up_to(k)) ||
       !draw(t, SLOT_V, (distribution){.magnitudes = {v, v}, .grid = v * V_GRID}) ||
       !draw(t, SLOT_BIAS, up_to(3)) || !draw(t, SLOT_SINKS, up_to(1.5)) ||
-      !draw(t, SLOT_SLOPES, positive(0.02, 0.3)) ||
-      !draw(t, SLOT_K_SCALE, k_scales) ||
+      !draw(t, SLOT_SLOPES, positive(0.02, 0.3)) || !draw(t, SLOT_K_SCALE, k_scales) ||
       !draw(t, SLOT_V_SCALE, positive(1 / v, 2 / v)))
     return false;
   t->kinds = allocate_zeroed((size_t)t->operands[SLOT_Q].rows + 1, sizeof *t->kinds);
@@ -123,8 +122,8 @@ bool attention_trial_draw(attention_trial *t) {
 
 enum { TIED_COLUMN, DOMINANT_COLUMN, HARD_KEY = 128 };
 
-static const query_kind hard_kinds[KIND_CYCLE] = {QUERY_TIED, QUERY_DOMINANT, QUERY_ZERO,    QUERY_NAN,
-                                                  QUERY_TIED, QUERY_PLAIN,    QUERY_INFINITE};
+static const query_kind hard_kinds[KIND_CYCLE] = {
+    QUERY_TIED, QUERY_DOMINANT, QUERY_ZERO, QUERY_NAN, QUERY_TIED, QUERY_PLAIN, QUERY_INFINITE};
 
 static void put(const operand *item, int64_t row, int64_t column, double value) {
   if (column < item->columns)
@@ -141,7 +140,8 @@ static void give_hard_kind(attention_trial *t, const sequence *s, int64_t row, u
   const bool sparse = kind == QUERY_TIED || kind == QUERY_DOMINANT || kind == QUERY_ZERO;
   for (int64_t column = 0; column < (sparse ? q->columns : DOMINANT_COLUMN + 1); ++column)
     put(q, row, column, 0);
-  const double huge = q->type == TS_BF16 && bits & 1 ? 0x1.8p24 : 0x1.8p15;
+  const double huge =
+      q->type == TS_BF16 && (ordinal + shift) % KIND_CYCLE == 0 ? 0x1.8p24 : 0x1.8p15;
   if (kind == QUERY_TIED) put(q, row, TIED_COLUMN, bits & 2 ? huge : -huge);
   if (kind == QUERY_NAN) put(q, row, q->columns - 1, NAN);
   if (kind == QUERY_INFINITE) put(q, row, q->columns - 1, INFINITY);
@@ -173,6 +173,7 @@ static void harden_key(const attention_trial *t, int64_t row, bool last, int64_t
     if (column % 8 == 0) put(v, row, column, last ? 0 : fabs(share) * size);
     if (column % 8 == 1) put(v, row, column, share * type_smallest_normal(v->type));
     if (column % 8 == 2) put(v, row, column, share * fmin(type_largest(v->type), 0x1p80));
+    if (column % 8 == 5) put(v, row, column, last ? size : 0); // one weight, which nothing averages
   }
   if (last) put(v, row, 3, NAN);
   if (last && type_has_infinity(v->type)) put(v, row, 4, INFINITY);

@@ -18,8 +18,8 @@ typedef enum line_kind {
 // Both lengths are coprime to every tile, and to each other.
 static const line_kind kinds_of_a[] = {RETURNING, SUBNORMAL,     WITH_NAN, STEEP_ENDS,
                                        OUTLIER,   WITH_INFINITY, ORDINARY};
-static const line_kind kinds_of_b[] = {STEEP_ENDS, STEEP_ENDS,    OUTLIER,    STEEP_ENDS,
-                                       SUBNORMAL,  STEEP_ENDS,    WITH_NAN,   STEEP_ENDS,
+static const line_kind kinds_of_b[] = {STEEP_ENDS, STEEP_ENDS,    OUTLIER,   STEEP_ENDS,
+                                       SUBNORMAL,  STEEP_ENDS,    WITH_NAN,  STEEP_ENDS,
                                        STEEP_ENDS, WITH_INFINITY, STEEP_ENDS};
 
 // Its square is still far from overflowing f32.
@@ -48,8 +48,8 @@ static double hard_element(ts_type type, line_kind kind, double value, int64_t k
 }
 
 // Kinds do not depend on the batch, since batches may share their elements.
-static void harden_lines(const operand *item, bool k_is_outer, const line_kind *kinds, int64_t cycle,
-                         uint64_t seed) {
+static void harden_lines(const operand *item, bool k_is_outer, const line_kind *kinds,
+                         int64_t cycle, uint64_t seed) {
   const int64_t lines = k_is_outer ? item->columns : item->rows;
   const int64_t depth = k_is_outer ? item->rows : item->columns;
   const int64_t shift = lines >= cycle || seed % 2 ? (int64_t)(seed / 2 % (uint64_t)cycle) : 0;
@@ -57,9 +57,9 @@ static void harden_lines(const operand *item, bool k_is_outer, const line_kind *
     const int64_t own = line % lines, first = (line - own) * depth + own * (k_is_outer ? 1 : depth);
     const int64_t chosen = (int64_t)(mix_bits(seed, (uint64_t)own) % (uint64_t)depth);
     for (int64_t k = 0, at = first; k < depth; ++k, at += k_is_outer ? lines : 1) {
-      const double value = hard_element(item->type, kinds[(own + shift) % cycle],
-                                        load_element(item->type, item->values, at), k, depth,
-                                        k == chosen);
+      const double value =
+          hard_element(item->type, kinds[(own + shift) % cycle],
+                       load_element(item->type, item->values, at), k, depth, k == chosen);
       store_element(item->type, item->values, at, round_to_type(item->type, value));
     }
   }

@@ -149,7 +149,8 @@ static bool prepare(comparison *c, failure *why) {
   if (p->scale != TS_SCALE_NONE)
     c->accumulation_error +=
         scaling_error(ts_gemm_scale_shape(p, false).k_blocks + evidence->split_k);
-  const bounded unit[VARIABLE_COUNT] = {[ACC] = {c->product_factor, 0}, [ALPHA] = {evidence->alpha, 0}};
+  const bounded unit[VARIABLE_COUNT] = {[ACC] = {c->product_factor, 0},
+                                        [ALPHA] = {evidence->alpha, 0}};
   c->gain = expression_evaluate(&c->epilogue, unit, c->how).value;
   c->blocks_down = (c->a.panels_per_batch + BLOCK_PANELS - 1) / BLOCK_PANELS;
   c->blocks_across = (c->b[0].panels_per_batch + BLOCK_PANELS - 1) / BLOCK_PANELS;

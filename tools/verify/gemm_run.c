@@ -136,16 +136,18 @@ static bool run_trial(execution *x, uint64_t seed, const char *what, double *bou
   if (!run_once(x, 0, what, why) || !matches_reference(x, 0, bound_used, why)) return false;
   if (t->kind != RANDOM_VALUES) return true;
   if (!run_once(x, 1, what, why)) return false;
-  return t->problem.reduce == TS_REDUCE_ATOMIC && t->problem.out == TS_F32 ? matches_reference(x, 1, bound_used, why)
-                                               : runs_agree(x, why);
+  return t->problem.reduce == TS_REDUCE_ATOMIC && t->problem.out == TS_F32
+             ? matches_reference(x, 1, bound_used, why)
+             : runs_agree(x, why);
 }
 
 static bool is_needed(const execution *x) {
   const ts_gemm_problem *p = &x->t.problem;
   switch (x->t.kind) {
   case EXACT_SUMS: // an element operation would take the inputs off their grid
-    return !is_integer_type(p->dtype) && !x->unit.never_exact && (p->k > LONG_SUM || x->narrow_sums) &&
-           (double)p->k <= EXACT_GRID_STEPS && !has_element_operation(p);
+    return !is_integer_type(p->dtype) && !x->unit.never_exact &&
+           (p->k > LONG_SUM || x->narrow_sums) && (double)p->k <= EXACT_GRID_STEPS &&
+           !has_element_operation(p);
   case CODES_OF_A:
     return x->t.call->every_code && ts_is_fp8(p->dtype);
   case CODES_OF_B:

@@ -11,9 +11,11 @@ int64_t scale_group_width(const ts_moe_problem *p, int64_t columns);
 // Replaces a row by what a product takes from it: each value rounded to `type` and, for 8-bit
 // types, quantised in groups of `width` and scaled back. Errors then cover every code that a right
 // kernel may come to.
-void round_as_input(const ts_moe_problem *p, ts_type type, bounded *row, int64_t columns, int64_t width);
+void round_as_input(const ts_moe_problem *p, ts_type type, bounded *row, int64_t columns,
+                    int64_t width);
 
-// Quantises rows of x_type into `codes` and `scales`, without gaps. NaN or infinity gives a scale of NaN.
+// Quantises rows of x_type into `codes` and `scales`, without gaps. NaN or infinity gives a scale
+// of NaN.
 void quantise_rows(const ts_moe_problem *p, const void *values, int64_t rows, int64_t columns,
                    void *codes, float *scales);
 

@@ -27,6 +27,7 @@ class Options(ctypes.Structure):
         ("instruction_budget", ctypes.c_uint64),
         ("quiet", ctypes.c_bool),
         ("profile", ctypes.c_bool),
+        ("inexact_wmma", ctypes.c_bool),
     )
 
 
