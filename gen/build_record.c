@@ -91,7 +91,7 @@ static char *record_in_library(const build_records *records, const char *name) {
   const int file = openat(records->folder, name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
   if (file < 0) return NULL;
   const size_t size = fstat(file, &status) ? 0 : (size_t)status.st_size;
-  char *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
+  char *bytes = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0) : MAP_FAILED;
   close(file);
   if (bytes == MAP_FAILED) return NULL;
   const char *text = memmem(bytes, size, library_heading, strlen(library_heading));
@@ -186,7 +186,9 @@ static bool is_this_place(const build_records *records, const char *place) {
 static const char *changed_program(const build_records *records, const char *entry) {
   const char *date = strchr(entry, ' '), *path = date ? strchr(date + 1, ' ') : NULL;
   struct stat status;
-  if (!path++ || fstatat(records->folder, path, &status, 0)) return NULL;
+  if (!path) return NULL;
+  ++path;
+  if (fstatat(records->folder, path, &status, 0)) return NULL;
   char *now = new_string("%jd %jd.%09ld %s", (intmax_t)status.st_size,
                          (intmax_t)status.st_mtim.tv_sec, status.st_mtim.tv_nsec, path);
   const bool same = !strcmp(now, entry);
@@ -226,7 +228,7 @@ void remove_outdated_library(build_records *records, const char *prefix) {
   char *copy = new_string("%s", record.data ? record.data : ""), *rest = copy;
   for (const char *changed; (changed = next_changed(records, &rest)); outdated = true)
     runtime_changed |= !strncmp(changed, "runtime/", strlen("runtime/"));
-  if (runtime_changed) remove_runtime_objects(records, record.data);
+  if (runtime_changed && record.data) remove_runtime_objects(records, record.data);
   failure cause;
   if (outdated) unlinkat(records->folder, REGISTRY_OBJECT, 0);
   if (outdated || !check_libraries(records, prefix, &cause))
