@@ -3,7 +3,7 @@
 
 local folder = ...
 package.path = "gen/lua/?.lua;" .. package.path
-local atoms, layout, types = require "atoms", require "layout", require "types"
+local atoms, layout, types = require "hardware.atoms", require "layout", require "hardware.types"
 
 local suffixes = {
   cdna2 = { bf16 = "bf16_1k", f16 = "f16", i8 = "i8" },

@@ -4,14 +4,14 @@
 #include <string.h>
 #include <strings.h>
 
-#include "gen/files.h"
+#include "gen/base/files.h"
+#include "gen/base/spelling.h"
 #include "gen/import/blas_log.h"
 #include "gen/import/model.h"
 #include "gen/import/shape_table.h"
 #include "gen/import/text.h"
 #include "gen/import/words.h"
-#include "gen/problem_syntax.h"
-#include "gen/spelling.h"
+#include "gen/problem/problem_syntax.h"
 
 static bool check_word(const char *option, const char **word, const char *const *known,
                        failure *why) {

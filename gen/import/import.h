@@ -2,8 +2,8 @@
 #ifndef GEN_IMPORT_IMPORT_H
 #define GEN_IMPORT_IMPORT_H
 
-#include "gen/memory.h"
-#include "gen/problem.h"
+#include "gen/base/memory.h"
+#include "gen/problem/problem.h"
 
 enum { DEFAULT_MAX_TOKENS = 8192, DEFAULT_PAGE = 16 };
 

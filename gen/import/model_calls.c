@@ -6,7 +6,7 @@
 
 #include "gen/import/model.h"
 #include "gen/import/words.h"
-#include "gen/problem_syntax.h"
+#include "gen/problem/problem_syntax.h"
 
 enum { HEAD_ROWS_MULTIPLE = 64, SCALE_BLOCK = 128, MXFP4_GROUP = 32, INT4_GROUP = 128 };
 

@@ -7,7 +7,7 @@
 
 #include "gen/import/text.h"
 #include "gen/import/words.h"
-#include "gen/problem_syntax.h"
+#include "gen/problem/problem_syntax.h"
 
 // Notes may quote the file, so it could have any number of them.
 enum { MAX_NOTES = 100, NOTE_SIZE = 512 };

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gen/encoding.h"
-#include "gen/files.h"
+#include "gen/base/encoding.h"
+#include "gen/base/files.h"
 
 enum { DOS_END = 0x1a };
 

@@ -2,8 +2,8 @@
 #ifndef GEN_IMPORT_TEXT_H
 #define GEN_IMPORT_TEXT_H
 
-#include "gen/failure.h"
-#include "gen/memory.h"
+#include "gen/base/failure.h"
+#include "gen/base/memory.h"
 
 enum { MAX_INPUT_BYTES = 16 << 20, MAX_INPUT_ROWS = 200000 };
 

@@ -1,5 +1,5 @@
 // A mock of libcuda that refuses what the real one's documentation rules out.
-#include "runtime/cuda_api.h"
+#include "runtime/drivers/cuda_api.h"
 #include "tests/mocks/mock_core.h"
 
 enum { DEFAULT_SHARED_LIMIT = 48 << 10, MAX_CONTEXT_DEPTH = 4 };

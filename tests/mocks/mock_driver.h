@@ -5,7 +5,7 @@
 
 #include <stdatomic.h>
 
-#include "runtime/operator.h"
+#include "runtime/core/operator.h"
 
 enum { MOCK_KEPT_LAUNCHES = 8, MOCK_NAME_SIZE = 128 };
 

@@ -17,9 +17,9 @@ class DriverHeaders(unittest.TestCase):
             self.skipTest(f"{header} is not installed")
         with tempfile.TemporaryDirectory() as folder:
             shutil.copytree(ROOT / "runtime", Path(folder, "runtime"))
-            ours = Path(folder, "runtime", f"{driver}_api.h")
+            ours = Path(folder, "runtime", "drivers", f"{driver}_api.h")
             command = ["g++", "-std=c++17", f"-DCHECK_{driver.upper()}", "-I.", f"-I{found[0]}"]
-            command += [f"-I{ROOT}", str(ROOT / "tests/fixtures/driver_headers.cpp"), "-o", "check"]
+            command += ["-Iruntime/include", f"-I{ROOT}", str(ROOT / "tests/fixtures/driver_headers.cpp"), "-o", "check"]
             done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
             self.assertEqual(done.returncode, 0, done.stderr)
             self.assertEqual(subprocess.run([Path(folder, "check")]).returncode, 0)

@@ -30,7 +30,7 @@ def counting(*shape: int) -> Tensor:
 
 def declared_members() -> dict[str, list[str]]:
     """Of each public struct. A new one may hide in padding, where no size would show it."""
-    headers = "".join(path.read_text() for path in ROOT.glob("runtime/tilesmith*.h"))
+    headers = "".join(path.read_text() for path in ROOT.glob("runtime/include/tilesmith*.h"))
     structs = re.findall(r"typedef struct (\w+) {(.*?)}", re.sub("//.*", "", headers), re.DOTALL)
     return {name: re.findall(r"(\w+)(?:\[\w+\])?[,;]", body) for name, body in structs}
 
@@ -80,7 +80,7 @@ class Declarations(unittest.TestCase):
             f'static_assert({fact} == {value}, "");\n' for fact, value in facts.items()
         )
         # As C++, which the header must also be.
-        command = ["g++", "-fsyntax-only", f"-I{ROOT}/runtime", "-xc++", "-"]
+        command = ["g++", "-fsyntax-only", f"-I{ROOT}/runtime/include", "-xc++", "-"]
         done = subprocess.run(command, input=source, capture_output=True, text=True)
         self.assertEqual(done.returncode, 0, done.stderr)
 

@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parents[2]
 # Downloaded once for each Python, so that later runs need no network.
 NEEDED = ["hatchling", "numpy", "ml_dtypes"]
 WHEELS = ROOT / "build" / f"wheels-{sys.implementation.cache_tag}"
-PACKAGED = ["pyproject.toml", "LICENSE", "docs/python.md", "runtime/tilesmith.h", "runtime/python"]
+PACKAGED = ["pyproject.toml", "LICENSE", "docs/python.md", "runtime/include", "runtime/python"]
 CONFIG = """
 gemm { arch = "gfx90a", general = true }
 gemm { arch = "gfx942", tile = { 32, 32, 32 }, epilogue = "bias+relu" }

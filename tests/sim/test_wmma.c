@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "tests/sim/support/matrices.h"
-#include "tools/sim/rdna3_dot.h"
+#include "tools/sim/isa/rdna3_dot.h"
 
 static bool is_rdna3(const product *p) {
   return !strncmp(p->arch, "gfx11", 5);

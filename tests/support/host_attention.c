@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-#include "runtime/attention.h"
-#include "runtime/names.h"
-#include "tools/verify/numbers.h"
+#include "runtime/core/names.h"
+#include "runtime/ops/attention/attention.h"
+#include "tools/harness/numbers.h"
 
 enum { BLOCK = 32 };
 

@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "runtime/names.h"
+#include "runtime/core/names.h"
 #include "tests/support/host_operands.h"
-#include "tools/verify/numbers.h"
+#include "tools/harness/numbers.h"
 
 planted_fault host_gemm_fault;
 

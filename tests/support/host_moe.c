@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "gen/memory.h"
-#include "runtime/small_floats.h"
-#include "tools/verify/numbers.h"
+#include "gen/base/memory.h"
+#include "runtime/weights/small_floats.h"
+#include "tools/harness/numbers.h"
 
 enum { BLOCK = 128, INSTRUCTION = 32, KEPT_BITS = 13 };
 

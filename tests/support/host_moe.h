@@ -2,7 +2,7 @@
 #ifndef TESTS_SUPPORT_HOST_MOE_H
 #define TESTS_SUPPORT_HOST_MOE_H
 
-#include "tools/verify/moe_reference.h"
+#include "tools/ops/moe/reference.h"
 
 // All but those of the quantiser touch only one slot of one token.
 typedef enum moe_fault {

@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-#include "runtime/names.h"
+#include "runtime/core/names.h"
 #include "tests/support/host_gemm.h"
-#include "tools/verify/numbers.h"
+#include "tools/harness/numbers.h"
 
 long long host_index(const ts_kernel_matrix *matrix, long long batch, long long row,
                      long long column) {

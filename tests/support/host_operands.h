@@ -2,7 +2,7 @@
 #ifndef TESTS_SUPPORT_HOST_OPERANDS_H
 #define TESTS_SUPPORT_HOST_OPERANDS_H
 
-#include "runtime/gemm.h"
+#include "runtime/ops/gemm/gemm.h"
 
 // One dot product.
 typedef struct element {

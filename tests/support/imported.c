@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
-#include "gen/files.h"
+#include "gen/base/files.h"
 
 const imported *import_sized(const char *name, const char *bytes, size_t size,
                              deployment deployed) {

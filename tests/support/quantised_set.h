@@ -2,7 +2,7 @@
 #ifndef TESTS_SUPPORT_QUANTISED_SET_H
 #define TESTS_SUPPORT_QUANTISED_SET_H
 
-#include "runtime/registry.h"
+#include "runtime/core/registry.h"
 
 // General instances for gfx942 and sm_90, named TYPE_WEIGHTS_SCALE_GATED, and for sm_90 the one
 // with tensor maps `e4m3_plain_block_boxed`. gfx90a is a target without instances.

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "gen/files.h"
+#include "gen/base/files.h"
 
 static char *root, *scratch;
 static buffer output, errors, text;

@@ -3,13 +3,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "gen/kernel_set.h"
-#include "runtime/context.h"
-#include "runtime/cuda_api.h"
-#include "runtime/hip_api.h"
+#include "gen/set/kernel_set.h"
+#include "runtime/core/context.h"
+#include "runtime/drivers/cuda_api.h"
+#include "runtime/drivers/hip_api.h"
 #include "tools/cli/options.h"
+#include "tools/harness/numbers.h"
 #include "tools/tune/timing.h"
-#include "tools/verify/numbers.h"
 
 // A burst is far shorter than a driver's queue, so the host never waits for the device.
 enum { SIZE = 256, BURST = 100, ROUNDS = 201 };

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gen/memory.h"
-#include "gen/spelling.h"
+#include "gen/base/memory.h"
+#include "gen/base/spelling.h"
 
 static bool refuse(const char *name, const char *const *known, size_t count, const char *owner,
                    failure *why) {

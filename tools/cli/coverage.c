@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gen/memory.h"
+#include "gen/base/memory.h"
 
 const char *const coverage_names[COVERAGE_KINDS] = {"tuned", "general", "none", "skipped"};
 

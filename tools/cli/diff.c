@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gen/lua_json.h"
+#include "gen/config/lua_json.h"
 #include "tools/cli/archs.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"

@@ -3,11 +3,11 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 
-#include "gen/memory.h"
-#include "gen/narrow.h"
-#include "gen/spelling.h"
-#include "gen/stock.h"
-#include "gen/tuning.h"
+#include "gen/base/memory.h"
+#include "gen/base/spelling.h"
+#include "gen/catalog/narrow.h"
+#include "gen/catalog/tuning.h"
+#include "gen/config/stock.h"
 #include "tools/cli/archs.h"
 #include "tools/cli/json_line.h"
 

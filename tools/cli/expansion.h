@@ -2,8 +2,8 @@
 #ifndef TOOLS_CLI_EXPANSION_H
 #define TOOLS_CLI_EXPANSION_H
 
-#include "gen/catalog.h"
-#include "gen/tuning_table.h"
+#include "gen/catalog/catalog.h"
+#include "gen/catalog/tuning_table.h"
 #include "tools/cli/inputs.h"
 
 typedef struct expansion_options {

@@ -2,10 +2,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "gen/compile.h"
-#include "gen/lua_json.h"
-#include "gen/narrow.h"
-#include "gen/set_writer.h"
+#include "gen/catalog/narrow.h"
+#include "gen/config/lua_json.h"
+#include "gen/set/compile.h"
+#include "gen/set/set_writer.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/expansion.h"
 #include "tools/cli/json_line.h"

@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "gen/memory.h"
-#include "gen/spelling.h"
+#include "gen/base/memory.h"
+#include "gen/base/spelling.h"
 #include "tools/cli/archs.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/inspect_output.h"
@@ -67,7 +67,7 @@ static bool show_architecture(survey *s, const ts_target *target, failure *why) 
       continue;
     if (!tool.inspect) {
       if (!inspector_open(&tool, s->files, target, !s->asked->no_run, why)) return false;
-      if (prints_table(s->asked)) print_inspection_heading(target->arch, tool.bench != NULL);
+      if (prints_table(s->asked)) print_inspection_heading(target->arch, tool.dev != NULL);
     }
     show_instance(s, &tool, instance);
   }

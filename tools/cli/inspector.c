@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "gen/files.h"
-#include "runtime/library.h"
-#include "tools/verify/attention_shapes.h"
-#include "tools/verify/moe_checker.h"
+#include "gen/base/files.h"
+#include "runtime/drivers/library.h"
+#include "tools/ops/attention/shapes.h"
+#include "tools/ops/moe/checker.h"
 
 // Enough K tiles for the deepest pipeline to go round its loop twice.
 enum { PROFILED_K_TILES = 16 };
@@ -21,28 +21,28 @@ static bool load_library(inspector *tool, const char *path, failure *why) {
                   ts_library_find(library, "ts_sim_configure", (void *)&configure);
   ts_library_close(library); // it stays mapped
   if (!complete) return fail_with(why, EXIT_CHECK_FAILED, "%s has no inspector", path);
-  if (!tool->bench) return true;
-  const rig_options *rigged = &tool->bench->options;
+  if (!tool->dev) return true;
+  const device_options *rigged = &tool->dev->options;
   ts_sim_options options = {
       .arch = rigged->arch, .seed = rigged->seed, .quiet = true, .profile = true};
   return configure(&options) ||
-         fail_with(why, EXIT_CHECK_FAILED, "%s", tool->bench->simulator.fault());
+         fail_with(why, EXIT_CHECK_FAILED, "%s", tool->dev->simulator.fault());
 }
 
 bool inspector_open(inspector *tool, kernel_set *files, const ts_target *target, bool simulate,
                     failure *why) {
   *tool = (inspector){.files = files};
   if (simulate && !strcmp(target->driver, "hip")) {
-    rig_options options = {.registry = kernel_set_registry(files),
-                           .files = files,
-                           .arch = target->arch,
-                           .simulate = true,
-                           .seed = 1};
-    if (!kernel_set_check_arguments(files, why) || !(tool->bench = rig_open(&options, why)))
+    device_options options = {.registry = kernel_set_registry(files),
+                              .files = files,
+                              .arch = target->arch,
+                              .simulate = true,
+                              .seed = 1};
+    if (!kernel_set_check_arguments(files, why) || !(tool->dev = device_open(&options, why)))
       return false;
   }
-  char *path = tool->bench ? new_string("%s", tool->bench->simulator.path)
-                           : shipped_file("libtilesmith-sim.so", "lib");
+  char *path = tool->dev ? new_string("%s", tool->dev->simulator.path)
+                         : shipped_file("libtilesmith-sim.so", "lib");
   bool loaded = load_library(tool, path, why);
   free(path);
   if (!loaded) inspector_close(tool);
@@ -50,8 +50,8 @@ bool inspector_open(inspector *tool, kernel_set *files, const ts_target *target,
 }
 
 void inspector_close(inspector *tool) {
-  rig_close(tool->bench);
-  tool->bench = NULL;
+  device_close(tool->dev);
+  tool->dev = NULL;
 }
 
 static void add_trait(buffer *line, const char *key, const char *value) {
@@ -96,7 +96,7 @@ static bool run_profiled(inspector *tool, const char *given, instance_report *re
              (problems.count || fail_with(why, EXIT_BAD_INPUT, "the problem is empty"));
   if (ran) {
     check_result result;
-    check_problem(tool->bench, problems.items[0], instance->name, &result);
+    check_problem(tool->dev, problems.items[0], instance->name, &result);
     memcpy(report->problem, result.problem, sizeof report->problem);
     ran = result.outcome == CHECK_PASSED ||
           fail_with(why, EXIT_CHECK_FAILED, "on '%s': %s", result.problem, result.why.message);
@@ -111,7 +111,7 @@ bool inspect_instance(inspector *tool, const ts_instance *instance, const char *
   *report = (instance_report){.instance = instance};
   size_t index = (size_t)(instance - kernel_set_registry(tool->files)->instances);
   if (!kernel_set_read_code(tool->files, index, why) ||
-      (tool->bench && !run_profiled(tool, line, report, why)))
+      (tool->dev && !run_profiled(tool, line, report, why)))
     return false;
   ts_inspect_request request = {.code = instance->code,
                                 .size = kernel_set_code_size(tool->files, index),

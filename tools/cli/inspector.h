@@ -8,7 +8,7 @@
 // For one architecture at a time: the simulator is one device.
 typedef struct inspector {
   kernel_set *files;
-  rig *bench; // NULL if nothing is run
+  device *dev; // NULL if nothing is run
   ts_inspect_fn *inspect;
   ts_inspection_free_fn *free_inspection;
 } inspector;

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "gen/memory.h"
+#include "gen/base/memory.h"
 
 void print_json_line(json_t *value) {
   json_dumpf(allocated(value), stdout, JSON_REAL_PRECISION(6));

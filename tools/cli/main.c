@@ -3,13 +3,13 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "gen/spelling.h"
-#include "runtime/tilesmith.h"
+#include "gen/base/spelling.h"
+#include "runtime/include/tilesmith.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/options.h"
-#include "tools/sweep/sweep.h"
-#include "tools/tune/tune.h"
-#include "tools/verify/verify.h"
+#include "tools/cli/sweep.h"
+#include "tools/cli/tune.h"
+#include "tools/cli/verify.h"
 
 static const struct {
   const char *name, *summary;

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gen/spelling.h"
+#include "gen/base/spelling.h"
 
 enum { MAX_OPTIONS = 63, HELP_COLUMN = 26 };
 

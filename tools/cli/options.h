@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "gen/failure.h"
+#include "gen/base/failure.h"
 
 // Points into argv, which the parser reorders: nothing needs freeing.
 typedef struct word_list {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "gen/lua_json.h"
+#include "gen/config/lua_json.h"
 #include "tools/cli/json_line.h"
 
 enum { OLD, NEW, SIDES };

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "gen/problem.h"
+#include "gen/problem/problem.h"
 
 typedef struct move_query {
   const ts_set *old, *new;

@@ -1,9 +1,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gen/kernel_set.h"
-#include "gen/memory.h"
-#include "gen/spelling.h"
+#include "gen/base/memory.h"
+#include "gen/base/spelling.h"
+#include "gen/set/kernel_set.h"
 #include "tools/cli/archs.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"

@@ -2,8 +2,8 @@
 #ifndef TOOLS_CLI_SELECT_OUTPUT_H
 #define TOOLS_CLI_SELECT_OUTPUT_H
 
-#include "gen/advice.h"
-#include "gen/ranking.h"
+#include "gen/catalog/advice.h"
+#include "gen/catalog/ranking.h"
 #include "tools/cli/coverage.h"
 
 typedef struct finding {

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gen/files.h"
-#include "gen/lua_json.h"
-#include "gen/rows.h"
+#include "gen/base/files.h"
+#include "gen/catalog/rows.h"
+#include "gen/config/lua_json.h"
 #include "tools/cli/json_line.h"
 
 enum { MAX_SOURCE_BYTES = 64 << 20 };

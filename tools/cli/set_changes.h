@@ -2,7 +2,7 @@
 #ifndef TOOLS_CLI_SET_CHANGES_H
 #define TOOLS_CLI_SET_CHANGES_H
 
-#include "gen/kernel_set.h"
+#include "gen/set/kernel_set.h"
 
 typedef struct compared_set {
   const char *path;

@@ -3,7 +3,7 @@
 #define INSPECT_CUBIN_H
 
 #include "tools/inspect/inspect.h"
-#include "tools/sim/elf_file.h"
+#include "tools/sim/loader/elf_file.h"
 
 // Of the function with this index among the symbols.
 uint32_t cubin_stack_bytes(const elf_file *elf, uint32_t symbol);

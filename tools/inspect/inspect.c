@@ -8,8 +8,8 @@
 #include "tools/inspect/cubin.h"
 #include "tools/inspect/loops.h"
 #include "tools/inspect/occupancy.h"
-#include "tools/sim/device.h"
-#include "tools/sim/profile.h"
+#include "tools/sim/checks/profile.h"
+#include "tools/sim/hip/device.h"
 
 // In the kernel descriptor: a workgroup may spread over a pair of compute units.
 enum { USES_PAIR = 1 << 29 };

@@ -5,7 +5,7 @@
 #ifndef INSPECT_LOOPS_H
 #define INSPECT_LOOPS_H
 
-#include "tools/sim/program.h"
+#include "tools/sim/loader/program.h"
 
 typedef struct hot_loop {
   int32_t *members; // indices into the program, from the loop's head on; the caller frees them

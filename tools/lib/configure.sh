@@ -5,7 +5,7 @@
 
 LLVM_CONFIG=${LLVM_CONFIG:-llvm-config-22}
 # What the program takes from the simulator, to read code objects without it. None needs LLVM.
-CODE_READERS=(tools/sim/{elf_file,error}.c tools/inspect/{cubin,occupancy}.c)
+CODE_READERS=(tools/sim/{loader/elf_file,error}.c tools/inspect/{cubin,occupancy}.c)
 
 # files FOLDER PATTERN [FIND OPTION]...: the matching files, sorted; none if FOLDER is missing.
 files() {
@@ -28,14 +28,15 @@ link_edge() {
   printf 'build $builddir/%s: link %s\n  libs = %s\n  flags = %s\n' "$1" "$2" "$3" "${4:-}"
 }
 
-# test_edges FOLDER FLAGS ARCHIVE LIBRARIES: one program for each test_*.c; adds to `suites`.
+# test_edges FOLDER FLAGS ARCHIVE LIBRARIES [FIND OPTION]...: one program for each test_*.c; adds to
+# `suites`.
 test_edges() {
   local sources source support
   mapfile -t sources < <(files "$1/support" '*.c')
   compile_edges "$2 \$test_flags" "${sources[@]}"
   support="\$builddir/$1/libsupport.a"
   echo "build $support: archive$objects"
-  for source in $(files "$1" 'test_*.c' -maxdepth 1); do
+  for source in $(files "$1" 'test_*.c' "${@:5}"); do
     compile_edges "$2 \$test_flags" "$source"
     link_edge "${source%.c}" "$objects $support $3" "-lcmocka $4"
     suites+=" \$builddir/${source%.c}"
@@ -43,22 +44,22 @@ test_edges() {
 }
 
 host_edges() {
-  local sources embedded library
-  mapfile -t embedded < <(echo LICENSE && files gen/lua '*.lua' &&
-    files runtime '*.[ch]' -maxdepth 1 && files templates '[!.]*' && files tools/sweep/page '*')
+  local sources embedded library folder
+  mapfile -t embedded < <(echo LICENSE && files gen '*.lua' &&
+    files runtime '*.[ch]' && files templates '[!.]*' && files tools/sweep/page '*')
   echo "build \$builddir/embedded.c: embed ${embedded[*]} | tools/lib/embed.sh"
   printf 'build $builddir/obj/embedded.o: cc $builddir/embedded.c\n  flags = -I.\n'
-  # A generated set compiles the runtime with no flags of ours, so this build does too.
-  mapfile -t sources < <(files runtime '*.c' -maxdepth 1)
-  compile_edges "" "${sources[@]}"
+  # A generated set compiles the runtime with no macros of ours, so this build does too.
+  mapfile -t sources < <(files runtime '*.c')
+  compile_edges '$runtime_flags' "${sources[@]}"
   library="\$builddir/obj/embedded.o$objects"
   compile_edges '$host_flags $shared_flags' "${CODE_READERS[@]}"
   library+=$objects reader_objects=$objects
-  mapfile -t sources < <(files gen '*.c' && files tools/verify '*.c' &&
-    files tools/sweep '*.c' && files tools/tune '*.c' && files tools/cli '*.c' ! -name main.c)
+  mapfile -t sources < <(files gen '*.c' &&
+    for folder in cli harness ops sweep tune verify; do files tools/$folder '*.c' ! -name main.c; done)
   compile_edges '$host_flags' "${sources[@]}"
   echo "build \$builddir/libhost.a: archive $library$objects"
-  test_edges tests '$host_flags' '$builddir/libhost.a' '$host_libs'
+  test_edges tests '$host_flags' '$builddir/libhost.a' '$host_libs' ! -path 'tests/sim/*'
   compile_edges '$host_flags' tools/cli/main.c
   link_edge tilesmith "$objects \$builddir/libhost.a" '$host_libs'
   compile_edges '$host_flags' tools/benchmark/launch_time.c
@@ -95,6 +96,7 @@ settings() {
   echo "flavour = $2"
   echo "cc = ${CC:-gcc}"
   [[ ${CI:-} != true ]] || echo 'werror = -Werror'
+  echo "runtime_flags = $(runtime_flags)"
   echo "library_cflags = $(pkg-config --cflags lua5.4 jansson | sed 's/-I/-isystem /g')"
   if command -v "$LLVM_CONFIG" >/dev/null; then
     echo "llvm_include = $("$LLVM_CONFIG" --includedir)"

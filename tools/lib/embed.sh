@@ -1,8 +1,8 @@
 #!/bin/bash
-# Prints the C file that defines gen/embedded.h's table for the given files.
+# Prints the C file that defines gen/base/embedded.h's table for the given files.
 set -euo pipefail
 
-echo '#include "gen/embedded.h"'
+echo '#include "gen/base/embedded.h"'
 index=0
 for path in "$@"; do
   # The checksum is for compiler caches, which cannot see through .incbin.

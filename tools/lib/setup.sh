@@ -16,7 +16,10 @@ die() {
 }
 
 # project_version ROOT
-project_version() { sed -n 's/^#define TS_VERSION "\(.*\)"$/\1/p' "$1/runtime/tilesmith.h"; }
+project_version() { sed -n 's/^#define TS_VERSION "\(.*\)"$/\1/p' "$1/runtime/include/tilesmith.h"; }
+
+# A set has the runtime in one folder, so its files include each other by name alone.
+runtime_flags() { printf -- '-iquote %s ' runtime/{include,core,drivers,weights,ops/*}; }
 
 is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
 

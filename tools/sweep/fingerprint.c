@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gen/files.h"
-#include "gen/lua_json.h"
-#include "tools/verify/numbers.h"
+#include "gen/base/files.h"
+#include "gen/config/lua_json.h"
+#include "tools/harness/numbers.h"
 
 uint64_t with_bytes(uint64_t so_far, const char *data, size_t size) {
   for (size_t at = 0; at < size; at += sizeof(uint64_t)) {

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gen/embedded.h"
-#include "gen/memory.h"
+#include "gen/base/embedded.h"
+#include "gen/base/memory.h"
 
 #define PAGE_FOLDER "tools/sweep/page/"
 

@@ -14,7 +14,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "gen/files.h"
+#include "gen/base/files.h"
 
 enum { OUTPUT_KEPT = 4000, POLL_NANOSECONDS = 100000000, EXIT_CANNOT_RUN = 127 };
 

@@ -5,7 +5,7 @@
 #include <jansson.h>
 #include <stdint.h>
 
-#include "gen/failure.h"
+#include "gen/base/failure.h"
 
 typedef struct job_remains {
   json_t *notes;      // all that the job noted, later members over earlier ones; borrowed

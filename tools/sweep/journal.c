@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gen/files.h"
-#include "gen/lua_json.h"
+#include "gen/base/files.h"
+#include "gen/config/lua_json.h"
 
 #define FORMAT_KEY "tilesmith_sweep"
 

@@ -5,7 +5,7 @@
 
 #include <jansson.h>
 
-#include "gen/failure.h"
+#include "gen/base/failure.h"
 
 // The last run's results, with budgets applied.
 #define RESULTS_FILE "sweep-results.jsonl"

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gen/lua_json.h"
+#include "gen/config/lua_json.h"
 #include "tools/sweep/journal.h"
 
 // XML has no way to write control characters, such as a compiler's colours, or U+FFFE and U+FFFF.

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gen/files.h"
-#include "gen/lua_json.h"
+#include "gen/base/files.h"
+#include "gen/config/lua_json.h"
 #include "tools/cli/json_line.h"
 #include "tools/sweep/journal.h"
 

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gen/files.h"
-#include "gen/lua_json.h"
-#include "gen/progress.h"
+#include "gen/base/files.h"
+#include "gen/base/progress.h"
+#include "gen/config/lua_json.h"
 #include "tools/cli/json_line.h"
 #include "tools/cli/options.h"
 #include "tools/sweep/html.h"

@@ -9,19 +9,19 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gen/files.h"
-#include "gen/lua_json.h"
-#include "gen/manifest.h"
-#include "gen/narrow.h"
-#include "gen/set_writer.h"
+#include "gen/base/files.h"
+#include "gen/catalog/narrow.h"
+#include "gen/config/lua_json.h"
+#include "gen/set/manifest.h"
+#include "gen/set/set_writer.h"
 #include "tools/cli/json_line.h"
+#include "tools/harness/numbers.h"
 #include "tools/sweep/fingerprint.h"
 #include "tools/sweep/isolation.h"
 #include "tools/sweep/journal.h"
 #include "tools/sweep/selection.h"
 #include "tools/sweep/trial.h"
 #include "tools/sweep/verdict.h"
-#include "tools/verify/numbers.h"
 
 typedef struct sweep_run {
   swept_set set;
@@ -30,7 +30,7 @@ typedef struct sweep_run {
   expansion expanded;
   ts_set whole;           // before the sample and the shard
   char **template_errors; // one for each instance, or NULL
-  station *stations;
+  toolchain *stations;
   json_t *cached; // results by their label
   journal cache, results;
   trial *trials; // of the instances that must be run
@@ -44,7 +44,7 @@ static json_t *new_result(const ts_instance *row) {
 }
 
 // Takes over `result`.
-static bool publish(sweep_run *run, json_t *result, const station *at, failure *why) {
+static bool publish(sweep_run *run, json_t *result, const toolchain *at, failure *why) {
   pass_verdict(result, run->set.asked, at ? at->named_compiler : NULL);
   bool written = journal_append(&run->results, result, why);
   add_sweep_result(run->report, result);
@@ -166,7 +166,7 @@ static void fingerprint_shared_inputs(sweep_run *run) {
   uint64_t included = 0, defined = with_json(0, json_object_get(manifest, "definitions"));
   for (size_t i = 0; i < json_array_size(headers); ++i)
     included = with_file(included, run->set.folder, json_string_value(json_array_get(headers, i)));
-  for (station *at = run->stations; at->target; ++at) {
+  for (toolchain *at = run->stations; at->target; ++at) {
     at->compiling = mix_bits(at->compiling, included);
     at->checking = mix_bits(at->checking, defined);
   }
@@ -293,8 +293,8 @@ static bool run_trials(sweep_run *run, failure *why) {
 }
 
 static void close_run(sweep_run *run) {
-  for (station *at = run->stations; at && at->target; ++at)
-    station_close(at);
+  for (toolchain *at = run->stations; at && at->target; ++at)
+    toolchain_close(at);
   free(run->stations);
   free(run->trials);
   journal_close(&run->cache);

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gen/lua_json.h"
-#include "gen/memory.h"
-#include "tools/verify/numbers.h"
+#include "gen/base/memory.h"
+#include "gen/config/lua_json.h"
+#include "tools/harness/numbers.h"
 
 enum { ANYWHERE, EVERYWHERE, SCOPES };
 

@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-#include "gen/catalog.h"
+#include "gen/catalog/catalog.h"
 
 // How far a sample reaches, either on any architecture or on each that has the value.
 typedef struct coverage {

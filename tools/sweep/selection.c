@@ -3,12 +3,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "gen/memory.h"
+#include "gen/base/memory.h"
 #include "tools/cli/json_line.h"
+#include "tools/harness/numbers.h"
 #include "tools/sweep/fingerprint.h"
 #include "tools/sweep/sample.h"
 #include "tools/sweep/verdict.h"
-#include "tools/verify/numbers.h"
 
 static void describe_sample(buffer *text, const sample_reach *reach, size_t total) {
   const coverage *any = &reach->anywhere, *every = &reach->everywhere;

@@ -5,13 +5,13 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gen/memory.h"
-#include "gen/scratch_use.h"
+#include "gen/base/memory.h"
+#include "gen/set/scratch_use.h"
 #include "tools/cli/inspect_output.h"
 #include "tools/cli/json_line.h"
+#include "tools/harness/numbers.h"
 #include "tools/sweep/fingerprint.h"
 #include "tools/sweep/isolation.h"
-#include "tools/verify/numbers.h"
 
 static void begin_stage(const char *stage) {
   job_note(json_pack("{ss}", "stage", stage));
@@ -97,21 +97,21 @@ static bool verify(const swept_set *set, const trial *which) {
     fail_with(&result.why, 0, "compiled and inspected only: %s", which->at->lack);
     return end_with("skipped", result.why.message);
   }
-  rig *bench = open_rig_for(set, which->at, &result.why);
-  if (!bench) return end_verifying("failed", &result.why);
+  device *dev = open_device_for(set, which->at, &result.why);
+  if (!dev) return end_verifying("failed", &result.why);
   // By name and not by position, so that an instance swept alone gets the same shapes.
   uint64_t seed = mix_text(mix_text((uint64_t)set->asked->seed, row->arch), row->name);
-  check_instance(bench, row, &result);
+  check_instance(dev, row, &result);
   int shapes = result.shapes_run;
   double bound_used = result.bound_used;
   for (int64_t i = 0; result.outcome != CHECK_FAILED && i < set->asked->random_shapes; ++i) {
     check_result drawn;
-    check_random_shape(bench, row, mix_bits(seed, (uint64_t)i), &drawn);
+    check_random_shape(dev, row, mix_bits(seed, (uint64_t)i), &drawn);
     shapes += drawn.shapes_run;
     bound_used = fmax(bound_used, drawn.bound_used);
     if (drawn.outcome != CHECK_PASSED) result = drawn;
   }
-  rig_close(bench);
+  device_close(dev);
   job_note(json_pack("{siso?}", "shapes", shapes, "bound_used", json_real(bound_used)));
   if (result.outcome == CHECK_PASSED) return true;
   if (*result.problem) job_note(json_pack("{so}", "problem", json_text(result.problem)));

@@ -2,13 +2,13 @@
 #ifndef SWEEP_TRIAL_H
 #define SWEEP_TRIAL_H
 
-#include "tools/sweep/station.h"
+#include "tools/sweep/toolchain.h"
 
 // The member of a result whose device had too little free memory.
 #define LACKED_MEMORY "lacked_memory"
 
 typedef struct trial {
-  const station *at;
+  const toolchain *at;
   size_t instance;       // in the set's registry
   const char *ending;    // of its code object
   uint64_t build;        // fingerprint of all that goes into the code object

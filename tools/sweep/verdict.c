@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gen/lua_json.h"
-#include "gen/memory.h"
+#include "gen/base/memory.h"
+#include "gen/config/lua_json.h"
 #include "tools/cli/json_line.h"
 #include "tools/sweep/journal.h"
 

@@ -4,10 +4,10 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "gen/memory.h"
-#include "runtime/names.h"
-#include "tools/verify/numbers.h"
-#include "tools/verify/tasks.h"
+#include "gen/base/memory.h"
+#include "runtime/core/names.h"
+#include "tools/harness/numbers.h"
+#include "tools/harness/tasks.h"
 
 enum { NANOSECONDS_PER_RUN = 200, LANES = 8 };
 

@@ -2,8 +2,8 @@
 #ifndef TUNE_AGREEMENT_H
 #define TUNE_AGREEMENT_H
 
-#include "gen/failure.h"
-#include "runtime/tilesmith.h"
+#include "gen/base/failure.h"
+#include "runtime/include/tilesmith.h"
 
 // What an output holds before it is written: a NaN in every float type.
 enum { POISON_BYTE = 0xff };

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gen/memory.h"
-#include "runtime/context.h"
-#include "runtime/library.h"
+#include "gen/base/memory.h"
+#include "runtime/core/context.h"
+#include "runtime/drivers/library.h"
 #include "tools/tune/driver_calls.h"
 
 enum { HOST_ALIGNMENT = 1 << 16 }; // a whole page on any system

@@ -3,7 +3,7 @@
 #ifndef TUNE_GPU_H
 #define TUNE_GPU_H
 
-#include "tools/verify/rig.h"
+#include "tools/harness/device.h"
 
 typedef struct gpu gpu;
 

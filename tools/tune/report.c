@@ -3,10 +3,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "gen/progress.h"
+#include "gen/base/progress.h"
 #include "tools/cli/json_line.h"
 
-static void print_measurement(const problem *item, const contest *result, const contender *entry) {
+static void print_measurement(const problem *item, const measurement *result,
+                              const candidate *entry) {
   json_t *line = json_pack(
       "{sssssIsfsosisbsb}", "problem", problem_line(item), "instance", entry->instance->name,
       "split", (json_int_t)entry->selection.split_k, "estimated_us", entry->selection.estimated_us,
@@ -16,8 +17,8 @@ static void print_measurement(const problem *item, const contest *result, const 
   print_json_line(line);
 }
 
-static void print_winner(const problem *item, const contest *result) {
-  const contender *winner = result->winner, *untuned = result->field.items;
+static void print_winner(const problem *item, const measurement *result) {
+  const candidate *winner = result->winner, *untuned = result->field.items;
   printf("%s: %.1f us, ", problem_line(item), winner->us);
   if (winner == untuned || untuned->wrong)
     printf("%s", untuned->wrong ? "untuned wrong" : "as untuned");
@@ -27,9 +28,9 @@ static void print_winner(const problem *item, const contest *result) {
          result->field.count);
 }
 
-static void report_wrong(tuning_report *report, const problem *item, const contenders *field) {
-  for (const contender *entry = field->items; entry < field->items + field->count; ++entry) {
-    const contender *first = field->items;
+static void report_wrong(tuning_report *report, const problem *item, const candidates *field) {
+  for (const candidate *entry = field->items; entry < field->items + field->count; ++entry) {
+    const candidate *first = field->items;
     while (first->instance != entry->instance)
       ++first;
     if (!entry->wrong || first != entry) continue;
@@ -39,8 +40,9 @@ static void report_wrong(tuning_report *report, const problem *item, const conte
   }
 }
 
-static void report_unmeasured(tuning_report *report, const problem *item, const contest *result) {
-  const bool failed = result->outcome == CONTEST_FAILED;
+static void report_unmeasured(tuning_report *report, const problem *item,
+                              const measurement *result) {
+  const bool failed = result->outcome == MEASUREMENT_FAILED;
   ++*(failed ? &report->failed : &report->skipped);
   if (report->json)
     print_json_line(json_pack("{ssso}", "problem", problem_line(item), failed ? "error" : "skipped",
@@ -50,8 +52,8 @@ static void report_unmeasured(tuning_report *report, const problem *item, const 
                   problem_line(item), failed ? "not tuned" : "skipped", result->why.message);
 }
 
-static void report_won(tuning_report *report, const problem *item, const contest *result) {
-  const contender *untuned = result->field.items;
+static void report_won(tuning_report *report, const problem *item, const measurement *result) {
+  const candidate *untuned = result->field.items;
   ++report->tuned;
   report->improved += result->winner != untuned;
   if (!untuned->wrong && untuned->us > 0) {
@@ -63,12 +65,12 @@ static void report_won(tuning_report *report, const problem *item, const contest
     print_measurement(item, result, &result->field.items[i]);
 }
 
-void report_contest(tuning_report *report, const problem *item, const contest *result) {
+void report_measurement(tuning_report *report, const problem *item, const measurement *result) {
   progress_clear();
   report_wrong(report, item, &result->field);
-  if (result->outcome == CONTEST_WON)
+  if (result->outcome == MEASUREMENT_WON)
     report_won(report, item, result);
-  else if (result->outcome == CONTEST_OUT_OF_TIME)
+  else if (result->outcome == MEASUREMENT_OUT_OF_TIME)
     ++report->left;
   else
     report_unmeasured(report, item, result);

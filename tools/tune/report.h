@@ -2,7 +2,7 @@
 #ifndef TUNE_REPORT_H
 #define TUNE_REPORT_H
 
-#include "tools/tune/contest.h"
+#include "tools/tune/measure.h"
 
 typedef struct tuning_report {
   bool json;
@@ -14,7 +14,7 @@ typedef struct tuning_report {
   size_t share_count;
 } tuning_report;
 
-void report_contest(tuning_report *report, const problem *item, const contest *result);
+void report_measurement(tuning_report *report, const problem *item, const measurement *result);
 void report_summary(const tuning_report *report, double seconds);
 
 #endif

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "gen/files.h"
+#include "gen/base/files.h"
 #include "gen/import/text.h"
 
 static bool cannot_write(const table_file *file, failure *why) {

@@ -2,7 +2,7 @@
 #ifndef TUNE_TABLE_FILE_H
 #define TUNE_TABLE_FILE_H
 
-#include "gen/tuning_table.h"
+#include "gen/catalog/tuning_table.h"
 
 typedef struct table_file {
   const char *path;

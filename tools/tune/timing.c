@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "runtime/context.h"
+#include "runtime/core/context.h"
 
 enum { FEWEST_ROUNDS = 3, USUAL_ROUNDS = 5, MOST_REPEATS = 10 };
 enum { FILL_UNIT = 1 << 20 };
@@ -16,7 +16,7 @@ static const double SPARE_SECONDS = 0.04;
 static const double FIRST_HOST_US = 30, MOST_HOST_US = 200;
 
 typedef struct race {
-  contenders *field;
+  candidates *field;
   const workload *load;
   gpu *device;
   int repeats;
@@ -29,11 +29,11 @@ double seconds_now(void) {
   return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-static bool is_running(const contender *entry) {
+static bool is_running(const candidate *entry) {
   return !entry->wrong && !entry->dropped;
 }
 
-static bool launch(race *r, const contender *entry, int calls, failure *why) {
+static bool launch(race *r, const candidate *entry, int calls, failure *why) {
   for (int i = 0; i < calls; ++i)
     if (!runtime_succeeded(workload_launch(r->load, gpu_context(r->device), entry->instance->name,
                                            entry->selection.split_k, r->turn++),
@@ -56,7 +56,7 @@ static bool keep_busy(race *r, double us, failure *why) {
 
 // The device must never wait for the host between the marks. Where the host is the slower, a fill
 // gives it a head start; untimed calls then push the fill's dirty lines out of the cache.
-static bool enqueue_sample(race *r, contender *entry, size_t mark, failure *why) {
+static bool enqueue_sample(race *r, candidate *entry, size_t mark, failure *why) {
   const int untimed = r->repeats > 1 ? (r->repeats + 1) / 2 : mark == 0;
   const int calls = untimed + r->repeats;
   const double call_us = entry->sample_count ? entry->us : entry->selection.estimated_us / 2;
@@ -72,7 +72,7 @@ static bool enqueue_sample(race *r, contender *entry, size_t mark, failure *why)
   return true;
 }
 
-static void add_sample(contender *entry, double us) {
+static void add_sample(candidate *entry, double us) {
   int at = entry->sample_count++;
   for (; at && entry->samples[at - 1] > us; --at)
     entry->samples[at] = entry->samples[at - 1];
@@ -82,21 +82,21 @@ static void add_sample(contender *entry, double us) {
 }
 
 // The order reverses every round, so that none always inherits the same clocks and heat.
-static contender *in_order(const race *r, int round, size_t place) {
+static candidate *in_order(const race *r, int round, size_t place) {
   return &r->field->items[round % 2 ? r->field->count - 1 - place : place];
 }
 
 static bool run_round(race *r, int round, failure *why) {
   size_t mark = 0;
   for (size_t place = 0; place < r->field->count; ++place) {
-    contender *entry = in_order(r, round, place);
+    candidate *entry = in_order(r, round, place);
     if (!is_running(entry)) continue;
     if (!enqueue_sample(r, entry, mark, why)) return false;
     mark += 2;
   }
   mark = 0;
   for (size_t place = 0; place < r->field->count; ++place) {
-    contender *entry = in_order(r, round, place);
+    candidate *entry = in_order(r, round, place);
     if (!is_running(entry)) continue;
     double us;
     if (!gpu_us_between(r->device, mark, mark + 1, &us, why)) return false;
@@ -106,9 +106,9 @@ static bool run_round(race *r, int round, failure *why) {
   return true;
 }
 
-// Noise only ever adds time, so a contender is judged by its best sample against the best median.
+// Noise only ever adds time, so a candidate is judged by its best sample against the best median.
 // The cost model's choice stays: the row states its time.
-static void drop_laggards(contenders *field, double margin) {
+static void drop_laggards(candidates *field, double margin) {
   double best = INFINITY;
   for (size_t i = 0; i < field->count; ++i)
     if (is_running(&field->items[i])) best = fmin(best, field->items[i].us);
@@ -117,7 +117,7 @@ static void drop_laggards(contenders *field, double margin) {
       field->items[i].dropped = field->items[i].samples[0] > margin * best;
 }
 
-bool time_contenders(contenders *field, const workload *load, gpu *device, double hurry_at,
+bool time_candidates(candidates *field, const workload *load, gpu *device, double hurry_at,
                      failure *why) {
   const double repeats = ceil(SAMPLE_US / fmax(field->items[0].selection.estimated_us, 1));
   race r = {field, load, device, (int)fmin(repeats, MOST_REPEATS), 1};

@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "gen/memory.h"
-#include "runtime/names.h"
-#include "tools/verify/numbers.h"
+#include "gen/base/memory.h"
+#include "runtime/core/names.h"
+#include "tools/harness/numbers.h"
 
 // A prime, so that rows of any length all differ.
 enum { POOL_ELEMENTS = 262147, E8M0_BIAS = 127, COPY_ALIGNMENT = 16 };

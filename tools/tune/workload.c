@@ -3,10 +3,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "gen/memory.h"
-#include "runtime/context.h"
-#include "runtime/names.h"
-#include "tools/verify/numbers.h"
+#include "gen/base/memory.h"
+#include "runtime/core/context.h"
+#include "runtime/core/names.h"
+#include "tools/harness/numbers.h"
 
 // The pointers in a problem's plan are made up, this far or not at all from NULL.
 enum { MADE_UP_ADDRESS = 256 };

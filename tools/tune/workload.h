@@ -2,8 +2,8 @@
 #ifndef TUNE_WORKLOAD_H
 #define TUNE_WORKLOAD_H
 
-#include "gen/problem.h"
-#include "runtime/packing.h"
+#include "gen/problem/problem.h"
+#include "runtime/weights/packing.h"
 #include "tools/tune/values.h"
 
 // Launches take turns, each with other copies of the inputs, so that none finds them in a cache.

@@ -4,7 +4,7 @@
 #include <float.h>
 #include <stdint.h>
 
-#include "tools/verify/numbers.h"
+#include "tools/harness/numbers.h"
 
 #define F32_ULP 0x1p-23
 // A few fast exp2 and rcp instructions and the roundings between them, on a value of at most 1.

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdbool.h>
 
-#include "runtime/tilesmith.h"
+#include "runtime/include/tilesmith.h"
 
 // A value of NaN demands NaN. Otherwise an infinite or NaN error says that any result is correct,
 // as after a division by nearly zero.

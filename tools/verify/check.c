@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "tools/harness/numbers.h"
+#include "tools/ops/moe/checker.h"
 #include "tools/verify/checker.h"
-#include "tools/verify/moe_checker.h"
-#include "tools/verify/numbers.h"
 
 // Multiply-adds: a minute of one core for the simulator, and a few for the reference.
 #define MAX_SIMULATED_WORK 0x1p32
@@ -23,8 +23,8 @@ static const checker checkers[] = {
 };
 
 // Sets the outcome and returns NULL if this operator cannot be run now.
-static const checker *usable_checker(const rig *bench, const char *op, check_result *result) {
-  if (!bench->context) {
+static const checker *usable_checker(const device *dev, const char *op, check_result *result) {
+  if (!dev->context) {
     result->outcome = CHECK_SKIPPED;
     fail_with(&result->why, EXIT_CHECK_FAILED, "an earlier fault has left the GPU unusable");
     return NULL;
@@ -36,11 +36,11 @@ static const checker *usable_checker(const rig *bench, const char *op, check_res
   return NULL;
 }
 
-static bool fits(const rig *bench, demand needs, const ts_selection *selection, failure *why) {
-  double limit = bench->simulated ? MAX_SIMULATED_WORK : MAX_REFERENCE_WORK;
+static bool fits(const device *dev, demand needs, const ts_selection *selection, failure *why) {
+  double limit = dev->simulated ? MAX_SIMULATED_WORK : MAX_REFERENCE_WORK;
   if (needs.multiply_adds > limit)
     return fail_with(why, EXIT_CHECK_FAILED, "too large %s: %.2g multiply-adds, limit %.2g",
-                     bench->simulated ? "to simulate" : "for the reference", needs.multiply_adds,
+                     dev->simulated ? "to simulate" : "for the reference", needs.multiply_adds,
                      limit);
   double bytes = needs.host_bytes + 2 * (double)selection->workspace_size;
   double memory = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
@@ -51,21 +51,21 @@ static bool fits(const rig *bench, demand needs, const ts_selection *selection, 
   return false;
 }
 
-static check_outcome run_problem(rig *bench, const checker *op, const problem *item,
+static check_outcome run_problem(device *dev, const checker *op, const problem *item,
                                  check_result *result) {
   (void)snprintf(result->problem, sizeof result->problem, "%s", problem_line(item));
   ts_selection selection;
-  if (problem_select(item, bench->context, result->instance, &selection) != TS_OK) {
+  if (problem_select(item, dev->context, result->instance, &selection) != TS_OK) {
     fail_with(&result->why, EXIT_CHECK_FAILED, "%s", ts_last_error());
     // One file serves all architectures, whatever types each has.
-    bool foreign = *problem_origin(item) && !problem_type_exists(item, bench->one_target.targets);
+    bool foreign = *problem_origin(item) && !problem_type_exists(item, dev->one_target.targets);
     return foreign ? CHECK_SKIPPED : CHECK_FAILED;
   }
   result->instance = selection.instance;
-  if (!fits(bench, op->measure(item), &selection, &result->why)) return CHECK_SKIPPED;
+  if (!fits(dev, op->measure(item), &selection, &result->why)) return CHECK_SKIPPED;
   char what[2 * PROBLEM_LINE_SIZE];
   (void)snprintf(what, sizeof what, "'%s' --instance %s", result->problem, selection.instance);
-  bool right = op->run(bench, item, &selection, what, &result->bound_used, &result->why);
+  bool right = op->run(dev, item, &selection, what, &result->bound_used, &result->why);
   if (!right && result->why.lacks_memory) {
     fail_within(&result->why, "too large for the device's free memory");
     return CHECK_SKIPPED;
@@ -74,14 +74,14 @@ static check_outcome run_problem(rig *bench, const checker *op, const problem *i
   return right ? CHECK_PASSED : CHECK_FAILED;
 }
 
-void check_problem(rig *bench, const problem *item, const char *instance, check_result *result) {
+void check_problem(device *dev, const problem *item, const char *instance, check_result *result) {
   *result = (check_result){.instance = instance};
   (void)snprintf(result->problem, sizeof result->problem, "%s", problem_line(item));
-  const checker *op = usable_checker(bench, problem_operator(item), result);
-  if (op) result->outcome = run_problem(bench, op, item, result);
+  const checker *op = usable_checker(dev, problem_operator(item), result);
+  if (op) result->outcome = run_problem(dev, op, item, result);
 }
 
-static check_outcome run_shapes(rig *bench, const checker *op, const shape_list *shapes,
+static check_outcome run_shapes(device *dev, const checker *op, const shape_list *shapes,
                                 check_result *result) {
   result->shapes_refused = shapes->refused;
   if (!shapes->problems.count) {
@@ -91,7 +91,7 @@ static check_outcome run_shapes(rig *bench, const checker *op, const shape_list 
   }
   check_result skipped = {.outcome = CHECK_PASSED};
   for (size_t i = 0; i < shapes->problems.count; ++i) {
-    result->outcome = run_problem(bench, op, shapes->problems.items[i], result);
+    result->outcome = run_problem(dev, op, shapes->problems.items[i], result);
     if (result->outcome == CHECK_FAILED) return CHECK_FAILED;
     if (result->outcome == CHECK_SKIPPED) skipped = *result;
   }
@@ -100,29 +100,29 @@ static check_outcome run_shapes(rig *bench, const checker *op, const shape_list 
   return skipped.outcome;
 }
 
-void check_instance(rig *bench, const ts_instance *instance, check_result *result) {
+void check_instance(device *dev, const ts_instance *instance, check_result *result) {
   *result = (check_result){.instance = instance->name};
-  const checker *op = usable_checker(bench, instance->op, result);
+  const checker *op = usable_checker(dev, instance->op, result);
   if (!op) return;
   shape_list shapes = {0};
-  result->outcome = op->edge_shapes(bench, instance, &shapes, &result->why)
-                        ? run_shapes(bench, op, &shapes, result)
+  result->outcome = op->edge_shapes(dev, instance, &shapes, &result->why)
+                        ? run_shapes(dev, op, &shapes, result)
                         : CHECK_FAILED;
   if (result->outcome == CHECK_PASSED) result->problem[0] = 0;
   problem_list_free(&shapes.problems);
 }
 
-void check_random_shape(rig *bench, const ts_instance *instance, uint64_t seed,
+void check_random_shape(device *dev, const ts_instance *instance, uint64_t seed,
                         check_result *result) {
   *result = (check_result){.instance = instance->name};
-  const checker *op = usable_checker(bench, instance->op, result);
+  const checker *op = usable_checker(dev, instance->op, result);
   if (!op) return;
   shape_list shapes = {0};
   bool made = true;
   for (uint64_t i = 0; made && !shapes.problems.count && i < RANDOM_ATTEMPTS; ++i)
-    made = op->random_shape(bench, instance, mix_bits(seed, i), &shapes, &result->why);
+    made = op->random_shape(dev, instance, mix_bits(seed, i), &shapes, &result->why);
   shapes.refused = 0;
-  result->outcome = made ? run_shapes(bench, op, &shapes, result) : CHECK_FAILED;
+  result->outcome = made ? run_shapes(dev, op, &shapes, result) : CHECK_FAILED;
   problem_list_free(&shapes.problems);
 }
 
@@ -130,14 +130,14 @@ static double distance_from_small(const checker *op, const problem *item) {
   return fabs(log((op->measure(item).multiply_adds + 1) / SMALL_WORK));
 }
 
-void check_small_shape(rig *bench, const ts_instance *instance, check_result *result) {
+void check_small_shape(device *dev, const ts_instance *instance, check_result *result) {
   *result = (check_result){.instance = instance->name};
-  const checker *op = usable_checker(bench, instance->op, result);
+  const checker *op = usable_checker(dev, instance->op, result);
   if (!op) return;
   shape_list shapes = {0};
   bool made = true;
   for (uint64_t i = 0; made && i < RANDOM_ATTEMPTS; ++i)
-    made = op->random_shape(bench, instance, mix_text(i, instance->name), &shapes, &result->why);
+    made = op->random_shape(dev, instance, mix_text(i, instance->name), &shapes, &result->why);
   problem **items = shapes.problems.items;
   while (shapes.problems.count > 1) {
     problem *first = items[0], **last = &items[shapes.problems.count - 1];
@@ -147,6 +147,6 @@ void check_small_shape(rig *bench, const ts_instance *instance, check_result *re
     }
     problem_list_drop_last(&shapes.problems);
   }
-  result->outcome = made ? run_shapes(bench, op, &shapes, result) : CHECK_FAILED;
+  result->outcome = made ? run_shapes(dev, op, &shapes, result) : CHECK_FAILED;
   problem_list_free(&shapes.problems);
 }

@@ -20,26 +20,26 @@ typedef struct checker {
   const char *op;
   demand (*measure)(const problem *item);
   // Runs the selected instance and judges it; `what` names the run in a message.
-  bool (*run)(rig *bench, const problem *item, const ts_selection *selection, const char *what,
+  bool (*run)(device *dev, const problem *item, const ts_selection *selection, const char *what,
               double *bound_used, failure *why);
-  bool (*edge_shapes)(rig *bench, const ts_instance *instance, shape_list *shapes, failure *why);
-  bool (*random_shape)(rig *bench, const ts_instance *instance, uint64_t seed, shape_list *shapes,
+  bool (*edge_shapes)(device *dev, const ts_instance *instance, shape_list *shapes, failure *why);
+  bool (*random_shape)(device *dev, const ts_instance *instance, uint64_t seed, shape_list *shapes,
                        failure *why);
 } checker;
 
 demand gemm_measure(const problem *item);
-bool gemm_run(rig *bench, const problem *item, const ts_selection *selection, const char *what,
+bool gemm_run(device *dev, const problem *item, const ts_selection *selection, const char *what,
               double *bound_used, failure *why);
-bool gemm_edge_shapes(rig *bench, const ts_instance *instance, shape_list *shapes, failure *why);
-bool gemm_random_shape(rig *bench, const ts_instance *instance, uint64_t seed, shape_list *shapes,
+bool gemm_edge_shapes(device *dev, const ts_instance *instance, shape_list *shapes, failure *why);
+bool gemm_random_shape(device *dev, const ts_instance *instance, uint64_t seed, shape_list *shapes,
                        failure *why);
 
 demand attention_measure(const problem *item);
-bool attention_run(rig *bench, const problem *item, const ts_selection *selection, const char *what,
-                   double *bound_used, failure *why);
-bool attention_edge_shapes(rig *bench, const ts_instance *instance, shape_list *shapes,
+bool attention_run(device *dev, const problem *item, const ts_selection *selection,
+                   const char *what, double *bound_used, failure *why);
+bool attention_edge_shapes(device *dev, const ts_instance *instance, shape_list *shapes,
                            failure *why);
-bool attention_random_shape(rig *bench, const ts_instance *instance, uint64_t seed,
+bool attention_random_shape(device *dev, const ts_instance *instance, uint64_t seed,
                             shape_list *shapes, failure *why);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef VERIFY_EXPRESSION_H
 #define VERIFY_EXPRESSION_H
 
-#include "gen/failure.h"
+#include "gen/base/failure.h"
 #include "tools/verify/bounded.h"
 
 enum { MAX_EXPRESSION_TERMS = 1024 };

@@ -1,6 +1,6 @@
 #include "tools/verify/matrix_unit.h"
 
-#include "tools/verify/numbers.h"
+#include "tools/harness/numbers.h"
 
 matrix_unit matrix_unit_of(const char *arch) {
   const bool cdna2 = strcmp(arch, "gfx90a") == 0, rdna3 = strncmp(arch, "gfx11", 5) == 0;

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "runtime/tilesmith.h"
+#include "runtime/include/tilesmith.h"
 
 typedef struct matrix_unit {
   bool flushes_f16, flushes_bf16; // it takes subnormal inputs for zero

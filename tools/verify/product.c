@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "tools/verify/numbers.h"
-#include "tools/verify/tasks.h"
+#include "tools/harness/numbers.h"
+#include "tools/harness/tasks.h"
 
 // The value after the element operation, and how far off a neighbour that is also right lies.
 static bounded operate(const factor_source *source, double x) {

@@ -2,7 +2,7 @@
 #ifndef VERIFY_PRODUCT_H
 #define VERIFY_PRODUCT_H
 
-#include "runtime/tilesmith.h"
+#include "runtime/include/tilesmith.h"
 #include "tools/verify/expression.h"
 #include "tools/verify/matrix_unit.h"
 

@@ -11,8 +11,8 @@ typedef struct report {
 } report;
 
 // Says so if the simulator runs the checks, and why no GPU does.
-void report_device(const report *out, const rig *bench);
-void report_result(report *out, const rig *bench, const check_result *result);
+void report_device(const report *out, const device *dev);
+void report_result(report *out, const device *dev, const check_result *result);
 // `N passed, N failed`, and `, N skipped` if any were. With JSON it goes to standard error.
 void report_totals(const report *out);
 

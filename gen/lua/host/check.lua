@@ -1,7 +1,7 @@
 -- Holds what a config declared against the operators' keys, and counts its combinations.
 local definitions = require "host.definitions"
 local operators = require "operators"
-local targets = require "targets"
+local targets = require "hardware.targets"
 local words = require "host.words"
 
 local check = {}

@@ -1,7 +1,7 @@
 -- What the C host asks of the operators and targets, as plain data.
 local definitions = require "host.definitions"
 local operators = require "operators"
-local targets = require "targets"
+local targets = require "hardware.targets"
 local template = require "host.template"
 
 local planner = {}

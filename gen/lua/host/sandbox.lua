@@ -1,4 +1,4 @@
--- Loads a config's files and gives them their globals. gen/sandbox.c enforces the limits.
+-- Loads a config's files and gives them their globals. gen/config/sandbox.c enforces the limits.
 local declare = require "host.declare"
 local library = require "host.library"
 local native = require "host.native"

@@ -1,6 +1,6 @@
 """Loads a set's library as it is on disk now, unless it is older than what it was built from.
 
-gen/build_record.h describes the records that the set's build leaves.
+gen/set/build_record.h describes the records that the set's build leaves.
 """
 
 import ctypes

@@ -3,7 +3,7 @@
 #define TESTS_SIM_KERNELS_H
 
 #include "tests/support/unit.h"
-#include "tools/sim/hip.h"
+#include "tools/sim/hip/hip.h"
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 

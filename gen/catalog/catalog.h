@@ -1,0 +1,55 @@
+// The instances that a config yields: planned, with their general instances, each name once.
+#ifndef GEN_CATALOG_H
+#define GEN_CATALOG_H
+
+#include "gen/catalog/source_cache.h"
+#include "gen/catalog/workers.h"
+#include "gen/config/config.h"
+
+// A combination on one target. Its strings are in the config's pool. The plan itself is not kept:
+// it is large, and `choices` gives it back.
+typedef struct combination {
+  const char *op, *arch;
+  const char *choices; // a JSON object
+  const char *where;   // "file:line" of its entry
+} combination;
+
+typedef struct instance {
+  combination origin;
+  ts_instance row;
+  const char *general_choices, *general_name;
+  spooled source, facts; // if it was rendered while it was planned
+} instance;
+
+typedef struct rejection {
+  combination origin;
+  const char *reason;
+} rejection;
+
+typedef struct catalog {
+  instance *instances; // sorted by architecture, then name
+  size_t count, capacity;
+  rejection *rejections; // in the config's order
+  size_t rejection_count, rejection_capacity;
+  source_cache *rendered; // or NULL
+} catalog;
+
+// `wanted` has a flag for each of the config's targets. `render_all` says that every instance will
+// be rendered, which is quicker while its plan is at hand. Free the result even after a failure.
+bool catalog_build(catalog *result, const config *source, const bool *wanted, bool render_all,
+                   workers *team, failure *why);
+void catalog_free(catalog *all);
+
+// The instance's index, or `count` if there is none.
+size_t catalog_find(const catalog *all, const char *arch, const char *name);
+
+// Drops the instances whose flag is false.
+void catalog_keep(catalog *all, const bool *kept);
+
+// An object with the `source` that the instance's template gives, and its plan's `facts`.
+json_t *render_instance(const catalog *all, const instance *item, lua_State *lua, failure *why);
+
+// "key=value ..." for messages. The caller frees it.
+char *describe_choices(const combination *origin);
+
+#endif

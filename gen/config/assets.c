@@ -1,0 +1,96 @@
+#include "gen/config/assets.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fts.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "gen/base/files.h"
+
+enum { MAX_ASSET_BYTES = 16 << 20 };
+
+static int by_path(const void *a, const void *b) {
+  return strcmp(((const embedded_file *)a)->path, ((const embedded_file *)b)->path);
+}
+
+// The first file of a path wins.
+static void add(assets *all, const char *path, const char *text, size_t size) {
+  for (size_t i = 0; i < all->count; ++i)
+    if (!strcmp(all->files[i].path, path)) return;
+  buffer copy = {0};
+  buffer_append(&copy, text, size);
+  all->files = with_room(all->files, &all->capacity, all->count + 1, sizeof *all->files);
+  all->files[all->count++] = (embedded_file){new_string("%s", path), copy.data, size};
+}
+
+// Adds the files under `root`/`folder` as `prefix`/...
+static bool add_folder(assets *all, const char *root, const char *folder, const char *prefix,
+                       failure *why) {
+  char *top[] = {new_string("%s/%s", root, folder), NULL};
+  FTS *walk = is_folder(top[0]) ? fts_open(top, FTS_LOGICAL, NULL) : NULL;
+  bool ok = true;
+  for (FTSENT *found; ok && walk && (found = fts_read(walk));) {
+    if (found->fts_level && found->fts_name[0] == '.') {
+      fts_set(walk, found, FTS_SKIP);
+    } else if (found->fts_info == FTS_F) {
+      buffer text = {0};
+      char *path = new_string("%s%s", prefix, found->fts_path + strlen(top[0]));
+      ok = read_file_at(AT_FDCWD, found->fts_path, MAX_ASSET_BYTES, &text) ||
+           fail_with(why, EXIT_BAD_INPUT, "cannot read %s: %s", found->fts_path, strerror(errno));
+      if (ok) add(all, path, text.data, text.size);
+      free(path);
+      buffer_free(&text);
+    }
+  }
+  if (walk) fts_close(walk);
+  free(top[0]);
+  return ok;
+}
+
+static bool has_folder(const char *root, const char *name) {
+  char *path = new_string("%s/%s", root, name);
+  bool found = is_folder(path);
+  free(path);
+  return found;
+}
+
+static bool add_overlay(assets *all, const char *root, failure *why) {
+  if (has_folder(root, "templates") || has_folder(root, "gen"))
+    return add_folder(all, root, "templates", "templates", why) &&
+           add_folder(all, root, "gen/lua", "gen/lua", why) &&
+           add_folder(all, root, "gen/ops", "gen/ops", why);
+  if (has_folder(root, "ops") || has_folder(root, "pipelines") || has_folder(root, "targets") ||
+      has_folder(root, "set"))
+    return add_folder(all, root, ".", "templates", why);
+  return fail_with(why, EXIT_BAD_INPUT,
+                   "%s holds no templates: expected ops/, pipelines/, targets/ or set/ in it, or "
+                   "templates/ or gen/lua/",
+                   root);
+}
+
+bool assets_load(assets *all, const char *overlay, failure *why) {
+  *all = (assets){0};
+  if (overlay && !add_overlay(all, overlay, why)) {
+    assets_free(all);
+    return false;
+  }
+  for (size_t i = 0; i < embedded_file_count; ++i)
+    add(all, embedded_files[i].path, embedded_files[i].text, embedded_files[i].size);
+  if (all->files) qsort(all->files, all->count, sizeof *all->files, by_path);
+  return true;
+}
+
+void assets_free(assets *all) {
+  for (size_t i = 0; i < all->count; ++i) {
+    free((char *)all->files[i].path);
+    free((char *)all->files[i].text);
+  }
+  free(all->files);
+  *all = (assets){0};
+}
+
+const embedded_file *assets_find(const assets *all, const char *path) {
+  embedded_file key = {.path = path};
+  return bsearch(&key, all->files, all->count, sizeof key, by_path);
+}

@@ -1,0 +1,164 @@
+-- What an epilogue computes, and how sums pass through LDS on their way to it.
+
+local rejection = require "rejection"
+local types = require "hardware.types"
+
+---@class Term a D tensor
+---@field name string
+---@field shape string
+---@field type Type
+
+---@class Epilogue
+---@field name string
+---@field label? string its part of the instance's name
+---@field terms Term[]
+---@field lines string[] C statements that update `acc`
+---@field affine boolean whether slices can be added to E one by one
+
+---@class Shuffle each wave moves its sums through LDS of its own, one piece at a time
+---@field rows integer of a piece
+---@field columns integer
+---@field row_step integer from a piece to the one below it
+---@field down integer pieces
+---@field across integer
+---@field wave_bytes integer
+
+local epilogue = {}
+
+-- Limits of runtime/kernel_args.h and runtime/tilesmith.h.
+local MAX_CHAIN, MAX_TERMS = 8, 4
+
+---@type {name: string, code: string, shape?: string, affine?: boolean}[]
+epilogue.steps = {
+  { name = "bias", code = "acc += $D;", shape = "column", affine = true },
+  { name = "add", code = "acc += ts_times(addend_factor, $D);", shape = "full", affine = true },
+  { name = "mul", code = "acc *= $D;", shape = "full" },
+  { name = "bilinear", code = "acc = alpha * acc + ts_times(beta, $D);", shape = "full", affine = true },
+  { name = "relu", code = "acc = ts_relu(acc);" },
+  { name = "gelu", code = "acc = ts_gelu(acc);" },
+  { name = "gelu_tanh", code = "acc = ts_gelu_tanh(acc);" },
+  { name = "silu", code = "acc = ts_silu(acc);" },
+}
+
+---@type string[]
+epilogue.activations = {}
+
+local step_named, step_names = {}, { "none" }
+for _, step in ipairs(epilogue.steps) do
+  epilogue.activations[#epilogue.activations + 1] = not step.shape and step.name or nil
+  step_named[step.name], step_names[#step_names + 1] = step, step.name
+end
+
+---@param built_in string[]
+---@param defined table<string, any>
+---@return string[]
+function epilogue.with_defined(built_in, defined)
+  local names = { table.unpack(built_in) }
+  for name in pairs(defined) do
+    names[#names + 1] = name
+  end
+  table.sort(names)
+  return names
+end
+
+---@param text string
+---@param definitions table
+---@return string? message
+---@return string? word
+---@return string[]? candidates
+function epilogue.check(text, definitions)
+  if text == "none" or definitions.epilogue[text] then
+    return nil
+  end
+  local steps, terms = 0, 0
+  for word in text:gmatch "[^+]*" do
+    if word == "none" or definitions.epilogue[word] then
+      return ("'%s' cannot be joined with other steps"):format(word)
+    elseif not step_named[word] then
+      local known = epilogue.with_defined(step_names, definitions.epilogue)
+      return "neither a built-in step nor a name that epilogue{} defines", word, known
+    end
+    steps, terms = steps + 1, terms + (step_named[word].shape and 1 or 0)
+  end
+  if steps > MAX_CHAIN or terms > MAX_TERMS then
+    return ("an epilogue has at most %d steps and %d D tensors"):format(MAX_CHAIN, MAX_TERMS)
+  end
+end
+
+--- With `out` nil, a term in the output's type has none yet.
+---@param text string
+---@param definitions table
+---@param out Type?
+---@return Epilogue
+function epilogue.plan(text, definitions, out)
+  local plan = { name = text, terms = {}, lines = {}, affine = true }
+  local defined = definitions.epilogue[text]
+  if defined then
+    for index, term in ipairs(defined.d) do
+      local type = types.named[term.type] or out
+      plan.terms[index] = { name = "d" .. index - 1, shape = term.shape, type = type }
+    end
+    plan.label, plan.lines, plan.affine = "with_" .. text, { "acc = " .. defined.code .. ";" }, false
+  elseif text ~= "none" and text ~= "any" then
+    for word in text:gmatch "[^+]+" do
+      local step, name = step_named[word], "d" .. #plan.terms
+      if step.shape then
+        plan.terms[#plan.terms + 1] = { name = name, shape = step.shape, type = out }
+      end
+      plan.lines[#plan.lines + 1] = step.code:gsub("%$D", name)
+      plan.affine = plan.affine and step.affine == true
+    end
+    plan.label = text:gsub("%+", "_")
+  end
+  return plan
+end
+
+--- Pieces are as wide as fits into `room`, since wider rows coalesce better.
+---@param plan GemmPlan
+---@param waves integer that hold sums
+---@param room integer bytes
+---@param row_step integer? where a wave's pieces are not adjacent
+---@return Shuffle
+function epilogue.shuffle(plan, waves, room, row_step)
+  local rows = math.max(plan.atom.m, 16)
+  local narrowest = math.max(plan.atom.n, 16)
+  local down, across = plan.wave_tile.m, plan.wave_tile.n
+  rejection.unless(
+    down % rows == 0 and across % narrowest == 0,
+    "a wave's %dx%d part of the tile is not a multiple of the %dx%d that the C-shuffle moves",
+    down,
+    across,
+    rows,
+    narrowest
+  )
+  local columns, sum_bytes = 64, 4 * plan.sides
+  while columns > narrowest and (across % columns ~= 0 or waves * rows * columns * sum_bytes > room) do
+    columns = columns // 2
+  end
+  return {
+    rows = rows,
+    columns = columns,
+    row_step = row_step or rows,
+    down = down // (row_step or rows),
+    across = across // columns,
+    wave_bytes = rows * columns * sum_bytes,
+  }
+end
+
+--- Registers that a piece's D values take if they are all loaded at once.
+---@param plan GemmPlan
+---@return integer
+function epilogue.term_registers(plan)
+  local values, registers = plan.shuffle.rows * plan.shuffle.columns // plan.target.wave, 0
+  if plan.stage then -- only what a row needs is loaded early
+    return 4 * values // plan.vector_e
+  elseif plan.scale == "row" or plan.scale == "tensor" then
+    registers = values * plan.sides + 8
+  end
+  for _, term in ipairs(plan.epilogue.terms) do
+    registers = registers + (term.shape == "row" and 4 or values * term.type.bytes // 4)
+  end
+  return registers
+end
+
+return epilogue

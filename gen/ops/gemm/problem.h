@@ -1,0 +1,28 @@
+// The problem lines of `gemm` and `flatmm`.
+#ifndef GEN_PROBLEM_GEMM_H
+#define GEN_PROBLEM_GEMM_H
+
+#include "gen/problem/problem_syntax.h"
+#include "runtime/ops/flatmm/flatmm.h"
+#include "runtime/ops/gemm/gemm_scales.h"
+
+// A line as the runtime takes it.
+typedef struct gemm_call_plan {
+  ts_gemm_args args;       // each pointer is `offset` elements past NULL
+  ts_flatmm_args weights;  // flatmm: the members that `args` lacks
+  ts_gemm_problem checked; // `fp8` is not resolved
+  int64_t offset;
+  int in_place_d;             // the D that is E itself, or -1
+  bool scale_rows_contiguous; // else K is
+  bool every_code;            // for checks: inputs that show each code of their type by itself
+} gemm_call_plan;
+
+extern const problem_syntax gemm_syntax, flatmm_syntax;
+
+// NULL for a problem of another operator. Lives as long as the problem.
+const gemm_call_plan *problem_gemm_call(const problem *item);
+
+// flatmm's arguments from the plan's `args`, or from a copy of them with real pointers.
+ts_flatmm_args plan_flatmm_args(const gemm_call_plan *call, const ts_gemm_args *args);
+
+#endif

@@ -1,0 +1,336 @@
+// Reads and writes problem lines of any operator, driven by its table of keys.
+#include "gen/problem/problem.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "gen/base/memory.h"
+#include "gen/base/spelling.h"
+#include "gen/ops/attention/problem.h"
+#include "gen/ops/gemm/problem.h"
+#include "gen/ops/moe/problem.h"
+#include "gen/problem/problem_syntax.h"
+#include "runtime/core/names.h"
+
+enum { MAX_KEYS = 64 };
+
+static const problem_syntax *const operators[] = {&gemm_syntax, &flatmm_syntax, &moe_syntax,
+                                                  &attention_syntax};
+enum { OPERATOR_COUNT = sizeof operators / sizeof operators[0] };
+
+static const char blanks[] = " \t\r\n\v\f";
+
+struct problem {
+  const problem_syntax *syntax;
+  void *fields;
+  char *line, *origin;
+  char *role, *pattern; // NULL unless it is a model's
+  count_range counts;
+};
+
+#define BAD(why, ...) fail_with(why, EXIT_BAD_INPUT, __VA_ARGS__)
+
+static int64_t index_of(const char *word, const char *const *words) {
+  for (int64_t i = 0; words && words[i]; ++i)
+    if (strcasecmp(word, words[i]) == 0) return i;
+  return -1;
+}
+
+static size_t count_of(const char *const *words) {
+  size_t count = 0;
+  while (words[count])
+    ++count;
+  return count;
+}
+
+static bool read_number(const problem_key *key, const char *text, int64_t *number, failure *why) {
+  *number = 0;
+  if (index_of(text, key->words) == 0) return true;
+  char *rest = NULL;
+  errno = 0;
+  *number = strtoll(text, &rest, 10);
+  if (!isdigit((unsigned char)*text) || *rest || (key->words && *number == 0))
+    return BAD(why, "%s takes %s%sa whole number from %d up, not '%s'", key->name,
+               key->words ? key->words[0] : "", key->words ? " or " : "", key->words != NULL, text);
+  return !errno || BAD(why, "%s=%s does not fit in 64 bits", key->name, text);
+}
+
+static bool read_numbers(const problem_key *key, const char *text, number_list *list,
+                         failure *why) {
+  char copy[PROBLEM_LINE_SIZE], *rest = copy;
+  (void)snprintf(copy, sizeof copy, "%s", text);
+  for (const char *number; (number = strsep(&rest, ","));) {
+    if (list->count == PROBLEM_LIST_SIZE)
+      return BAD(why, "%s lists more than %d numbers", key->name, PROBLEM_LIST_SIZE);
+    if (!read_number(key, number, &list->items[list->count++], why)) return false;
+  }
+  return true;
+}
+
+static bool read_real(const problem_key *key, const char *text, float *real, failure *why) {
+  char *rest = NULL;
+  errno = 0;
+  *real = strtof(text, &rest);
+  const bool lost = errno == ERANGE && (*real == 0 || isinf(*real));
+  if (!*rest && !lost && (key->positive ? *real > 0 : isfinite(*real))) return true;
+  return BAD(why, "%s takes a %s number such as 0.5, not '%s'%s", key->name,
+             key->positive ? "positive" : "finite", text,
+             lost ? ", which is outside f32's range" : "");
+}
+
+static bool read_choice(const problem_key *key, const char *text, int64_t *choice, failure *why) {
+  *choice = index_of(text, key->words);
+  if (*choice >= 0) return true;
+  return BAD(why, "unknown value '%s' for %s; did you mean '%s'?", text, key->name,
+             nearest_spelling(text, key->words, count_of(key->words)));
+}
+
+static bool read_value(const problem_key *key, const char *text, void *fields, failure *why) {
+  void *field = (char *)fields + key->offset;
+  if (!*text) return BAD(why, "%s has no value; write it with no space after '='", key->name);
+  if (key->kind == KEY_NUMBER) return read_number(key, text, field, why);
+  if (key->kind == KEY_NUMBERS) return read_numbers(key, text, field, why);
+  if (key->kind == KEY_REAL) return read_real(key, text, field, why);
+  if (key->kind == KEY_CHOICE) return read_choice(key, text, field, why);
+  return snprintf(field, PROBLEM_NAME_SIZE, "%s", text) < PROBLEM_NAME_SIZE ||
+         BAD(why, "%s is longer than %d characters", key->name, PROBLEM_NAME_SIZE - 1);
+}
+
+static bool read_pair(problem *item, char *pair, bool *given, failure *why) {
+  const problem_key *keys = item->syntax->keys;
+  char *equals = strchr(pair, '=');
+  if (!equals || equals == pair)
+    return BAD(why, "expected KEY=VALUE with no space around '=', not '%s'", pair);
+  *equals = 0;
+  for (const absent_key *key = item->syntax->absent_keys; key && key->name; ++key)
+    if (strcasecmp(pair, key->name) == 0)
+      return BAD(why, "%s has no key %s: %s", item->syntax->name, key->name, key->reason);
+  const char *names[MAX_KEYS + 1] = {0};
+  for (size_t i = 0; keys[i].name; ++i)
+    names[i] = keys[i].name;
+  int64_t index = index_of(pair, names);
+  if (index < 0)
+    return BAD(why, "unknown key '%s' for %s; did you mean '%s'?", pair, item->syntax->name,
+               nearest_spelling(pair, names, count_of(names)));
+  if (given[index]) return BAD(why, "%s is given twice", names[index]);
+  given[index] = true;
+  return read_value(&keys[index], equals + 1, item->fields, why);
+}
+
+static const problem_syntax *find_operator(const char *word, failure *why) {
+  const char *names[OPERATOR_COUNT + 1] = {0};
+  for (size_t i = 0; i < OPERATOR_COUNT; ++i)
+    names[i] = operators[i]->name;
+  int64_t index = word ? index_of(word, names) : -1;
+  if (index >= 0) return operators[index];
+  if (!word || strchr(word, '='))
+    BAD(why, "a problem begins with its operator, as in 'gemm m=16 n=4096 k=4096'");
+  else
+    BAD(why, "unknown operator '%s'; did you mean '%s'?", word,
+        nearest_spelling(word, names, OPERATOR_COUNT));
+  return NULL;
+}
+
+bool is_problem_operator(const char *word) {
+  failure ignored;
+  return strlen(word) < PROBLEM_NAME_SIZE && find_operator(word, &ignored);
+}
+
+// The fewest digits that read back as the same float.
+static void write_real(FILE *line, float real) {
+  char text[32];
+  for (int digits = 6; digits <= 9; ++digits) {
+    (void)snprintf(text, sizeof text, "%.*g", digits, real);
+    if (strtof(text, NULL) == real) break;
+  }
+  (void)fputs(text, line);
+}
+
+static void write_numbers(FILE *line, const number_list *list) {
+  for (int64_t i = 0; i < list->count; ++i)
+    (void)fprintf(line, "%s%" PRId64, i ? "," : "", list->items[i]);
+}
+
+static bool is_default(const problem_key *key, const void *field, const void *standard) {
+  if (key->kind == KEY_NUMBERS) return !((const number_list *)field)->count;
+  if (key->kind == KEY_NAME) return strcmp(field, standard) == 0;
+  return memcmp(field, standard, key->kind == KEY_REAL ? sizeof(float) : sizeof(int64_t)) == 0;
+}
+
+static bool write_line(problem *item) {
+  size_t size;
+  FILE *line = open_memstream(&item->line, &size);
+  if (!line) return false;
+  (void)fputs(item->syntax->name, line);
+  for (const problem_key *key = item->syntax->keys; key->name; ++key) {
+    const void *field = (const char *)item->fields + key->offset;
+    if (!key->required && !key->always_written &&
+        is_default(key, field, (const char *)item->syntax->defaults + key->offset))
+      continue;
+    (void)fprintf(line, " %s=", key->name);
+    if (key->kind == KEY_NUMBER) (void)fprintf(line, "%" PRId64, *(const int64_t *)field);
+    if (key->kind == KEY_NUMBERS) write_numbers(line, field);
+    if (key->kind == KEY_REAL) write_real(line, *(const float *)field);
+    if (key->kind == KEY_CHOICE) (void)fputs(key->words[*(const int64_t *)field], line);
+    if (key->kind == KEY_NAME) (void)fputs(field, line);
+  }
+  return fclose(line) == 0;
+}
+
+static bool out_of_memory(failure *why) {
+  return fail_with(why, EXIT_CHECK_FAILED, "out of memory");
+}
+
+static bool read_line(problem *item, const char *line, const ts_set *set, bool prunes,
+                      failure *why) {
+  char words[PROBLEM_LINE_SIZE], *rest = NULL;
+  size_t length = strcspn(line, "#");
+  while (length && strchr(blanks, line[length - 1]))
+    --length;
+  if (length >= sizeof words)
+    return BAD(why, "the line is longer than %d characters", PROBLEM_LINE_SIZE - 1);
+  memcpy(words, line, length);
+  words[length] = 0;
+
+  const problem_syntax *syntax = item->syntax = find_operator(strtok_r(words, blanks, &rest), why);
+  if (!syntax) return false;
+  item->fields = malloc(syntax->fields_size);
+  if (!item->fields) return out_of_memory(why);
+  memcpy(item->fields, syntax->defaults, syntax->fields_size);
+
+  bool given[MAX_KEYS] = {0};
+  for (char *pair; (pair = strtok_r(NULL, blanks, &rest));)
+    if (!read_pair(item, pair, given, why)) return false;
+  for (size_t i = 0; syntax->keys[i].name; ++i)
+    if (syntax->keys[i].required && !given[i])
+      return BAD(why, "%s needs the key %s", syntax->name, syntax->keys[i].name);
+  failure idle = {0};
+  if (!syntax->complete(item->fields, set, &idle, why)) return false;
+  if (*idle.message && !prunes) return BAD(why, "%s", idle.message);
+  return write_line(item) || out_of_memory(why);
+}
+
+static void problem_free(problem *item) {
+  if (!item) return;
+  free(item->fields);
+  free(item->line);
+  free(item->origin);
+  free(item->role);
+  free(item->pattern);
+  free(item);
+}
+
+static bool make_room(problem_list *list) {
+  if (list->count < list->capacity) return true;
+  size_t capacity = 2 * list->capacity + 16;
+  problem **items = (problem **)realloc((void *)list->items, capacity * sizeof(problem *));
+  if (items) *list = (problem_list){items, list->count, capacity};
+  return items != NULL;
+}
+
+static bool add_problem(problem_list *list, const char *line, const char *origin, const ts_set *set,
+                        bool prunes, failure *why) {
+  problem *item = calloc(1, sizeof *item);
+  if (item) item->origin = strdup(origin);
+  failure cause = {0};
+  if (item && item->origin && make_room(list) ? read_line(item, line, set, prunes, &cause)
+                                              : out_of_memory(&cause)) {
+    list->items[list->count++] = item;
+    return true;
+  }
+  problem_free(item);
+  if (*origin) return fail_with(why, cause.exit_status, "%s: %s", origin, cause.message);
+  return fail_with(why, cause.exit_status, "in '%.200s': %s", line, cause.message);
+}
+
+bool problem_list_add_from(problem_list *list, const char *line, const char *origin,
+                           const ts_set *set, failure *why) {
+  return add_problem(list, line, origin, set, false, why);
+}
+
+bool problem_list_add_pruned(problem_list *list, const char *line, const char *origin,
+                             const ts_set *set, failure *why) {
+  return add_problem(list, line, origin, set, true, why);
+}
+
+bool problem_list_add_line(problem_list *list, const char *line, const ts_set *set, failure *why) {
+  return problem_list_add_from(list, line, "", set, why);
+}
+
+bool problem_list_add_sample(problem_list *list, problem_series series, count_range counts,
+                             const ts_set *set, failure *why) {
+  buffer line = {0};
+  buffer_append(&line, "", 0);
+  for (const char *at = series.pattern; *at;) {
+    const size_t length = strcspn(at, "$");
+    buffer_append(&line, at, length);
+    if (at[length]) buffer_printf(&line, "%" PRId64, counts.last);
+    at += length + (at[length] != 0);
+  }
+  const bool added = problem_list_add_from(list, line.data, series.origin, set, why);
+  buffer_free(&line);
+  if (!added) return false;
+  problem *item = list->items[list->count - 1];
+  item->role = allocated(strdup(series.role));
+  item->pattern = allocated(strdup(series.pattern));
+  item->counts = counts;
+  return true;
+}
+
+bool problem_list_add_count(problem_list *list, const problem *item, int64_t count,
+                            const ts_set *set, failure *why) {
+  const problem_series series = {item->origin, item->role, item->pattern};
+  return problem_list_add_sample(list, series, (count_range){count, count}, set, why);
+}
+
+void problem_list_drop_last(problem_list *list) {
+  problem_free(list->items[--list->count]);
+}
+
+void problem_list_free(problem_list *list) {
+  for (size_t i = 0; i < list->count; ++i)
+    problem_free(list->items[i]);
+  free((void *)list->items);
+  *list = (problem_list){0};
+}
+
+const char *problem_line(const problem *item) {
+  return item->line;
+}
+
+const char *problem_origin(const problem *item) {
+  return item->origin;
+}
+
+const char *problem_operator(const problem *item) {
+  return item->syntax->name;
+}
+
+const char *problem_role(const problem *item) {
+  return item->role ? item->role : "";
+}
+
+count_range problem_counts(const problem *item) {
+  return item->counts;
+}
+
+const void *problem_fields(const problem *item, const problem_syntax *syntax) {
+  return item->syntax == syntax ? item->fields : NULL;
+}
+
+bool problem_type_exists(const problem *item, const ts_target *target) {
+  ts_type dtype = item->syntax->dtype(item->fields);
+  return ts_resolve_type(target, &dtype) == TS_OK;
+}
+
+ts_status problem_select(const problem *item, ts_context *context, const char *instance,
+                         ts_selection *selection) {
+  selection->size = sizeof *selection;
+  return item->syntax->select(item->fields, context, instance, selection);
+}

@@ -1,0 +1,176 @@
+#include "gen/set/compile.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "gen/base/memory.h"
+#include "gen/base/progress.h"
+#include "gen/set/kernel_set.h"
+#include "gen/set/scratch_use.h"
+
+// Ninja starts its own lines with this, which tells them from the compilers'.
+#define STATUS_MARK "tilesmith-step "
+
+typedef void line_reader(const char *line, void *context);
+
+// Runs a program in `folder`, with no shell. Returns its exit status, or -1 with `why` filled.
+static int run(const char *folder, const char *const *arguments, line_reader *take, void *context,
+               failure *why) {
+  int ends[2], status = 0;
+  pid_t process = 0;
+  if (pipe2(ends, O_CLOEXEC)) {
+    fail_with(why, EXIT_CHECK_FAILED, "cannot run %s: %s", arguments[0], strerror(errno));
+    return -1;
+  }
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addchdir_np(&actions, folder);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+  int error =
+      posix_spawnp(&process, arguments[0], &actions, NULL, (char *const *)arguments, environ);
+  posix_spawn_file_actions_destroy(&actions);
+  close(ends[1]);
+  FILE *output = allocated(fdopen(ends[0], "r"));
+  char *line = NULL;
+  size_t capacity = 0;
+  while (getline(&line, &capacity, output) > 0)
+    take(line, context);
+  free(line);
+  (void)fclose(output);
+  if (error) {
+    fail_with(why, EXIT_CHECK_FAILED, "cannot run %s: %s%s", arguments[0], strerror(error),
+              error == ENOENT ? "; is it installed?" : "");
+    return -1;
+  }
+  while (waitpid(process, &status, 0) < 0 && errno == EINTR) {
+  }
+  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+// The program in ARCH=PROGRAM, or NULL if the choice names no architecture.
+static const char *program_after_arch(const char *choice) {
+  size_t length = strcspn(choice, "=/");
+  return choice[length] == '=' ? choice + length + 1 : NULL;
+}
+
+static bool names_arch(const char *choice, const char *arch) {
+  return !strncmp(choice, arch, strlen(arch)) && choice[strlen(arch)] == '=';
+}
+
+// In a set for both vendors, a bare program serves NVIDIA's targets if it is called nvcc, and
+// otherwise AMD's.
+const char *compiler_for(const ts_target *on, const ts_target *targets, size_t count,
+                         const compile_options *options) {
+  bool mixed = false;
+  for (size_t t = 0; t < count; ++t)
+    mixed = mixed || strcmp(targets[t].driver, on->driver) != 0;
+  const char *bare = "", *named = NULL;
+  for (size_t i = 0; i < options->compiler_count; ++i) {
+    const char *choice = options->compilers[i];
+    bool is_nvcc = strstr(basename(choice), "nvcc") != NULL;
+    if (names_arch(choice, on->arch)) named = program_after_arch(choice);
+    if (!program_after_arch(choice) && (!mixed || is_nvcc == !strcmp(on->driver, "cuda")))
+      bare = choice;
+  }
+  return named ? named : bare;
+}
+
+bool check_named_archs(const ts_target *targets, size_t count, const compile_options *options,
+                       failure *why) {
+  for (size_t i = 0; i < options->compiler_count; ++i) {
+    bool applies = !program_after_arch(options->compilers[i]);
+    for (size_t t = 0; t < count; ++t)
+      applies = applies || names_arch(options->compilers[i], targets[t].arch);
+    if (!applies)
+      return fail_with(why, EXIT_BAD_INPUT, "--compiler %s names no architecture of this set",
+                       options->compilers[i]);
+  }
+  return true;
+}
+
+// Links stay as they are, since compilers act on their name.
+char *from_anywhere(const char *program) {
+  if (*program == '/' || !strchr(program, '/')) return new_string("%s", program);
+  char *here = getcwd(NULL, 0), *path = new_string("%s/%s", here ? here : ".", program);
+  free(here);
+  return path;
+}
+
+static void collect_line(const char *line, void *text) {
+  buffer_printf(text, "%s", line);
+}
+
+static bool find_compiler(const char *folder, const ts_target *on, const char *wanted,
+                          const char *launcher, buffer *chosen, failure *why) {
+  char *compiler_path = from_anywhere(wanted), *launcher_path = from_anywhere(launcher);
+  const char *arguments[] = {"sh",          "find-compiler.sh", on->arch, on->driver,
+                             compiler_path, launcher_path,      NULL};
+  buffer said = {0};
+  buffer_append(&said, "", 0);
+  int status = run(folder, arguments, collect_line, &said, why);
+  if (said.size) said.data[said.size - 1] = 0;
+  if (status == 0)
+    buffer_printf(chosen, "%s%s with %s", chosen->size ? ", " : "", on->arch, said.data);
+  if (status > 0)
+    fail_with(why, status == EXIT_BAD_INPUT ? EXIT_BAD_INPUT : EXIT_CHECK_FAILED, "%s", said.data);
+  buffer_free(&said);
+  free(compiler_path);
+  free(launcher_path);
+  return status == 0;
+}
+
+static void read_ninja_line(const char *line, void *steps) {
+  if (!strncmp(line, STATUS_MARK, strlen(STATUS_MARK))) {
+    char *rest = NULL;
+    const size_t finished = strtoul(line + strlen(STATUS_MARK), &rest, 10);
+    progress_show("compiling", finished, strtoul(rest, NULL, 10));
+    *(size_t *)steps += !strstr(rest, " Finding a compiler "); // which builds nothing
+  } else if (strcmp(line, "ninja: no work to do.\n") != 0) {
+    progress_clear();
+    (void)fputs(line, stderr);
+  }
+}
+
+static bool run_ninja(const char *folder, const compile_options *options, size_t *steps,
+                      failure *why) {
+  const char *arguments[5] = {"ninja", options->keep_going ? "-k0" : "-k1"};
+  char *jobs = new_string("-j%lld", (long long)options->jobs);
+  size_t count = 2;
+  if (options->jobs) arguments[count++] = jobs;
+  if (options->kernels_only) arguments[count] = "kernels";
+  setenv("NINJA_STATUS", STATUS_MARK "%f %t ", 1);
+  int status = run(folder, arguments, read_ninja_line, steps, why);
+  progress_clear();
+  free(jobs);
+  if (status > 0) fail_with(why, EXIT_CHECK_FAILED, "compiling %s failed", folder);
+  return status == 0;
+}
+
+bool compile_set(const char *folder, const ts_target *targets, size_t target_count,
+                 const compile_options *options, compile_report *report, failure *why) {
+  *report = (compile_report){0};
+  bool ok = check_named_archs(targets, target_count, options, why);
+  buffer chosen = {0};
+  for (size_t t = 0; ok && t < target_count; ++t)
+    ok = find_compiler(folder, &targets[t],
+                       compiler_for(&targets[t], targets, target_count, options),
+                       options->launcher ? options->launcher : "", &chosen, why);
+  if (chosen.data) (void)snprintf(report->compilers, sizeof report->compilers, "%s", chosen.data);
+  buffer_free(&chosen);
+  kernel_set *set = ok ? kernel_set_open_to_build(folder, why) : NULL;
+  if (!set) return false;
+  kernel_set_remove_outdated(set);
+  ok = run_ninja(folder, options, &report->steps, why);
+  if (ok) report->scratch = allocated(json_array());
+  for (size_t i = 0; ok && i < kernel_set_registry(set)->instance_count; ++i)
+    list_scratch_use(set, i, report->scratch);
+  kernel_set_close(set);
+  return ok;
+}

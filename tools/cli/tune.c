@@ -1,0 +1,227 @@
+#include "tools/cli/tune.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "gen/base/progress.h"
+#include "tools/cli/inputs.h"
+#include "tools/cli/json_line.h"
+#include "tools/tune/report.h"
+#include "tools/tune/table_file.h"
+#include "tools/tune/timing.h"
+
+enum { USUAL_CANDIDATES = 16, USUAL_TIMEOUT = 30 };
+
+typedef struct request {
+  word_list operands;
+  input_options inputs;
+  const char *table, *candidates;
+  shard shard;
+  int64_t budget, timeout;
+  bool again, merge, json;
+} request;
+
+typedef struct tuning_job {
+  const request *asked;
+  kernel_set *files;
+  ts_set untuned; // the set without its own table: that would hide the cost model's choice
+  problem_list problems;
+  table_file table;
+  tuner judge;
+  tuning_report report;
+} tuning_job;
+
+static bool read_candidates(const char *text, size_t *most, failure *why) {
+  *most = text ? SIZE_MAX : USUAL_CANDIDATES;
+  if (!text || !strcmp(text, "all")) return true;
+  char *end;
+  const long long number = strtoll(text, &end, 10);
+  *most = (size_t)number;
+  return (!*end && number >= 1) ||
+         fail_with(why, EXIT_BAD_INPUT, "--candidates takes a number from 1 up or all, not '%s'",
+                   text);
+}
+
+static bool read_inputs(tuning_job *s, failure *why) {
+  const request *asked = s->asked;
+  if (!read_candidates(asked->candidates, &s->judge.most_candidates, why)) return false;
+  s->files = kernel_set_open(asked->operands.items[0], why);
+  if (!s->files || !kernel_set_check_arguments(s->files, why)) return false;
+  s->untuned = *kernel_set_registry(s->files);
+  s->untuned.winner_count = 0;
+  if (!read_operand_problems(asked->operands, &s->untuned, &s->problems, why)) return false;
+  if (!read_input_problems(&asked->inputs, &s->untuned, &s->problems, why)) return false;
+  if (!s->problems.count)
+    return fail_with(why, EXIT_BAD_INPUT, "tune needs problems, as operands or with --for");
+  return table_file_open(&s->table, asked->table, &s->untuned, why);
+}
+
+// On the first of the set's architectures that this machine has.
+static bool open_gpu(tuning_job *s, failure *why) {
+  buffer reasons = {0};
+  for (size_t i = 0; i < s->untuned.target_count && !s->judge.device; ++i) {
+    const device_options options = {.registry = &s->untuned,
+                                    .files = s->files,
+                                    .arch = s->untuned.targets[i].arch,
+                                    .seed = 1,
+                                    .gpu_seconds = (unsigned)s->asked->timeout};
+    if (!tuner_open(&s->judge, &options, why))
+      buffer_printf(&reasons, "\n  %s: %s", options.arch, why->message);
+  }
+  if (!s->judge.device)
+    fail_with(why, EXIT_CHECK_FAILED, "tune needs a real GPU of one of the set's architectures%s",
+              reasons.data ? reasons.data : ", and the set has none");
+  buffer_free(&reasons);
+  return s->judge.device != NULL;
+}
+
+static bool is_known(const tuning_job *s, const problem *item) {
+  const ts_context *context = s->judge.dev->context;
+  const tuning_row *row = tuning_table_find(&s->table.earlier, ts_arch(context),
+                                            ts_compute_units(context), problem_line(item));
+  return row && !s->asked->again && instance_named(&s->untuned, row->arch, row->instance);
+}
+
+// Returns how many it wrote to `pending`: each line once, in the order given.
+static size_t find_pending(tuning_job *s, const problem **pending) {
+  json_t *seen = allocated(json_object());
+  size_t count = 0;
+  for (size_t i = 0; i < s->problems.count; ++i) {
+    const problem *item = s->problems.items[i];
+    if (json_object_get(seen, problem_line(item))) continue;
+    const bool taken = shard_takes(s->asked->shard, json_object_size(seen));
+    json_object_set_new(seen, problem_line(item), json_true());
+    if (taken && is_known(s, item))
+      ++s->report.known;
+    else if (taken)
+      pending[count++] = item;
+  }
+  json_decref(seen);
+  return count;
+}
+
+static bool record(const tuning_job *s, const problem *item, const measurement *result,
+                   failure *why) {
+  const ts_context *context = s->judge.dev->context;
+  const tuning_row row = {.arch = (char *)ts_arch(context),
+                          .compute_units = ts_compute_units(context),
+                          .problem = (char *)problem_line(item),
+                          .instance = (char *)result->winner->instance->name,
+                          .split = result->winner->selection.split_k,
+                          .us = result->winner->us,
+                          .untuned_us = result->field.items->us};
+  buffer text = {0};
+  print_tuning_row(&text, &row);
+  const bool written = table_file_append(&s->table, text.data, why);
+  buffer_free(&text);
+  return written;
+}
+
+static bool tune_all(tuning_job *s, failure *why) {
+  const problem **pending = (const problem **)allocate_zeroed(s->problems.count, sizeof(problem *));
+  const size_t count = find_pending(s, pending);
+  size_t done = 0;
+  bool ok = table_file_append(&s->table, "", why);
+  for (; ok && done < count && !s->judge.dev->faulted; ++done) {
+    const double remaining = s->judge.deadline - seconds_now();
+    if (remaining <= 0) break;
+    progress_show("tuning", done, count);
+    measurement result;
+    run_measurement(&s->judge, pending[done], remaining / (double)(count - done), &result);
+    ok = result.outcome != MEASUREMENT_WON || record(s, pending[done], &result, why);
+    if (ok) report_measurement(&s->report, pending[done], &result);
+    candidates_free(&result.field);
+  }
+  s->report.left += count - done;
+  free((void *)pending);
+  progress_clear();
+  return ok;
+}
+
+static int tune(const request *asked) {
+  const double start = seconds_now();
+  tuning_job s = {.asked = asked,
+                  .judge.deadline = asked->budget ? start + (double)asked->budget : INFINITY,
+                  .report = {.json = asked->json, .table = asked->table}};
+  failure why;
+  int status;
+  if (read_inputs(&s, &why) && open_gpu(&s, &why) && tune_all(&s, &why)) {
+    s.report.device = s.judge.dev->device;
+    report_summary(&s.report, seconds_now() - start);
+    const tuning_report *r = &s.report;
+    const bool all_skipped = r->skipped && !r->tuned && !r->known && !r->left;
+    status = r->failed || r->wrong || all_skipped ? EXIT_CHECK_FAILED : EXIT_DONE;
+  } else {
+    status = report_failure(&why);
+  }
+  tuner_close(&s.judge);
+  tuning_table_free(&s.table.earlier);
+  problem_list_free(&s.problems);
+  kernel_set_close(s.files);
+  return status;
+}
+
+static bool has_timing_options(const request *asked) {
+  buffer inputs = {0};
+  append_input_options(&inputs, &asked->inputs);
+  const bool has_inputs = inputs.size;
+  buffer_free(&inputs);
+  return has_inputs || asked->candidates || asked->budget || asked->again || asked->shard.count ||
+         asked->timeout != USUAL_TIMEOUT;
+}
+
+static int merge(const request *asked) {
+  table_file merged;
+  failure why;
+  bool ok = table_file_open(&merged, asked->table, NULL, &why);
+  if (ok && has_timing_options(asked))
+    ok = fail_with(&why, EXIT_BAD_INPUT,
+                   "--merge takes tables as operands, and no --for or other option of timing");
+  for (size_t i = 0; ok && i < asked->operands.count; ++i)
+    ok = tuning_table_read(&merged.earlier, asked->operands.items[i], NULL, &why);
+  ok = ok && table_file_rewrite(&merged, &why);
+  const size_t rows = merged.earlier.count;
+  tuning_table_free(&merged.earlier);
+  if (!ok) return report_failure(&why);
+  if (asked->json)
+    print_json_line(
+        json_pack("{sosI}", "table", json_text(asked->table), "rows", (json_int_t)rows));
+  else
+    printf("%s: %zu row%s\n", asked->table, rows, rows == 1 ? "" : "s");
+  return EXIT_DONE;
+}
+
+int tune_command(int argc, char **argv) {
+  request asked = {.timeout = USUAL_TIMEOUT};
+  const option options[] = {
+      {"output", 'o', "TABLE", "the table to add to (required)", .text = &asked.table},
+      INPUT_OPTIONS(asked.inputs, "tune the problems in this file"),
+      {"candidates", 0, "N|all", "pairs of instance and split to time for each (16)",
+       .text = &asked.candidates},
+      {"budget", 0, "SECONDS", "stop after this long; another run does the rest",
+       .number = &asked.budget, .min = 1, .max = INT32_MAX},
+      {"again", 0, NULL, "also tune the problems that the table has", .flag = &asked.again},
+      {"shard", 0, "I/N", "tune every N-th problem, from the I-th", .shard = &asked.shard},
+      {"timeout", 0, "SECONDS", "give up on a kernel after this long (30; 0: never)",
+       .number = &asked.timeout, .min = 0, .max = INT32_MAX},
+      {"merge", 0, NULL, "time nothing: the operands are tables, to sort into TABLE",
+       .flag = &asked.merge},
+      {"json", 0, NULL, "print one JSON line a measurement", .flag = &asked.json},
+      {0},
+  };
+  const command_syntax syntax = {
+      .name = "tune",
+      .operands = "SET [PROBLEM]... -o TABLE",
+      .summary = "Checks and times the likeliest instances for each problem on the GPU, and adds "
+                 "the\nwinners to a table for `generate --tuning`.",
+      .min_operands = 1,
+      .max_operands = SIZE_MAX,
+      .options = options};
+  int status;
+  if (!parse_command_line(&syntax, argc, argv, &asked.operands, &status)) return status;
+  if (asked.table) return asked.merge ? merge(&asked) : tune(&asked);
+  failure why;
+  fail_with(&why, EXIT_BAD_INPUT, "tune needs -o TABLE, the file to add the winners to");
+  return report_failure(&why);
+}

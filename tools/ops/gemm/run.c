@@ -1,0 +1,185 @@
+// Runs one problem of gemm or flatmm twice on poisoned memory, and hands what it wrote to the
+// reference.
+#include <math.h>
+#include <stdlib.h>
+
+#include "runtime/core/names.h"
+#include "tools/harness/numbers.h"
+#include "tools/ops/gemm/reference.h"
+#include "tools/ops/gemm/weights.h"
+#include "tools/verify/checker.h"
+#include "tools/verify/product.h"
+
+enum { RUNS = 2 };
+
+// Past this depth the bound on a float sum nears the output's own rounding.
+enum { LONG_SUM = 1024 };
+
+typedef struct execution {
+  trial t;
+  device *dev;
+  const ts_selection *selection;
+  bool narrow_sums; // as in gemm_evidence
+  matrix_unit unit;
+  void *results[RUNS];
+} execution;
+
+demand gemm_measure(const problem *item) {
+  const ts_gemm_problem *p = &problem_gemm_call(item)->checked;
+  double m = (double)p->m, n = (double)p->n, k = (double)p->k, batch = (double)p->batch;
+  double b_rows = p->gate == TS_STEP_END ? n : 2 * n;
+  // Each operand lies packed, staged and, on the simulator, on the device; weights also plain and
+  // padded; A and B also as doubles.
+  double copies = p->weights == TS_B_PLAIN ? 3 : 5;
+  double inputs = (m + b_rows + 2 * PANEL_LINES) *
+                  (k * (copies * p->a.element_bytes + sizeof(double)) + sizeof(line_measures));
+  double outputs = m * n * p->e.element_bytes * (2.0 + RUNS + 2.0 * p->d_count);
+  return (demand){fmax(m, 32) * fmax(b_rows, 32) * fmax(k, 32) * batch, (inputs + outputs) * batch};
+}
+
+static ts_status enqueue(ts_context *context, const void *call) {
+  const execution *x = call;
+  const trial *t = &x->t;
+  ts_gemm_args args = t->call->args;
+  args.a.data = operand_data(&t->operands[A]);
+  args.b.data = operand_data(&t->operands[B]);
+  args.e.data = operand_data(&t->operands[E]);
+  for (int i = 0; i < t->problem.d_count; ++i)
+    args.d[i].data = operand_data(&t->operands[trial_slot_of_d(t, i)]);
+  if (args.scale != TS_SCALE_NONE) {
+    args.a_scale.data = operand_data(&t->operands[A_SCALES]);
+    args.b_scale.data = operand_data(&t->operands[B_SCALES]);
+  }
+  args.instance = x->selection->instance;
+  args.workspace_size = x->selection->workspace_size;
+  if (args.workspace_size) args.workspace = operand_data(&t->operands[WORKSPACE]);
+  if (t->problem.weights == TS_B_PLAIN) return ts_gemm(context, &args, NULL);
+  const ts_flatmm_args flat = plan_flatmm_args(t->call, &args);
+  return ts_flatmm(context, &flat, NULL);
+}
+
+static bool run_once(execution *x, int run, const char *what, failure *why) {
+  const operand *operands = x->t.operands;
+  if (x->t.problem.weights != TS_B_PLAIN &&
+      !weights_pack(&x->t, operand_poison(&operands[B], run), why))
+    return false;
+  for (const operand *o = operands; o < operands + OPERAND_COUNT; ++o)
+    if (o->name && !operand_upload(o, x->dev, operand_poison(o, run), why)) return false;
+  if (!device_launch(x->dev, enqueue, x, what, why)) return false;
+  for (const operand *o = operands; o < operands + OPERAND_COUNT; ++o)
+    if (o->name && !operand_download(o, x->dev, operand_poison(o, run),
+                                     o == &operands[E] ? x->results[run] : NULL, why))
+      return false;
+  return true;
+}
+
+static bool has_element_operation(const ts_gemm_problem *p) {
+  return !ts_is_none(p->a_op) || !ts_is_none(p->b_op);
+}
+
+static bool matches_reference(const execution *x, int run, double *bound_used, failure *why) {
+  const trial *t = &x->t;
+  gemm_evidence evidence = {.problem = &t->problem,
+                            .set = &x->dev->one_target,
+                            .a = t->operands[A].values,
+                            .b = trial_plain_b(t)->values,
+                            .e = x->results[run],
+                            .a_scales = t->operands[A_SCALES].values,
+                            .b_scales = t->operands[B_SCALES].values,
+                            .scale_rows_contiguous = t->call->scale_rows_contiguous,
+                            .alpha = t->call->args.alpha,
+                            .beta = t->call->args.beta,
+                            .grid = t->grid,
+                            .single_products = (t->kind == CODES_OF_A || t->kind == CODES_OF_B) &&
+                                               !has_element_operation(&t->problem),
+                            .split_k = x->selection->split_k,
+                            .narrow_sums = x->narrow_sums,
+                            .hard = t->kind == HARD_VALUES,
+                            .unit = x->unit};
+  for (int i = 0; i < t->problem.d_count; ++i)
+    evidence.d[i] = t->operands[trial_slot_of_d(t, i)].values;
+  return gemm_matches_reference(&evidence, bound_used, why);
+}
+
+static bool runs_agree(const execution *x, failure *why) {
+  const ts_gemm_problem *p = &x->t.problem;
+  const char *first = x->results[0], *second = x->results[1];
+  if (memcmp(first, second, operand_packed_size(&x->t.operands[E])) == 0) return true;
+  int64_t byte = 0;
+  while (first[byte] == second[byte])
+    ++byte;
+  int64_t at = byte / ts_type_bytes(p->out);
+  return fail_with(why, EXIT_CHECK_FAILED,
+                   "two runs differ: E[%lld][%lld][%lld] is %.9g, then %.9g; a race, or a read of "
+                   "a gap or of old workspace",
+                   (long long)(at / p->n / p->m), (long long)(at / p->n % p->m),
+                   (long long)(at % p->n), load_element(p->out, first, at),
+                   load_element(p->out, second, at));
+}
+
+static bool run_trial(execution *x, uint64_t seed, const char *what, double *bound_used,
+                      failure *why) {
+  trial *t = &x->t;
+  trial_describe(t, x->selection->workspace_size);
+  for (int slot = 0; slot < OPERAND_COUNT; ++slot)
+    if (t->operands[slot].name && !operand_place(&t->operands[slot], x->dev, slot, why))
+      return false;
+  bool drawn = trial_draw(t, seed);
+  for (int run = 0; drawn && run < RUNS; ++run)
+    drawn = (x->results[run] = malloc(operand_packed_size(&t->operands[E]) + 1)) != NULL;
+  if (!drawn) return fail_with(why, EXIT_CHECK_FAILED, "out of host memory");
+  if (t->kind == HARD_VALUES) {
+    trial_harden(t, seed);
+    for (int slot = A; slot <= E; ++slot)
+      operand_settle(&t->operands[slot], x->dev);
+  }
+  if (!run_once(x, 0, what, why) || !matches_reference(x, 0, bound_used, why)) return false;
+  if (t->kind != RANDOM_VALUES) return true;
+  if (!run_once(x, 1, what, why)) return false;
+  return t->problem.reduce == TS_REDUCE_ATOMIC && t->problem.out == TS_F32
+             ? matches_reference(x, 1, bound_used, why)
+             : runs_agree(x, why);
+}
+
+static bool is_needed(const execution *x) {
+  const ts_gemm_problem *p = &x->t.problem;
+  switch (x->t.kind) {
+  case EXACT_SUMS: // an element operation would take the inputs off their grid
+    return !is_integer_type(p->dtype) && !x->unit.never_exact &&
+           (p->k > LONG_SUM || x->narrow_sums) && (double)p->k <= EXACT_GRID_STEPS &&
+           !has_element_operation(p);
+  case CODES_OF_A:
+    return x->t.call->every_code && ts_is_fp8(p->dtype);
+  case CODES_OF_B:
+    return x->t.call->every_code;
+  default:
+    return true;
+  }
+}
+
+bool gemm_run(device *dev, const problem *item, const ts_selection *selection, const char *what,
+              double *bound_used, failure *why) {
+  const gemm_call_plan *call = problem_gemm_call(item);
+  const ts_instance *instance = device_load_instance(dev, selection->instance, why);
+  if (!instance) return false;
+  ts_gemm_problem resolved = call->checked;
+  if (ts_resolve_type(dev->one_target.targets, &resolved.dtype) != TS_OK)
+    return fail_with(why, EXIT_CHECK_FAILED, "%s", ts_last_error());
+  uint64_t seed = mix_text(dev->options.seed, problem_line(item));
+  bool right = true;
+  for (trial_kind kind = RANDOM_VALUES; right && kind < TRIAL_KINDS; ++kind) {
+    execution x = {.t = {.call = call, .problem = resolved, .kind = kind},
+                   .dev = dev,
+                   .selection = selection,
+                   .unit = matrix_unit_of(dev->one_target.targets->arch),
+                   .narrow_sums = ts_is_fp8(resolved.dtype) && instance->row.gemm.box_a};
+    if (!is_needed(&x)) continue;
+    right = run_trial(&x, seed, what, bound_used, why);
+    if (!right && kind == HARD_VALUES) fail_within(why, "with hard values");
+    trial_free(&x.t);
+    for (int run = 0; run < RUNS; ++run)
+      free(x.results[run]);
+    device_reset(dev);
+  }
+  return right;
+}

@@ -1,0 +1,83 @@
+// The operands of a layer of experts.
+#include "tools/tune/workload.h"
+#include "runtime/core/names.h"
+#include "tools/ops/moe/routing.h"
+
+// A fused instance adds a term for each this many columns of the intermediate, or for more.
+static ts_status launch(const workload *load, call_args *args, ts_context *context,
+                        const char *instance) {
+  args->moe.instance = instance;
+  args->moe.workspace = load->workspace;
+  args->moe.workspace_size = load->workspace_size;
+  return ts_moe(context, &args->moe, NULL);
+}
+
+// Each turn has the same loads on other experts: it takes as long, but reads other weights.
+static void add_rotated_ids(workload *load, void *pointer, const int32_t *ids, int64_t count,
+                            int64_t experts) {
+  int32_t *table = add_table(load, pointer, count, TURNS);
+  for (int64_t turn = 0; turn < TURNS; ++turn)
+    for (const int32_t *id = ids; id < ids + count; ++id)
+      *table++ = *id < 0 || *id >= experts
+                     ? *id
+                     : (int32_t)((*id + turn * (experts / TURNS | 1)) % experts);
+}
+
+static void add_routing(workload *load, const moe_call_plan *call) {
+  const ts_moe_problem *p = &call->checked;
+  ts_moe_args *args = &load->args.moe;
+  const int64_t entries = p->tokens * p->topk;
+  routes drawn;
+  routes_draw(&drawn, p, call->routing, 1);
+  memcpy(add_table(load, (void *)&args->ids_weights, entries, 1), drawn.weights,
+         (size_t)entries * sizeof *drawn.weights);
+  if (drawn.map) {
+    memcpy(add_table(load, (void *)&args->ids, entries, 1), drawn.ids,
+           (size_t)entries * sizeof *drawn.ids);
+    add_rotated_ids(load, (void *)&args->expert_map, drawn.map, p->global_experts, p->experts);
+  } else {
+    add_rotated_ids(load, (void *)&args->ids, drawn.ids, entries, p->experts);
+  }
+  routes_free(&drawn);
+}
+
+static void add_experts(workload *load, const ts_moe_problem *p, ts_type dtype,
+                        ts_moe_part product) {
+  ts_moe_args *args = &load->args.moe;
+  const bool down = product == TS_MOE_DOWN;
+  ts_expert_weights *w = down ? &args->w2 : &args->w1;
+  const product_values values = values_for_product(dtype, p->scale, down ? p->inter : p->hidden);
+  add_packed_weights(load, (void *)&w->data, ts_moe_packing(args, product), values.b, p->experts,
+                     w->expert_stride);
+  if (p->scale != TS_SCALE_NONE)
+    add_input(load, (void *)&w->scale.data, values.b_scales, p->experts * w->scale.batch_stride);
+  if (p->bias)
+    add_input(load, (void *)&w->bias, (value_kind){LEFT_FACTORS, p->x_type, 0.5},
+              p->experts * w->bias_stride);
+}
+
+const char *describe_moe(workload *load, const ts_target *target) {
+  const moe_call_plan *call = problem_moe_call(load->item);
+  const ts_moe_problem *p = &call->checked;
+  if (call->scope != MOE_LAYER) return "only whole layers are tuned";
+  if (!p->tokens || !p->hidden || !p->inter || !p->experts || !p->topk) return "it is empty";
+  ts_type dtype = p->dtype;
+  ts_resolve_type(target, &dtype);
+  ts_moe_args *args = &load->args.moe;
+  *args = plan_moe_args(call, TS_MOE_LAYER);
+  load->launch = launch;
+  // Instances quantise the intermediate in different groups, so their roundings are unrelated.
+  load->tolerance = p->scale != TS_SCALE_NONE ? 0.5 : tolerance_of(p->x_type);
+
+  const product_values values =
+      values_for_product(p->quantised_input ? dtype : p->x_type, p->scale, p->hidden);
+  add_input(load, (void *)&args->x.data, values.a, p->tokens * args->x.ld);
+  if (p->quantised_input)
+    add_input(load, (void *)&args->input_scale.data, values.a_scales,
+              p->tokens * args->input_scale.row_stride);
+  add_experts(load, p, dtype, TS_MOE_GATE_UP);
+  add_experts(load, p, dtype, TS_MOE_DOWN);
+  add_routing(load, call);
+  add_output(load, (void *)&args->output.data, p->out, p->tokens * args->output.ld);
+  return NULL;
+}

@@ -1,0 +1,114 @@
+#include "tools/sim/exec/workgroup.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "tools/sim/checks/lds_history.h"
+#include "tools/sim/checks/waits.h"
+#include "tools/sim/exec/barrier.h"
+#include "tools/sim/exec/scheduler.h"
+#include "tools/sim/exec/wave_start.h"
+
+workgroup *workgroup_create(const sim_launch *launch) {
+  workgroup *group = calloc(1, sizeof *group);
+  if (!group) return NULL;
+  group->launch = launch;
+  size_t lanes = (size_t)launch->object->target->family->lanes;
+  size_t waves = (launch->threads + lanes - 1) / lanes;
+  group->waves = aligned_alloc(_Alignof(wave), waves * sizeof(wave));
+  group->lds = malloc(launch->lds_bytes + 1);
+  group->lds_history = lds_history_create(launch->lds_bytes, (int)waves);
+  bool complete = group->waves && group->lds && group->lds_history;
+  if (launch->options.profile) {
+    group->profile = calloc((size_t)launch->program->count, sizeof *group->profile);
+    complete = complete && group->profile;
+  }
+  while (complete && group->wave_count < (int)waves) {
+    wave *w = &group->waves[group->wave_count];
+    w->group = group;
+    w->all_lanes = UINT64_MAX >> (LANES - lanes);
+    w->id = group->wave_count++;
+    w->scratch = malloc((size_t)launch->scratch_bytes * LANES + 1);
+    complete = w->scratch != NULL;
+  }
+  if (complete) return group;
+  workgroup_destroy(group);
+  return NULL;
+}
+
+void workgroup_destroy(workgroup *group) {
+  for (int i = 0; i < group->wave_count; i++)
+    free(group->waves[i].scratch);
+  free(group->waves);
+  free(group->lds);
+  lds_history_destroy(group->lds_history);
+  free(group->profile);
+  free(group);
+}
+
+// Under s_set_gpr_idx_on, M0 is added to the register numbers of vector instructions.
+static void execute_indexed(wave *w, const instruction *in) {
+  instruction moved = *in;
+  for (int i = 0; *in->text == 'v' && i < in->operand_count; i++) {
+    operand *indexed = &moved.operands[i];
+    if (!(w->indexed_operands >> i & 1) || indexed->kind != OPERAND_VECTOR) continue;
+    indexed->first += w->s[SGPR_M0] & 0xff;
+    if (indexed->first + indexed->count > (int)w->group->launch->kernel->vgprs)
+      wave_fault(w, NO_LANE, SIM_ILLEGAL_ADDRESS, "register index out of bounds: v%d",
+                 indexed->first);
+  }
+  waits_check_operands(w, &moved);
+  in->opcode->execute(w, &moved);
+}
+
+static void run_to_barrier(wave *w) {
+  const sim_launch *launch = w->group->launch;
+  const sim_program *program = launch->program;
+  instruction_profile *profile = w->group->profile;
+  while (w->state == WAVE_RUNNING) {
+    if ((uint32_t)w->next >= (uint32_t)program->count)
+      wave_fault(w, NO_LANE, SIM_LAUNCH_FAILURE, "the wave leaves the kernel's code");
+    w->current = w->next++;
+    const instruction *in = &program->instructions[w->current];
+    if (!in->opcode) wave_fault(w, NO_LANE, SIM_NOT_SUPPORTED, "unknown %s", in->unknown);
+    if (++w->executed > launch->options.instruction_budget)
+      wave_fault(w, NO_LANE, SIM_TIMEOUT,
+                 "the kernel does not end: a wave has used its budget of %" PRIu64 " instructions",
+                 launch->options.instruction_budget);
+    if (profile) profile[w->current].executions++;
+    if (w->indexed_operands) {
+      execute_indexed(w, in);
+    } else {
+      waits_check_operands(w, in);
+      in->opcode->execute(w, in);
+    }
+  }
+}
+
+static void run_waves(workgroup *group) {
+  uint64_t seed = group->launch->options.seed ^ group->index << 32;
+  uint32_t order[MAX_WAVES];
+  do {
+    shuffled_order(order, (uint32_t)group->wave_count, &seed);
+    for (int i = 0; i < group->wave_count; i++)
+      run_to_barrier(&group->waves[order[i]]);
+  } while (barrier_release(group));
+}
+
+bool workgroup_run(workgroup *group, uint64_t index) {
+  const uint32_t *grid = group->launch->grid;
+  group->index = index;
+  group->id[0] = (uint32_t)(index % grid[0]);
+  group->id[1] = (uint32_t)(index / grid[0] % grid[1]);
+  group->id[2] = (uint32_t)(index / grid[0] / grid[1]);
+  group->synchronized = false;
+  lds_history_reset(group->lds_history);
+  for (int i = 0; i < group->wave_count; i++)
+    wave_start(&group->waves[i]);
+  if (setjmp(group->on_fault)) return false;
+  run_waves(group);
+  group->statistics.workgroups++;
+  for (int i = 0; i < group->wave_count; i++)
+    group->statistics.instructions += group->waves[i].executed;
+  return true;
+}
