@@ -76,7 +76,7 @@ class Declarations(unittest.TestCase):
             for field, _ in struct._fields_:
                 facts[f"offsetof({name}, {field})"] = getattr(struct, field).offset
                 facts[f"sizeof((({name} *)0)->{field})"] = getattr(struct, field).size
-        source = '#include "tilesmith.h"\n#include "../tools/sim/sim.h"\n' + "".join(
+        source = '#include "tilesmith.h"\n#include "../../tools/sim/sim.h"\n' + "".join(
             f'static_assert({fact} == {value}, "");\n' for fact, value in facts.items()
         )
         # As C++, which the header must also be.
