@@ -1,4 +1,4 @@
--- The stock attention instances. docs/attention.md explains the keys.
+-- The stock attention instances. docs/operators/attention.md explains the keys.
 
 local half = each { "bf16", "f16" }
 local cdna = each { "gfx90a", "gfx942", "gfx950" }

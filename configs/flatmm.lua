@@ -1,4 +1,4 @@
--- The stock flatmm instances. docs/flatmm.md explains the keys.
+-- The stock flatmm instances. docs/operators/flatmm.md explains the keys.
 
 local sequencers = include "sequencers.lua"
 

@@ -1,4 +1,4 @@
--- The stock GEMM instances. docs/gemm.md explains the keys.
+-- The stock GEMM instances. docs/operators/gemm.md explains the keys.
 
 local half = each { "bf16", "f16" }
 local cdna = each { "gfx90a", "gfx942", "gfx950" }

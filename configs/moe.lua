@@ -1,4 +1,4 @@
--- The stock layers of experts. docs/moe.md explains the keys.
+-- The stock layers of experts. docs/operators/moe.md explains the keys.
 
 local sequencers = include "sequencers.lua"
 

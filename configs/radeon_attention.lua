@@ -1,4 +1,4 @@
--- The stock attention instances for Radeon. docs/attention.md explains the keys.
+-- The stock attention instances for Radeon. docs/operators/attention.md explains the keys.
 
 local rdna3 = each { "gfx1100", "gfx1101", "gfx1102", "gfx1151" }
 local rdna4 = each { "gfx1200", "gfx1201" }
