@@ -61,11 +61,11 @@ static bool add_overlay(assets *all, const char *root, failure *why) {
            add_folder(all, root, "gen/lua", "gen/lua", why) &&
            add_folder(all, root, "gen/ops", "gen/ops", why);
   if (has_folder(root, "ops") || has_folder(root, "pipelines") || has_folder(root, "targets") ||
-      has_folder(root, "set"))
+      has_folder(root, "device") || has_folder(root, "set"))
     return add_folder(all, root, ".", "templates", why);
   return fail_with(why, EXIT_BAD_INPUT,
-                   "%s holds no templates: expected ops/, pipelines/, targets/ or set/ in it, or "
-                   "templates/ or gen/lua/",
+                   "%s holds no templates: expected ops/, pipelines/, device/, targets/ or set/ "
+                   "in it, or templates/ or gen/lua/",
                    root);
 }
 

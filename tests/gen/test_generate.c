@@ -27,7 +27,7 @@ TEST(the_stock_set_is_the_same_for_any_thread_count_and_folder) {
   assert_status(1, "grep -rlF -e \"$ROOT/\" -e \"$SCRATCH\" other*");
   assert_runs("cmp set/LICENSE \"$ROOT/LICENSE\" && cmp set/runtime/gemm.c "
               "\"$ROOT/runtime/ops/gemm/gemm.c\""
-              " && cmp set/include/cdna.h \"$ROOT/templates/targets/cdna.h\"");
+              " && cmp set/include/cdna.h \"$ROOT/templates/targets/cdna/cdna.h\"");
 }
 
 TEST(only_what_changed_is_written) {

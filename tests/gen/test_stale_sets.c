@@ -59,8 +59,8 @@ TEST(every_command_refuses_an_old_library_until_it_is_built) {
 
 TEST(build_mends_what_dates_hide_from_ninja) {
   build_set();
-  assert_runs("mkdir -p t/targets && echo | cat $ROOT/templates/targets/common.h - "
-              ">t/targets/common.h && cp set/libtilesmith.so old.so");
+  assert_runs("mkdir -p t/device && echo | cat $ROOT/templates/device/common.h - "
+              ">t/device/common.h && cp set/libtilesmith.so old.so");
   assert_runs("tilesmith generate c.lua -o set --templates t && "
               "touch -d 2001-01-01 set/include/common.h");
   assert_status(1, VERIFY("set"));

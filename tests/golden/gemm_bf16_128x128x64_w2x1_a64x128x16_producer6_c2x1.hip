@@ -121,7 +121,7 @@ namespace {
     bool waiting;
   };
 
-  // Rows and columns outside E borrow what lies inside, and the copy engine drops them.
+  // Rows and columns outside E borrow what lies inside, and TMA drops them.
   TS_DEVICE void round_sums(const Args &args, Sums (&sums)[ATOMS_M][ATOMS_N], Rounded &to) {
     [[maybe_unused]] const int lane = ts_lane_anew(), batch = to.batch;
     if (__builtin_expect(args.product_factor != 1, 0)) {
@@ -147,7 +147,7 @@ namespace {
     const int lane = ts_lane_anew(), first_j = ts_least(piece % ROUNDED_ACROSS * PIECE_ATOMS, SIDE_ATOMS - PIECE_ATOMS);
     const auto swizzled = [](int run) { return (run ^ run / 8 % PIECE_ATOMS) * 16; };
     lds += piece % 2 * 2048;
-    if (lane == 0) piece == 0 ? ts_await_stored_boxes<0>() : ts_await_stored_boxes<1>();
+    if (lane == 0) piece == 0 ? ts_await_tma_stores<0>() : ts_await_tma_stores<1>();
     ts_wave_barrier();
     TS_UNROLL for (int j = 0; j < PIECE_ATOMS; j += 2) {
       const int run = lane % 16 * PIECE_ATOMS + j + lane / 16;
@@ -156,7 +156,7 @@ namespace {
     ts_publish_lds();
     ts_wave_barrier();
     const int row = from.row + piece / ROUNDED_ACROSS * 64;
-    if (lane == 0) ts_store_box(ts_lds_address(lds), map, from.column + first_j * 8, row, from.batch);
+    if (lane == 0) ts_tma_store(ts_lds_address(lds), map, from.column + first_j * 8, row, from.batch);
   }
 
   // A slice's sums need no shuffle: four lanes fill a sector of the workspace.
@@ -229,8 +229,8 @@ TS_KERNEL(384, 1) TS_CLUSTER(CLUSTER) gemm_bf16_128x128x64_w2x1_a64x128x16_produ
           ts_await_phase(empties + ring.slot * 8, ring.lap ^ 1);
           if (done == 0) notices[ring.slot].tile = tile;
           ts_arrive_expecting(full, bytes);
-          ts_load_box(stage + 0, full, a_map, k, tile.row, args.a.batch_stride ? tile.batch : 0);
-          ts_load_box(stage + 16384 + b_share * 128, full, b_map, k, tile.column + b_share, args.b.batch_stride ? tile.batch : 0, b_sharers);
+          ts_tma_load(stage + 0, full, a_map, k, tile.row, args.a.batch_stride ? tile.batch : 0);
+          ts_tma_load(stage + 16384 + b_share * 128, full, b_map, k, tile.column + b_share, args.b.batch_stride ? tile.batch : 0, b_sharers);
         }
       }
       ts_await_phase(empties + ring.slot * 8, ring.lap ^ 1);
@@ -258,7 +258,7 @@ TS_KERNEL(384, 1) TS_CLUSTER(CLUSTER) gemm_bf16_128x128x64_w2x1_a64x128x16_produ
         const unsigned long long a = a_first + ring.slot * (STAGE_BYTES / 16);
         const unsigned long long b = b_first + ring.slot * (STAGE_BYTES / 16);
         ts_await_phase(fulls + ring.slot * 8, ring.lap);
-        ts_begin_products();
+        ts_wgmma_fence();
         TS_UNROLL for (int part = 0; part < 4; ++part) {
           TS_UNROLL for (int product = 0; product < PRODUCTS; ++product) {
             const int i = product * PRODUCT_ATOMS / ATOMS_N, j = product * PRODUCT_ATOMS % ATOMS_N;
@@ -267,15 +267,15 @@ TS_KERNEL(384, 1) TS_CLUSTER(CLUSTER) gemm_bf16_128x128x64_w2x1_a64x128x16_produ
             multiply(sums[i] + j, a + a_offset + part * 2, b + b_offset + part * 2, k > 0 || part > 0);
           }
         }
-        ts_commit_products();
-        ts_await_products<1>();
+        ts_wgmma_commit();
+        ts_wgmma_wait<1>();
         if (k > 0 && lane < CLUSTER) ts_arrive_in(lane, empties + finished * 8);
         TS_UNROLL for (int piece = 0; piece < ROUNDED_PIECES; ++piece) {
           if (rounded.waiting && k == piece * TILE_K) store_piece(e_map, rounded, piece, own_lds);
         }
         finished = ring.slot;
       }
-      ts_await_products<0>();
+      ts_wgmma_wait<0>();
       if (lane < CLUSTER) ts_arrive_in(lane, empties + finished * 8);
       TS_UNROLL for (int i = 0; i < ATOMS_M; ++i) {
         TS_UNROLL for (int n = 0; n < 4 * ATOMS_N; ++n) ts_settle(sums[i][n / 4][n % 4]);
@@ -298,7 +298,7 @@ TS_KERNEL(384, 1) TS_CLUSTER(CLUSTER) gemm_bf16_128x128x64_w2x1_a64x128x16_produ
     TS_UNROLL for (int piece = 0; piece < ROUNDED_PIECES; ++piece) {
       if (rounded.waiting) store_piece(e_map, rounded, piece, own_lds);
     }
-    if (lane == 0) ts_await_stored_boxes<0>();
+    if (lane == 0) ts_await_tma_stores<0>();
   }
   // A block's LDS must outlast the arrivals that its neighbours send.
   ts_wave_barrier();

@@ -252,12 +252,12 @@ TS_KERNEL(256, 2) gemm_bf16_64x64x64_w2x2_a16x16x16_lockstep2_spread_bias_gelu(T
   Sums sums[ATOMS_M][ATOMS_N] = {};
 
   { // the tail of K
-    const ts_window a_window = ts_window_at(a_first, true);
-    const ts_window b_window = ts_window_at(b_first, true);
-    a_staged[0] = ts_load<ts_words<4>>(a_window, a_tail_offset[0], full_depth * In::BYTES);
-    a_staged[1] = ts_load<ts_words<4>>(a_window, a_tail_offset[1], full_depth * In::BYTES);
-    b_staged[0] = ts_load<ts_words<4>>(b_window, b_tail_offset[0], full_depth * In::BYTES);
-    b_staged[1] = ts_load<ts_words<4>>(b_window, b_tail_offset[1], full_depth * In::BYTES);
+    const ts_descriptor a_descriptor = ts_descriptor_at(a_first, true);
+    const ts_descriptor b_descriptor = ts_descriptor_at(b_first, true);
+    a_staged[0] = ts_load<ts_words<4>>(a_descriptor, a_tail_offset[0], full_depth * In::BYTES);
+    a_staged[1] = ts_load<ts_words<4>>(a_descriptor, a_tail_offset[1], full_depth * In::BYTES);
+    b_staged[0] = ts_load<ts_words<4>>(b_descriptor, b_tail_offset[0], full_depth * In::BYTES);
+    b_staged[1] = ts_load<ts_words<4>>(b_descriptor, b_tail_offset[1], full_depth * In::BYTES);
     ts_write_lds(lds0 + a_write[0], a_staged[0]);
     ts_write_lds(lds0 + a_write[0] + 4096, a_staged[1]);
     ts_write_lds(lds0 + b_write[0] + 8192, b_staged[0]);
@@ -265,12 +265,12 @@ TS_KERNEL(256, 2) gemm_bf16_64x64x64_w2x2_a16x16x16_lockstep2_spread_bias_gelu(T
     ts_pin();
   }
   { // prefetch
-    const ts_window a_window = ts_window_at(a_first, 0 < full_depth);
-    const ts_window b_window = ts_window_at(b_first, 0 < full_depth);
-    a_staged[0] = ts_load<ts_words<4>>(a_window, a_offset[0], 0 * In::BYTES);
-    a_staged[1] = ts_load<ts_words<4>>(a_window, a_offset[1], 0 * In::BYTES);
-    b_staged[0] = ts_load<ts_words<4>>(b_window, b_offset[0], 0 * In::BYTES);
-    b_staged[1] = ts_load<ts_words<4>>(b_window, b_offset[1], 0 * In::BYTES);
+    const ts_descriptor a_descriptor = ts_descriptor_at(a_first, 0 < full_depth);
+    const ts_descriptor b_descriptor = ts_descriptor_at(b_first, 0 < full_depth);
+    a_staged[0] = ts_load<ts_words<4>>(a_descriptor, a_offset[0], 0 * In::BYTES);
+    a_staged[1] = ts_load<ts_words<4>>(a_descriptor, a_offset[1], 0 * In::BYTES);
+    b_staged[0] = ts_load<ts_words<4>>(b_descriptor, b_offset[0], 0 * In::BYTES);
+    b_staged[1] = ts_load<ts_words<4>>(b_descriptor, b_offset[1], 0 * In::BYTES);
     ts_pin();
   }
   ts_barrier();
@@ -281,8 +281,8 @@ TS_KERNEL(256, 2) gemm_bf16_64x64x64_w2x2_a16x16x16_lockstep2_spread_bias_gelu(T
 
   Index k = 0; // of the tile after the one being multiplied
   TS_ROLLED do {
-    const ts_window a_window2 = ts_window_at(a_first, (k + 64) < full_depth);
-    const ts_window b_window2 = ts_window_at(b_first, (k + 64) < full_depth);
+    const ts_descriptor a_descriptor2 = ts_descriptor_at(a_first, (k + 64) < full_depth);
+    const ts_descriptor b_descriptor2 = ts_descriptor_at(b_first, (k + 64) < full_depth);
     a[1][0] = ts_read_lds<ts_words<4>>(lds0 + a_read[1]);
     b[1][0] = ts_read_lds<ts_words<4>>(lds0 + b_read[1] + 8192);
     b[1][1] = ts_read_lds<ts_words<4>>(lds0 + b_read[1] + 10240);
@@ -290,17 +290,17 @@ TS_KERNEL(256, 2) gemm_bf16_64x64x64_w2x2_a16x16x16_lockstep2_spread_bias_gelu(T
     multiply<0, 2>(sums, a, b);
     ts_barrier();
     ts_write_lds(lds0 + a_write[0], a_staged[0]);
-    a_staged[0] = ts_load<ts_words<4>>(a_window2, a_offset[0], (k + 64) * In::BYTES);
+    a_staged[0] = ts_load<ts_words<4>>(a_descriptor2, a_offset[0], (k + 64) * In::BYTES);
     multiply<2, 3>(sums, a, b);
     ts_write_lds(lds0 + a_write[0] + 4096, a_staged[1]);
-    a_staged[1] = ts_load<ts_words<4>>(a_window2, a_offset[1], (k + 64) * In::BYTES);
+    a_staged[1] = ts_load<ts_words<4>>(a_descriptor2, a_offset[1], (k + 64) * In::BYTES);
     multiply<3, 4>(sums, a, b);
     ts_write_lds(lds0 + b_write[0] + 8192, b_staged[0]);
     multiply<4, 5>(sums, a, b);
-    b_staged[0] = ts_load<ts_words<4>>(b_window2, b_offset[0], (k + 64) * In::BYTES);
+    b_staged[0] = ts_load<ts_words<4>>(b_descriptor2, b_offset[0], (k + 64) * In::BYTES);
     ts_write_lds(lds0 + b_write[0] + 12288, b_staged[1]);
     multiply<5, 6>(sums, a, b);
-    b_staged[1] = ts_load<ts_words<4>>(b_window2, b_offset[1], (k + 64) * In::BYTES);
+    b_staged[1] = ts_load<ts_words<4>>(b_descriptor2, b_offset[1], (k + 64) * In::BYTES);
     multiply<6, 8>(sums, a, b);
     ts_barrier();
     a[0][0] = ts_read_lds<ts_words<4>>(lds0 + a_read[0]);

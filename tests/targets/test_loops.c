@@ -148,7 +148,7 @@ TEST(waits_hold_past_the_counters_ranges) {
 TEST(older_compilers_need_no_loop_over_the_lanes) {
   put_file("k.hip", "#include \"cdna.h\"\n"
                     "TS_KERNEL(64, 1) k(char *p) {\n"
-                    "  const ts_window w = ts_window_at(p, true);\n"
+                    "  const ts_descriptor w = ts_descriptor_at(p, true);\n"
                     "  ts_store(w, 0, ts_load<unsigned>(w, 4, p[ts_thread()]));\n}\n");
   const char *compile = "clang-22 -x hip --offload-arch=gfx942 --cuda-device-only -nogpulib -O3 -w "
                         "--no-gpu-bundle-output -nogpuinc -Iset/include -c k.hip -o k.o";

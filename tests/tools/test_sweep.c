@@ -62,8 +62,8 @@ TEST(ends_a_hang_and_the_programs_it_started) {
 
 TEST(a_template_error_fails_its_instance_only) {
   put_project("\"none\", \"bias\"");
-  assert_runs("mkdir -p t/ops && { echo '@ assert(not plan.name:find \"bias\", \"planted\")'; "
-              "cat $ROOT/templates/ops/gemm.hip.in; } >t/ops/gemm.hip.in");
+  assert_runs("mkdir -p t/ops/gemm && { echo '@ assert(not plan.name:find \"bias\", \"planted\")'; "
+              "cat $ROOT/templates/ops/gemm/kernel.hip.in; } >t/ops/gemm/kernel.hip.in");
   assert_status(1, SWEEP "--templates t");
   assert_contains(shell_output(), "generate: ");
   assert_contains(shell_output(), "planted");
@@ -104,8 +104,8 @@ TEST(repeats_just_what_a_change_affects) {
   assert_runs_again("echo damage >>s/gfx942/" PLAIN ".hsaco && " ONE, "1");
   assert_runs_again("echo '# upgraded' >>cc && " ONE, "1");
   assert_runs("cp -r $ROOT/templates t");
-  assert_runs_again("echo '// edit' >>t/targets/common.h && " ONE "--templates t", "1");
-  assert_runs_again("echo '// edit' >>t/ops/gemm.hip.in && " ONE "--templates t", "1");
+  assert_runs_again("echo '// edit' >>t/device/common.h && " ONE "--templates t", "1");
+  assert_runs_again("echo '// edit' >>t/ops/gemm/kernel.hip.in && " ONE "--templates t", "1");
   assert_runs(
       "cp $TILESMITH ${TILESMITH%%/*}/libtilesmith-sim.so . && TILESMITH=./tilesmith && " ONE
       "--templates t");

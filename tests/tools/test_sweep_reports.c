@@ -75,7 +75,7 @@ TEST(a_foreign_shard_is_refused) {
   assert_foreign("--sample 4 --shard 3/3", "differ in instances");
   assert_foreign("--sample 5 --shard 3/3 --max-lds 9", "differ in max-lds");
   assert_foreign("--sample 5 --shard 2/3", "are both shard 2/3");
-  assert_runs("cp -r $ROOT/templates t && echo >>t/targets/hopper.h");
+  assert_runs("cp -r $ROOT/templates t && echo >>t/targets/hopper/hopper.h");
   assert_foreign("--sample 5 --shard 3/3 --templates t", "differ in templates");
   assert_refused("c.lua is not a sweep's results", MERGE "c.lua");
   assert_refused("is not a sweep's sweep-results", MERGE "s/shard-1-of-3/sweep-cache.jsonl");

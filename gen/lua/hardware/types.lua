@@ -3,7 +3,7 @@
 ---@class Type
 ---@field name string
 ---@field bytes integer
----@field device string the traits struct in templates/targets/types.h
+---@field device string the traits struct in templates/device/types.h
 ---@field sum? string the type that products accumulate in; only inputs have one
 ---@field outputs? string[] what E may be for this input, the default first
 

@@ -139,7 +139,7 @@ end
 local function plan_instance(choices)
   local plan = { choices = choices, arch = choices.arch, general = choices.general == true }
   ---@cast plan AttentionPlan
-  plan.target, plan.template = targets.named[choices.arch], "ops/attention.hip.in"
+  plan.target, plan.template = targets.named[choices.arch], "ops/attention/kernel.hip.in"
   plan.header = plan.target.header:gsub("%.h$", "_attention.h")
   plan.pipeline = choices.pipeline or plan.target.pipelines[1]
   unless(lists.contains(plan.target.pipelines, plan.pipeline), "%s has no %s pipeline", plan.arch, plan.pipeline)

@@ -234,7 +234,7 @@ end
 local function plan_instance(op, choices, definitions, stage)
   local plan = { op = op, stage = stage, choices = choices, arch = choices.arch, general = choices.general == true }
   ---@cast plan GemmPlan
-  plan.target, plan.template = targets.named[choices.arch], "ops/gemm.hip.in"
+  plan.target, plan.template = targets.named[choices.arch], "ops/gemm/kernel.hip.in"
   plan.pipeline = choices.pipeline or plan.target.pipelines[1]
   unless(lists.contains(plan.target.pipelines, plan.pipeline), "%s has no %s pipeline", plan.arch, plan.pipeline)
   choose_inputs(plan)

@@ -9,7 +9,7 @@ local scales = require "gemm.scales"
 local schedule = require "gemm.schedule"
 local sequencer = require "sequencer"
 local targets = require "hardware.targets"
-local timing = require "gemm.timing"
+local waits = require "gemm.waits"
 
 local unless = rejection.unless
 
@@ -177,7 +177,7 @@ local function order_loop(plan)
       return schedule.lockstep(plan, rule)
     end)
   end
-  timing.complete(plan)
+  waits.complete(plan)
 end
 
 --- Registers that only loads and matrix instructions touch, and the others.
@@ -185,7 +185,7 @@ end
 ---@return integer weights
 ---@return integer others
 local function loop_registers(plan)
-  local others = 4 * timing.live_fragments(plan) + operands.registers(plan.a) + operands.registers(plan.b)
+  local others = 4 * waits.live_fragments(plan) + operands.registers(plan.a) + operands.registers(plan.b)
   others = others + (plan.general and GATHER_OVERHEAD or LOOP_OVERHEAD)
   if plan.scale == "block" then
     local rows = plan.atoms.m * plan.atom.a_rows

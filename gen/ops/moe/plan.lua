@@ -163,7 +163,7 @@ end
 local function plan_layer(choices)
   local plan = { choices = choices, arch = choices.arch, general = choices.general == true }
   ---@cast plan MoePlan
-  plan.target, plan.template = targets.named[choices.arch], "ops/moe.hip.in"
+  plan.target, plan.template = targets.named[choices.arch], "ops/moe/kernel.hip.in"
   choose_mathematics(plan)
   plan.gate_up = gemm.stage("gate_up", first_choices(plan))
   unless(plan.gate_up.tile.m <= 256, "a layer sorts into blocks of at most 256 rows")

@@ -2,7 +2,7 @@
 #pragma once
 
 #define TS_WAVE_LANES 64
-#define TS_WINDOW_FORMAT 0x00020000
+#define TS_DESCRIPTOR_FORMAT 0x00020000
 #ifdef __gfx90a__
 #define TS_HAS_SAFE_FLOAT_ATOMIC 0
 #else
@@ -28,15 +28,16 @@ TS_DEVICE void ts_barrier() {
   ts_compiler_fence();
 }
 
-__attribute__((device)) void ts_buffer_load_lds(ts_window, __attribute__((address_space(3))) void *,
-                                                int, int, int, int,
+__attribute__((device)) void ts_buffer_load_lds(ts_descriptor,
+                                                __attribute__((address_space(3))) void *, int, int,
+                                                int, int,
                                                 int) __asm("llvm.amdgcn.raw.buffer.load.lds");
 
 // Lane l's words land at lds + SHIFT + 4 * WORDS * l. SHIFT also adds to the global offset.
 template <int WORDS, int SHIFT>
-TS_DEVICE void ts_load_to_lds(char *lds, ts_window window, unsigned offset) {
-  ts_buffer_load_lds(ts_scalar(window), (__attribute__((address_space(3))) void *)lds, 4 * WORDS,
-                     offset, 0, SHIFT, 0);
+TS_DEVICE void ts_load_to_lds(char *lds, ts_descriptor descriptor, unsigned offset) {
+  ts_buffer_load_lds(ts_scalar(descriptor), (__attribute__((address_space(3))) void *)lds,
+                     4 * WORDS, offset, 0, SHIFT, 0);
 }
 
 // Issues nothing. On both sides of a loop, it stops clang from moving sums between the two kinds

@@ -1,6 +1,6 @@
 -- What follows from the order of a loop's steps: its prologue, its waits and its unrolling.
 
-local timing = {}
+local waits = {}
 
 local MOST_PENDING_LOADS, LOADS_PER_BOUND = 63, 8
 
@@ -85,7 +85,7 @@ end
 --- The most LDS fragments that are in registers at once.
 ---@param plan GemmPlan
 ---@return integer
-function timing.live_fragments(plan)
+function waits.live_fragments(plan)
   local live, change = 0, {}
   for _, step in ipairs(plan.steps) do
     if step.kind == "sld" then
@@ -104,7 +104,7 @@ function timing.live_fragments(plan)
 end
 
 ---@param plan GemmPlan
-function timing.complete(plan)
+function waits.complete(plan)
   plan.prologue = prologue(plan)
   if plan.direct then
     count_waits(plan)
@@ -120,4 +120,4 @@ function timing.complete(plan)
   end
 end
 
-return timing
+return waits

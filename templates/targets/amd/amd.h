@@ -1,5 +1,5 @@
 // Intrinsics that AMD's families share. Needs neither HIP's headers nor the device library.
-// Included by a family's header, which first defines TS_WAVE_LANES, TS_WINDOW_FORMAT (a buffer
+// Included by a family's header, which first defines TS_WAVE_LANES, TS_DESCRIPTOR_FORMAT (a buffer
 // descriptor's last word) and TS_HAS_SAFE_FLOAT_ATOMIC (one that also adds in fine-grained memory).
 #pragma once
 
@@ -65,27 +65,28 @@ TS_DEVICE void ts_await_previous_launch() {}
 
 // ---- Loads at 32-bit offsets from one address a wave
 
-typedef ts_vector<int, 4> ts_window;
-// This offset reads zeros, as every offset of a closed window does.
+typedef ts_vector<int, 4> ts_descriptor;
+// This offset reads zeros, as every offset of a closed descriptor does.
 constexpr unsigned TS_NOWHERE = 0x80000000u;
 
-TS_DEVICE ts_window ts_window_at(const char *base, bool open) {
+TS_DEVICE ts_descriptor ts_descriptor_at(const char *base, bool open) {
   const unsigned long long address = (unsigned long long)base;
-  return ts_window{(int)address, (int)(address >> 32), open ? 0x7fffffff : 0, TS_WINDOW_FORMAT};
+  return ts_descriptor{(int)address, (int)(address >> 32), open ? 0x7fffffff : 0,
+                       TS_DESCRIPTOR_FORMAT};
 }
 
 // Where it has left a scalar operand in vector registers, clang wraps the access in a loop over the
 // lanes. Before 18 that loop destroys a pending comparison, so there it must never be needed.
 TS_DEVICE int ts_scalar(int word) { return __clang_major__ < 18 ? ts_uniform(word) : word; }
-TS_DEVICE ts_window ts_scalar(ts_window w) {
+TS_DEVICE ts_descriptor ts_scalar(ts_descriptor w) {
   return __clang_major__ < 18
-             ? ts_window{ts_scalar(w.x), ts_scalar(w.y), ts_scalar(w.z), TS_WINDOW_FORMAT}
+             ? ts_descriptor{ts_scalar(w.x), ts_scalar(w.y), ts_scalar(w.z), TS_DESCRIPTOR_FORMAT}
              : w;
 }
 
 // Declared by name, because older compilers have no builtins for them.
 #define TS_BUFFER_LOAD(type, name, suffix)                                                         \
-  __attribute__((device)) type name(ts_window, int, int,                                           \
+  __attribute__((device)) type name(ts_descriptor, int, int,                                       \
                                     int) __asm("llvm.amdgcn.raw.buffer.load." suffix)
 TS_BUFFER_LOAD(unsigned char, ts_buffer_load_1, "i8");
 TS_BUFFER_LOAD(unsigned short, ts_buffer_load_2, "i16");
@@ -94,26 +95,27 @@ TS_BUFFER_LOAD(ts_words<2>, ts_buffer_load_8, "v2i32");
 TS_BUFFER_LOAD(ts_words<4>, ts_buffer_load_16, "v4i32");
 
 // `further` is the same in all lanes, and takes no vector register.
-template <class Value> TS_DEVICE Value ts_load(ts_window window, unsigned offset, int further = 0) {
-  window = ts_scalar(window), further = ts_scalar(further);
-  if constexpr (sizeof(Value) == 1) return ts_buffer_load_1(window, offset, further, 0);
-  if constexpr (sizeof(Value) == 2) return ts_buffer_load_2(window, offset, further, 0);
-  if constexpr (sizeof(Value) == 4) return ts_buffer_load_4(window, offset, further, 0);
-  if constexpr (sizeof(Value) == 8) return ts_buffer_load_8(window, offset, further, 0);
-  if constexpr (sizeof(Value) == 16) return ts_buffer_load_16(window, offset, further, 0);
-}
-
-// For an offset that exists. Through a closed window, `value` is left unspecified.
 template <class Value>
-TS_DEVICE void ts_reload(Value &value, ts_window window, unsigned offset, int further) {
-  value = ts_load<Value>(window, offset, further);
+TS_DEVICE Value ts_load(ts_descriptor descriptor, unsigned offset, int further = 0) {
+  descriptor = ts_scalar(descriptor), further = ts_scalar(further);
+  if constexpr (sizeof(Value) == 1) return ts_buffer_load_1(descriptor, offset, further, 0);
+  if constexpr (sizeof(Value) == 2) return ts_buffer_load_2(descriptor, offset, further, 0);
+  if constexpr (sizeof(Value) == 4) return ts_buffer_load_4(descriptor, offset, further, 0);
+  if constexpr (sizeof(Value) == 8) return ts_buffer_load_8(descriptor, offset, further, 0);
+  if constexpr (sizeof(Value) == 16) return ts_buffer_load_16(descriptor, offset, further, 0);
 }
 
-__attribute__((device)) void ts_buffer_store(ts_words<2>, ts_window, int, int,
+// For an offset that exists. Through a closed descriptor, `value` is left unspecified.
+template <class Value>
+TS_DEVICE void ts_reload(Value &value, ts_descriptor descriptor, unsigned offset, int further) {
+  value = ts_load<Value>(descriptor, offset, further);
+}
+
+__attribute__((device)) void ts_buffer_store(ts_words<2>, ts_descriptor, int, int,
                                              int) __asm("llvm.amdgcn.raw.buffer.store.v2i32");
 
-TS_DEVICE void ts_store(ts_window window, unsigned offset, ts_words<2> words) {
-  ts_buffer_store(words, ts_scalar(window), offset, 0, 0);
+TS_DEVICE void ts_store(ts_descriptor descriptor, unsigned offset, ts_words<2> words) {
+  ts_buffer_store(words, ts_scalar(descriptor), offset, 0, 0);
 }
 
 // ---- Arithmetic

@@ -1,4 +1,4 @@
-// Hopper's asynchronous units: memory barriers, clusters, the tensor copy engine and wgmma.
+// Hopper's asynchronous units: memory barriers, clusters, TMA and wgmma.
 // LDS is named by 32-bit addresses here. Included by hopper.h.
 #pragma once
 
@@ -126,7 +126,7 @@ template <int STAGES> struct ts_ring {
   }
 };
 
-// ---- The tensor copy engine. A box is named by its first column and row, and its batch.
+// ---- TMA. A box is named by its first column and row, and its batch.
 
 struct alignas(64) ts_tensor_map {
   unsigned long long opaque[16];
@@ -136,7 +136,7 @@ TS_DEVICE void ts_prefetch_map(const ts_tensor_map &map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-TS_DEVICE void ts_load_box(unsigned lds, unsigned barrier, const ts_tensor_map &map, int column,
+TS_DEVICE void ts_tma_load(unsigned lds, unsigned barrier, const ts_tensor_map &map, int column,
                            int row, int batch) {
   asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
                " [%0], [%2, {%3, %4, %5}], [%1];" ::"r"(lds),
@@ -145,7 +145,7 @@ TS_DEVICE void ts_load_box(unsigned lds, unsigned barrier, const ts_tensor_map &
 }
 
 // Into the same place in each block of the cluster whose bit is set in `blocks`.
-TS_DEVICE void ts_load_box(unsigned lds, unsigned barrier, const ts_tensor_map &map, int column,
+TS_DEVICE void ts_tma_load(unsigned lds, unsigned barrier, const ts_tensor_map &map, int column,
                            int row, int batch, unsigned short blocks) {
   asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
                ".multicast::cluster [%0], [%2, {%3, %4, %5}], [%1], %6;" ::"r"(lds),
@@ -153,8 +153,8 @@ TS_DEVICE void ts_load_box(unsigned lds, unsigned barrier, const ts_tensor_map &
                : "memory");
 }
 
-TS_DEVICE void ts_load_stacked_box(unsigned lds, unsigned barrier, const ts_tensor_map &map, int x,
-                                   int y, int z, int matrix) {
+TS_DEVICE void ts_tma_load_4d(unsigned lds, unsigned barrier, const ts_tensor_map &map, int x,
+                              int y, int z, int matrix) {
   asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
                " [%0], [%2, {%3, %4, %5, %6}], [%1];" ::"r"(lds),
                "r"(barrier), "l"(&map), "r"(x), "r"(y), "r"(z), "r"(matrix)
@@ -163,8 +163,8 @@ TS_DEVICE void ts_load_stacked_box(unsigned lds, unsigned barrier, const ts_tens
 
 // The axes of packed weights are a band's 256 bytes, bands, sides, chunks of K and matrices. Those
 // that no other block wants leave L2 first.
-TS_DEVICE void ts_load_weights(unsigned lds, unsigned barrier, const ts_tensor_map &map, int band,
-                               int chunk, int matrix, bool read_once) {
+TS_DEVICE void ts_tma_load_weights(unsigned lds, unsigned barrier, const ts_tensor_map &map,
+                                   int band, int chunk, int matrix, bool read_once) {
   unsigned long long first, normal;
   asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(first));
   asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(normal));
@@ -180,7 +180,7 @@ TS_DEVICE void ts_prefetch_bytes(const char *from, int bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
 }
 
-TS_DEVICE void ts_store_box(unsigned lds, const ts_tensor_map &map, int column, int row,
+TS_DEVICE void ts_tma_store(unsigned lds, const ts_tensor_map &map, int column, int row,
                             int batch) {
   asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%1, {%2, %3, %4}], [%0];\n"
                "cp.async.bulk.commit_group;" ::"r"(lds),
@@ -189,11 +189,11 @@ TS_DEVICE void ts_store_box(unsigned lds, const ts_tensor_map &map, int column, 
 }
 
 // Waits until at most PENDING of this thread's boxes are still being read from LDS.
-template <int PENDING> TS_DEVICE void ts_await_stored_boxes() {
+template <int PENDING> TS_DEVICE void ts_await_tma_stores() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(PENDING) : "memory");
 }
 
-// Lets the copy engine see this thread's LDS writes.
+// Lets TMA see this thread's LDS writes.
 TS_DEVICE void ts_publish_lds() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 // Four 8x8 matrices of 16-bit results; each lane names one row.
@@ -228,11 +228,9 @@ TS_DEVICE unsigned long long ts_packed_descriptor(unsigned lds, unsigned chunk_b
   return EIGHT_ROWS | (chunk_bytes >> 4) << 16 | (lds & 0x3ffff) >> 4;
 }
 
-TS_DEVICE void ts_begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-TS_DEVICE void ts_commit_products() {
-  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-}
-template <int PENDING> TS_DEVICE void ts_await_products() {
+TS_DEVICE void ts_wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+TS_DEVICE void ts_wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+template <int PENDING> TS_DEVICE void ts_wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
 }
 

@@ -17,10 +17,10 @@ TS_DEVICE float ts_in_register(float value) {
 // ---- Loads
 
 // Offsets from `bytes` on read zeros.
-TS_DEVICE ts_window ts_window_over(const char *base, int bytes) {
-  ts_window window = ts_window_at(base, true);
-  window[2] = bytes;
-  return window;
+TS_DEVICE ts_descriptor ts_descriptor_over(const char *base, int bytes) {
+  ts_descriptor descriptor = ts_descriptor_at(base, true);
+  descriptor[2] = bytes;
+  return descriptor;
 }
 
 // ---- Arithmetic

@@ -43,44 +43,45 @@ TS_DEVICE void ts_await_previous_launch() { asm volatile("griddepcontrol.wait;" 
 
 // ---- Loads at 32-bit offsets from one address a warp
 
-struct ts_window {
+struct ts_descriptor {
   const char *base;
   bool open;
 };
-// This offset reads zeros, as every offset of a closed window does.
+// This offset reads zeros, as every offset of a closed descriptor does.
 constexpr unsigned TS_NOWHERE = 0x80000000u;
 
-TS_DEVICE ts_window ts_window_at(const char *base, bool open) { return {base, open}; }
+TS_DEVICE ts_descriptor ts_descriptor_at(const char *base, bool open) { return {base, open}; }
 
-TS_DEVICE bool ts_reaches(ts_window window, unsigned offset) {
-  return window.open && offset < TS_NOWHERE;
+TS_DEVICE bool ts_reaches(ts_descriptor descriptor, unsigned offset) {
+  return descriptor.open && offset < TS_NOWHERE;
 }
 
 // `further` is the same in all lanes.
-template <class Value> TS_DEVICE Value ts_load(ts_window window, unsigned offset, int further = 0) {
+template <class Value>
+TS_DEVICE Value ts_load(ts_descriptor descriptor, unsigned offset, int further = 0) {
   Value value = {};
-  if (ts_reaches(window, offset)) value = *(const Value *)(window.base + offset + further);
+  if (ts_reaches(descriptor, offset)) value = *(const Value *)(descriptor.base + offset + further);
   return value;
 }
 
-// For an offset that exists. Through a closed window, `value` is left unspecified.
+// For an offset that exists. Through a closed descriptor, `value` is left unspecified.
 template <class Value>
-TS_DEVICE void ts_reload(Value &value, ts_window window, unsigned offset, int further) {
-  if (window.open) value = *(const Value *)(window.base + offset + further);
+TS_DEVICE void ts_reload(Value &value, ts_descriptor descriptor, unsigned offset, int further) {
+  if (descriptor.open) value = *(const Value *)(descriptor.base + offset + further);
 }
 
-TS_DEVICE void ts_store(ts_window window, unsigned offset, ts_words<2> words) {
-  if (ts_reaches(window, offset)) *(ts_words<2> *)(window.base + offset) = words;
+TS_DEVICE void ts_store(ts_descriptor descriptor, unsigned offset, ts_words<2> words) {
+  if (ts_reaches(descriptor, offset)) *(ts_words<2> *)(descriptor.base + offset) = words;
 }
 
 TS_DEVICE unsigned ts_lds_address(const char *lds) { return __cvta_generic_to_shared(lds); }
 
 // Lane l's words land at lds + SHIFT + 4 * WORDS * l. SHIFT also adds to the global offset.
 template <int WORDS, int SHIFT>
-TS_DEVICE void ts_load_to_lds(char *lds, ts_window window, unsigned offset) {
+TS_DEVICE void ts_load_to_lds(char *lds, ts_descriptor descriptor, unsigned offset) {
   const unsigned to = ts_lds_address(lds) + SHIFT + 4 * WORDS * (ts_thread() % 32);
-  const char *const from = window.base + offset + SHIFT;
-  const int bytes = ts_reaches(window, offset) ? 4 * WORDS : 0;
+  const char *const from = descriptor.base + offset + SHIFT;
+  const int bytes = ts_reaches(descriptor, offset) ? 4 * WORDS : 0;
   if constexpr (WORDS == 4) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes)
                  : "memory");
