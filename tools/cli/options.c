@@ -1,7 +1,9 @@
 #include "tools/cli/options.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <errno.h>
+#include <getopt.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +12,7 @@
 #include "gen/base/spelling.h"
 
 enum { MAX_OPTIONS = 63, HELP_COLUMN = 26 };
+enum { OPERAND_CODE = 1, FIRST_LONG_CODE = 256 }; // what getopt_long returns
 
 // An operand, or the value of a repeatable option.
 typedef struct word {
@@ -28,27 +31,36 @@ static void print_help(const command_syntax *syntax) {
   printf("%-*s show this help\n", HELP_COLUMN, "  -h, --help");
 }
 
-// Finds the option of `--name`, `--name=value`, `-x` or `-xvalue`.
-static const option *find_option(const option *options, char *argument, char **value,
-                                 failure *why) {
+static bool refuse_unknown(const option *options, const char *argument, failure *why) {
   const char *names[MAX_OPTIONS + 1] = {"help"};
-  size_t count = 1, length = strcspn(argument, "=");
-  bool is_long = argument[1] == '-';
-  for (const option *o = options; o->name && count <= MAX_OPTIONS; ++o) {
+  size_t count = 1;
+  for (const option *o = options; o->name; ++o)
     names[count++] = o->name;
-    if (is_long && strlen(o->name) == length - 2 && !strncmp(o->name, argument + 2, length - 2)) {
-      *value = argument[length] ? argument + length + 1 : NULL;
-      return o;
-    }
-    if (!is_long && o->letter == argument[1]) {
-      *value = argument[2] ? argument + 2 : NULL;
-      return o;
-    }
-  }
   char name[64];
-  (void)snprintf(name, sizeof name, "%.*s", (int)length, argument);
-  fail_with(why, EXIT_BAD_INPUT, "unknown option '%s'; did you mean '--%s'?", name,
-            nearest_spelling(name + strspn(name, "-"), names, count));
+  (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(argument, "="), argument);
+  return fail_with(why, EXIT_BAD_INPUT, "unknown option '%s'; did you mean '--%s'?", name,
+                   nearest_spelling(name + strspn(name, "-"), names, count));
+}
+
+static int code_of(const option *options, const option *o) {
+  return o->letter ? o->letter : FIRST_LONG_CODE + (int)(o - options);
+}
+
+static void describe_to_getopt(const option *options, struct option *longs, char *letters) {
+  letters = stpcpy(letters, "-:"); // operands come back in order, and it prints no messages
+  for (const option *o = options; o->name; ++o) {
+    assert(o - options < MAX_OPTIONS);
+    *longs++ = (struct option){o->name, o->flag ? no_argument : required_argument, NULL,
+                               code_of(options, o)};
+    if (o->letter) letters += sprintf(letters, o->flag ? "%c" : "%c:", o->letter);
+  }
+}
+
+// getopt_long takes abbreviations, which the next new option could break, so those are not found.
+static const option *find_option(const option *options, int code, const char *argument) {
+  for (const option *o = options; o->name; ++o)
+    if (code == code_of(options, o))
+      return argument[1] != '-' || strcspn(argument + 2, "=") == strlen(o->name) ? o : NULL;
   return NULL;
 }
 
@@ -78,25 +90,27 @@ static bool store_value(const option *o, const char *value, failure *why) {
 // Stores single values, and appends to `words` what belongs in a list.
 static bool read_arguments(const command_syntax *syntax, int argc, char **argv, word_list *operands,
                            word *words, failure *why) {
+  struct option longs[MAX_OPTIONS + 1] = {0};
+  char letters[2 * MAX_OPTIONS + 3];
+  describe_to_getopt(syntax->options, longs, letters);
   uint64_t seen = 0;
-  bool only_operands = false;
-  for (int i = 1; i < argc; ++i) {
-    if (only_operands || argv[i][0] != '-' || !argv[i][1]) {
-      *words++ = (word){operands, argv[i]};
+  optind = 0;
+  for (int at = 1, code; (code = getopt_long(argc, argv, letters, longs, NULL)) >= 0; at = optind) {
+    if (code == OPERAND_CODE) {
+      *words++ = (word){operands, optarg};
       continue;
     }
-    only_operands = !strcmp(argv[i], "--");
-    if (only_operands) continue;
-    char *value = NULL;
-    const option *o = find_option(syntax->options, argv[i], &value, why);
-    if (!o) return false;
+    const bool is_wrong = code == '?' || code == ':';
+    const option *o = find_option(syntax->options, is_wrong ? optopt : code, argv[at]);
+    if (!o) return refuse_unknown(syntax->options, argv[at], why);
     if (o->flag) {
-      if (value) return fail_with(why, EXIT_BAD_INPUT, "--%s takes no value", o->name);
+      if (is_wrong) return fail_with(why, EXIT_BAD_INPUT, "--%s takes no value", o->name);
       *o->flag = true;
       continue;
     }
-    if (!value && i + 1 < argc && strncmp(argv[i + 1], "--", 2) != 0) value = argv[++i];
-    if (!value || !*value) return fail_with(why, EXIT_BAD_INPUT, "--%s needs a value", o->name);
+    char *value = optarg;
+    if (is_wrong || !*value || (value == argv[at + 1] && !strncmp(value, "--", 2)))
+      return fail_with(why, EXIT_BAD_INPUT, "--%s needs a value", o->name);
     uint64_t bit = UINT64_C(1) << (o - syntax->options);
     if (!o->list && seen & bit)
       return fail_with(why, EXIT_BAD_INPUT, "--%s is given twice", o->name);
@@ -104,6 +118,8 @@ static bool read_arguments(const command_syntax *syntax, int argc, char **argv, 
     if (o->list) *words++ = (word){o->list, value};
     if (!store_value(o, value, why)) return false;
   }
+  while (optind < argc) // after "--"
+    *words++ = (word){operands, argv[optind++]};
   return true;
 }
 

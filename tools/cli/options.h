@@ -1,4 +1,4 @@
-// The command line's parser. Each command declares its own options.
+// Reads the command line with getopt_long. Each command declares its own options.
 #ifndef TOOLS_CLI_OPTIONS_H
 #define TOOLS_CLI_OPTIONS_H
 
@@ -19,7 +19,7 @@ typedef struct shard {
 } shard;
 
 // Exactly one of the destinations is set, and says what the option takes.
-typedef struct option {
+typedef struct command_option {
   const char *name; // without the dashes
   char letter;      // the short form, or 0
   const char *value_name, *help;
