@@ -32,6 +32,9 @@ TEST(a_staged_installation_works_after_it_is_moved) {
   assert_status(1, "grep -rIlF -e /opt/ts/ -e \"$ROOT/\" -e \"$SCRATCH\" ts/");
   assert_runs(
       "cd ts/share/doc/tilesmith && cmp LICENSE \"$ROOT/LICENSE\" && diff -r docs \"$ROOT/docs\"");
+  assert_runs("cd ts/share/doc/tilesmith && ls LICENSE-{lua5.4,jansson,msgpack}");
+  assert_runs("readelf -d ts/bin/tilesmith ts/lib/*.so >needed && grep NEEDED needed");
+  assert_status(1, "grep -e lua -e jansson -e msgpack needed");
   put_file("shapes.txt", PROBLEM " out=f32");
   put_file("quick-cc", QUICK_CC);
   assert_runs("chmod +x quick-cc; CC=$PWD/quick-cc ./linked build full --arch gfx942 --only "

@@ -1,9 +1,8 @@
 #include "tools/sim/loader/code_object.h"
 
+#include <msgpack.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "tools/sim/loader/msgpack.h"
 
 enum { METADATA_NOTE = 32, MAY_HAVE_SRAM_ECC = 0x400 };
 enum { RELOCATE_ABSOLUTE = 3, RELOCATE_RELATIVE = 13 };
@@ -11,20 +10,38 @@ enum { MAX_SPAN = 1 << 30, MAX_ARGUMENT_BYTES = 1 << 16, MAX_SCRATCH_BYTES = 1 <
 
 _Static_assert(sizeof(kernel_descriptor) == 64, "the hardware's layout");
 
-static uint32_t number(msgpack map, const char *key) {
-  return (uint32_t)msgpack_unsigned(msgpack_member(map, key));
+// In the metadata, whatever is missing or of another type reads as empty.
+static msgpack_object member(msgpack_object map, const char *key) {
+  for (size_t i = 0; map.type == MSGPACK_OBJECT_MAP && i < map.via.map.size; i++) {
+    const msgpack_object_kv *pair = &map.via.map.ptr[i];
+    const msgpack_object name = {MSGPACK_OBJECT_STR, {.str = {(uint32_t)strlen(key), key}}};
+    if (msgpack_object_equal(pair->key, name)) return pair->val;
+  }
+  return (msgpack_object){0};
 }
 
-static bool read_arguments(sim_kernel *kernel, msgpack list) {
-  size_t count = msgpack_length(list);
+static uint32_t number(msgpack_object value) {
+  return value.type == MSGPACK_OBJECT_POSITIVE_INTEGER ? (uint32_t)value.via.u64 : 0;
+}
+
+static msgpack_object_array items(msgpack_object value) {
+  return value.type == MSGPACK_OBJECT_ARRAY ? value.via.array : (msgpack_object_array){0};
+}
+
+static char *new_text(msgpack_object value) {
+  return value.type == MSGPACK_OBJECT_STR ? strndup(value.via.str.ptr, value.via.str.size) : NULL;
+}
+
+static bool read_arguments(sim_kernel *kernel, msgpack_object_array list) {
+  size_t count = list.size;
   kernel->arguments = calloc(count + 1, sizeof *kernel->arguments);
   if (!kernel->arguments) return false;
   while (kernel->argument_count < count) {
-    msgpack entry = msgpack_item(list, kernel->argument_count);
+    msgpack_object entry = list.ptr[kernel->argument_count];
     kernel_argument *argument = &kernel->arguments[kernel->argument_count++];
-    argument->offset = number(entry, ".offset");
-    argument->size = number(entry, ".size");
-    argument->kind = msgpack_string(msgpack_member(entry, ".value_kind"));
+    argument->offset = number(member(entry, ".offset"));
+    argument->size = number(member(entry, ".size"));
+    argument->kind = new_text(member(entry, ".value_kind"));
     if (!argument->kind ||
         (uint64_t)argument->offset + argument->size > kernel->descriptor.argument_bytes)
       return false;
@@ -32,8 +49,8 @@ static bool read_arguments(sim_kernel *kernel, msgpack list) {
   return true;
 }
 
-static bool read_descriptor(sim_kernel *kernel, const elf_file *elf, msgpack entry) {
-  char *name = msgpack_string(msgpack_member(entry, ".symbol"));
+static bool read_descriptor(sim_kernel *kernel, const elf_file *elf, msgpack_object entry) {
+  char *name = new_text(member(entry, ".symbol"));
   const Elf64_Sym *symbol = name ? elf_symbol_named(elf, name) : NULL;
   free(name);
   const void *bytes =
@@ -45,31 +62,28 @@ static bool read_descriptor(sim_kernel *kernel, const elf_file *elf, msgpack ent
          kernel->descriptor.scratch_bytes <= MAX_SCRATCH_BYTES;
 }
 
-static bool read_kernel(sim_kernel *kernel, const elf_file *elf, msgpack entry) {
-  kernel->name = msgpack_string(msgpack_member(entry, ".name"));
-  kernel->agprs = number(entry, ".agpr_count");
-  kernel->vgprs = number(entry, ".vgpr_count") - kernel->agprs; // the note counts both together
-  kernel->sgprs = number(entry, ".sgpr_count");
-  kernel->max_threads = number(entry, ".max_flat_workgroup_size");
-  for (size_t axis = 0; axis < 3; axis++)
-    kernel->required_threads[axis] = (uint32_t)msgpack_unsigned(
-        msgpack_item(msgpack_member(entry, ".reqd_workgroup_size"), axis));
+static bool read_kernel(sim_kernel *kernel, const elf_file *elf, msgpack_object entry) {
+  kernel->name = new_text(member(entry, ".name"));
+  kernel->agprs = number(member(entry, ".agpr_count"));
+  kernel->vgprs =
+      number(member(entry, ".vgpr_count")) - kernel->agprs; // the note counts both together
+  kernel->sgprs = number(member(entry, ".sgpr_count"));
+  kernel->max_threads = number(member(entry, ".max_flat_workgroup_size"));
+  const msgpack_object_array required = items(member(entry, ".reqd_workgroup_size"));
+  for (size_t axis = 0; axis < 3 && axis < required.size; axis++)
+    kernel->required_threads[axis] = number(required.ptr[axis]);
   return kernel->name && kernel->vgprs <= 256 && kernel->agprs <= 256 && kernel->max_threads &&
          kernel->max_threads <= MAX_GROUP_THREADS && read_descriptor(kernel, elf, entry) &&
-         read_arguments(kernel, msgpack_member(entry, ".args"));
+         read_arguments(kernel, items(member(entry, ".args")));
 }
 
-static bool read_kernels(code_object *object, sim_error *error) {
-  size_t size = 0;
-  const unsigned char *note = elf_note(&object->elf, METADATA_NOTE, &size);
-  if (!note) return sim_reject(error, SIM_INVALID_IMAGE, "the code object has no metadata note");
-  msgpack list = msgpack_member((msgpack){note, note + size}, "amdhsa.kernels");
-  size_t count = msgpack_length(list);
+static bool read_kernels(code_object *object, msgpack_object_array list, sim_error *error) {
+  size_t count = list.size;
   object->kernels = calloc(count + 1, sizeof *object->kernels);
   if (!object->kernels) return sim_out_of_memory(error);
   while (object->kernel_count < count) {
     size_t index = object->kernel_count++;
-    if (!read_kernel(&object->kernels[index], &object->elf, msgpack_item(list, index)))
+    if (!read_kernel(&object->kernels[index], &object->elf, list.ptr[index]))
       return sim_reject(error, SIM_INVALID_IMAGE,
                         "the code object's description of kernel %zu is damaged", index);
     const sim_kernel *kernel = &object->kernels[index];
@@ -80,6 +94,19 @@ static bool read_kernels(code_object *object, sim_error *error) {
                         kernel->name, lanes, object->target->name, object->target->family->lanes);
   }
   return true;
+}
+
+static bool read_metadata(code_object *object, sim_error *error) {
+  size_t size = 0;
+  const unsigned char *note = elf_note(&object->elf, METADATA_NOTE, &size);
+  if (!note) return sim_reject(error, SIM_INVALID_IMAGE, "the code object has no metadata note");
+  msgpack_unpacked metadata;
+  msgpack_unpacked_init(&metadata);
+  bool read = msgpack_unpack_next(&metadata, (const char *)note, size, NULL) > 0
+                  ? read_kernels(object, items(member(metadata.data, "amdhsa.kernels")), error)
+                  : sim_reject(error, SIM_INVALID_IMAGE, "the code object's metadata is damaged");
+  msgpack_unpacked_destroy(&metadata);
+  return read;
 }
 
 static bool identify(code_object *object, sim_error *error) {
@@ -104,7 +131,7 @@ static bool identify(code_object *object, sim_error *error) {
 bool code_object_open(code_object *object, const void *image, size_t size, sim_error *error) {
   *object = (code_object){0};
   if (elf_open(&object->elf, image, size, error) && identify(object, error) &&
-      read_kernels(object, error))
+      read_metadata(object, error))
     return true;
   code_object_close(object);
   return false;
