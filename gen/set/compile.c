@@ -1,58 +1,18 @@
 #include "gen/set/compile.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "gen/base/memory.h"
+#include "gen/base/process.h"
 #include "gen/base/progress.h"
 #include "gen/set/kernel_set.h"
 #include "gen/set/scratch_use.h"
 
 // Ninja starts its own lines with this, which tells them from the compilers'.
 #define STATUS_MARK "tilesmith-step "
-
-typedef void line_reader(const char *line, void *context);
-
-// Runs a program in `folder`, with no shell. Returns its exit status, or -1 with `why` filled.
-static int run(const char *folder, const char *const *arguments, line_reader *take, void *context,
-               failure *why) {
-  int ends[2], status = 0;
-  pid_t process = 0;
-  if (pipe2(ends, O_CLOEXEC)) {
-    fail_with(why, EXIT_CHECK_FAILED, "cannot run %s: %s", arguments[0], strerror(errno));
-    return -1;
-  }
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addchdir_np(&actions, folder);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
-  int error =
-      posix_spawnp(&process, arguments[0], &actions, NULL, (char *const *)arguments, environ);
-  posix_spawn_file_actions_destroy(&actions);
-  close(ends[1]);
-  FILE *output = allocated(fdopen(ends[0], "r"));
-  char *line = NULL;
-  size_t capacity = 0;
-  while (getline(&line, &capacity, output) > 0)
-    take(line, context);
-  free(line);
-  (void)fclose(output);
-  if (error) {
-    fail_with(why, EXIT_CHECK_FAILED, "cannot run %s: %s%s", arguments[0], strerror(error),
-              error == ENOENT ? "; is it installed?" : "");
-    return -1;
-  }
-  while (waitpid(process, &status, 0) < 0 && errno == EINTR) {
-  }
-  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-}
 
 // The program in ARCH=PROGRAM, or NULL if the choice names no architecture.
 static const char *program_after_arch(const char *choice) {
@@ -96,7 +56,7 @@ bool check_named_archs(const ts_target *targets, size_t count, const compile_opt
 }
 
 // Links stay as they are, since compilers act on their name.
-char *from_anywhere(const char *program) {
+static char *from_anywhere(const char *program) {
   if (*program == '/' || !strchr(program, '/')) return new_string("%s", program);
   char *here = getcwd(NULL, 0), *path = new_string("%s/%s", here ? here : ".", program);
   free(here);
@@ -107,23 +67,21 @@ static void collect_line(const char *line, void *text) {
   buffer_printf(text, "%s", line);
 }
 
-static bool find_compiler(const char *folder, const ts_target *on, const char *wanted,
-                          const char *launcher, buffer *chosen, failure *why) {
-  char *compiler_path = from_anywhere(wanted), *launcher_path = from_anywhere(launcher);
+int find_compiler(const char *folder, const ts_target *on, const char *wanted, const char *launcher,
+                  failure *said) {
+  char *compiler_path = from_anywhere(wanted ? wanted : "");
+  char *launcher_path = from_anywhere(launcher ? launcher : "");
   const char *arguments[] = {"sh",          "find-compiler.sh", on->arch, on->driver,
                              compiler_path, launcher_path,      NULL};
-  buffer said = {0};
-  buffer_append(&said, "", 0);
-  int status = run(folder, arguments, collect_line, &said, why);
-  if (said.size) said.data[said.size - 1] = 0;
-  if (status == 0)
-    buffer_printf(chosen, "%s%s with %s", chosen->size ? ", " : "", on->arch, said.data);
-  if (status > 0)
-    fail_with(why, status == EXIT_BAD_INPUT ? EXIT_BAD_INPUT : EXIT_CHECK_FAILED, "%s", said.data);
-  buffer_free(&said);
+  buffer text = {0};
+  const int status = run_program(folder, arguments, collect_line, &text, said);
+  if (status >= 0)
+    fail_with(said, status == EXIT_BAD_INPUT ? EXIT_BAD_INPUT : EXIT_CHECK_FAILED, "%.*s",
+              (int)text.size - 1, text.size ? text.data : "");
+  buffer_free(&text);
   free(compiler_path);
   free(launcher_path);
-  return status == 0;
+  return status;
 }
 
 static void read_ninja_line(const char *line, void *steps) {
@@ -146,7 +104,7 @@ static bool run_ninja(const char *folder, const compile_options *options, size_t
   if (options->jobs) arguments[count++] = jobs;
   if (options->kernels_only) arguments[count] = "kernels";
   setenv("NINJA_STATUS", STATUS_MARK "%f %t ", 1);
-  int status = run(folder, arguments, read_ninja_line, steps, why);
+  int status = run_program(folder, arguments, read_ninja_line, steps, why);
   progress_clear();
   free(jobs);
   if (status > 0) fail_with(why, EXIT_CHECK_FAILED, "compiling %s failed", folder);
@@ -158,10 +116,11 @@ bool compile_set(const char *folder, const ts_target *targets, size_t target_cou
   *report = (compile_report){0};
   bool ok = check_named_archs(targets, target_count, options, why);
   buffer chosen = {0};
-  for (size_t t = 0; ok && t < target_count; ++t)
-    ok = find_compiler(folder, &targets[t],
-                       compiler_for(&targets[t], targets, target_count, options),
-                       options->launcher ? options->launcher : "", &chosen, why);
+  for (const ts_target *on = targets; ok && on < targets + target_count; ++on) {
+    const char *wanted = compiler_for(on, targets, target_count, options);
+    ok = find_compiler(folder, on, wanted, options->launcher, why) == 0;
+    buffer_printf(&chosen, "%s%s with %s", chosen.size ? ", " : "", on->arch, why->message);
+  }
   if (chosen.data) (void)snprintf(report->compilers, sizeof report->compilers, "%s", chosen.data);
   buffer_free(&chosen);
   kernel_set *set = ok ? kernel_set_open_to_build(folder, why) : NULL;

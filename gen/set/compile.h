@@ -30,8 +30,10 @@ const char *compiler_for(const ts_target *on, const ts_target *targets, size_t c
 // Fails if an ARCH=PROGRAM names none of the targets.
 bool check_named_archs(const ts_target *targets, size_t count, const compile_options *options,
                        failure *why);
-// A program's name or path as it can be run from the set's folder. The caller frees it.
-char *from_anywhere(const char *program);
+// Runs the set's find-compiler.sh, and returns its status as run_program does. `said` gets the
+// compiler's name, or why there is none. `wanted` and `launcher` may be NULL.
+int find_compiler(const char *folder, const ts_target *on, const char *wanted, const char *launcher,
+                  failure *said);
 
 // Passes the compilers' messages on to standard error.
 bool compile_set(const char *folder, const ts_target *targets, size_t target_count,

@@ -1,24 +1,22 @@
 #include "tests/support/scratch.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "gen/base/files.h"
+#include "gen/base/process.h"
 
 static char *root, *scratch;
 static buffer output, errors, text;
 
 static int run_script(const char *script) {
-  char *arguments[] = {"bash", "-c", (char *)script, NULL};
-  pid_t process = 0;
-  int status = 0;
-  assert_int_equal(posix_spawnp(&process, "bash", NULL, NULL, arguments, environ), 0);
-  assert_int_equal(waitpid(process, &status, 0), process);
-  return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  failure why;
+  const int status =
+      run_program(".", (const char *[]){"bash", "-c", script, NULL}, NULL, NULL, &why);
+  if (status < 0) fail_msg("%s", why.message);
+  return status;
 }
 
 static void set_path_variable(const char *name, const char *folder, const char *rest) {

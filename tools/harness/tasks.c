@@ -1,39 +1,32 @@
 #include "tools/harness/tasks.h"
 
 #include <math.h>
-#include <pthread.h>
-#include <sched.h>
-#include <stdatomic.h>
+
+#include "gen/base/threads.h"
 
 enum { MAX_THREADS = 32, NANOSECONDS_WORTH_A_THREAD = 200000, NANOSECONDS_PER_CLAIM = 20000 };
 
-typedef struct job {
+typedef struct loop {
   void (*task)(void *shared, int64_t index);
   void *shared;
   int64_t count, claim;
-  _Atomic int64_t next;
-} job;
+} loop;
 
-static void *work(void *argument) {
-  job *j = argument;
-  for (int64_t first; (first = atomic_fetch_add(&j->next, j->claim)) < j->count;)
-    for (int64_t i = first; i < first + j->claim && i < j->count; ++i)
-      j->task(j->shared, i);
-  return NULL;
+static bool run_claim(void *shared, size_t thread, size_t index) {
+  (void)thread;
+  const loop *all = shared;
+  const int64_t first = (int64_t)index * all->claim;
+  for (int64_t i = first; i < first + all->claim && i < all->count; ++i)
+    all->task(all->shared, i);
+  return true;
 }
 
 void run_tasks(int64_t count, double nanoseconds, void (*task)(void *shared, int64_t index),
                void *shared) {
-  job j = {task, shared, count, 1 + (int64_t)(NANOSECONDS_PER_CLAIM / (nanoseconds + 1)), 0};
-  cpu_set_t cores;
-  int limit = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-  double wanted = (double)count * fmin(1, nanoseconds / NANOSECONDS_WORTH_A_THREAD);
-  pthread_t threads[MAX_THREADS];
-  int started = 0;
-  while (started + 2 <= fmin(wanted, fmin(limit, MAX_THREADS)) &&
-         pthread_create(&threads[started], NULL, work, &j) == 0)
-    ++started;
-  work(&j);
-  while (started)
-    pthread_join(threads[--started], NULL);
+  loop all = {task, shared, count, 1 + (int64_t)(NANOSECONDS_PER_CLAIM / (nanoseconds + 1))};
+  const double wanted = (double)count * fmin(1, nanoseconds / NANOSECONDS_WORTH_A_THREAD);
+  const double threads = fmin(wanted, fmin((double)cpu_count(), MAX_THREADS));
+  size_t none;
+  run_on_threads((size_t)((count + all.claim - 1) / all.claim), (size_t)threads, run_claim, &all,
+                 &none);
 }

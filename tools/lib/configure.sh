@@ -4,8 +4,8 @@
 # no change here. Expects the repository's root as the working directory.
 
 LLVM_CONFIG=${LLVM_CONFIG:-llvm-config-22}
-# What the program takes from the simulator, to read code objects without it. None needs LLVM.
-CODE_READERS=(tools/sim/{loader/elf_file,error}.c tools/inspect/{cubin,occupancy}.c)
+# What both the program and the simulator's library hold. None needs LLVM.
+IN_BOTH=(gen/base/threads.c tools/sim/{loader/elf_file,error}.c tools/inspect/{cubin,occupancy}.c)
 
 # files FOLDER PATTERN [FIND OPTION]...: the matching files, sorted; none if FOLDER is missing.
 files() {
@@ -53,9 +53,9 @@ host_edges() {
   mapfile -t sources < <(files runtime '*.c')
   compile_edges '$runtime_flags' "${sources[@]}"
   library="\$builddir/obj/embedded.o$objects"
-  compile_edges '$host_flags $shared_flags' "${CODE_READERS[@]}"
-  library+=$objects reader_objects=$objects
-  mapfile -t sources < <(files gen '*.c' &&
+  compile_edges '$host_flags $shared_flags' "${IN_BOTH[@]}"
+  library+=$objects common_objects=$objects
+  mapfile -t sources < <(files gen '*.c' ! -name threads.c &&
     for folder in cli harness ops sweep tune verify; do files tools/$folder '*.c' ! -name main.c; done)
   compile_edges '$host_flags' "${sources[@]}"
   echo "build \$builddir/libhost.a: archive $library$objects"
@@ -71,10 +71,10 @@ host_edges() {
 simulator_edges() {
   local sources
   mapfile -t sources < <({ files tools/sim '*.c' && files tools/inspect '*.c'; } |
-    grep -vxF "$(printf '%s\n' "${CODE_READERS[@]}")")
+    grep -vxF "$(printf '%s\n' "${IN_BOTH[@]}")")
   [[ ${#sources[@]} -gt 0 ]] && command -v "$LLVM_CONFIG" >/dev/null || return 0
   compile_edges '$sim_flags' "${sources[@]}"
-  objects+=$reader_objects
+  objects+=$common_objects
   link_edge libtilesmith-sim.so "$objects" '$sim_libs' '-shared -Wl,-z,defs'
   products+=' $builddir/libtilesmith-sim.so'
   echo "build \$builddir/libsim.a: archive$objects"
@@ -106,7 +106,7 @@ settings() {
 
 # configure FOLDER COMPILER_FLAGS
 configure() {
-  local objects reader_objects products='' suites=''
+  local objects common_objects products='' suites=''
   mkdir -p "$1"
   ln -sfnr configs "$1/configs" # the program finds stock configs beside itself
   {

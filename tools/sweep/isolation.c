@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,8 +14,9 @@
 #include <unistd.h>
 
 #include "gen/base/files.h"
+#include "gen/base/threads.h"
 
-enum { OUTPUT_KEPT = 4000, POLL_NANOSECONDS = 100000000, EXIT_CANNOT_RUN = 127 };
+enum { OUTPUT_KEPT = 4000, POLL_NANOSECONDS = 100000000 };
 
 // Notes and output go to files in memory: unlike pipes, they need no reader while the job runs.
 typedef struct slot {
@@ -40,16 +40,6 @@ void job_note(json_t *members) {
   if (dprintf(notes_of_this_job, "%s\n", text) < 0) _exit(EXIT_CHECK_FAILED);
   free(text);
   json_decref(members);
-}
-
-int job_run_program(const char *folder, const char *const *arguments) {
-  pid_t process = fork();
-  if (process == 0 && !chdir(folder)) execvp(arguments[0], (char *const *)arguments);
-  if (process <= 0) perror(arguments[0]);
-  if (process == 0) _exit(EXIT_CANNOT_RUN);
-  int status = 0;
-  if (process < 0 || TEMP_FAILURE_RETRY(waitpid(process, &status, 0)) < 0) return EXIT_CANNOT_RUN;
-  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
 static void end_own_group(int signal_number) {
@@ -149,14 +139,8 @@ static bool is_over(const isolated_jobs *jobs, slot *s) {
   return s->timed_out;
 }
 
-static size_t slot_count(const isolated_jobs *jobs) {
-  cpu_set_t cpus;
-  if (jobs->at_a_time) return (size_t)jobs->at_a_time;
-  return sched_getaffinity(0, sizeof cpus, &cpus) ? 1 : (size_t)CPU_COUNT(&cpus);
-}
-
 bool run_isolated(const isolated_jobs *jobs, failure *why) {
-  size_t width = slot_count(jobs), started = 0, finished = 0;
+  size_t width = jobs->at_a_time ? (size_t)jobs->at_a_time : cpu_count(), started = 0, finished = 0;
   slot *slots = allocate_zeroed(width, sizeof *slots);
   sigset_t child_ended, before;
   sigemptyset(&child_ended);

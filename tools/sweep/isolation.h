@@ -29,7 +29,5 @@ bool run_isolated(const isolated_jobs *jobs, failure *why);
 
 // For a job: hands the object's members to the parent at once, and releases it.
 void job_note(json_t *members);
-// For a job: runs a program in `folder`, and returns its exit status.
-int job_run_program(const char *folder, const char *const *arguments);
 
 #endif

@@ -30,7 +30,7 @@ typedef struct sweep_run {
   expansion expanded;
   ts_set whole;           // before the sample and the shard
   char **template_errors; // one for each instance, or NULL
-  toolchain *stations;
+  toolchain *toolchains;
   json_t *cached; // results by their label
   journal cache, results;
   trial *trials; // of the instances that must be run
@@ -154,7 +154,7 @@ static bool generate(sweep_run *run, failure *why) {
       !write_set(run->out, &e->source, &e->all, &(set_options){0}, e->team, why))
     return false;
   if (!(run->set.files = kernel_set_open(run->set.folder, why))) return false;
-  run->stations = allocate_zeroed(run->whole.target_count + 1, sizeof *run->stations);
+  run->toolchains = allocate_zeroed(run->whole.target_count + 1, sizeof *run->toolchains);
   return true;
 }
 
@@ -166,7 +166,7 @@ static void fingerprint_shared_inputs(sweep_run *run) {
   uint64_t included = 0, defined = with_json(0, json_object_get(manifest, "definitions"));
   for (size_t i = 0; i < json_array_size(headers); ++i)
     included = with_file(included, run->set.folder, json_string_value(json_array_get(headers, i)));
-  for (toolchain *at = run->stations; at->target; ++at) {
+  for (toolchain *at = run->toolchains; at->target; ++at) {
     at->compiling = mix_bits(at->compiling, included);
     at->checking = mix_bits(at->checking, defined);
   }
@@ -183,7 +183,7 @@ static json_t *described_result(const sweep_run *run, size_t index) {
 
 static trial plan_trial(const sweep_run *run, size_t index) {
   const ts_instance *row = &kernel_set_registry(run->set.files)->instances[index];
-  trial planned = {.at = run->stations,
+  trial planned = {.at = run->toolchains,
                    .instance = index,
                    .ending = config_target(&run->expanded.source, row->arch)->object};
   while (strcmp(planned.at->target->arch, row->arch) != 0)
@@ -293,9 +293,9 @@ static bool run_trials(sweep_run *run, failure *why) {
 }
 
 static void close_run(sweep_run *run) {
-  for (toolchain *at = run->stations; at && at->target; ++at)
+  for (toolchain *at = run->toolchains; at && at->target; ++at)
     toolchain_close(at);
-  free(run->stations);
+  free(run->toolchains);
   free(run->trials);
   journal_close(&run->cache);
   journal_close(&run->results);
@@ -316,7 +316,7 @@ bool run_sweep(const sweep_settings *asked, sweep_report *report, failure *why) 
   // A bad config creates no folder.
   bool ok = (!is_folder(path) || open_folder(&run, why)) && choose(&run, why) &&
             open_folder(&run, why) && open_journals(&run, why) && generate(&run, why) &&
-            stations_open(run.stations, &run.set, &run.whole, why) && plan_trials(&run, why) &&
+            toolchains_open(run.toolchains, &run.set, &run.whole, why) && plan_trials(&run, why) &&
             run_trials(&run, why);
   close_run(&run);
   free(path);

@@ -20,52 +20,44 @@ enum { SEARCH_SECONDS = 300 };
 
 typedef struct search {
   const swept_set *set;
-  toolchain *stations;
+  toolchain *toolchains;
 } search;
 
 static bool is_nvidia(const ts_target *target) {
   return !strcmp(target->driver, "cuda");
 }
 
-static bool name_compilers(toolchain *stations, size_t count, word_list choices,
+static bool name_compilers(toolchain *toolchains, size_t count, word_list choices,
                            const ts_set *whole, failure *why) {
   const compile_options options = {.compilers = choices.items, .compiler_count = choices.count};
-  for (toolchain *at = stations; at < stations + count; ++at) {
+  for (toolchain *at = toolchains; at < toolchains + count; ++at) {
     const char *named = compiler_for(at->target, whole->targets, whole->target_count, &options);
     at->named_compiler = *named ? named : NULL;
   }
   return check_named_archs(whole->targets, whole->target_count, &options, why);
 }
 
-// This is for a job, whose memory ends with it.
-static const char *absolute_if_path(const char *program) {
-  return program ? from_anywhere(program) : "";
-}
-
 static void look_for_compiler(void *context, size_t index) {
   const search *s = context;
-  const toolchain *at = &s->stations[index];
-  const char *arguments[] = {"sh",
-                             "find-compiler.sh",
-                             at->target->arch,
-                             at->target->driver,
-                             absolute_if_path(at->named_compiler),
-                             absolute_if_path(s->set->asked->launcher),
-                             NULL};
-  job_note(json_pack("{si}", "status", job_run_program(s->set->folder, arguments)));
+  const toolchain *at = &s->toolchains[index];
+  failure said;
+  const int status =
+      find_compiler(s->set->folder, at->target, at->named_compiler, s->set->asked->launcher, &said);
+  job_note(json_pack("{siso}", "status", status, "said", json_text(said.message)));
 }
 
 static bool take_compiler(void *context, size_t index, const job_remains *left, failure *why) {
   const search *s = context;
-  toolchain *at = &s->stations[index];
-  size_t status = size_member(left->notes, "status");
+  toolchain *at = &s->toolchains[index];
+  const json_int_t status = json_integer_value(json_object_get(left->notes, "status"));
+  const char *said = text_member(left->notes, "said");
   if (left->death)
     return fail_with(why, EXIT_CHECK_FAILED, "the search for %s's compiler %s", at->target->arch,
                      left->death);
-  if (status > EXIT_CHECK_FAILED)
+  if (status != EXIT_DONE && status != EXIT_CHECK_FAILED)
     return fail_with(why, status == EXIT_BAD_INPUT ? EXIT_BAD_INPUT : EXIT_CHECK_FAILED, "%s",
-                     left->output);
-  *(status ? &at->lack : &at->compiler) = new_string("%s", left->output);
+                     said);
+  *(status ? &at->lack : &at->compiler) = new_string("%s", said);
   // The script has the compiler's flags, and a checksum of its version and its file.
   char *script = new_string("obj/compile-%s.sh", at->target->arch);
   at->compiling = with_file(0, s->set->folder, script);
@@ -94,7 +86,7 @@ device *open_device_for(const swept_set *set, const toolchain *at, failure *why)
 // In a job too, since a GPU's driver does not survive the forks that follow.
 static void look_for_device(void *context, size_t index) {
   const search *s = context;
-  const toolchain *at = &s->stations[index];
+  const toolchain *at = &s->toolchains[index];
   if (!at->compiler) return;
   failure why;
   inspector tool;
@@ -128,7 +120,7 @@ static uint64_t checking_fingerprint(const sweep_settings *asked, const json_t *
 
 static bool take_device(void *context, size_t index, const job_remains *left, failure *why) {
   const search *s = context;
-  toolchain *at = &s->stations[index];
+  toolchain *at = &s->toolchains[index];
   const char *error = text_member(left->notes, "error"), *lack = text_member(left->notes, "lack");
   if (!at->compiler) return true;
   if (left->death)
@@ -148,10 +140,10 @@ static bool take_device(void *context, size_t index, const job_remains *left, fa
 }
 
 // As in `verify`: each architecture that --arch names needs the GPU, and otherwise any one.
-static bool check_gpu(const toolchain *stations, const sweep_settings *asked, failure *why) {
+static bool check_gpu(const toolchain *toolchains, const sweep_settings *asked, failure *why) {
   buffer reasons = {0};
   bool found = false;
-  for (const toolchain *at = stations; at->target; ++at) {
+  for (const toolchain *at = toolchains; at->target; ++at) {
     found |= at->device != NULL;
     if (!at->device) buffer_printf(&reasons, "\n  %s: %s", at->target->arch, at->lack);
   }
@@ -161,22 +153,23 @@ static bool check_gpu(const toolchain *stations, const sweep_settings *asked, fa
   return ok;
 }
 
-bool stations_open(toolchain *stations, const swept_set *set, const ts_set *whole, failure *why) {
+bool toolchains_open(toolchain *toolchains, const swept_set *set, const ts_set *whole,
+                     failure *why) {
   const ts_set *registry = kernel_set_registry(set->files);
   for (size_t t = 0; t < registry->target_count; ++t)
-    stations[t].target = &registry->targets[t];
+    toolchains[t].target = &registry->targets[t];
   isolated_jobs compilers = {.count = registry->target_count,
                              .at_a_time = set->asked->narrowing.jobs,
                              .timeout = SEARCH_SECONDS,
                              .work = look_for_compiler,
                              .finish = take_compiler,
-                             .context = &(search){set, stations}};
+                             .context = &(search){set, toolchains}};
   isolated_jobs devices = compilers;
   devices.work = look_for_device;
   devices.finish = take_device;
-  return name_compilers(stations, registry->target_count, set->asked->compilers, whole, why) &&
+  return name_compilers(toolchains, registry->target_count, set->asked->compilers, whole, why) &&
          run_isolated(&compilers, why) && run_isolated(&devices, why) &&
-         (!set->asked->gpu || check_gpu(stations, set->asked, why));
+         (!set->asked->gpu || check_gpu(toolchains, set->asked, why));
 }
 
 void toolchain_close(toolchain *at) {

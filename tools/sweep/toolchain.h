@@ -23,7 +23,8 @@ typedef struct toolchain {
 
 // Fills a zeroed toolchain for each of the set's targets; one more ends the list. `whole` is the
 // catalog before sampling and sharding, which gives --compiler the same meaning in every shard.
-bool stations_open(toolchain *stations, const swept_set *set, const ts_set *whole, failure *why);
+bool toolchains_open(toolchain *toolchains, const swept_set *set, const ts_set *whole,
+                     failure *why);
 void toolchain_close(toolchain *at);
 
 // The note in which a job's device names its latest launch.

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "gen/base/memory.h"
+#include "gen/base/process.h"
 #include "gen/set/scratch_use.h"
 #include "tools/cli/inspect_output.h"
 #include "tools/cli/json_line.h"
@@ -48,13 +49,14 @@ static bool compile(const swept_set *set, const trial *which) {
   char *path = new_string("%s/%s", set->folder, object);
   begin_stage("compile");
   int status = 0;
+  failure why;
   if (!is_compiled(set, which, object)) {
     unlink(path);
-    status = job_run_program(set->folder, (const char *[]){"sh", script, source, "-o", object, 0});
+    const char *arguments[] = {"sh", script, source, "-o", object, NULL};
+    status = run_program(set->folder, arguments, NULL, NULL, &why);
   }
-  failure why;
-  bool compiled = status ? fail_with(&why, status, "the compiler ended with status %d", status)
-                         : kernel_set_read_code(set->files, which->instance, &why);
+  if (status > 0) fail_with(&why, status, "the compiler ended with status %d", status);
+  bool compiled = !status && kernel_set_read_code(set->files, which->instance, &why);
   if (compiled)
     job_note(json_pack("{so}", "object", fingerprint_json(with_file(0, set->folder, object))));
   else

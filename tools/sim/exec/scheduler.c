@@ -1,20 +1,15 @@
 #include "tools/sim/exec/scheduler.h"
 
 #include <fenv.h>
-#include <pthread.h>
 #include <stdlib.h>
 
+#include "gen/base/threads.h"
 #include "tools/sim/exec/workgroup.h"
 
 typedef struct schedule {
   const sim_launch *launch;
-  uint32_t *order, count;
-  pthread_mutex_t lock; // guards the rest
-  uint32_t taken;
-  uint32_t first_fault; // a position in `order`, or `count`
-  ts_sim_statistics *statistics;
-  instruction_profile *profile;
-  sim_error *error;
+  uint32_t *order;
+  workgroup **groups; // one for each thread, made by its first job
 } schedule;
 
 // SplitMix64.
@@ -33,25 +28,16 @@ void shuffled_order(uint32_t *order, uint32_t count, uint64_t *seed) {
   }
 }
 
-static bool take_position(schedule *work, uint32_t *position) {
-  pthread_mutex_lock(&work->lock);
-  *position = work->taken;
-  bool found = *position < work->first_fault;
-  work->taken += found;
-  pthread_mutex_unlock(&work->lock);
-  return found;
-}
-
-static void add_results(schedule *work, const workgroup *group) {
-  ts_sim_statistics *sum = work->statistics;
+static void add_results(ts_sim_statistics *sum, instruction_profile *profile,
+                        const workgroup *group) {
   const ts_sim_statistics *part = &group->statistics;
   sum->workgroups += part->workgroups;
   sum->instructions += part->instructions;
   sum->matrix_instructions += part->matrix_instructions;
   sum->global_bytes_read += part->global_bytes_read;
   sum->global_bytes_written += part->global_bytes_written;
-  for (int32_t i = 0; work->profile && i < work->launch->program->count; i++) {
-    profile_add(&work->profile[i], &group->profile[i]);
+  for (int32_t i = 0; profile && i < group->launch->program->count; i++) {
+    profile_add(&profile[i], &group->profile[i]);
     sum->lds_cycles += group->profile[i].lds_cycles;
     sum->lds_conflict_cycles += group->profile[i].lds_conflict_cycles;
     sum->global_bytes_useful += group->profile[i].global_bytes_useful;
@@ -59,57 +45,46 @@ static void add_results(schedule *work, const workgroup *group) {
   }
 }
 
-static void *run_workgroups(void *argument) {
-  schedule *work = argument;
-  fesetenv(FE_DFL_ENV); // the program may flush denormals or round another way
-  workgroup *group = workgroup_create(work->launch);
-  if (!group) return NULL;
-  uint32_t position;
-  bool passed = true;
-  while (passed && take_position(work, &position))
-    passed = workgroup_run(group, work->order[position]);
-  pthread_mutex_lock(&work->lock);
-  if (!passed && position < work->first_fault) {
-    work->first_fault = position;
-    *work->error = group->fault;
-  }
-  add_results(work, group);
-  pthread_mutex_unlock(&work->lock);
-  workgroup_destroy(group);
-  return NULL;
+static bool run_workgroup(void *shared, size_t thread, size_t position) {
+  const schedule *work = shared;
+  if (!work->groups[thread]) work->groups[thread] = workgroup_create(work->launch);
+  return work->groups[thread] && workgroup_run(work->groups[thread], work->order[position]);
 }
 
-static void run_on_threads(schedule *work) {
-  uint32_t wanted = (uint32_t)work->launch->options.threads, started = 0;
-  if (wanted > work->count) wanted = work->count;
-  pthread_t *threads = calloc(wanted, sizeof *threads);
-  while (threads && started < wanted &&
-         !pthread_create(&threads[started], NULL, run_workgroups, work))
-    started++;
-  while (started)
-    pthread_join(threads[--started], NULL);
-  free(threads);
+static bool run_all(schedule *work, uint32_t count, sim_error *error) {
+  uint64_t seed = work->launch->options.seed;
+  shuffled_order(work->order, count, &seed);
+  // The program may flush denormals or round another way. New threads inherit the default.
+  fenv_t callers;
+  fegetenv(&callers);
+  fesetenv(FE_DFL_ENV);
+  size_t failed;
+  bool passed =
+      run_on_threads(count, (size_t)work->launch->options.threads, run_workgroup, work, &failed);
+  fesetenv(&callers);
+  if (passed) return true;
+  if (!work->groups[failed]) return sim_out_of_memory(error);
+  *error = work->groups[failed]->fault;
+  return false;
 }
 
 bool scheduler_run(const sim_launch *launch, ts_sim_statistics *statistics, sim_error *error) {
-  uint32_t count = launch->grid[0] * launch->grid[1] * launch->grid[2];
-  schedule work = {.launch = launch,
-                   .count = count,
-                   .lock = PTHREAD_MUTEX_INITIALIZER,
-                   .first_fault = count,
-                   .statistics = statistics,
-                   .error = error};
+  const uint32_t count = launch->grid[0] * launch->grid[1] * launch->grid[2];
+  instruction_profile *profile = NULL;
   if (launch->options.profile) {
-    work.profile = profile_of_kernel(launch->kernel->name, launch->program->count);
-    if (!work.profile) return sim_out_of_memory(error);
+    profile = profile_of_kernel(launch->kernel->name, launch->program->count);
+    if (!profile) return sim_out_of_memory(error);
   }
-  work.order = malloc(count * sizeof *work.order);
-  if (!work.order) return sim_out_of_memory(error);
-  uint64_t seed = launch->options.seed;
-  shuffled_order(work.order, count, &seed);
+  schedule work = {launch, malloc(count * sizeof *work.order),
+                   (workgroup **)calloc((size_t)launch->options.threads, sizeof(workgroup *))};
   statistics->launches++;
-  run_on_threads(&work);
+  bool passed = work.order && work.groups ? run_all(&work, count, error) : sim_out_of_memory(error);
+  for (int i = 0; work.groups && i < launch->options.threads; i++) {
+    if (!work.groups[i]) continue;
+    add_results(statistics, profile, work.groups[i]);
+    workgroup_destroy(work.groups[i]);
+  }
+  free((void *)work.groups);
   free(work.order);
-  if (work.first_fault < count) return false;
-  return work.taken == count || sim_out_of_memory(error);
+  return passed;
 }

@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "gen/base/threads.h"
 #include "tools/sim/checks/profile.h"
 #include "tools/sim/exec/device_memory.h"
 
@@ -18,11 +18,6 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static sim_device device;
 static sim_error last_report;
 static _Thread_local sim_error thread_error;
-
-static uint64_t core_count(void) {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) ? 1 : (uint64_t)CPU_COUNT(&cores);
-}
 
 // Replaces a zero with the variable's value, or else the default.
 static bool settle(uint64_t *value, const char *variable, uint64_t fallback, uint64_t limit) {
@@ -52,7 +47,7 @@ static bool apply_options(ts_sim_options options) {
   uint64_t inexact = options.inexact_wmma;
   if (!settle(&inexact, "TILESMITH_SIM_INEXACT_WMMA", 0, 1) ||
       !settle(&units, "TILESMITH_SIM_CUS", (uint64_t)target->compute_units, MAX_COMPUTE_UNITS) ||
-      !settle(&threads, "TILESMITH_SIM_THREADS", core_count(), MAX_THREADS) ||
+      !settle(&threads, "TILESMITH_SIM_THREADS", cpu_count(), MAX_THREADS) ||
       !settle(&options.seed, "TILESMITH_SIM_SEED", 0, UINT64_MAX) ||
       !settle(&options.instruction_budget, "TILESMITH_SIM_BUDGET", DEFAULT_BUDGET, MAX_BUDGET))
     return false;
