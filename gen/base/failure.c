@@ -24,3 +24,9 @@ bool fail_within(failure *why, const char *format, ...) {
   why->lacks_memory = cause.lacks_memory;
   return false;
 }
+
+int report_failure(const failure *why) {
+  (void)fflush(stdout);
+  (void)fprintf(stderr, "tilesmith: %s\n", why->message);
+  return why->exit_status;
+}

@@ -19,4 +19,7 @@ bool fail_with(failure *why, int exit_status, const char *format, ...)
 // Puts "context: " before the message of a failure that was just filled. Returns false too.
 bool fail_within(failure *why, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+// Prints the message to standard error and returns its exit status.
+int report_failure(const failure *why);
+
 #endif

@@ -8,8 +8,6 @@
 #include "gen/base/memory.h"
 #include "gen/base/process.h"
 #include "gen/base/progress.h"
-#include "gen/set/kernel_set.h"
-#include "gen/set/scratch_use.h"
 
 // Ninja starts its own lines with this, which tells them from the compilers'.
 #define STATUS_MARK "tilesmith-step "
@@ -123,13 +121,7 @@ bool compile_set(const char *folder, const ts_target *targets, size_t target_cou
   }
   if (chosen.data) (void)snprintf(report->compilers, sizeof report->compilers, "%s", chosen.data);
   buffer_free(&chosen);
-  kernel_set *set = ok ? kernel_set_open_to_build(folder, why) : NULL;
-  if (!set) return false;
-  kernel_set_remove_outdated(set);
-  ok = run_ninja(folder, options, &report->steps, why);
-  if (ok) report->scratch = allocated(json_array());
-  for (size_t i = 0; ok && i < kernel_set_registry(set)->instance_count; ++i)
-    list_scratch_use(set, i, report->scratch);
-  kernel_set_close(set);
-  return ok;
+  if (!ok || !(report->set = kernel_set_open_to_build(folder, why))) return false;
+  kernel_set_remove_outdated(report->set);
+  return run_ninja(folder, options, &report->steps, why);
 }

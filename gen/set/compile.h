@@ -2,10 +2,7 @@
 #ifndef GEN_COMPILE_H
 #define GEN_COMPILE_H
 
-#include <jansson.h>
-
-#include "gen/base/failure.h"
-#include "runtime/core/registry.h"
+#include "gen/set/kernel_set.h"
 
 typedef struct compile_options {
   // Each is PROGRAM or ARCH=PROGRAM. For a target that none applies to, the set finds one.
@@ -21,7 +18,7 @@ typedef struct compile_options {
 typedef struct compile_report {
   size_t steps;        // that Ninja ran
   char compilers[512]; // "gfx90a with hipcc, gfx942 with clang-22"
-  json_t *scratch;     // as list_scratch_use gives it, for the caller to release; NULL on failure
+  kernel_set *set;     // for the caller to close, even after a failure
 } compile_report;
 
 // The program that the user chose for one of a set's targets, or "".

@@ -147,6 +147,7 @@ TEST(a_compile_error_is_shown_and_the_rest_can_go_on) {
   kernel_set *set = kernel_set_open("set", &why);
   const compile_options options = {.jobs = 1, .kernels_only = true, .keep_going = true};
   assert_false(compile_set("set", kernel_set_registry(set)->targets, 1, &options, &report, &why));
+  kernel_set_close(report.set);
   assert_false(kernel_set_read_code(set, 0, &why));
   assert_true(kernel_set_read_code(set, 1, &why));
   kernel_set_close(set);

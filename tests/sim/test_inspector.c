@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "tests/sim/support/kernels.h"
-#include "tools/inspect/inspect.h"
+#include "tools/sim/inspect/inspect.h"
 
 #define MFMA "v_mfma_f32_16x16x4_f32 a[0:3], v0, v0, a[0:3];"
 #define AGAIN(label) "s_cbranch_scc1 " #label "b;"

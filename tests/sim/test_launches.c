@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "tests/sim/support/kernels.h"
-#include "tools/inspect/inspect.h"
+#include "tools/sim/inspect/inspect.h"
 
 #define SOURCE "#include \"tests/sim/kernels/launches.hip\""
 

@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 
 #include "tests/sim/support/kernels.h"
-#include "tools/sim/exec/device_memory.h"
+#include "tools/sim/state/device_memory.h"
 
 static long peak_mebibytes(void) {
   struct rusage usage;

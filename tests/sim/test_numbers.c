@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "tests/sim/support/kernels.h"
-#include "tools/sim/isa/numbers.h"
+#include "tools/sim/state/numbers.h"
 
 __extension__ typedef _Float16 host_half;
 

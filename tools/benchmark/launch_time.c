@@ -7,7 +7,6 @@
 #include "runtime/core/context.h"
 #include "runtime/drivers/cuda_api.h"
 #include "runtime/drivers/hip_api.h"
-#include "tools/cli/options.h"
 #include "tools/harness/numbers.h"
 #include "tools/tune/timing.h"
 

@@ -8,6 +8,9 @@ int list_command(int argc, char **argv);
 int select_command(int argc, char **argv);
 int problems_command(int argc, char **argv);
 int diff_command(int argc, char **argv);
+int verify_command(int argc, char **argv);
 int inspect_command(int argc, char **argv);
+int sweep_command(int argc, char **argv);
+int tune_command(int argc, char **argv);
 
 #endif

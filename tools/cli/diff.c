@@ -2,11 +2,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gen/base/json_line.h"
 #include "gen/config/lua_json.h"
 #include "tools/cli/archs.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
-#include "tools/cli/json_line.h"
 #include "tools/cli/problem_moves.h"
 #include "tools/cli/set_changes.h"
 

@@ -3,13 +3,13 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 
+#include "gen/base/json_line.h"
 #include "gen/base/memory.h"
 #include "gen/base/spelling.h"
 #include "gen/catalog/narrow.h"
 #include "gen/catalog/tuning.h"
 #include "gen/config/stock.h"
 #include "tools/cli/archs.h"
-#include "tools/cli/json_line.h"
 
 static bool check_arch_is_served(const catalog *all, const char *path, const char *arch,
                                  failure *why) {

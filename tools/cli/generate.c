@@ -2,13 +2,14 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "gen/base/json_line.h"
 #include "gen/catalog/narrow.h"
 #include "gen/config/lua_json.h"
 #include "gen/set/compile.h"
 #include "gen/set/set_writer.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/expansion.h"
-#include "tools/cli/json_line.h"
+#include "tools/inspect/scratch_use.h"
 
 typedef struct request {
   expansion_options narrowing;
@@ -56,24 +57,28 @@ static void print_summary(const request *asked, const expansion *expanded, folde
                   "tilesmith: note: the libraries in %s were built from its old files, and have "
                   "been removed; `ninja` there builds them again\n",
                   asked->output);
-  if (compiled) note_scratch(compiled->scratch);
+  json_t *scratch = allocated(json_array());
+  for (size_t i = 0; compiled && i < all->count; ++i)
+    list_scratch_use(compiled->set, i, scratch);
+  note_scratch(scratch);
   if (asked->narrowing.json) {
     json_t *line =
         json_pack("{sosIsIsIsI}", "set", json_text(asked->output), "instances",
                   (json_int_t)all->count, "rejected", (json_int_t)all->rejection_count, "written",
                   (json_int_t)changes.written, "removed", (json_int_t)changes.removed);
     if (compiled) json_object_set_new(line, "steps", json_integer((json_int_t)compiled->steps));
-    if (compiled) json_object_set(line, "scratch", compiled->scratch);
+    if (compiled) json_object_set(line, "scratch", scratch);
     json_object_set(line, "config_files", expanded->source.files);
     print_json_line(line);
-    return;
+  } else {
+    printf("%s: %zu instance%s, %zu rejected; %zu file%s written, %zu removed\n", asked->output,
+           all->count, plural(all->count), all->rejection_count, changes.written,
+           plural(changes.written), changes.removed);
+    if (compiled)
+      printf("%s: built in %zu step%s; %s\n", asked->output, compiled->steps,
+             plural(compiled->steps), all->count ? compiled->compilers : "no kernels");
   }
-  printf("%s: %zu instance%s, %zu rejected; %zu file%s written, %zu removed\n", asked->output,
-         all->count, plural(all->count), all->rejection_count, changes.written,
-         plural(changes.written), changes.removed);
-  if (compiled)
-    printf("%s: built in %zu step%s; %s\n", asked->output, compiled->steps, plural(compiled->steps),
-           all->count ? compiled->compilers : "no kernels");
+  json_decref(scratch);
 }
 
 static int print_differences(const request *asked, const folder *out) {
@@ -141,7 +146,7 @@ static int run(const command_syntax *syntax, int argc, char **argv, request *ask
     status = print_differences(asked, out);
   else
     print_summary(asked, &expanded, folder_changes_made(out), compiles ? &report : NULL);
-  json_decref(report.scratch);
+  kernel_set_close(report.set);
   folder_close(out);
   expansion_free(&expanded);
   return status;

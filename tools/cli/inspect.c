@@ -2,12 +2,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "gen/base/json_line.h"
 #include "gen/base/memory.h"
 #include "gen/base/spelling.h"
 #include "tools/cli/archs.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/inspect_output.h"
-#include "tools/cli/json_line.h"
+#include "tools/inspect/report.h"
 
 typedef struct query {
   word_list archs;

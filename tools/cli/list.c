@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "gen/base/json_line.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/expansion.h"
-#include "tools/cli/json_line.h"
 
 // Takes over `value`, and prints it after the members of the combination.
 static void print_combination(const combination *origin, json_t *value) {

@@ -7,9 +7,6 @@
 #include "runtime/include/tilesmith.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/options.h"
-#include "tools/cli/sweep.h"
-#include "tools/cli/tune.h"
-#include "tools/cli/verify.h"
 
 static const struct {
   const char *name, *summary;

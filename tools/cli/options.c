@@ -164,13 +164,3 @@ bool parse_command_line(const command_syntax *syntax, int argc, char **argv, wor
   (void)fprintf(stderr, "Try 'tilesmith %s --help'.\n", syntax->name);
   return false;
 }
-
-bool shard_takes(shard part, size_t position) {
-  return !part.count || position % (size_t)part.count == (size_t)part.index - 1;
-}
-
-int report_failure(const failure *why) {
-  (void)fflush(stdout);
-  (void)fprintf(stderr, "tilesmith: %s\n", why->message);
-  return why->exit_status;
-}

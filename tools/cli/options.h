@@ -6,17 +6,7 @@
 #include <stdint.h>
 
 #include "gen/base/failure.h"
-
-// Points into argv, which the parser reorders: nothing needs freeing.
-typedef struct word_list {
-  const char *const *items;
-  size_t count;
-} word_list;
-
-// `--shard I/N`. Zeroed, it takes everything.
-typedef struct shard {
-  int64_t index, count;
-} shard;
+#include "gen/base/lists.h"
 
 // Exactly one of the destinations is set, and says what the option takes.
 typedef struct command_option {
@@ -39,15 +29,10 @@ typedef struct command_syntax {
   const option *options; // ends with a zeroed one
 } command_syntax;
 
+// Lists point into argv, which it reorders.
 // argv[0] is the command's name. Returns false when the command is over, with `exit_status` set:
 // after printing the help, or a usage error.
 bool parse_command_line(const command_syntax *syntax, int argc, char **argv, word_list *operands,
                         int *exit_status);
-
-// Whether the shard takes the item at `position`, counted from 0.
-bool shard_takes(shard part, size_t position);
-
-// Prints the message to standard error and returns its exit status.
-int report_failure(const failure *why);
 
 #endif

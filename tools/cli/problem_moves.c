@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "gen/base/json_line.h"
 #include "gen/config/lua_json.h"
-#include "tools/cli/json_line.h"
 
 enum { OLD, NEW, SIDES };
 

@@ -1,8 +1,8 @@
 #include <stdio.h>
 
+#include "gen/base/json_line.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
-#include "tools/cli/json_line.h"
 
 typedef struct listing {
   input_options inputs;

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "tools/cli/json_line.h"
+#include "gen/base/json_line.h"
 
 static size_t shown_candidates(const finding *found) {
   const size_t most = found->runners_up + 1;

@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "gen/base/files.h"
+#include "gen/base/json_line.h"
 #include "gen/catalog/rows.h"
 #include "gen/config/lua_json.h"
-#include "tools/cli/json_line.h"
 
 enum { MAX_SOURCE_BYTES = 64 << 20 };
 

@@ -1,8 +1,7 @@
-#include "tools/cli/sweep.h"
-
 #include <stdlib.h>
 #include <string.h>
 
+#include "tools/cli/commands.h"
 #include "tools/harness/device.h"
 #include "tools/sweep/merge.h"
 #include "tools/sweep/run.h"

@@ -1,12 +1,11 @@
-#include "tools/cli/tune.h"
-
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "gen/base/json_line.h"
 #include "gen/base/progress.h"
+#include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
-#include "tools/cli/json_line.h"
 #include "tools/tune/report.h"
 #include "tools/tune/table_file.h"
 #include "tools/tune/timing.h"

@@ -1,5 +1,3 @@
-#include "tools/cli/verify.h"
-
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -8,6 +6,7 @@
 #include "gen/base/memory.h"
 #include "gen/catalog/tuning.h"
 #include "tools/cli/archs.h"
+#include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
 #include "tools/harness/numbers.h"
 #include "tools/verify/report.h"

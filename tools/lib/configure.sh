@@ -5,7 +5,7 @@
 
 LLVM_CONFIG=${LLVM_CONFIG:-llvm-config-22}
 # What both the program and the simulator's library hold. None needs LLVM.
-IN_BOTH=(gen/base/threads.c tools/sim/{loader/elf_file,error}.c tools/inspect/{cubin,occupancy}.c)
+IN_BOTH=(gen/base/threads.c tools/sim/{loader/elf_file,error,inspect/{cubin,occupancy}}.c)
 
 # files FOLDER PATTERN [FIND OPTION]...: the matching files, sorted; none if FOLDER is missing.
 files() {
@@ -56,7 +56,7 @@ host_edges() {
   compile_edges '$host_flags $shared_flags' "${IN_BOTH[@]}"
   library+=$objects common_objects=$objects
   mapfile -t sources < <(files gen '*.c' ! -name threads.c &&
-    for folder in cli harness ops sweep tune verify; do files tools/$folder '*.c' ! -name main.c; done)
+    for folder in cli harness inspect ops sweep tune verify; do files tools/$folder '*.c' ! -name main.c; done)
   compile_edges '$host_flags' "${sources[@]}"
   echo "build \$builddir/libhost.a: archive $library$objects"
   test_edges tests '$host_flags' '$builddir/libhost.a' '$host_libs' ! -path 'tests/sim/*'
@@ -70,8 +70,7 @@ host_edges() {
 # Without LLVM the generator and the runtime still build.
 simulator_edges() {
   local sources
-  mapfile -t sources < <({ files tools/sim '*.c' && files tools/inspect '*.c'; } |
-    grep -vxF "$(printf '%s\n' "${IN_BOTH[@]}")")
+  mapfile -t sources < <(files tools/sim '*.c' | grep -vxF "$(printf '%s\n' "${IN_BOTH[@]}")")
   [[ ${#sources[@]} -gt 0 ]] && command -v "$LLVM_CONFIG" >/dev/null || return 0
   compile_edges '$sim_flags' "${sources[@]}"
   objects+=$common_objects

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "gen/base/files.h"
+#include "gen/base/json_line.h"
 #include "gen/config/lua_json.h"
-#include "tools/cli/json_line.h"
 #include "tools/sweep/journal.h"
 
 // Deep enough for DOWNLOADS/ARTIFACT/DIR/shard-I-of-N/FILE.

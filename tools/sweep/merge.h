@@ -2,7 +2,8 @@
 #ifndef SWEEP_MERGE_H
 #define SWEEP_MERGE_H
 
-#include "tools/cli/options.h"
+#include "gen/base/failure.h"
+#include "gen/base/lists.h"
 #include "tools/sweep/report.h"
 
 // Refuses a shard of another sweep, or one given twice. One that is missing or unfinished becomes a

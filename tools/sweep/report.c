@@ -6,10 +6,9 @@
 #include <string.h>
 
 #include "gen/base/files.h"
+#include "gen/base/json_line.h"
 #include "gen/base/progress.h"
 #include "gen/config/lua_json.h"
-#include "tools/cli/json_line.h"
-#include "tools/cli/options.h"
 #include "tools/sweep/html.h"
 #include "tools/sweep/journal.h"
 #include "tools/sweep/junit.h"

@@ -10,11 +10,11 @@
 #include <unistd.h>
 
 #include "gen/base/files.h"
+#include "gen/base/json_line.h"
 #include "gen/catalog/narrow.h"
 #include "gen/config/lua_json.h"
 #include "gen/set/manifest.h"
 #include "gen/set/set_writer.h"
-#include "tools/cli/json_line.h"
 #include "tools/harness/numbers.h"
 #include "tools/sweep/fingerprint.h"
 #include "tools/sweep/isolation.h"

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "gen/base/json_line.h"
 #include "gen/base/memory.h"
-#include "tools/cli/json_line.h"
 #include "tools/harness/numbers.h"
 #include "tools/sweep/fingerprint.h"
 #include "tools/sweep/sample.h"

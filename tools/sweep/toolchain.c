@@ -6,12 +6,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "gen/base/json_line.h"
 #include "gen/base/memory.h"
 #include "gen/config/lua_json.h"
 #include "gen/set/compile.h"
-#include "tools/cli/inspector.h"
-#include "tools/cli/json_line.h"
 #include "tools/harness/numbers.h"
+#include "tools/inspect/inspector.h"
 #include "tools/sweep/fingerprint.h"
 #include "tools/sweep/isolation.h"
 

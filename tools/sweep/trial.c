@@ -5,12 +5,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "gen/base/json_line.h"
 #include "gen/base/memory.h"
 #include "gen/base/process.h"
-#include "gen/set/scratch_use.h"
-#include "tools/cli/inspect_output.h"
-#include "tools/cli/json_line.h"
 #include "tools/harness/numbers.h"
+#include "tools/inspect/report.h"
+#include "tools/inspect/scratch_use.h"
 #include "tools/sweep/fingerprint.h"
 #include "tools/sweep/isolation.h"
 

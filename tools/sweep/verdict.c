@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gen/base/json_line.h"
 #include "gen/base/memory.h"
 #include "gen/config/lua_json.h"
-#include "tools/cli/json_line.h"
 #include "tools/sweep/journal.h"
 
 // Not the sweep's own folder, whose results a run of one instance would replace.

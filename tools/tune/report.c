@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "gen/base/json_line.h"
 #include "gen/base/progress.h"
-#include "tools/cli/json_line.h"
 
 static void print_measurement(const problem *item, const measurement *result,
                               const candidate *entry) {

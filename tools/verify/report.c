@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "gen/base/json_line.h"
 #include "gen/base/memory.h"
-#include "tools/cli/json_line.h"
 
 static const char *const outcomes[] = {
     [CHECK_PASSED] = "passed", [CHECK_FAILED] = "failed", [CHECK_SKIPPED] = "skipped"};

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "tools/sim/isa/numbers.h"
+#include "tools/sim/state/numbers.h"
 
 enum { LANE_WORDS = 48, SCALES = 32 };
 // Where each matrix is among a lane's words, which the kernel loads into v8 on.

@@ -7,7 +7,7 @@
 #ifndef SIM_LDS_HISTORY_H
 #define SIM_LDS_HISTORY_H
 
-#include "tools/sim/exec/wave.h"
+#include "tools/sim/state/wave.h"
 
 typedef enum memory_use {
   MEMORY_READ,

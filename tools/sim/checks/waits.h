@@ -3,7 +3,7 @@
 #ifndef SIM_WAITS_H
 #define SIM_WAITS_H
 
-#include "tools/sim/exec/wave.h"
+#include "tools/sim/state/wave.h"
 
 // Gives the current instruction the next ticket of a queue. `result` may have no registers.
 void waits_issue(wave *w, queue which, const operand *result);

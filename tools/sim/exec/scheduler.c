@@ -12,22 +12,6 @@ typedef struct schedule {
   workgroup **groups; // one for each thread, made by its first job
 } schedule;
 
-// SplitMix64.
-static uint64_t next_random(uint64_t *state) {
-  uint64_t x = *state += 0x9e3779b97f4a7c15;
-  x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
-  x = (x ^ x >> 27) * 0x94d049bb133111eb;
-  return x ^ x >> 31;
-}
-
-void shuffled_order(uint32_t *order, uint32_t count, uint64_t *seed) {
-  for (uint32_t i = 0; i < count; i++) {
-    uint32_t other = (uint32_t)(next_random(seed) % (i + 1));
-    order[i] = other == i ? i : order[other];
-    order[other] = i;
-  }
-}
-
 static void add_results(ts_sim_statistics *sum, instruction_profile *profile,
                         const workgroup *group) {
   const ts_sim_statistics *part = &group->statistics;

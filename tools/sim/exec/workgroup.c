@@ -5,9 +5,8 @@
 
 #include "tools/sim/checks/lds_history.h"
 #include "tools/sim/checks/waits.h"
-#include "tools/sim/exec/barrier.h"
-#include "tools/sim/exec/scheduler.h"
-#include "tools/sim/exec/wave_start.h"
+#include "tools/sim/state/barrier.h"
+#include "tools/sim/state/wave_start.h"
 
 workgroup *workgroup_create(const sim_launch *launch) {
   workgroup *group = calloc(1, sizeof *group);
@@ -82,6 +81,22 @@ static void run_to_barrier(wave *w) {
       waits_check_operands(w, in);
       in->opcode->execute(w, in);
     }
+  }
+}
+
+// SplitMix64.
+static uint64_t next_random(uint64_t *state) {
+  uint64_t x = *state += 0x9e3779b97f4a7c15;
+  x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
+  x = (x ^ x >> 27) * 0x94d049bb133111eb;
+  return x ^ x >> 31;
+}
+
+void shuffled_order(uint32_t *order, uint32_t count, uint64_t *seed) {
+  for (uint32_t i = 0; i < count; i++) {
+    uint32_t other = (uint32_t)(next_random(seed) % (i + 1));
+    order[i] = other == i ? i : order[other];
+    order[other] = i;
   }
 }
 

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 
 #include "gen/base/threads.h"
-#include "tools/sim/checks/profile.h"
-#include "tools/sim/exec/device_memory.h"
+#include "tools/sim/state/device_memory.h"
+#include "tools/sim/state/profile.h"
 
 // A wave's tickets are 32 bits, which limits its budget.
 #define MAX_BUDGET UINT32_MAX

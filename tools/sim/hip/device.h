@@ -5,8 +5,8 @@
 #define SIM_DEVICE_H
 
 #include "tools/sim/error.h"
-#include "tools/sim/isa/target.h"
 #include "tools/sim/sim.h"
+#include "tools/sim/target.h"
 
 typedef struct sim_device {
   const sim_target *target; // NULL until the options have been read

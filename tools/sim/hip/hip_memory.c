@@ -1,9 +1,9 @@
 // HIP's allocations, copies and fills.
 #include <string.h>
 
-#include "tools/sim/exec/device_memory.h"
 #include "tools/sim/hip/device.h"
 #include "tools/sim/hip/hip.h"
+#include "tools/sim/state/device_memory.h"
 
 // hipMemcpyKind
 enum { HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, BY_ADDRESS };

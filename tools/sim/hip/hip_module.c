@@ -4,10 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/sim/exec/device_memory.h"
-#include "tools/sim/exec/launch.h"
+#include "tools/sim/exec/dispatch.h"
 #include "tools/sim/hip/device.h"
 #include "tools/sim/hip/hip.h"
+#include "tools/sim/isa/decode.h"
+#include "tools/sim/state/device_memory.h"
 
 // A sim_function is the address of one of the object's kernels.
 struct sim_module {

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "tools/sim/exec/wave_start.h"
 #include "tools/sim/isa/transfer.h"
+#include "tools/sim/state/wave_start.h"
 
 // Fields of a buffer descriptor's last word.
 enum { ADD_LANE_BIT = 1 << 23, RANGE_CHECK_SHIFT = 28 };

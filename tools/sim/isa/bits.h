@@ -2,7 +2,7 @@
 #ifndef SIM_BITS_H
 #define SIM_BITS_H
 
-#include "tools/sim/isa/numbers.h"
+#include "tools/sim/state/numbers.h"
 
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 #define GREATER(a, b) ((a) > (b) ? (a) : (b))

@@ -2,7 +2,7 @@
 #ifndef SIM_DPP_H
 #define SIM_DPP_H
 
-#include "tools/sim/exec/wave.h"
+#include "tools/sim/state/wave.h"
 
 // Fills `to` with the moved source, and returns the lanes that may be written.
 uint64_t dpp_move(const wave *w, const instruction *in, const operand *source, uint32_t *to);

@@ -5,8 +5,8 @@
 #ifndef SIM_LANEWISE_H
 #define SIM_LANEWISE_H
 
-#include "tools/sim/exec/wave.h"
 #include "tools/sim/isa/bits.h"
+#include "tools/sim/state/wave.h"
 
 // A 64-bit value is two planes of LANES words, the low ones first, as in the register file.
 struct lane_inputs {

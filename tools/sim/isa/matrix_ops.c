@@ -6,8 +6,8 @@
 #include <float.h>
 #include <math.h>
 
-#include "tools/sim/exec/wave.h"
 #include "tools/sim/isa/bits.h"
+#include "tools/sim/state/wave.h"
 
 typedef enum element {
   F32,

@@ -1,10 +1,13 @@
-// One index over the tables of all instruction families.
+#include "tools/sim/isa/opcodes.h"
+
 #include <assert.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/sim/isa/instruction.h"
+extern const opcode_table control_opcodes, scalar_opcodes, integer_opcodes, float_opcodes,
+    conversion_opcodes, compare_opcodes, cross_lane_opcodes, matrix_opcodes, wmma_opcodes,
+    lds_opcodes, memory_opcodes;
 
 enum { MAX_OPCODES = 2048 };
 

@@ -2,7 +2,7 @@
 #ifndef SIM_TRANSFER_H
 #define SIM_TRANSFER_H
 
-#include "tools/sim/exec/wave.h"
+#include "tools/sim/state/wave.h"
 
 // Where `prepare` puts a memory instruction's operands, whatever their order in the text.
 enum { SLOT_RESULT, SLOT_ADDRESS, SLOT_DATA, SLOT_BASE, SLOT_EXTRA, SLOT_COUNT };

@@ -6,9 +6,9 @@
 //          results are packed.
 #include <math.h>
 
-#include "tools/sim/exec/wave.h"
 #include "tools/sim/isa/bits.h"
 #include "tools/sim/isa/rdna3_dot.h"
+#include "tools/sim/state/wave.h"
 
 typedef enum element { F32, I32, F16, BF16, IU8, IU4, FP8, BF8 } element;
 

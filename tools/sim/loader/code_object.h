@@ -2,8 +2,8 @@
 #ifndef SIM_CODE_OBJECT_H
 #define SIM_CODE_OBJECT_H
 
-#include "tools/sim/isa/target.h"
 #include "tools/sim/loader/elf_file.h"
+#include "tools/sim/target.h"
 
 // The 64 bytes that the hardware reads at a launch ("Kernel Descriptor" in LLVM's AMDGPU guide).
 typedef struct kernel_descriptor {

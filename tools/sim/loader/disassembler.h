@@ -6,7 +6,7 @@
 #include <stddef.h>
 
 #include "tools/sim/error.h"
-#include "tools/sim/isa/target.h"
+#include "tools/sim/target.h"
 
 typedef struct disassembler disassembler;
 

@@ -1,0 +1,12 @@
+// One index over the tables of all instruction families.
+#ifndef SIM_OPCODES_H
+#define SIM_OPCODES_H
+
+#include "tools/sim/state/instruction.h"
+
+extern const opcode dual_issue_opcode;
+
+// NULL for a mnemonic that no table has.
+const opcode *opcode_named(const char *name);
+
+#endif

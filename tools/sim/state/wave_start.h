@@ -1,0 +1,12 @@
+// The registers that a wave starts with, as its kernel's descriptor asks for them.
+#ifndef SIM_WAVE_START_H
+#define SIM_WAVE_START_H
+
+#include "tools/sim/state/wave.h"
+
+// A buffer descriptor's "swizzle" bit, in its second word. Only scratch has it.
+#define BUFFER_IS_SCRATCH 0x80000000u
+
+void wave_start(wave *w);
+
+#endif
