@@ -206,13 +206,19 @@ static void append_strides(buffer *line, char operand, matrix given, int64_t bat
     buffer_printf(line, " stride_%c=%" PRId64, operand, given.stride);
 }
 
-static bool append_bias(bench_call *call, const blas_gemm *gemm, buffer *steps, failure *why) {
+static bool append_bias(reader *in, bench_call *call, const blas_gemm *gemm, buffer *steps,
+                        failure *why) {
   if (!is_on(call, "bias_vector")) return true;
   const char *given = value_of(call, WORDS("bias_type"));
   const char *type = given ? type_spelled(given) : NULL;
-  if (type && strcmp(type, gemm->out) != 0)
-    return UNSERVED(why, "the bias is %s and D is %s, but they must have one type", type,
-                    gemm->out);
+  if (type && strcmp(type, gemm->out) != 0) {
+    const char *const *floats = WORDS("bf16", "f16", "f32");
+    if (!is_one_of(type, floats) || !is_one_of(gemm->out, floats))
+      return UNSERVED(why, "the bias is %s and D is %s, but they must have one type", type,
+                      gemm->out);
+    note(in, "assumed that a bias in %s is converted to %s: ours has the output's type", type,
+         gemm->out);
+  }
   buffer_printf(steps, "+bias");
   return true;
 }
@@ -239,7 +245,7 @@ static bool append_epilogue(reader *in, bench_call *call, const blas_gemm *gemm,
       note(in, "assumed that the bias has C's batch stride, since a line has one stride_d");
     if (gemm->beta == 0) note(in, "alpha needs epilogue=bilinear, which has a D even for beta 0");
   }
-  const bool ok = append_bias(call, gemm, &steps, why) && append_activation(call, &steps, why);
+  const bool ok = append_bias(in, call, gemm, &steps, why) && append_activation(call, &steps, why);
   if (steps.size) buffer_printf(line, " epilogue=%s", steps.data + 1);
   buffer_free(&steps);
   return ok;

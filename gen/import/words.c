@@ -52,10 +52,13 @@ bool is_four_bits(const char *type) {
 
 // NumPy's 4.096000e+03 has every digit. A spreadsheet's 4.10E+03 has lost one.
 static bool read_with_exponent(const char *text, int64_t *number) {
-  const char *decimals = text + 2, *mark = decimals + strspn(decimals, DIGITS);
+  const char *decimals = text + strspn(text, DIGITS);
+  decimals += *decimals == '.';
+  const char *mark = decimals + strspn(decimals, DIGITS);
   char *rest = NULL;
   const double value = strtod(text, &rest);
-  if (*rest || value > 1e15 || value != floor(value)) return false;
+  if (tolower((unsigned char)*mark) != 'e' || *rest || value > 1e15 || value != floor(value))
+    return false;
   *number = (int64_t)value;
   return strtol(mark + 1, NULL, 10) <= mark - decimals;
 }
@@ -65,8 +68,7 @@ bool read_whole_number(const char *text, int64_t *number) {
   const size_t leading = strspn(text, DIGITS);
   const bool may_be_grouped = leading <= 3 && *text != '0';
   if (!leading) return false;
-  if (leading == 1 && text[1] == '.' && strpbrk(text, "eE"))
-    return read_with_exponent(text, number);
+  if (strpbrk(text, "eE")) return read_with_exponent(text, number);
   for (*number = 0; *text; ++text) {
     if (may_be_grouped && strchr(", '_", *text) && strspn(text + 1, DIGITS) == 3) continue;
     if (!isdigit((unsigned char)*text)) break;
