@@ -167,7 +167,7 @@ class Sets(Case):
         command = ["tilesmith", "select", "set", "--arch", "gfx942", "--for", "seen.txt"]
         done = subprocess.run(command, capture_output=True, text=True)
         self.assertEqual(done.returncode, 1)
-        self.assertIn("0 tuned, 1 general, 1 not served", done.stdout)
+        self.assertIn("0 specialised, 1 general, 1 not served", done.stdout)
 
     def test_mistakes_are_exceptions(self):
         a, b, frozen, gemm = whole(3, 4), whole(4, 5), whole(3, 5), self.kernels.gemm

@@ -7,7 +7,7 @@
 
 static ts_step steps[TS_MAX_STEPS];
 
-// Plans a line on the one tuned instance of a config entry, and returns the count of `steps`.
+// Plans a line on the one specialised instance of a config entry, and returns the count of `steps`.
 static int plan(const char *entry, const char *line) {
   put_file("c.lua", entry);
   assert_runs("tilesmith generate c.lua --arch sm_90 -o set");

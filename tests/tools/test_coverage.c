@@ -14,13 +14,15 @@ static void generate(const char *folder, const char *config) {
   assert_runs("tilesmith generate c.lua -o %s", folder);
 }
 
-TEST(tells_tuned_from_general_from_nothing) {
+TEST(tells_specialised_from_general_from_nothing) {
   generate("set", TILED);
   put_file("p.txt", "gemm m=512 n=512 k=512\ngemm m=512 n=512 k=512 layout=nn\n");
   assert_runs("tilesmith select set --for p.txt");
-  assert_contains(shell_output(), "tuned    gfx942  gemm m=512 n=512 k=512 dtype=bf16  -> gemm_");
-  assert_contains(shell_output(), "general  gfx942  gemm m=512 n=512 k=512 dtype=bf16 layout=nn");
-  assert_contains(shell_output(), "\n1 tuned, 1 general, 0 not served\n");
+  assert_contains(shell_output(),
+                  "specialised gfx942  gemm m=512 n=512 k=512 dtype=bf16  -> gemm_");
+  assert_contains(shell_output(),
+                  "general     gfx942  gemm m=512 n=512 k=512 dtype=bf16 layout=nn");
+  assert_contains(shell_output(), "\n1 specialised, 1 general, 0 not served\n");
   assert_runs("tilesmith select set --for p.txt --explain | grep -c '^  why '");
   assert_string_equal(shell_output(), "2\n");
   assert_status(1, "tilesmith select set --for p.txt --require-tuned >report");
@@ -28,13 +30,14 @@ TEST(tells_tuned_from_general_from_nothing) {
 
   put_file("q.txt", "\ngemm m=512 n=512 k=512 dtype=f16\n");
   assert_status(1, "tilesmith select set --for q.txt");
-  assert_contains(shell_output(), "none     gfx942  gemm m=512 n=512 k=512 dtype=f16\n  q.txt:2: ");
+  assert_contains(shell_output(),
+                  "none        gfx942  gemm m=512 n=512 k=512 dtype=f16\n  q.txt:2: ");
   assert_status(1, "tilesmith select set --for p.txt --for q.txt --json");
   assert_contains(shell_output(), "\"coverage\": \"tuned\", \"origin\": \"p.txt:1\", "
                                   "\"config_line\": null");
   assert_contains(shell_output(), "\"coverage\": \"none\", \"origin\": \"q.txt:2\", "
                                   "\"config_line\": \"gemm { arch = \\\"gfx942\\\", dtype = ");
-  assert_contains(shell_errors(), "2 tuned, 0 general, 1 not served\n");
+  assert_contains(shell_errors(), "2 specialised, 0 general, 1 not served\n");
 }
 
 TEST(the_advised_lines_serve_every_kind_of_problem) {
@@ -51,7 +54,7 @@ TEST(the_advised_lines_serve_every_kind_of_problem) {
   const char *inputs = "--for p.txt $(printf -- '--for %s ' \"$ROOT\"/tests/problems/"
                        "{gemm,flatmm,moe,moe_sort,attention}.txt)";
   assert_status(1, "tilesmith select set %s >report", inputs);
-  assert_runs("tail -1 report | grep '^0 tuned, 0 general, [1-9][0-9][0-9]* not served'");
+  assert_runs("tail -1 report | grep '^0 specialised, 0 general, [1-9][0-9][0-9]* not served'");
   assert_runs(PASTE " && tilesmith select set %s", inputs);
   assert_contains(shell_output(), " 0 not served");
 }
@@ -59,7 +62,7 @@ TEST(the_advised_lines_serve_every_kind_of_problem) {
 TEST(skips_a_type_that_only_some_architectures_have) {
   generate("set", "gemm { arch = 'gfx90a' } gemm { arch = 'gfx942', dtype = 'fp8' }");
   put_file("p.txt", "gemm m=512 n=512 k=512 dtype=fp8\n");
-  assert_prints("1 tuned, 0 general, 0 not served, 1 skipped\n",
+  assert_prints("1 specialised, 0 general, 0 not served, 1 skipped\n",
                 "tilesmith select set --for p.txt --require-tuned | tail -1");
   assert_status(1, "tilesmith select set --for p.txt --arch gfx90a");
   assert_contains(shell_output(), "gfx90a has no 8-bit floats");
@@ -74,8 +77,26 @@ TEST(checks_a_model_at_every_token_count) {
   assert_runs(
       "for ((c = 500; c < 1000000; c += c / 4)); do "
       "sed -i '/256x64x32/s/\"tile_cycles\": *[0-9]*/\"tile_cycles\": '$c/ set/manifest.json;"
-      "tilesmith select set --for config.json --max-tokens 1024 --compute-units 1 >report;"
+      "tilesmith select set --for config.json --max-tokens 1024 --compute-units 1 --each >report;"
       "grep -E '^general .* m=(513|769) ' report && exit; done; exit 1");
+}
+
+TEST(gives_a_row_for_each_role_of_a_model) {
+  generate("set", TILED SMALL);
+  put_file("config.json", "{\"model_type\": \"llama\"}");
+  assert_status(1, "tilesmith select set --for config.json --max-tokens 3000 >report");
+  assert_prints("9\n", "grep -c ' tokens 1-3000' report");
+  assert_runs("grep -E '^specialised gfx942  output head +tokens 1-3000  -> 2 instances: "
+              "gemm_bf16_16x64x64[^ ]* ... gemm_bf16_64x64x64' report");
+  assert_runs("grep -A3 -E '^none +gfx942  attention decode +tokens' report");
+  assert_contains(shell_output(), "\n  such as    attention heads=32 ");
+  assert_contains(shell_output(), "\n  add        attention {");
+  assert_status(1, "tilesmith select set --for config.json --max-tokens 3000 --each >each");
+  assert_prints("117\n", "grep -c '^[a-z]* *gfx942 ' each"); // 9 roles at 13 counts
+  assert_runs("test \"$(tail -1 each)\" = \"$(tail -1 report)\"");
+  assert_prints("117\n",
+                "(tilesmith select set --for config.json --max-tokens 3000 --json || true) | "
+                "grep -c '\"role\": '");
 }
 
 TEST(diff_gives_the_token_counts_of_a_model_that_move) {
@@ -140,9 +161,10 @@ TEST(diff_names_what_it_cannot_read) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      in_scratch(tells_tuned_from_general_from_nothing),
+      in_scratch(tells_specialised_from_general_from_nothing),
       in_scratch(the_advised_lines_serve_every_kind_of_problem),
       in_scratch(skips_a_type_that_only_some_architectures_have),
+      in_scratch(gives_a_row_for_each_role_of_a_model),
       in_scratch(checks_a_model_at_every_token_count),
       in_scratch(diff_gives_the_token_counts_of_a_model_that_move),
       in_scratch(diff_lists_instances_and_the_problems_that_move),

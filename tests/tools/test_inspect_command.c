@@ -1,7 +1,7 @@
 // `tilesmith inspect`, on generated kernels.
 #include "tests/support/scratch.h"
 
-#define TUNED "$(tilesmith list c.lua | grep -v _general)"
+#define SPECIALISED "$(tilesmith list c.lua | grep -v _general)"
 
 static void build_set(const char *config) {
   put_file("c.lua", config);
@@ -15,37 +15,37 @@ TEST(prints_a_table_details_and_json) {
   assert_prints("2\n", "tilesmith inspect set | grep -c '%%  gemm_'");
   assert_prints("1\n", "tilesmith inspect set --shard 2/2 --json | wc -l");
 
-  assert_runs("tilesmith inspect set " TUNED " --listing");
+  assert_runs("tilesmith inspect set " SPECIALISED " --listing");
   assert_contains(shell_output(), "LDS        32768 bytes");
   assert_contains(shell_output(), "simulated  gemm m=128 n=128 k=1024");
   assert_contains(shell_output(), "in loop    0 of ");
   assert_contains(shell_output(), "  M  v_mfma_f32_16x16x16_bf16 ");
 
   // 64x64x64 for each wave is 64 MFMAs; 256 threads move 32 KiB in 8 loads of 16 bytes.
-  assert_runs("tilesmith inspect set " TUNED " --json");
+  assert_runs("tilesmith inspect set " SPECIALISED " --json");
   assert_contains(
       shell_output(),
       "\"mfma\": 64, \"global_load\": 8, \"direct_load\": 0, \"lds_read\": 16, \"lds_write\": 8");
   assert_contains(shell_output(), "\"useful_share\": 1.0");
-  assert_runs("tilesmith inspect set " TUNED
+  assert_runs("tilesmith inspect set " SPECIALISED
               " --json --problem 'gemm m=8 n=8 k=8 lda=64 ldb=64 lde=64'");
   assert_contains(shell_output(), "\"useful_share\": 0.25");
-  assert_runs("tilesmith inspect set " TUNED " --json --no-run --loop 2");
+  assert_runs("tilesmith inspect set " SPECIALISED " --json --no-run --loop 2");
   assert_contains(shell_output(), "\"loop\": null, \"simulated\": null");
 }
 
 TEST(shows_the_conflicts_of_an_unswizzled_tile) {
   build_set("gemm { arch = 'gfx942', tile = { 64, 64, 64 } }");
   assert_runs("sed -i 's/_swizzle(int row, int byte) {.*/_swizzle(int, int) { return 0; }/' "
-              "set/gfx942/" TUNED ".hip && "
-              "ninja -C set kernels && tilesmith inspect set " TUNED " --listing");
+              "set/gfx942/" SPECIALISED ".hip && "
+              "ninja -C set kernels && tilesmith inspect set " SPECIALISED " --listing");
   // Each read takes four times its 8 cycles, for 16 K tiles, 4 waves and 3 runs.
   assert_contains(shell_output(), "<- 4608 of 6144 cycles are conflicts");
 }
 
 TEST(reports_a_broken_instance_and_goes_on) {
   build_set("gemm { arch = 'gfx950', tile = { 64, 64, 64 } }");
-  assert_runs("sed -i '/ts_barrier/d' set/gfx950/" TUNED ".hip && ninja -C set kernels");
+  assert_runs("sed -i '/ts_barrier/d' set/gfx950/" SPECIALISED ".hip && ninja -C set kernels");
   assert_status(1, "tilesmith inspect set");
   assert_contains(shell_errors(), "LDS");
   assert_contains(shell_output(), "_general\n");

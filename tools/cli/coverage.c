@@ -5,7 +5,7 @@
 
 #include "gen/base/memory.h"
 
-const char *const coverage_names[COVERAGE_KINDS] = {"tuned", "general", "none", "skipped"};
+const char *const coverage_names[COVERAGE_KINDS] = {"specialised", "general", "none", "skipped"};
 
 void tally_config_line(coverage_tally *tally, const char *line) {
   for (size_t i = 0; i < tally->line_count; ++i)
@@ -20,8 +20,8 @@ void print_tally(FILE *to, const coverage_tally *tally) {
     (void)fputs("\nGenerate the set for these problems too, from a config that has:\n", to);
   for (size_t i = 0; i < tally->line_count; ++i)
     (void)fprintf(to, "  %s\n", tally->lines[i]);
-  (void)fprintf(to, "%s%zu tuned, %zu general, %zu not served", tally->line_count ? "\n" : "",
-                tally->counts[BY_TUNED], tally->counts[BY_GENERAL], tally->counts[UNCOVERED]);
+  (void)fprintf(to, "%s%zu specialised, %zu general, %zu not served", tally->line_count ? "\n" : "",
+                tally->counts[BY_SPECIALISED], tally->counts[BY_GENERAL], tally->counts[UNCOVERED]);
   if (tally->counts[LEFT_OUT]) (void)fprintf(to, ", %zu skipped", tally->counts[LEFT_OUT]);
   (void)fputc('\n', to);
 }

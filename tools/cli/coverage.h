@@ -6,8 +6,9 @@
 #include <stdio.h>
 
 // Left out: the architecture lacks the type of a file's problem, and another chosen one has it.
-typedef enum coverage { BY_TUNED, BY_GENERAL, UNCOVERED, LEFT_OUT, COVERAGE_KINDS } coverage;
+typedef enum coverage { BY_SPECIALISED, BY_GENERAL, UNCOVERED, LEFT_OUT, COVERAGE_KINDS } coverage;
 
+enum { COVERAGE_WIDTH = sizeof "specialised" - 1 };
 extern const char *const coverage_names[COVERAGE_KINDS];
 
 // Starts zeroed.

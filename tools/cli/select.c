@@ -7,14 +7,14 @@
 #include "tools/cli/archs.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
-#include "tools/cli/select_output.h"
+#include "tools/cli/role_row.h"
 
 typedef struct query {
   word_list archs;
   input_options inputs;
   const char *instance;
   int64_t compute_units, runners_up;
-  bool json, explain, require_tuned, ignore_tuning;
+  bool json, explain, each, require_tuned, ignore_tuning;
 } query;
 
 typedef struct survey {
@@ -23,6 +23,7 @@ typedef struct survey {
   bool *wanted; // for each of the set's targets
   adviser *advising;
   coverage_tally tally;
+  role_row row;
   int status;
 } survey;
 
@@ -34,18 +35,19 @@ static bool is_left_out(const survey *s, const ts_target *target, const problem 
 }
 
 // A selection's name is its row's own string.
-static coverage coverage_of(const survey *s, ts_context *context, const problem *item) {
+static coverage coverage_of(survey *s, ts_context *context, const problem *item) {
   ts_selection selection;
   if (problem_select(item, context, s->asked->instance, &selection) != TS_OK) return UNCOVERED;
+  role_row_add_instance(&s->row, selection.instance, problem_counts(item).last);
   for (size_t i = 0; i < s->set->instance_count; ++i)
     if (s->set->instances[i].name == selection.instance)
-      return s->set->instances[i].general ? BY_GENERAL : BY_TUNED;
+      return s->set->instances[i].general ? BY_GENERAL : BY_SPECIALISED;
   return UNCOVERED;
 }
 
 // A model's problem stands for a range of token counts. Leaves in `worse` the least covered one of
 // them, unless that is the problem itself.
-static bool find_worst_count(const survey *s, ts_context *context, const problem *item,
+static bool find_worst_count(survey *s, ts_context *context, const problem *item,
                              problem_list *worse, failure *why) {
   const count_range counts = problem_counts(item);
   coverage worst = coverage_of(s, context, item);
@@ -78,6 +80,8 @@ static void judge(survey *s, ts_context *context, const ts_target *target, const
     print_finding_as_json(&found);
   else if (asked->explain || !*problem_origin(item))
     print_finding_in_full(&found);
+  else if (s->row.role)
+    role_row_add_finding(&s->row, &found);
   else
     print_finding_briefly(&found);
   ++s->tally.counts[found.covered];
@@ -100,11 +104,14 @@ static bool select_on(survey *s, const ts_target *target, const problem_list *pr
   bool ok = true;
   for (size_t i = 0; ok && i < problems->count; ++i) {
     problem_list worse = {0};
+    if (!s->asked->json && !s->asked->explain && !s->asked->each)
+      role_row_begin(&s->row, problems->items[i], target->arch);
     ok = find_worst_count(s, context, problems->items[i], &worse, why);
     if (ok)
       judge(s, context, target, worse.count ? worse.items[worse.count - 1] : problems->items[i]);
     problem_list_free(&worse);
   }
+  role_row_end(&s->row);
   ts_close(context);
   return ok;
 }
@@ -164,6 +171,8 @@ int select_command(int argc, char **argv) {
        .flag = &asked.require_tuned},
       {"ignore-tuning", 0, NULL, "select as if the set had no tuning table",
        .flag = &asked.ignore_tuning},
+      {"each", 0, NULL, "give a model's problems one by one, not a row for each role",
+       .flag = &asked.each},
       {"explain", 0, NULL, "give a file's problems in full too", .flag = &asked.explain},
       {"instance", 0, "NAME", "force this instance", .text = &asked.instance},
       {"compute-units", 0, "N", "of the device (default: the architecture's largest part)",

@@ -36,10 +36,14 @@ void print_finding_as_json(const finding *found) {
   for (const refusal_group *g = ranked->refusals; g < ranked->refusals + ranked->refusal_count; ++g)
     json_array_append_new(refused, json_pack("{sssIss}", "reason", g->reason, "count",
                                              (json_int_t)g->count, "example", g->example));
-  json_object_update_new(
-      line, json_pack("{sssoss?soso}", "coverage", coverage_names[found->covered], "origin",
-                      json_text(problem_origin(found->item)), "config_line", found->wanted.line,
-                      "runners_up", runners_up, "refused", refused));
+  // Programs know a specialised instance by the word of --require-tuned.
+  const char *covered = found->covered == BY_SPECIALISED ? "tuned" : coverage_names[found->covered];
+  if (*problem_role(found->item))
+    json_object_set_new(line, "role", json_string(problem_role(found->item)));
+  json_object_update_new(line, json_pack("{sssoss?soso}", "coverage", covered, "origin",
+                                         json_text(problem_origin(found->item)), "config_line",
+                                         found->wanted.line, "runners_up", runners_up, "refused",
+                                         refused));
   print_json_line(line);
 }
 
@@ -48,7 +52,7 @@ static void print_advice(const finding *found) {
 }
 
 void print_finding_briefly(const finding *found) {
-  printf("%-8s %s  %s", coverage_names[found->covered], ts_arch(found->context),
+  printf("%-*s %s  %s", COVERAGE_WIDTH, coverage_names[found->covered], ts_arch(found->context),
          problem_line(found->item));
   const ts_selection *chosen = &found->ranked.candidates->selection;
   if (found->ranked.message)
