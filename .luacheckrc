@@ -5,5 +5,6 @@ local config = {
   read_globals = { "attention", "config_format", "each", "elementwise", "epilogue", "flatmm", "gemm", "include", "moe" },
 }
 files["configs"] = config
+files["configs/models"] = { read_globals = { "family" } }
 files["examples"] = config
 files["tests"] = config

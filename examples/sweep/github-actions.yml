@@ -5,7 +5,7 @@ on: [push, pull_request]
 
 env:
   CONFIG: configs/full.lua
-  PACKAGES: gcc libc6-dev ninja-build pkgconf liblua5.4-dev libjansson-dev libmsgpack-dev clang-22 lld-22 llvm-22-dev
+  PACKAGES: gcc libc6-dev ninja-build pkgconf liblua5.4-dev libjansson-dev libmsgpack-dev libpcre2-dev clang-22 lld-22 llvm-22-dev
 
 jobs:
   shard:

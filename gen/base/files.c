@@ -55,6 +55,11 @@ bool make_folders(const char *path) {
   return made;
 }
 
+bool is_regular_file(const char *path) {
+  struct stat status;
+  return !stat(path, &status) && S_ISREG(status.st_mode);
+}
+
 bool is_folder(const char *path) {
   struct stat status;
   return !stat(path, &status) && S_ISDIR(status.st_mode);

@@ -14,6 +14,7 @@ bool write_fully(int descriptor, const char *data, size_t size);
 // Creates the folder and its missing parents.
 bool make_folders(const char *path);
 bool is_folder(const char *path);
+bool is_regular_file(const char *path);
 // The path of a file that comes with the running program: beside it, as in a build folder, or else
 // in this folder of its installation. The caller frees it.
 char *shipped_file(const char *name, const char *installed_in);

@@ -18,6 +18,7 @@
 #include "gen/base/files.h"
 #include "gen/config/lua_json.h"
 #include "gen/config/script.h"
+#include "gen/config/script_regex.h"
 #include "gen/config/stock.h"
 
 enum { MAX_FILE_MIB = 4, GRACE_MICROSECONDS = 100000 };
@@ -129,13 +130,16 @@ static int native_stop(lua_State *lua) {
   answer(WROTE_MISTAKE, luaL_checkstring(lua, 1));
 }
 
-static _Noreturn void run_child(const assets *sources, const json_t *operators) {
+static _Noreturn void run_child(const assets *sources, sandbox_job job) {
   // No io, os, package or coroutine, even for our own code. Of these the config sees a part.
   static const luaL_Reg libraries[] = {{"_G", luaopen_base},     {"string", luaopen_string},
                                        {"table", luaopen_table}, {"math", luaopen_math},
                                        {"utf8", luaopen_utf8},   {"debug", luaopen_debug}};
-  static const luaL_Reg native[] = {
-      {"read", native_read}, {"stock", native_stock}, {"stop", native_stop}, {0}};
+  static const luaL_Reg native[] = {{"read", native_read},
+                                    {"stock", native_stock},
+                                    {"stop", native_stop},
+                                    {"regex", script_regex_new},
+                                    {0}};
   lua_State *lua = child.lua = allocated(lua_newstate(limited_allocator, NULL));
   for (size_t i = 0; i < sizeof libraries / sizeof *libraries; ++i)
     luaL_requiref(lua, libraries[i].name, libraries[i].func, 1);
@@ -147,8 +151,7 @@ static _Noreturn void run_child(const assets *sources, const json_t *operators) 
   dup2(STDERR_FILENO, STDOUT_FILENO); // `print` must not mix with a command's results
   start_timer();
   failure why;
-  json_t *arguments = json_pack("[oO]", json_string_nocheck(child.path), operators);
-  json_t *config = script_call(lua, "host.sandbox", "run", arguments, &why);
+  json_t *config = script_call(lua, job.module, job.function, job.arguments, &why);
   if (!config) answer(WROTE_MISTAKE, why.message);
   // What is left is bounded by the memory limit, and a tick now would spoil the answer.
   (void)signal(SIGPROF, SIG_IGN);
@@ -172,23 +175,29 @@ static json_t *await_child(pid_t process, int pipe, const char *path, failure *w
   return config;
 }
 
-json_t *sandbox_run(const assets *sources, const char *path, const json_t *operators,
-                    sandbox_limits limits, failure *why) {
+json_t *sandbox_call(const assets *sources, sandbox_job job, sandbox_limits limits, failure *why) {
   int ends[2] = {-1, -1};
   (void)fflush(NULL);
   pid_t process = pipe2(ends, O_CLOEXEC) ? -1 : fork();
   if (process == 0) {
     close(ends[0]);
-    child.path = path;
+    child.path = job.path;
     child.limits = limits;
     child.pipe = ends[1];
-    run_child(sources, operators);
+    run_child(sources, job);
   }
+  json_decref(job.arguments);
   if (process < 0)
     fail_with(why, EXIT_CHECK_FAILED, "cannot start the config's sandbox: %s", strerror(errno));
   if (ends[0] < 0) return NULL;
   close(ends[1]);
-  json_t *config = process < 0 ? NULL : await_child(process, ends[0], path, why);
+  json_t *config = process < 0 ? NULL : await_child(process, ends[0], job.path, why);
   close(ends[0]);
   return config;
+}
+
+json_t *sandbox_run(const assets *sources, const char *path, const json_t *operators,
+                    sandbox_limits limits, failure *why) {
+  json_t *arguments = json_pack("[oO]", json_string_nocheck(path), operators);
+  return sandbox_call(sources, (sandbox_job){path, "host.sandbox", "run", arguments}, limits, why);
 }

@@ -1,6 +1,7 @@
 #include "gen/config/stock.h"
 
 #include <dirent.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -79,4 +80,32 @@ char *locate_config(const char *name_or_path, failure *why) {
 
 char *locate_tuning(const char *name_or_path, failure *why) {
   return locate(&tables, name_or_path, why);
+}
+
+static int is_lua_file(const struct dirent *entry) {
+  return !fnmatch("*.lua", entry->d_name, FNM_PERIOD);
+}
+
+static void add_family_file(json_t *files, const char *path, bool is_embedded) {
+  json_array_append_new(
+      files, json_pack("{sosb}", "path", json_string_nocheck(path), "is_embedded", is_embedded));
+}
+
+json_t *stock_families(const assets *sources) {
+  json_t *files = allocated(json_array());
+  char *folder = shipped_file("configs/models", "share/tilesmith");
+  struct dirent **entries = NULL;
+  const int count = scandir(folder, &entries, is_lua_file, alphasort);
+  for (int i = 0; i < count; ++i) {
+    char *path = new_string("%s/%s", folder, entries[i]->d_name);
+    add_family_file(files, path, false);
+    free(path);
+    free(entries[i]);
+  }
+  for (size_t i = 0; count <= 0 && i < sources->count; ++i)
+    if (!fnmatch("configs/models/*", sources->files[i].path, 0))
+      add_family_file(files, sources->files[i].path, true);
+  free((void *)entries);
+  free(folder);
+  return files;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "gen/base/checksum.h"
 #include "gen/base/files.h"
 #include "gen/base/spelling.h"
 #include "gen/import/blas_log.h"
@@ -62,7 +63,7 @@ static bool read_by_content(reader *in, char *text, failure *why) {
     return problem_list_add_text(in->list, text, in->path, in->set, why);
   if (is_blas_log(text) && !(is_json && strstr(text, "\"model_type\"")))
     return read_blas_log(in, text, why);
-  if (is_json) return read_model(in, text, why);
+  if (is_json || strstr(text, "\"model_type\":")) return read_model(in, text, why);
   if (is_shape_table(text)) return read_shape_table(in, text, why);
   if (strstr(text, "rocblas_function:") || strstr(text, "function: matmul"))
     return fail_with(why, EXIT_BAD_INPUT,
@@ -78,10 +79,23 @@ static bool read_by_content(reader *in, char *text, failure *why) {
                    in->path);
 }
 
+json_t *file_record(const char *path, const buffer *text) {
+  buffer again = {0};
+  failure ignored;
+  if (!text && is_regular_file(path) && read_input_bytes(path, &again, &ignored) &&
+      decode_text(path, &again, &ignored))
+    text = &again;
+  json_t *record = json_pack("{soso*}", "path", json_string_nocheck(path), "cksum",
+                             text ? json_integer(checksum(text)) : NULL);
+  buffer_free(&again);
+  return allocated(record);
+}
+
 bool import_bytes(const char *path, buffer *bytes, const deployment *deployed, const ts_set *set,
                   problem_list *list, import_report *report, failure *why) {
   if (!decode_text(path, bytes, why)) return false;
   reader in = reader_open(path, deployed, set, list, report);
+  record_file(report, file_record(path, bytes));
   const bool ok = read_by_content(&in, bytes->data, why);
   reader_close(&in);
   return ok;
@@ -105,5 +119,7 @@ void import_report_free(import_report *report) {
     free(report->remarks[i].text);
   }
   free(report->remarks);
+  json_decref(report->layers);
+  json_decref(report->files);
   *report = (import_report){0};
 }

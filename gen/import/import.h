@@ -2,6 +2,8 @@
 #ifndef GEN_IMPORT_IMPORT_H
 #define GEN_IMPORT_IMPORT_H
 
+#include <jansson.h>
+
 #include "gen/base/memory.h"
 #include "gen/problem/problem.h"
 
@@ -11,6 +13,7 @@ enum { DEFAULT_MAX_TOKENS = 8192, DEFAULT_PAGE = 16 };
 typedef struct deployment {
   int64_t tp, ep, max_tokens, context, page;
   const char *dtype, *scale, *weights, *kv; // as the problem keys of these names
+  const char *family;                       // to read a model as: its name, or a file
   bool packed;                              // a model's projections are flatmm, not gemm
 } deployment;
 
@@ -30,7 +33,13 @@ typedef struct import_report {
   remark *remarks;
   size_t count, capacity;
   size_t unserved, malformed, models;
+  json_t *layers; // for each problem of a model, at its place in the list: the layers that make it
+  json_t *files;  // a file_record for each one that was read. `is_beside` marks a model's others
 } import_report;
+
+// A new object with `path` and `cksum`, the checksum of the decoded text. With `text` NULL the file
+// is read again, and has no checksum unless it is a regular one.
+json_t *file_record(const char *path, const buffer *text);
 
 // Checks the words, and spells them as problem lines do.
 bool check_deployment(deployment *deployed, failure *why);

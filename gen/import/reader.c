@@ -37,13 +37,24 @@ static bool is_new(json_t *seen, const char *text) {
   return true;
 }
 
-// Takes over `origin`.
-static void add_remark(import_report *report, remark_kind kind, char *origin, const char *text) {
+void add_remark(import_report *report, remark_kind kind, char *origin, const char *text) {
   report->remarks =
       with_room(report->remarks, &report->capacity, report->count + 1, sizeof *report->remarks);
   report->remarks[report->count++] = (remark){kind, origin, new_string("%s", text)};
   report->unserved += kind == REMARK_UNSERVED;
   report->malformed += kind == REMARK_MALFORMED;
+}
+
+void record_file(import_report *report, json_t *record) {
+  if (!report->files) report->files = allocated(json_array());
+  json_array_append_new(report->files, record);
+}
+
+void record_layers(import_report *report, size_t place, json_t *layers) {
+  if (!report->layers) report->layers = allocated(json_array());
+  while (json_array_size(report->layers) < place)
+    json_array_append_new(report->layers, json_null());
+  json_array_append(report->layers, layers);
 }
 
 void note(reader *in, const char *format, ...) {

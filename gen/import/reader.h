@@ -24,6 +24,13 @@ reader reader_open(const char *path, const deployment *deployed, const ts_set *s
                    problem_list *list, import_report *report);
 void reader_close(reader *in);
 
+// Takes over `origin`.
+void add_remark(import_report *report, remark_kind kind, char *origin, const char *text);
+// Takes over `record`.
+void record_file(import_report *report, json_t *record);
+// For the problem that was just added, at this place in the list.
+void record_layers(import_report *report, size_t place, json_t *layers);
+
 // Says what was assumed, once a file.
 void note(reader *in, const char *format, ...) __attribute__((format(printf, 2, 3)));
 

@@ -19,7 +19,7 @@ const char *type_spelled(const char *word);
 bool is_eight_bits(const char *type);
 bool is_four_bits(const char *type);
 
-// Takes 4096, 4096.0, 4,096, 4 096 and 4.096e3. Refuses 4.096 and 4.000, which depend on the
+// Takes 4096, 4096.0, 4,096, 4 096, 4.096e3 and 1E+00. Refuses 4.096 and 4.000, which depend on the
 // writer's country, and 4.1e3, which may be rounded.
 bool read_whole_number(const char *text, int64_t *number);
 bool read_switch(const char *text, bool *on);

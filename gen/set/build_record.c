@@ -9,6 +9,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "gen/base/checksum.h"
 #include "gen/base/files.h"
 
 // As templates/set/registry.c.in has it.
@@ -18,7 +19,6 @@ struct build_records {
   int folder;
   const char *path;
   json_t *lines; // by file: its line in a record of the present, or "" if it is missing
-  uint32_t crc_table[256];
 };
 
 char *library_name(const char *prefix, int kind) {
@@ -27,13 +27,7 @@ char *library_name(const char *prefix, int kind) {
 
 build_records *build_records_open(int set_descriptor, const char *set_path) {
   build_records *records = allocate_zeroed(1, sizeof *records);
-  *records = (build_records){set_descriptor, set_path, allocated(json_object()), {0}};
-  for (uint32_t byte = 0; byte < 256; ++byte) {
-    uint32_t crc = byte << 24;
-    for (int bit = 0; bit < 8; ++bit)
-      crc = crc << 1 ^ (crc >> 31 ? 0x04c11db7U : 0);
-    records->crc_table[byte] = crc;
-  }
+  *records = (build_records){set_descriptor, set_path, allocated(json_object())};
   return records;
 }
 
@@ -43,13 +37,8 @@ void build_records_close(build_records *records) {
 }
 
 // What POSIX's `cksum NAME` prints. The caller frees it.
-static char *checksum_line(const build_records *records, const buffer *contents, const char *name) {
-  uint32_t crc = 0;
-  for (size_t i = 0; i < contents->size; ++i)
-    crc = crc << 8 ^ records->crc_table[crc >> 24 ^ (unsigned char)contents->data[i]];
-  for (size_t size = contents->size; size; size >>= 8)
-    crc = crc << 8 ^ records->crc_table[crc >> 24 ^ (size & 0xff)];
-  return new_string("%" PRIu32 " %zu %s", ~crc, contents->size, name);
+static char *checksum_line(const buffer *contents, const char *name) {
+  return new_string("%" PRIu32 " %zu %s", checksum(contents), contents->size, name);
 }
 
 static bool read_regular(const build_records *records, const char *name, buffer *into) {
@@ -61,8 +50,7 @@ static bool read_regular(const build_records *records, const char *name, buffer 
 static const char *present_line(build_records *records, const char *name) {
   if (!json_object_get(records->lines, name)) {
     buffer contents = {0};
-    char *line =
-        read_regular(records, name, &contents) ? checksum_line(records, &contents, name) : NULL;
+    char *line = read_regular(records, name, &contents) ? checksum_line(&contents, name) : NULL;
     json_object_set_new_nocheck(records->lines, name, json_string_nocheck(line ? line : ""));
     free(line);
     buffer_free(&contents);
@@ -137,7 +125,7 @@ static bool check_date(const build_records *records, const char *object, const j
 
 bool check_code_object(build_records *records, const char *object, const buffer *code,
                        const json_t *headers, failure *why) {
-  char *name = new_string("%s" RECORD_ENDING, object), *line = checksum_line(records, code, object);
+  char *name = new_string("%s" RECORD_ENDING, object), *line = checksum_line(code, object);
   buffer record = {0};
   // The object's own line comes last. Without it the record is that of an earlier object.
   char *own = read_regular(records, name, &record) ? strstr(record.data, line) : NULL;
@@ -153,7 +141,7 @@ bool check_code_object(build_records *records, const char *object, const buffer 
 
 bool was_built_with(build_records *records, const char *object, const char *name,
                     const char *text) {
-  char *line = checksum_line(records, &(buffer){.data = (char *)text, .size = strlen(text)}, name);
+  char *line = checksum_line(&(buffer){.data = (char *)text, .size = strlen(text)}, name);
   char *path = new_string("%s" RECORD_ENDING, object);
   const char *now = present_line(records, name);
   buffer record = {0};

@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #include "gen/base/files.h"
+#include "gen/set/manifest.h"
 
 static const char list_heading[] =
     "# Tilesmith's files in this folder, format 1. It replaces and removes no others.";
@@ -209,7 +210,8 @@ bool folder_write(folder *out, const char *path, const char *data, size_t size, 
     note(out, path, has_entry(out, path) ? "changed" : "missing");
     return true;
   }
-  if (!remove_products(out, why)) return false;
+  // Nothing is built from the manifest.
+  if (strcmp(path, MANIFEST_FILE) != 0 && !remove_products(out, why)) return false;
   char *temporary = new_string("%s/%zu.part", FOLDER_UNFINISHED, out->temporaries++);
   int file = create_temporary(out, temporary);
   bool ok = (file >= 0 && write_fully(file, data, size)) || fail_on(out, "write", path, why);

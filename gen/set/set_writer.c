@@ -233,6 +233,9 @@ static bool write_manifest(const writer *w, failure *why) {
   buffer_printf(&text, "{\n  \"format\": %d,\n  \"generator\": \"%s\",\n", MANIFEST_FORMAT,
                 TS_VERSION);
   if (*w->options->prefix) buffer_printf(&text, "  \"prefix\": \"%s\",\n", w->options->prefix);
+  char *made_from = w->options->made_from ? canonical_json(w->options->made_from) : NULL;
+  if (made_from) buffer_printf(&text, "  \"made_from\": %s,\n", made_from);
+  free(made_from);
   append_list(&text, "targets", w->targets);
   append_list(&text, "definitions", definitions);
   append_list(&text, "headers", w->headers);

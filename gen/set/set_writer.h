@@ -13,6 +13,7 @@ typedef struct set_options {
   char
       prefix[MAX_PREFIX_LENGTH + 2]; // before the names of its symbols and libraries: "" or "NAME_"
   const tuning_table *tuning;        // may have rows for other instances too
+  const json_t *made_from;           // for the manifest
 } set_options;
 
 // Takes NAME or NAME_.

@@ -8,7 +8,7 @@
 #define SAME_AS_FRESH "rm -rf fresh; toy generate c.lua -o fresh && diff -r set fresh"
 #define STAMPS "find set -type f -printf '%%p %%i %%T@\\n' | sort"
 
-// That many tuned instances, and the general one.
+// That many specialised instances, and the general one.
 static void put_config(int count, int value) {
   char *text = new_string("local n = {} for i = 1, %d do n[i] = i end\n"
                           "gemm { arch = 'gfx942', dtype = 'f16', tile = { 16, each(n), 8 }, "
@@ -36,10 +36,10 @@ TEST(only_what_changed_is_written) {
   assert_prints("set: 4 instances, 0 rejected; 0 files written, 0 removed\n", GENERATE);
   assert_runs(STAMPS " | cmp - before");
   put_config(3, 1);
-  assert_prints("{\"set\": \"set\", \"instances\": 4, \"rejected\": 0, \"written\": 3, "
+  assert_prints("{\"set\": \"set\", \"instances\": 4, \"rejected\": 0, \"written\": 4, "
                 "\"removed\": 0, \"config_files\": [\"c.lua\"]}\n",
                 GENERATE " --json");
-  assert_prints("3\n", STAMPS " | comm -23 - before | wc -l");
+  assert_prints("4\n", STAMPS " | comm -23 - before | wc -l"); // with the manifest
 }
 
 TEST(a_damaged_or_missing_file_is_mended) {

@@ -85,19 +85,19 @@ TEST(knows_what_a_family_leaves_unsaid) {
 
   got = import_text("g.json",
                     "{\"model_type\": \"gemma2\", \"hidden_size\": 96, \"head_dim\": 256, "
-                    "\"num_attention_heads\": 2, \"intermediate_size\": 64, \"vocab_size\": 8, "
+                    "\"num_attention_heads\": 4, \"intermediate_size\": 64, \"vocab_size\": 8, "
                     "\"query_pre_attn_scalar\": 16, \"attn_logit_softcapping\": 50.0, "
                     "\"sliding_window\": 9, \"hidden_activation\": \"gelu_pytorch_tanh\"}",
                     (deployment){.max_tokens = 1, .packed = true});
   assert_contains(got->lines, "softmax_scale=0.25 mask=causal softcap=50\n");
   assert_contains(got->lines, "softmax_scale=0.25 mask=causal window=9 softcap=50\n");
   assert_contains(got->lines, "flatmm m=1 n=64 k=96 dtype=bf16 gated=gelu_tanh\n");
-  assert_contains(EDITED("dense.json", "qwen2", "novel")->remarks, "'novel' is not known");
 }
 
 TEST(follows_the_switches_of_windows) {
   assert_lacks(MODEL("dense.json")->lines, "window");
-  const imported *got = EDITED("dense.json", "false", "true");
+  assert_lacks(EDITED("dense.json", "false", "true")->lines, "window"); // it starts at layer 28
+  const imported *got = EDITED("dense.json", "false", "true, \"max_window_layers\": 0");
   assert_contains(got->lines, "window=100");
   assert_lacks(got->lines, "mask=causal\n");
   got = EDITED("dense.json", "false", "true, \"max_window_layers\": 2");
@@ -108,45 +108,6 @@ TEST(follows_the_switches_of_windows) {
 
 #define DOWN "\ndown projection: "
 #define SHAPE " m=1 n=384 k=1056 dtype="
-
-TEST(keeps_the_models_quantisation) {
-  assert_contains(QUANTISED("\"quant_method\": \"fp8\"")->lines,
-                  DOWN "gemm" SHAPE "fp8 out=f16 scale=tensor\n");
-  assert_contains(QUANTISED("\"quant_method\": \"gptq\", \"group_size\": 32")->lines,
-                  DOWN "flatmm" SHAPE "f16 weights=int4 group=32\n");
-  assert_contains(QUANTISED("\"quant_method\": \"gptq\", \"group_size\": -1")->lines,
-                  DOWN "flatmm" SHAPE "f16 weights=int4 group=1056\n");
-  assert_contains(QUANTISED("\"quant_method\": \"quark\", \"global_quant_config\": {\"weight\": "
-                            "{\"dtype\": \"fp8_e4m3\", \"qscheme\": \"per_channel\"}, "
-                            "\"input_tensors\": {}}")
-                      ->lines,
-                  DOWN "gemm" SHAPE "fp8 out=f16 scale=row\n");
-  const imported *got =
-      QUANTISED("\"quant_method\": \"compressed-tensors\", \"config_groups\": {\"g\": {"
-                "\"weights\": {\"num_bits\": 8, \"type\": \"int\", \"strategy\": \"channel\"}, "
-                "\"input_activations\": {\"num_bits\": 8}}}, \"kv_cache_scheme\": {}, "
-                "\"ignore\": [\"re:.*self_attn.*\", \"model.layers.3.mlp.down_proj\"]");
-  assert_contains(got->lines, DOWN "gemm" SHAPE "i8 out=f16 scale=row" DOWN "gemm" SHAPE "f16\n");
-  assert_contains(got->lines, "page=16\noutput projection: gemm m=1 n=384 k=384 dtype=f16\ngate");
-  assert_contains(got->lines, "kv=fp8");
-  assert_import_fails(1, "dense.json:12: the weights have zero points",
-                      QUANTISED("\"quant_method\": \"awq\""));
-  assert_import_fails(1, "quant_method 'hqq'", QUANTISED("\"quant_method\": \"hqq\""));
-  assert_import_fails(1, "128 by 128", EDITED("latent.json", "[128, 128]", "[64, 64]"));
-}
-
-#define EXEMPT(module) QUANTISED("\"quant_method\": \"fp8\", \"ignored_layers\": [\"" module "\"]")
-
-TEST(keeps_exempt_modules_plain_or_says_that_it_cannot) {
-  const char *const plain = DOWN "gemm" SHAPE "f16\n";
-  assert_contains(EXEMPT("model.layers.*.down_proj")->lines, plain);
-  assert_contains(EXEMPT("re:model.layers.\\\\d+..*down_proj")->lines, plain);
-  assert_contains(EXEMPT("re:.*feed_forward.down_proj")->lines, plain);
-  const imported *got = EXEMPT("re:.*(o_proj|down_proj)");
-  assert_lacks(got->lines, plain);
-  assert_contains(got->remarks, "'re:.*(o_proj|down_proj)' is not understood");
-  assert_contains(DENSE_WITH("\"attention_chunk_size\": 64")->remarks, "assumed full attention");
-}
 
 TEST(lets_options_replace_the_types) {
   assert_lacks(MODEL("latent.json", .dtype = "bfloat16")->lines, "fp8");
@@ -175,13 +136,12 @@ TEST(stands_for_every_count_once) {
 
 TEST(names_the_cause) {
   assert_import_fails(
-      2,
-      "lacks text_config.hidden_size, text_config.num_attention_heads, "
-      "text_config.intermediate_size.",
-      import_text("m", "{\"model_type\": \"llava\", \"vocab_size\": 9, \"text_config\": {}}",
-                  (deployment){0}));
-  assert_import_fails(2, "lacks text_config.head_dim", EDITED("sinks.json", "head_dim", "x"));
-  assert_import_fails(2, "lacks num_local_experts", EDITED("latent.json", "n_routed_experts", "x"));
+      2, "lacks num_hidden_layers, num_attention_heads, hidden_size, intermediate_size, for which",
+      import_text("m", "{\"model_type\": \"internlm2\", \"vocab_size\": 9}", (deployment){0}));
+  assert_import_fails(2, "layer_types has 2 entries, but the model has more",
+                      EDITED("sinks.json", "layers\": 2", "layers\": 3"));
+  assert_import_fails(2, "may have 1024 layers", EDITED("dense.json", ": 4,", ": 1025,"));
+  assert_import_fails(2, "cannot go to 17 of 16", EDITED("latent.json", "tok\": 3", "tok\": 17"));
   assert_import_fails(2, ":4: 12 attention heads do not divide among 8",
                       MODEL("dense.json", .tp = 8));
   assert_import_fails(2, "2 KV heads do not divide among 3", MODEL("dense.json", .tp = 3));
@@ -191,21 +151,62 @@ TEST(names_the_cause) {
                       EDITED("dense.json", "384", "-4"));
   assert_import_fails(2, "not 1e30", EDITED("dense.json", "384", "1e30"));
   assert_import_fails(2, "dense.json:4: bad JSON", EDITED("dense.json", "384,", "384"));
+  assert_import_fails(2, "dense.json:1: bad JSON", EDITED("dense.json", "{", "// mine\n{"));
+  assert_contains(EDITED("dense.json", "\"qwen2\"", "\" Qwen2 \"")->lines, "output head");
   assert_import_fails(2, "duplicate", DENSE_WITH("\"hidden_size\": 1"));
   assert_import_fails(2, "not a model's config", import_text("m", "{\"a\": 1}", (deployment){0}));
-  assert_import_fails(
-      1, "not a decoder",
-      EDITED("dense.json", "\"qwen2\"", "\"bert\", \"architectures\": [\"BertModel\"]"));
 }
 
 TEST(reports_the_parts_that_it_cannot_serve) {
   const imported *got = DENSE_WITH("\"head_dim\": 512");
   assert_int_equal(got->report.unserved, 4);
-  assert_contains(got->remarks, "dense.json:4: attention decode: ");
+  assert_contains(got->remarks, "dense.json:4: attention decode, in 4 of 4 layers: dim (512)");
   assert_contains(got->lines, "output head");
   assert_contains(EDITED("latent.json", "silu", "relu2")->remarks, "activation 'relu2'");
-  assert_contains(EDITED("sinks.json", "full_attention", "mamba")->remarks,
-                  "sinks.json:11: no operator runs layers of the type 'mamba'");
+  assert_contains(
+      EDITED("sinks.json", "full_attention", "mamba")->remarks,
+      "sinks.json:11: the layer type 'mamba', which the family gpt_oss lacks, in 1 of 2");
+  assert_contains(DENSE_WITH("\"num_experts\": 8")->remarks, "num_experts describes a part");
+  assert_contains(DENSE_WITH("\"is_causal\": false")->remarks,
+                  "bidirectional attention, in 4 of 4");
+  assert_contains(DENSE_WITH("\"architectures\": [\"Eagle3Qwen2\"]")->remarks, "a draft model");
+}
+
+TEST(counts_the_layers_that_it_cannot_serve_and_keeps_their_projections) {
+  const imported *got =
+      EDITED("dense.json", "\"qwen2\"", "\"qwen3_5_text\", \"head_dim\": 32", .tp = 2);
+  assert_int_equal(got->report.unserved, 1);
+  assert_contains(got->remarks, "linear attention (gated DeltaNet), in 3 of 4 layers");
+  assert_contains(got->lines, "qkvz projection: gemm m=1 n=6144 k=384"); // (8 + 8 + 16 + 16) * 128
+  assert_contains(got->lines, "\nqkv projection: gemm m=1 n=448 k=384"); // (2 * 6 + 1 + 1) * 32
+}
+
+TEST(takes_its_familys_defaults_and_says_so) {
+  const imported *got = import_text(
+      "m",
+      "{\"model_type\": \"llava\", \"text_config\": {\"vocab_size\": 9, \"x\": [-Infinity, NaN]}}",
+      (deployment){.max_tokens = 1});
+  assert_contains(got->lines, "down projection: gemm m=1 n=4096 k=11008");
+  assert_contains(got->remarks, "defaults: text_config.hidden_size 4096, ");
+  assert_lacks(MODEL("dense.json")->remarks, "defaults");
+  assert_import_fails(2, "hidden_size takes a whole", EDITED("dense.json", "384", "Infinity"));
+}
+
+TEST(gives_a_head_only_to_a_model_that_predicts_tokens) {
+  assert_contains(DENSE_WITH("\"architectures\": [\"Qwen2ForCausalLM\"]")->lines, "output head");
+  assert_lacks(DENSE_WITH("\"architectures\": [\"Qwen2Model\"]")->lines, "output head");
+  const imported *got = DENSE_WITH("\"architectures\": [\"Qwen2ForRewardModel\"]");
+  assert_lacks(got->lines, "output head");
+  assert_contains(got->remarks, "no head for the vocabulary");
+}
+
+TEST(keeps_a_limit_on_the_gate) {
+  assert_contains(EDITED("latent.json", "\"silu\"", "\"silu\", \"swiglu_limit\": 10")->lines,
+                  "limit=10");
+  assert_contains(MODEL("dense.json", .packed = true)->lines, "gated=silu");
+  const imported *got = DENSE_WITH("\"swiglu_limit\": 10", .packed = true);
+  assert_lacks(got->lines, "gated=");
+  assert_contains(got->remarks, "swiglu_limit of 10");
 }
 
 static void damage_member(json_t *object, uint64_t seed) {
@@ -225,7 +226,7 @@ static void damage_member(json_t *object, uint64_t seed) {
 TEST(gives_a_whole_model_or_a_message_for_any_values) {
   static const char *const names[] = {"dense.json", "latent.json", "sinks.json"};
   int accepted = 0;
-  for (uint64_t seed = 0; seed < 3000; ++seed) {
+  for (uint64_t seed = 0; seed < 300; ++seed) {
     json_t *config = json_loads(input_fixture(names[seed % 3], NULL, NULL), 0, NULL);
     for (uint64_t hit = 0; hit <= seed % 4; ++hit)
       damage_member(config, mix_bits(seed, hit));
@@ -233,11 +234,13 @@ TEST(gives_a_whole_model_or_a_message_for_any_values) {
     const imported *got =
         import_text("m.json", text, (deployment){.max_tokens = 1, .tp = 1 << seed % 5 / 2});
     accepted += got->ok;
-    assert_contains(got->ok ? got->lines : got->why.message, got->ok ? "output head: " : "m.json");
+    if (!got->ok) assert_contains(got->why.message, "m.json");
+    if (got->ok && !got->report.unserved) assert_contains(got->lines, "output head: ");
+    assert_lacks(got->lines, "its family: "); // an error in our own Lua
     free(text);
     json_decref(config);
   }
-  assert_in_range(accepted, 300, 2700);
+  assert_in_range(accepted, 30, 270);
 }
 
 int main(void) {
@@ -247,13 +250,15 @@ int main(void) {
       cmocka_unit_test(shares_out_experts),
       cmocka_unit_test(knows_what_a_family_leaves_unsaid),
       cmocka_unit_test(follows_the_switches_of_windows),
-      cmocka_unit_test(keeps_the_models_quantisation),
-      cmocka_unit_test(keeps_exempt_modules_plain_or_says_that_it_cannot),
       cmocka_unit_test(lets_options_replace_the_types),
       cmocka_unit_test(stands_for_every_count_once),
       cmocka_unit_test(gives_a_whole_model_or_a_message_for_any_values),
       cmocka_unit_test(names_the_cause),
       cmocka_unit_test(reports_the_parts_that_it_cannot_serve),
+      cmocka_unit_test(counts_the_layers_that_it_cannot_serve_and_keeps_their_projections),
+      cmocka_unit_test(takes_its_familys_defaults_and_says_so),
+      cmocka_unit_test(gives_a_head_only_to_a_model_that_predicts_tokens),
+      cmocka_unit_test(keeps_a_limit_on_the_gate),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

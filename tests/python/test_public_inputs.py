@@ -65,12 +65,46 @@ MODELS = {
         (16, 8, 256),
         None,
     ),
+    "llava*": (
+        1,
+        [(12288, 4096), (4096, 4096), (22016, 4096), (4096, 11008), (32064, 4096)],
+        (32, 32, 128),
+        None,
+    ),
     "qwen2.5*": (
         4,
         [((7 + 1 + 1) * 128, 3584), (3584, 896), (9472, 3584), (3584, 4736), (38016, 3584)],
         (7, 1, 128),
         None,
     ),
+}
+
+# On four ranks: parts of each checkpoint's lines, and all that is not served.
+SPARSE, INDEXER = "sparse attention over .* in {} of", "indexer, in {} of"
+CHECKPOINTS = {
+    "*MiniMax-M2.5": (["inter=384 experts=256 topk=8 dtype=fp8 scale=block"], []),
+    "*Qwen3-32B*": (["n=2560 k=5120 dtype=fp8 scale=tensor", "kv=fp8"], []),
+    "*Qwen3-Next*": (["n=2560 k=2048"], ["linear attention.* 36 of 48"]),
+    "*Qwen3.5*": (["n=3584 k=5120"], ["linear attention.* 48 of 64"]),
+    "*MiMo*": (["heads=16 kv_heads=1 ", "heads=16 kv_heads=2 ", "window=128 sink=1"], []),
+    "*V3.2": (["n=8192 k=1536 dtype=fp8"], [SPARSE.format(61), INDEXER.format(61)]),
+    "*V4*": (
+        ["n=1024 k=4096 batch=2", "weights=mxfp4 limit=10"],
+        [SPARSE.format(21), INDEXER.format(21), "heavily.* 20 of", *["2 of 43.*512"] * 4],
+    ),
+    "gemma3": (["n=65552 k=5376", "window=1024"], []),
+    "glm4_9b": (["n=1280 k=4096 dtype=bf16 epilogue=bias", "n=6848 k=4096"], []),
+    "*gemma-4-26B*": (["inter=176 experts=128 topk=8", "n=2560 k=2816"], ["5 of 30.*512"] * 4),
+    "llama3_2*": (["n=512 k=4096"], ["cross-attention, in 8 of 40"]),
+    "*Llama-4*": (["topk=1 dtype=bf16 weight_on=input", "n=4096 k=5120"], []),
+    "*Kimi*": (["gemm m=1 n=9216 k=7168 dtype=bf16", "weights=int4 group=32"], []),
+    "*Gemma-4-31B*": (["n=4608 k=5376 dtype=bf16"], ["NVFP4.* 60 of", *["10 of 60.*512"] * 4]),
+    "*70B*FP8": (["n=2560 k=8192 dtype=fp8 scale=tensor", "kv=fp8"], []),
+    "*Nano*": (["n=928 k=2688"], ["Mamba.* 23 of 52", "relu2.* 23 of 52"]),
+    "*Super*": (["n=1024 k=4096"], ["Mamba.* 40 of 88", "relu2.* 40 of 88"]),
+    "*gpt2": (["n=576 k=768 dtype=bf16 epilogue=bias"], []),
+    "phimoe": (["n=8016 k=4096 dtype=bf16 epilogue=bias"], []),
+    "*GLM-5.2": (["n=2624 k=6144"], [SPARSE.format(78), INDEXER.format(21)]),
 }
 
 
@@ -110,10 +144,18 @@ class PublicInputs(unittest.TestCase):
                 layers = sizes(found, "hidden", "inter", "experts", "topk")
                 self.assertEqual(layers, [experts] if experts else [])
 
-    def test_a_model_without_sizes_names_them(self):
-        done = run(INPUTS / "models" / "llava_1.5_7b_hf.json")
-        self.assertEqual(done.returncode, 2)
-        self.assertIn("text_config.hidden_size", done.stderr)
+    def test_checkpoints_give_their_lines_or_name_what_is_not_served(self):
+        for glob, (parts, unserved) in CHECKPOINTS.items():
+            with self.subTest(glob):
+                done = run(next(INPUTS.glob(f"checkpoints/{glob}")), "--tp=4", "--max-tokens=1")
+                lines = [json.loads(line) for line in done.stdout.splitlines()]
+                said = [line["unserved"] for line in lines if "unserved" in line]
+                self.assertEqual(done.returncode, 1 if unserved else 0)
+                self.assertEqual(len(said), len(unserved), said)
+                for text, pattern in zip(said, unserved, strict=True):
+                    self.assertRegex(text, pattern)
+                for part in parts:
+                    self.assertIn(part, done.stdout)
 
     def test_deepseek_has_every_shape_that_aiter_tunes_for_it(self):
         ours = set(sizes(model("*DeepSeek-V3*", 8), "n", "k"))

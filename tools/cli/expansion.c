@@ -87,9 +87,13 @@ static bool keep_needed(expansion *result, const expansion_options *options, fai
   const narrowing_options narrowing = {.tuning = &result->tuning,
                                        .skip_unserved = options->inputs.skip_unserved};
   problem_list problems = {0};
-  bool ok = read_input_problems(&options->inputs, &names, &problems, why) &&
+  import_report report = {0};
+  bool ok = import_inputs(&options->inputs, &names, &problems, &report, why) &&
+            check_imported(&options->inputs, &report, problems.count, why) &&
             (!problems.count ||
              narrow_to_problems(&result->all, &result->source, &problems, narrowing, why));
+  result->input_files = json_incref(report.files);
+  import_report_free(&report);
   problem_list_free(&problems);
   return ok;
 }
@@ -117,6 +121,7 @@ bool expand_config(expansion *result, const char *path, const expansion_options 
 
 void expansion_free(expansion *result) {
   tuning_table_free(&result->tuning);
+  json_decref(result->input_files);
   catalog_free(&result->all);
   workers_free(result->team);
   config_free(&result->source);

@@ -34,6 +34,7 @@ typedef struct expansion {
   workers *team;
   catalog all;
   tuning_table tuning;
+  json_t *input_files; // as an import_report has them; NULL without --for
 } expansion;
 
 // Applies --arch, --only, --for and --shard, in that order. Free the result even after a failure.

@@ -9,6 +9,7 @@
 #include "gen/set/set_writer.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/expansion.h"
+#include "tools/cli/made_from.h"
 #include "tools/inspect/scratch_use.h"
 
 typedef struct request {
@@ -49,6 +50,17 @@ static void note_scratch(const json_t *uses) {
                   count);
 }
 
+// What a build system must watch, beside the inputs that it names itself.
+static json_t *config_files(const expansion *expanded) {
+  json_t *paths = allocated(json_copy(expanded->source.files)), *file;
+  size_t i;
+  json_array_foreach(expanded->input_files, i, file) {
+    if (json_object_get(file, "is_beside"))
+      json_array_append_new(paths, json_text(text_member(file, "path")));
+  }
+  return paths;
+}
+
 static void print_summary(const request *asked, const expansion *expanded, folder_changes changes,
                           const compile_report *compiled) {
   const catalog *all = &expanded->all;
@@ -68,7 +80,7 @@ static void print_summary(const request *asked, const expansion *expanded, folde
                   (json_int_t)changes.written, "removed", (json_int_t)changes.removed);
     if (compiled) json_object_set_new(line, "steps", json_integer((json_int_t)compiled->steps));
     if (compiled) json_object_set(line, "scratch", scratch);
-    json_object_set(line, "config_files", expanded->source.files);
+    json_object_set_new(line, "config_files", config_files(expanded));
     print_json_line(line);
   } else {
     printf("%s: %zu instance%s, %zu rejected; %zu file%s written, %zu removed\n", asked->output,
@@ -118,6 +130,20 @@ static bool compile(request *asked, const expansion *expanded, compile_report *r
   return ok;
 }
 
+// A check is about the kernels, which a comment in a config or another name for it leaves alone.
+static json_t *record_to_write(const request *asked, const expansion *expanded) {
+  json_t *record = made_from(expanded, &asked->narrowing);
+  if (!asked->only_checks) return record;
+  json_t *stored = stored_made_from(asked->output);
+  if (stored && !json_equal(stored, record))
+    (void)fprintf(stderr,
+                  "tilesmith: note: %s was made from other files or options, which its "
+                  "manifest names under made_from\n",
+                  asked->output);
+  json_decref(record);
+  return stored;
+}
+
 static int run(const command_syntax *syntax, int argc, char **argv, request *asked, bool compiles) {
   word_list operands;
   int status = EXIT_DONE;
@@ -139,6 +165,8 @@ static int run(const command_syntax *syntax, int argc, char **argv, request *ask
       expand_config(&expanded, operands.items[0], &asked->narrowing, &why)
           ? (asked->only_checks ? folder_open_to_compare : folder_open)(asked->output, &why)
           : NULL;
+  json_t *record = out ? record_to_write(asked, &expanded) : NULL;
+  writing.made_from = record;
   if (!out || !write_set(out, &expanded.source, &expanded.all, &writing, expanded.team, &why) ||
       (compiles && !compile(asked, &expanded, &report, &why)))
     status = report_failure(&why);
@@ -148,6 +176,7 @@ static int run(const command_syntax *syntax, int argc, char **argv, request *ask
     print_summary(asked, &expanded, folder_changes_made(out), compiles ? &report : NULL);
   kernel_set_close(report.set);
   folder_close(out);
+  json_decref(record);
   expansion_free(&expanded);
   return status;
 }

@@ -46,9 +46,9 @@ bool import_inputs(const input_options *options, const ts_set *set, problem_list
   if (!ok) return false;
   print_remarks(report);
   if (!report->models && (deployed.tp || deployed.ep || deployed.max_tokens || deployed.context ||
-                          deployed.page || deployed.kv))
-    (void)fputs("tilesmith: note: --tp, --ep, --max-tokens, --context, --page and --kv act only on "
-                "a model's config; other inputs are taken as they stand\n",
+                          deployed.page || deployed.kv || deployed.family))
+    (void)fputs("tilesmith: note: --tp, --ep, --max-tokens, --context, --page, --kv and --as act "
+                "only on a model's config; other inputs are taken as they stand\n",
                 stderr);
   return true;
 }
@@ -60,9 +60,10 @@ bool check_imported(const input_options *options, const import_report *report, s
   if (options->files.count && !problem_count)
     return fail_with(why, status, "%s %s no problem", options->files.items[0],
                      options->files.count > 1 ? "and the other inputs give" : "gives");
+  const char *unit = report->models ? "part" : "row";
   return !rejected || options->skip_unserved ||
-         fail_with(why, status, "%zu row%s no problem; --skip-unserved goes on without such rows",
-                   rejected, rejected == 1 ? " gives" : "s give");
+         fail_with(why, status, "%zu %s%s no problem; --skip-unserved goes on without such %ss",
+                   rejected, unit, rejected == 1 ? " gives" : "s give", unit);
 }
 
 bool read_input_problems(const input_options *options, const ts_set *set, problem_list *list,
@@ -95,6 +96,7 @@ void append_input_options(buffer *command, const input_options *options) {
   append_number(command, "context", deployed->context);
   append_number(command, "page", deployed->page);
   append_word(command, "kv", deployed->kv);
+  append_word(command, "as", deployed->family);
   append_word(command, "dtype", deployed->dtype);
   append_word(command, "scale", deployed->scale);
   append_word(command, "weights", deployed->weights);

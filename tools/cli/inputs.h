@@ -25,13 +25,15 @@ typedef struct input_options {
   {"page", 0, "N", "keys in a page of its cache (16)", .number = &(o).deployed.page, .min = 1,     \
    .max = 1 << 20},                                                                                \
   {"kv", 0, "dtype|fp8", "the type of its cache", .text = &(o).deployed.kv},                       \
+  {"as", 0, "FAMILY", "read it as this family, or by this .lua file",                              \
+   .text = &(o).deployed.family},                                                                  \
   {"dtype", 0, "TYPE", "in place of a model's type, or where a table has none",                    \
    .text = &(o).deployed.dtype},                                                                   \
   {"scale", 0, "KIND", "likewise for 8 bits: tensor, row or block", .text = &(o).deployed.scale},  \
   {"weights", 0, "FORMAT", "likewise: dtype, int4 or mxfp4", .text = &(o).deployed.weights},       \
   {"packed", 0, NULL, "projections have packed weights, so they are flatmm",                       \
    .flag = &(o).deployed.packed},                                                                  \
-  {"skip-unserved", 0, NULL, "report the rows that cannot be served, and go on",                   \
+  {"skip-unserved", 0, NULL, "report the rows and parts that cannot be served, and go on",         \
    .flag = &(o).skip_unserved}
 
 // `purpose` is the help of --for.

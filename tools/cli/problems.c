@@ -9,7 +9,7 @@ typedef struct listing {
   bool all_counts, json;
 } listing;
 
-static void print_problem(const problem *item, bool json) {
+static void print_problem(const problem *item, json_t *layers, bool json) {
   if (!json) {
     puts(problem_line(item));
     return;
@@ -18,25 +18,28 @@ static void print_problem(const problem *item, bool json) {
                            "origin", json_text(problem_origin(item)));
   const count_range counts = problem_counts(item);
   if (counts.last)
-    json_object_update_new(line, json_pack("{sss[II]}", "role", problem_role(item), "counts",
-                                           (json_int_t)counts.first, (json_int_t)counts.last));
+    json_object_update_new(line, json_pack("{sss[II]sO}", "role", problem_role(item), "counts",
+                                           (json_int_t)counts.first, (json_int_t)counts.last,
+                                           "layers", layers));
   print_json_line(line);
 }
 
-static bool print_problems(const problem_list *problems, const listing *asked, failure *why) {
+static bool print_problems(const problem_list *problems, const import_report *report,
+                           const listing *asked, failure *why) {
   problem_list one = {0};
   bool ok = true;
   for (size_t i = 0; ok && i < problems->count; ++i) {
     const problem *item = problems->items[i];
     const count_range counts = problem_counts(item);
+    json_t *layers = json_array_get(report->layers, i);
     if (counts.first == 1 && !asked->json) printf("# %s\n", problem_role(item));
     if (!asked->all_counts || !counts.last) {
-      print_problem(item, asked->json);
+      print_problem(item, layers, asked->json);
       continue;
     }
     for (int64_t count = counts.first; ok && count <= counts.last; ++count) {
       ok = problem_list_add_count(&one, item, count, NULL, why);
-      if (ok) print_problem(one.items[0], asked->json);
+      if (ok) print_problem(one.items[0], layers, asked->json);
       problem_list_free(&one);
     }
   }
@@ -69,7 +72,7 @@ int problems_command(int argc, char **argv) {
   import_report report = {0};
   failure why;
   const bool printed = import_inputs(&asked.inputs, NULL, &problems, &report, &why) &&
-                       print_problems(&problems, &asked, &why);
+                       print_problems(&problems, &report, &asked, &why);
   if (printed && asked.json) print_remarks_as_json(&report);
   if (!printed || !check_imported(&asked.inputs, &report, problems.count, &why))
     status = report_failure(&why);

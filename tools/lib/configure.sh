@@ -45,7 +45,7 @@ test_edges() {
 
 host_edges() {
   local sources embedded library folder
-  mapfile -t embedded < <(echo LICENSE && files gen '*.lua' &&
+  mapfile -t embedded < <(echo LICENSE && files gen '*.lua' && files configs/models '*.lua' &&
     files runtime '*.[ch]' && files templates '[!.]*' && files tools/sweep/page '*')
   echo "build \$builddir/embedded.c: embed ${embedded[*]} | tools/lib/embed.sh"
   printf 'build $builddir/obj/embedded.o: cc $builddir/embedded.c\n  flags = -I.\n'
@@ -96,7 +96,7 @@ settings() {
   echo "cc = ${CC:-gcc}"
   [[ ${CI:-} != true ]] || echo 'werror = -Werror'
   echo "runtime_flags = $(runtime_flags)"
-  echo "library_cflags = $(pkg-config --cflags lua5.4 jansson | sed 's/-I/-isystem /g')"
+  echo "library_cflags = $(pkg-config --cflags lua5.4 jansson libpcre2-8 | sed 's/-I/-isystem /g')"
   if command -v "$LLVM_CONFIG" >/dev/null; then
     echo "llvm_include = $("$LLVM_CONFIG" --includedir)"
     echo "llvm_libs = -L$("$LLVM_CONFIG" --libdir) $("$LLVM_CONFIG" --libs)"

@@ -93,7 +93,7 @@ function library.globals()
   globals.string.format = format
   globals._G = globals
   local strings = getmetatable("")
-  strings.__index, strings.__metatable = copy(globals.string), false
+  if strings then strings.__index, strings.__metatable = copy(globals.string), false end
   return globals
 end
 

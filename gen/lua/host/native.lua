@@ -23,6 +23,11 @@ native.read = nil
 ---@type fun(name: string): string?, string?
 native.stock = nil
 
+---In the config's sandbox only: a test of whether a text begins with a match in any letter case,
+---which gives nil if that takes too long. For a bad pattern, nil and the cause.
+---@type fun(pattern: string): (fun(text: string): boolean?)?, string?
+native.regex = nil
+
 ---In the config's sandbox only: ends it with this message. Never returns.
 ---@type fun(message: string)
 native.stop = nil

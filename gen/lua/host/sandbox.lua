@@ -41,16 +41,21 @@ local function syntax_error(message, file)
   native.stop(line and ("%s:%s: %s"):format(file, line, cause) or file .. ": " .. message)
 end
 
-local function run_file(path, globals)
+---@return string
+local function read_source(path)
   local file = printable(path)
   local source, cause = native.read(path, #files > 0)
   if not source then
     local message = ("cannot read %s: %s"):format(file, cause)
-    return native.stop(#files > 0 and here() .. ": " .. message or message)
+    native.stop(#files > 0 and here() .. ": " .. message or message)
   end
+  return ((source or ""):gsub("^\u{FEFF}", ""):gsub("\r\n?", "\n"))
+end
+
+local function run_file(path, globals)
+  local file, source = printable(path), read_source(path)
   if not was_read[file] then table.insert(read_files, file) end
   was_read[file] = true
-  source = source:gsub("^\u{FEFF}", ""):gsub("\r\n?", "\n")
   if source:find("^\27") then native.stop(file .. ": a config must be Lua source, not bytecode") end
   -- The text as written goes first, so that a syntax error speaks of the user's own tokens.
   local chunk, message = load(source, "=config", "t", globals)
@@ -104,18 +109,45 @@ local function unknown_global(globals, name)
     words.quote(name), native.nearest(name, words.keys(globals)), words.show(name)), 0)
 end
 
--- Lua's own prefix shortens long paths, and may name one of our files.
-local function report(problem)
-  if type(problem) ~= "string" then return stop("error: " .. words.show(problem)) end
-  return stop((problem:gsub("^[^\n]-:%d+: ", "", 1):gsub("[\0-\8\11-\31]", "?")))
+---Ends the sandbox with a Lua error. Lua's own prefix shortens long paths, and may name one of our files.
+---@param problem any
+---@param where string? in place of the running line
+function sandbox.stop_at_error(problem, where)
+  local message = type(problem) ~= "string" and "error: " .. words.show(problem)
+    or problem:gsub("^[^\n]-:%d+: ", "", 1):gsub("[\0-\8\11-\31]", "?")
+  return native.stop((where and printable(where) or here()) .. ": " .. message)
+end
+
+---The globals of a user's file: the library, `include`, `config_format` and these.
+---@param own table<string, any>
+---@return table<string, any>
+function sandbox.globals(own)
+  local globals = library.globals()
+  for name, value in pairs(own) do globals[name] = value end
+  function globals.include(name) return include(globals, name) end
+  globals.config_format = config_format
+  return setmetatable(globals, { __index = unknown_global, __metatable = false })
+end
+
+sandbox.run_file, sandbox.read_files = run_file, read_files
+
+---Runs a file that comes with Tilesmith. Noting where its tables stand would cost more than it does.
+---@param path string
+---@param source string? in place of the file's
+---@param globals table<string, any>
+function sandbox.run_stock_file(path, source, globals)
+  local chunk, message = load(source or read_source(path), "=" .. printable(path), "t", globals)
+  if not chunk then return native.stop(printable(message or "")) end
+  files[#files + 1] = path
+  chunk()
+  files[#files] = nil
 end
 
 ---@param path string
 ---@param operators string[]
 ---@return { entries: Entry[], definitions: Declared[], files: string[] }
 function sandbox.run(path, operators)
-  local entries, definitions = {}, {}
-  local globals = library.globals()
+  local entries, definitions, globals = {}, {}, {}
   root_file = printable(path)
   for _, operator in ipairs(operators) do
     globals[operator] = function(...)
@@ -128,11 +160,8 @@ function sandbox.run(path, operators)
     end
   end
   function globals.each(...) return declare.each(here(), ...) end
-  function globals.include(name) return include(globals, name) end
-  globals.config_format = config_format
-  setmetatable(globals, { __index = unknown_global, __metatable = false })
-  -- `report` never returns, but Lua does not call it when the handler itself cannot run.
-  if not xpcall(run_file, report, path, globals) then
+  -- The handler never returns, but Lua does not call it when it cannot run.
+  if not xpcall(run_file, sandbox.stop_at_error, path, sandbox.globals(globals)) then
     stop("the config overflows Lua's stack")
   end
   if #entries == 0 then stop("the config has no entry, such as " .. operators[1] .. " {...}") end

@@ -1,0 +1,38 @@
+-- Cohere's Command models.
+family "cohere" {
+  defaults = {
+    vocab_size = 256000, hidden_size = 8192, num_hidden_layers = 40, num_attention_heads = 64,
+    intermediate_size = 22528,
+  },
+}
+
+family "cohere2" {
+  wrappers = { "aya_vision", "cohere2_vision" },
+  defaults = {
+    vocab_size = 256000, hidden_size = 8192, num_hidden_layers = 40, num_attention_heads = 64,
+    sliding_window = 4096, intermediate_size = 22528, sliding_window_pattern = 4,
+  },
+}
+
+-- The dense layers that come first have a width and a pattern of windows of their own.
+family "cohere2_moe" {
+  keys = { prefix_dense_intermediate_size = "count", prefix_dense_sliding_window_pattern = "size" },
+  defaults = {
+    vocab_size = 256000, hidden_size = 8192, num_hidden_layers = 40, num_attention_heads = 64, head_dim = 128,
+    sliding_window = 4096, sliding_window_pattern = 4, intermediate_size = 22528, num_experts = 8,
+    num_experts_per_tok = 2,
+    prefix_dense_sliding_window_pattern = 1, has_experts = true,
+    layer_types = function(c)
+      local dense = c.first_k_dense_replace
+      local place = c.layer < dense and (c.layer + 1) % c.prefix_dense_sliding_window_pattern
+        or (c.layer - dense + 1) % math.max(c.sliding_window_pattern, 1)
+      return place == 0 and "full_attention" or "sliding_attention"
+    end,
+  },
+  rules = {
+    intermediate_size = function(c)
+      local is_own = c.mlp_layer_types == "dense" and c.prefix_dense_intermediate_size > 0
+      return is_own and c.prefix_dense_intermediate_size or nil
+    end,
+  },
+}

@@ -1,0 +1,197 @@
+-- The problem lines of one rank's steps, each once, with the layers that make it.
+local formats = require "models.formats"
+local quantisation = require "models.quantisation"
+local report = require "models.report"
+
+local calls = {}
+
+local OUTSIDE = -1
+
+---@class Call
+---@field role string
+---@field pattern string a problem line in which '$' stands for the count
+---@field largest integer count
+---@field line integer? of the config
+---@field layers integer[] once for each time that a layer makes it; -1 is outside the layers
+
+---@class Rank
+---@field deployed Deployment
+---@field plain string the type of all that is not quantised
+---@field stored Quantisation
+---@field emit fun(step: ModelStep, role: string, pattern: string, largest: integer?)
+---@field has_scales boolean?
+
+---@param rank Rank
+---@param step ModelStep
+---@param matrix Matrix
+---@return Format? format nil if it is not served
+local function format_of(rank, step, matrix)
+  local is_exempt = not matrix.format and (step.plain or step.is_head or rank.stored.is_quantised)
+  local format = is_exempt and {} or formats.deployed(matrix.format or {}, rank.deployed)
+  rank.has_scales = rank.has_scales or format.scale ~= nil
+  if not format.unserved then return format end
+  report.unserved({
+    what = format.unserved, place = rank.stored.place, role = step.role,
+    advice = "--dtype or --weights gives a format to convert them to",
+  }, step.layer)
+  return nil
+end
+
+---@param rank Rank
+---@param format Format
+---@param k integer
+---@param outer_key string for the 16-bit type beside an 8-bit one
+---@return string
+local function format_keys(rank, format, k, outer_key)
+  return " dtype=" .. (format.dtype or rank.plain)
+    .. (format.scale and (" scale=%s %s=%s"):format(format.scale, outer_key, rank.plain) or "")
+    .. (format.weights and " weights=" .. format.weights or "")
+    .. (format.group and (" group=%d"):format(math.min(format.group, k)) or "")
+end
+
+---@param format Format
+local function note_cut_scales(format, whole, share)
+  local run = formats.run_along_k(format, whole)
+  if share < whole and share % run ~= 0 then
+    report.note("a rank's width of %d cuts through the %d weights that share a scale; assumed that each rank's are "
+      .. "quantised anew", share, run)
+  end
+end
+
+local emitters = {}
+
+function emitters.unused() end
+
+---Matrices of one format make one product.
+---@param rank Rank
+---@param step ModelStep
+function emitters.projection(rank, step)
+  local products = {}
+  for _, matrix in ipairs(step.matrices) do
+    local format, product = format_of(rank, step, matrix), nil
+    for _, earlier in ipairs(products) do
+      if quantisation.same(earlier.format, format) then product = earlier end
+    end
+    if format and not product then
+      product = { format = format, n = 0, count = 0 }
+      products[#products + 1] = product
+    end
+    if product then product.n, product.count = product.n + matrix.share, product.count + 1 end
+  end
+  for _, product in ipairs(products) do
+    local format = step.dtype and { dtype = step.dtype } or product.format
+    local is_packed = format.weights or rank.deployed.packed and not step.dtype
+    -- flatmm adds a bias after the gate, and a model before it.
+    local gate = is_packed and product.count == 2 and not step.bias and step.gate
+    note_cut_scales(format, step.k, step.k_share)
+    rank.emit(step, step.role, ("%s m=$ n=%d k=%d"):format(
+      is_packed and "flatmm" or "gemm", gate and product.n // 2 or product.n, step.k_share)
+      .. (step.batch > 1 and " batch=" .. step.batch or "") .. format_keys(rank, format, step.k_share, "out")
+      .. (gate and " gated=" .. gate or "") .. (step.bias and " epilogue=bias" or ""))
+  end
+end
+
+---@param rank Rank
+---@param step ModelStep
+function emitters.experts(rank, step)
+  local format, is_served, is_mixed = nil, step.act, step.is_mixed
+  for i, matrix in ipairs(step.matrices) do
+    local own = format_of(rank, step, matrix)
+    is_served, is_mixed = is_served and own, is_mixed or i > 1 and not quantisation.same(own, format)
+    format = own
+  end
+  if is_mixed then
+    report.unserved({ what = "experts whose matrices differ in their formats", place = rank.stored.place }, step.layer)
+  end
+  if is_mixed or not is_served or not format then return end
+  note_cut_scales(format, step.width, step.width_share)
+  rank.emit(step, "experts", ("moe tokens=$ hidden=%d inter=%d experts=%d topk=%d act=%s"):format(
+    step.hidden, step.width_share, step.local_count, step.topk, step.act)
+    .. (rank.deployed.ep > 1 and " global_experts=" .. step.count or "")
+    .. format_keys(rank, format, math.max(step.hidden, step.width_share), "x_type")
+    .. (step.gated and "" or " gated=0") .. (step.bias and " bias=1" or "")
+    .. (step.limit > 0 and (" limit=%.9g"):format(step.limit) or "")
+    .. (step.weight_on_input and " weight_on=input" or ""))
+end
+
+---@param rank Rank
+---@param step ModelStep
+function emitters.attention(rank, step)
+  local deployed, context = rank.deployed, rank.deployed.context
+  local role = step.window > 0 and "sliding attention" or "attention"
+  if step.chunk > 0 and step.chunk < context then
+    role, context = "chunked attention", step.chunk
+    report.note("in the layers with attention_chunk_size, each chunk of %d keys is a sequence of its own", context)
+  end
+  local line = ("attention heads=%d kv_heads=%d dim=%d v_dim=%d dtype=%s mask=causal"):format(
+    step.heads, step.kv_heads, step.dim, step.v_dim, rank.plain)
+    .. (step.window > 0 and " window=" .. step.window or "") .. (step.alibi and " bias=alibi" or "")
+    .. (step.softcap ~= 0 and (" softcap=%.9g"):format(step.softcap) or "") .. (step.has_sinks and " sink=1" or "")
+    .. (step.softmax_scale ~= 0 and (" softmax_scale=%.9g"):format(step.softmax_scale) or "")
+  local prompt = math.min(deployed.max_tokens, context)
+  rank.emit(step, role .. " prefill", line .. " q_len=$ kv_len=$", prompt)
+
+  local cache = deployed.kv or rank.stored.cache or "dtype"
+  if cache ~= "dtype" and cache ~= "fp8" then
+    return report.unserved({
+      what = ("attention from a cache in %s"):format(cache), place = rank.stored.place,
+      advice = "--kv gives another type",
+    }, step.layer)
+  end
+  line = line .. " page=" .. deployed.page .. (cache == "fp8" and " kv=fp8" or "")
+  rank.emit(step, role .. " prefill from the cache", line .. " q_len=$ kv_len=" .. context, prompt)
+  rank.emit(step, role .. " decode", line .. " batch=$ q_len=1 kv_len=" .. context)
+  rank.emit(step, role .. " decode of one sequence", line .. " q_len=1 kv_len=$", context)
+end
+
+---Puts the roles that a layer brings before the next one of its roles that is known already.
+---@param order string[]
+---@param roles string[]
+local function merge_roles(order, roles)
+  local place = #order + 1
+  for i = #roles, 1, -1 do
+    local known
+    for j, role in ipairs(order) do
+      if role == roles[i] then known = j end
+    end
+    if not known then table.insert(order, place, roles[i]) end
+    place = known or place
+  end
+end
+
+---@param steps ModelStep[]
+---@param deployed Deployment
+---@param plain string
+---@param stored Quantisation
+---@return Call[] role by role, in the order in which a layer makes them
+function calls.of(steps, deployed, plain, stored)
+  local by_role, by_line, order, layer_roles, has_experts = {}, {}, {}, {}, false
+  local rank = { deployed = deployed, plain = plain, stored = stored }
+  function rank.emit(step, role, pattern, largest)
+    local label = role .. "\n" .. pattern
+    if not by_line[label] then
+      by_line[label] = {
+        role = role, pattern = pattern, largest = largest or deployed.max_tokens, line = step.place.line, layers = {},
+      }
+      by_role[role] = by_role[role] or {}
+      table.insert(by_role[role], by_line[label])
+    end
+    table.insert(by_line[label].layers, step.layer or OUTSIDE)
+    layer_roles[#layer_roles + 1] = role
+  end
+  for i, step in ipairs(steps) do
+    emitters[step.kind](rank, step)
+    has_experts = has_experts or step.kind == "experts"
+    if not steps[i + 1] or steps[i + 1].layer ~= step.layer then
+      merge_roles(order, layer_roles)
+      layer_roles = {}
+    end
+  end
+  if deployed.ep > 1 and not has_experts then report.note("--ep is unused: the model has no experts") end
+  if deployed.scale and not rank.has_scales then report.note("--scale is unused: the model has no 8-bit type") end
+  local all = {}
+  for _, role in ipairs(order) do table.move(by_role[role], 1, #by_role[role], #all + 1, all) end
+  return all
+end
+
+return calls
