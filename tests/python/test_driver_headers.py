@@ -19,7 +19,13 @@ class DriverHeaders(unittest.TestCase):
             shutil.copytree(ROOT / "runtime", Path(folder, "runtime"))
             ours = Path(folder, "runtime", "drivers", f"{driver}_api.h")
             command = ["g++", "-std=c++17", f"-DCHECK_{driver.upper()}", "-I.", f"-I{found[0]}"]
-            command += ["-Iruntime/include", f"-I{ROOT}", str(ROOT / "tests/fixtures/driver_headers.cpp"), "-o", "check"]
+            command += [
+                "-Iruntime/include",
+                f"-I{ROOT}",
+                str(ROOT / "tests/fixtures/driver_headers.cpp"),
+                "-o",
+                "check",
+            ]
             done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
             self.assertEqual(done.returncode, 0, done.stderr)
             self.assertEqual(subprocess.run([Path(folder, "check")]).returncode, 0)
