@@ -1,4 +1,4 @@
-// What the writer and the reader of a set's manifest agree on. docs/sets.md has the format.
+// What the writer and the reader of a set's manifest agree on. docs/json.md has the format.
 #ifndef GEN_MANIFEST_H
 #define GEN_MANIFEST_H
 

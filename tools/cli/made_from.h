@@ -1,4 +1,4 @@
-// The manifest's record of what made a set. docs/sets.md has its members.
+// The manifest's record of what made a set. docs/json.md has its members.
 #ifndef TOOLS_CLI_MADE_FROM_H
 #define TOOLS_CLI_MADE_FROM_H
 

@@ -1,5 +1,5 @@
 // A file of JSON lines: a heading, then one result a line, each written as soon as it is known.
-// A sweep keeps two. docs/sweep.md has the format.
+// A sweep keeps two. docs/json.md has the format.
 #ifndef SWEEP_JOURNAL_H
 #define SWEEP_JOURNAL_H
 

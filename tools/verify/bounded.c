@@ -1,4 +1,4 @@
-// docs/verify.md derives these bounds.
+// docs/internals/error-bounds.md derives these bounds.
 #include "tools/verify/bounded.h"
 
 #include <float.h>

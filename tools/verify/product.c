@@ -1,4 +1,4 @@
-// docs/verify.md derives the bounds.
+// docs/internals/error-bounds.md derives the bounds.
 #include "tools/verify/product.h"
 
 #include <math.h>

@@ -1,4 +1,4 @@
-// docs/verify-attention.md derives the bounds.
+// docs/internals/error-bounds.md derives the bounds.
 #include "tools/ops/attention/reference.h"
 
 #include <float.h>
