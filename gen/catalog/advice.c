@@ -4,8 +4,8 @@
 
 #include "gen/base/memory.h"
 #include "gen/catalog/proposals.h"
-#include "gen/catalog/rows.h"
 #include "gen/config/lua_json.h"
+#include "gen/config/rows.h"
 #include "gen/config/script.h"
 #include "runtime/core/context.h"
 

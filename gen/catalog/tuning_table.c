@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gen/import/text.h"
+#include "gen/base/text.h"
 #include "gen/problem/problem_syntax.h"
 
 // A comment, so that tables can be joined even where one lacks its last line break.

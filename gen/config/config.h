@@ -4,8 +4,8 @@
 
 #include <jansson.h>
 
-#include "gen/catalog/rows.h"
 #include "gen/config/assets.h"
+#include "gen/config/rows.h"
 #include "gen/config/sandbox.h"
 
 typedef struct config {

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gen/base/text.h"
 #include "gen/import/blas_call.h"
-#include "gen/import/text.h"
 
 // What follows the program's name, or NULL. Its own messages begin with the name too, but have no
 // options.

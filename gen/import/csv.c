@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "gen/import/text.h"
+#include "gen/base/text.h"
 
 // A stray quote must not swallow the rows after it, or be searched to the end from each.
 enum { MAX_QUOTED_LENGTH = 4096 };

@@ -4,13 +4,12 @@
 #include <string.h>
 #include <strings.h>
 
-#include "gen/base/checksum.h"
 #include "gen/base/files.h"
 #include "gen/base/spelling.h"
+#include "gen/base/text.h"
 #include "gen/import/blas_log.h"
 #include "gen/import/model.h"
 #include "gen/import/shape_table.h"
-#include "gen/import/text.h"
 #include "gen/import/words.h"
 #include "gen/problem/problem_syntax.h"
 
@@ -79,18 +78,6 @@ static bool read_by_content(reader *in, char *text, failure *why) {
                    in->path);
 }
 
-json_t *file_record(const char *path, const buffer *text) {
-  buffer again = {0};
-  failure ignored;
-  if (!text && is_regular_file(path) && read_input_bytes(path, &again, &ignored) &&
-      decode_text(path, &again, &ignored))
-    text = &again;
-  json_t *record = json_pack("{soso*}", "path", json_string_nocheck(path), "cksum",
-                             text ? json_integer(checksum(text)) : NULL);
-  buffer_free(&again);
-  return allocated(record);
-}
-
 bool import_bytes(const char *path, buffer *bytes, const deployment *deployed, const ts_set *set,
                   problem_list *list, import_report *report, failure *why) {
   if (!decode_text(path, bytes, why)) return false;
@@ -111,15 +98,4 @@ bool import_file(const char *path, const deployment *deployed, const ts_set *set
   buffer_free(&bytes);
   free(config);
   return ok;
-}
-
-void import_report_free(import_report *report) {
-  for (size_t i = 0; i < report->count; ++i) {
-    free(report->remarks[i].origin);
-    free(report->remarks[i].text);
-  }
-  free(report->remarks);
-  json_decref(report->layers);
-  json_decref(report->files);
-  *report = (import_report){0};
 }

@@ -5,12 +5,12 @@
 #include <strings.h>
 #include <sys/stat.h>
 
+#include "gen/base/text.h"
 #include "gen/config/lua_json.h"
 #include "gen/config/sandbox.h"
 #include "gen/config/stock.h"
 #include "gen/import/model_json.h"
 #include "gen/import/safetensors.h"
-#include "gen/import/text.h"
 #include "gen/import/words.h"
 #include "gen/problem/problem_syntax.h"
 

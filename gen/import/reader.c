@@ -5,7 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gen/import/text.h"
+#include "gen/base/checksum.h"
+#include "gen/base/files.h"
+#include "gen/base/text.h"
 #include "gen/import/words.h"
 #include "gen/problem/problem_syntax.h"
 
@@ -114,4 +116,27 @@ const char *portable_type(reader *in, const char *type) {
   }
   note(in, "rows that name %s keep it: --dtype is for those that name no type", type);
   return type;
+}
+
+json_t *file_record(const char *path, const buffer *text) {
+  buffer again = {0};
+  failure ignored;
+  if (!text && is_regular_file(path) && read_input_bytes(path, &again, &ignored) &&
+      decode_text(path, &again, &ignored))
+    text = &again;
+  json_t *record = json_pack("{soso*}", "path", json_string_nocheck(path), "cksum",
+                             text ? json_integer(checksum(text)) : NULL);
+  buffer_free(&again);
+  return allocated(record);
+}
+
+void import_report_free(import_report *report) {
+  for (size_t i = 0; i < report->count; ++i) {
+    free(report->remarks[i].origin);
+    free(report->remarks[i].text);
+  }
+  free(report->remarks);
+  json_decref(report->layers);
+  json_decref(report->files);
+  *report = (import_report){0};
 }

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <strings.h>
 
+#include "gen/base/text.h"
 #include "gen/import/csv.h"
 #include "gen/import/shape_row.h"
-#include "gen/import/text.h"
 #include "gen/import/words.h"
 
 enum { MAX_TITLE_LINES = 100, MAX_HEADER_LENGTH = 1 << 16, NAME_SIZE = 32, ABSENT = -1 };

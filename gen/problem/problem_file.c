@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "gen/import/text.h"
+#include "gen/base/text.h"
 #include "gen/problem/problem_syntax.h"
 
 bool problem_list_add_text(problem_list *list, char *text, const char *path, const ts_set *set,

@@ -9,9 +9,9 @@
 
 #include "gen/base/embedded.h"
 #include "gen/base/files.h"
-#include "gen/catalog/rows.h"
 #include "gen/catalog/tuning.h"
 #include "gen/config/lua_json.h"
+#include "gen/config/rows.h"
 #include "gen/set/build_record.h"
 #include "gen/set/folder.h"
 #include "gen/set/manifest.h"

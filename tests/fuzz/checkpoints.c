@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "gen/base/files.h"
+#include "gen/base/text.h"
 #include "gen/import/model_json.h"
 #include "gen/import/safetensors.h"
-#include "gen/import/text.h"
 
 #define FOLDER "build/fuzz/checkpoint/"
 

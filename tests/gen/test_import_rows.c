@@ -2,7 +2,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "gen/import/text.h"
+#include "gen/base/text.h"
 #include "gen/ops/gemm/problem.h"
 #include "tests/support/imported.h"
 #include "tools/harness/numbers.h"

@@ -3,12 +3,12 @@
 #include <string.h>
 
 #include "gen/base/json_line.h"
+#include "gen/catalog/archs.h"
 #include "gen/config/lua_json.h"
-#include "tools/cli/archs.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/inputs.h"
 #include "tools/cli/problem_moves.h"
 #include "tools/cli/set_changes.h"
+#include "tools/cli/shared_options.h"
 
 typedef struct query {
   word_list archs;

@@ -3,13 +3,14 @@
 #include <string.h>
 
 #include "gen/base/json_line.h"
+#include "gen/catalog/expansion.h"
 #include "gen/catalog/narrow.h"
 #include "gen/config/lua_json.h"
 #include "gen/set/compile.h"
 #include "gen/set/set_writer.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/expansion.h"
 #include "tools/cli/made_from.h"
+#include "tools/cli/shared_options.h"
 #include "tools/inspect/scratch_use.h"
 
 typedef struct request {

@@ -5,8 +5,9 @@
 #include "gen/base/json_line.h"
 #include "gen/base/memory.h"
 #include "gen/base/spelling.h"
-#include "tools/cli/archs.h"
+#include "gen/catalog/archs.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/options.h"
 #include "tools/inspect/report.h"
 
 typedef struct query {

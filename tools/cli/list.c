@@ -3,8 +3,9 @@
 #include <unistd.h>
 
 #include "gen/base/json_line.h"
+#include "gen/catalog/expansion.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/expansion.h"
+#include "tools/cli/shared_options.h"
 
 // Takes over `value`, and prints it after the members of the combination.
 static void print_combination(const combination *origin, json_t *value) {

@@ -2,7 +2,7 @@
 #ifndef TOOLS_CLI_MADE_FROM_H
 #define TOOLS_CLI_MADE_FROM_H
 
-#include "tools/cli/expansion.h"
+#include "gen/catalog/expansion.h"
 
 json_t *made_from(const expansion *expanded, const expansion_options *options);
 

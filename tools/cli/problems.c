@@ -2,7 +2,7 @@
 
 #include "gen/base/json_line.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/inputs.h"
+#include "tools/cli/shared_options.h"
 
 typedef struct listing {
   input_options inputs;

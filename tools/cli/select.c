@@ -3,11 +3,11 @@
 
 #include "gen/base/memory.h"
 #include "gen/base/spelling.h"
+#include "gen/catalog/archs.h"
 #include "gen/set/kernel_set.h"
-#include "tools/cli/archs.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/inputs.h"
 #include "tools/cli/role_row.h"
+#include "tools/cli/shared_options.h"
 
 typedef struct query {
   word_list archs;

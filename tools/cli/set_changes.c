@@ -7,8 +7,8 @@
 
 #include "gen/base/files.h"
 #include "gen/base/json_line.h"
-#include "gen/catalog/rows.h"
 #include "gen/config/lua_json.h"
+#include "gen/config/rows.h"
 
 enum { MAX_SOURCE_BYTES = 64 << 20 };
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "tools/cli/commands.h"
+#include "tools/cli/shared_options.h"
 #include "tools/harness/device.h"
 #include "tools/sweep/merge.h"
 #include "tools/sweep/run.h"

@@ -5,7 +5,7 @@
 #include "gen/base/json_line.h"
 #include "gen/base/progress.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/inputs.h"
+#include "tools/cli/shared_options.h"
 #include "tools/tune/report.h"
 #include "tools/tune/table_file.h"
 #include "tools/tune/timing.h"

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 
 #include "gen/base/memory.h"
+#include "gen/catalog/archs.h"
 #include "gen/catalog/tuning.h"
-#include "tools/cli/archs.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/inputs.h"
+#include "tools/cli/shared_options.h"
 #include "tools/harness/numbers.h"
 #include "tools/verify/report.h"
 

@@ -2,7 +2,7 @@
 #ifndef SWEEP_SETTINGS_H
 #define SWEEP_SETTINGS_H
 
-#include "tools/cli/expansion.h"
+#include "gen/catalog/expansion.h"
 
 enum { NO_BUDGET = -1, DEFAULT_RANDOM_SHAPES = 2, DEFAULT_TIMEOUT = 600 };
 

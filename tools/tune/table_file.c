@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "gen/base/files.h"
-#include "gen/import/text.h"
+#include "gen/base/text.h"
 
 static bool cannot_write(const table_file *file, failure *why) {
   return fail_with(why, EXIT_CHECK_FAILED, "cannot write %s: %s", file->path, strerror(errno));

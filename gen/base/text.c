@@ -1,4 +1,4 @@
-#include "gen/import/text.h"
+#include "gen/base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>

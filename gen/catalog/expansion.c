@@ -1,4 +1,4 @@
-#include "tools/cli/expansion.h"
+#include "gen/catalog/expansion.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -6,10 +6,10 @@
 #include "gen/base/json_line.h"
 #include "gen/base/memory.h"
 #include "gen/base/spelling.h"
+#include "gen/catalog/archs.h"
 #include "gen/catalog/narrow.h"
 #include "gen/catalog/tuning.h"
 #include "gen/config/stock.h"
-#include "tools/cli/archs.h"
 
 static bool check_arch_is_served(const catalog *all, const char *path, const char *arch,
                                  failure *why) {

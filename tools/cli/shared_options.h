@@ -1,16 +1,9 @@
-// What the commands that take problems from files share: their options, and the problems.
-#ifndef TOOLS_CLI_INPUTS_H
-#define TOOLS_CLI_INPUTS_H
+// The options that several commands take.
+#ifndef TOOLS_CLI_SHARED_OPTIONS_H
+#define TOOLS_CLI_SHARED_OPTIONS_H
 
-#include "gen/import/import.h"
+#include "gen/import/inputs.h"
 #include "tools/cli/options.h"
-
-// Starts zeroed.
-typedef struct input_options {
-  word_list files;
-  deployment deployed;
-  bool skip_unserved;
-} input_options;
 
 // clang-format off
 #define DEPLOYMENT_OPTIONS(o)                                                                      \
@@ -39,26 +32,16 @@ typedef struct input_options {
 // `purpose` is the help of --for.
 #define INPUT_OPTIONS(o, purpose)                                                                  \
   {"for", 0, "INPUT", purpose, .list = &(o).files}, DEPLOYMENT_OPTIONS(o)
+
+#define EXPANSION_OPTIONS(o)                                                                       \
+  {"arch", 0, "A,B", "only these architectures (default: all the config's)", .list = &(o).archs},  \
+  INPUT_OPTIONS((o).inputs, "only the instances that this file's problems need"),                  \
+  {"only", 0, "GLOB", "only the instances whose name matches", .list = &(o).globs},                \
+  {"shard", 0, "I/N", "every N-th instance, from the I-th on", .shard = &(o).part},                \
+  {"templates", 0, "DIR", "templates to use before the built-in ones", .text = &(o).templates},    \
+  {"jobs", 'j', "N", "threads and compilers at a time", .number = &(o).jobs, .min = 1,             \
+   .max = 1024},                                                                                   \
+  {"json", 0, NULL, "print JSON lines", .flag = &(o).json}
 // clang-format on
-
-// Appends the problems that follow a command's first operand. They need no quotes: a word that
-// starts with `key=` continues the one before it.
-bool read_operand_problems(word_list operands, const ts_set *set, problem_list *list, failure *why);
-
-// Appends the files' problems to `list`, and says on standard error what was assumed and which rows
-// give none. `set` gives the names that a config defined, or is NULL. A model's problems are
-// samples of its token counts: problem_counts() tells which others each stands for.
-bool read_input_problems(const input_options *options, const ts_set *set, problem_list *list,
-                         failure *why);
-
-// Its two steps. The first fails on a file that cannot be read. The second fails on rows that gave
-// no problem, unless they may be skipped, and on inputs without any problem.
-bool import_inputs(const input_options *options, const ts_set *set, problem_list *list,
-                   import_report *report, failure *why);
-bool check_imported(const input_options *options, const import_report *report, size_t problem_count,
-                    failure *why);
-
-// Appends the options that were given, as a shell takes them.
-void append_input_options(buffer *command, const input_options *options);
 
 #endif

@@ -1,4 +1,4 @@
-#include "gen/catalog/rows.h"
+#include "gen/config/rows.h"
 
 #include <ctype.h>
 #include <string.h>

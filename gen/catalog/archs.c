@@ -1,4 +1,4 @@
-#include "tools/cli/archs.h"
+#include "gen/catalog/archs.h"
 
 #include <ctype.h>
 #include <stdlib.h>

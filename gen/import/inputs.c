@@ -1,4 +1,4 @@
-#include "tools/cli/inputs.h"
+#include "gen/import/inputs.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,8 +1,9 @@
 // The option --arch.
-#ifndef TOOLS_CLI_ARCHS_H
-#define TOOLS_CLI_ARCHS_H
+#ifndef GEN_ARCHS_H
+#define GEN_ARCHS_H
 
-#include "tools/cli/options.h"
+#include "gen/base/failure.h"
+#include "gen/base/lists.h"
 
 // Sets a flag in `wanted` for each of `known` that the comma-separated words name, or for all if
 // there are no words. `owner` says who knows them, as in "the set".

@@ -1,6 +1,6 @@
 // Text files as editors and spreadsheets on any system save them.
-#ifndef GEN_IMPORT_TEXT_H
-#define GEN_IMPORT_TEXT_H
+#ifndef GEN_TEXT_H
+#define GEN_TEXT_H
 
 #include "gen/base/failure.h"
 #include "gen/base/memory.h"
