@@ -12,7 +12,7 @@
 ---@field latest? integer
 ---@field order? integer in a literal list
 ---@field value? integer await: loads that may stay in flight; priority: the level
----@field after_loop? integer await: that count in the turns that follow the loop
+---@field after_loop? integer await: that count in the iterations that follow the loop
 ---@field is_limit? boolean await: it only keeps the count within the counter
 
 ---@class Stream steps that keep their order and share a range of positions
@@ -99,7 +99,7 @@ end
 
 ---@param step Step
 ---@return string as configs and manifests spell it
-function sequencer.label(step)
+local function label(step)
   if step.kind == "gst" then
     return "gst_o"
   elseif step.kind == "sst" or not step.operand then
@@ -108,12 +108,42 @@ function sequencer.label(step)
   return step.kind .. "_" .. step.operand.name
 end
 
+--- STEP@N follows N matrix instructions.
+---@param steps Step[]
+---@return string
+function sequencer.spell(steps)
+  local words = {}
+  for index, step in ipairs(steps) do
+    words[index] = label(step) .. "@" .. step.position
+  end
+  return table.concat(words, " ")
+end
+
+--- Goes through one iteration in order: runs of matrix instructions, and the steps between them.
+---@param plan GemmPlan
+---@param multiply fun(first: integer, last: integer) up to `last`, and without it
+---@param issue fun(step: Step)
+function sequencer.walk(plan, multiply, issue)
+  local issued = 0
+  local function multiply_to(position)
+    if position > issued then
+      multiply(issued, position)
+      issued = position
+    end
+  end
+  for _, step in ipairs(plan.loop.steps) do
+    multiply_to(step.position)
+    issue(step)
+  end
+  multiply_to(plan.mma.slots)
+end
+
 ---@param steps Step[]
 ---@return string
 local function signature(steps)
   local words = {}
   for index, step in ipairs(steps) do
-    words[index] = ("%s%d+%d"):format(sequencer.label(step), step.position, step.ahead or 0)
+    words[index] = ("%s%d+%d"):format(label(step), step.position, step.ahead or 0)
   end
   return table.concat(words)
 end

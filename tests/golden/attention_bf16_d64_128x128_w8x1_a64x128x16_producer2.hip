@@ -6,9 +6,9 @@
 // Scores    as they are
 // Tile      128 rows, 128 keys a step
 // Waves     8x1 waves, atom 64x128x16, 384 threads
-// Pipeline  producer, 2 stages
 // K         by TMA
 // V         by TMA
+// Pipeline  producer, 2 stages
 // LDS       98672 bytes
 //        0 to  32768  ring of Q
 //    32768 to  65536  ring of K
@@ -23,7 +23,7 @@ namespace {
   constexpr int ATOMS_Q = 1, ATOMS_KV = 16, ATOMS_OUT = 8; // of one wave
   // A lane has a share of ROWS rows: of each, SCORES scores and OUTPUTS outputs, in runs of RUN.
   constexpr int ROWS = 2, SCORES = 32, OUTPUTS = 16, RUN = 2;
-  constexpr int SHARERS = 4; // lanes of one row
+  constexpr int SHARERS = 4, SHARER_STEP = 1; // lanes of one row, and how far apart
 
   typedef ts_attention_kernel_args Args;
   typedef ts_bf16 In;
@@ -36,17 +36,15 @@ namespace {
 
   typedef unsigned Index;
   TS_DEVICE Index quotient(Index x, Index y) { return x / y; }
-  TS_DEVICE int greatest(int x, int y) { return x > y ? x : y; }
 
   TS_DEVICE char *address(const ts_kernel_tensor &tensor, int batch, int head, int token) {
     return tensor.data + batch * tensor.batch_stride + head * tensor.head_stride + token * tensor.token_stride;
   }
 
-  TS_DEVICE int read_int(const int *at) { return ts_read<ts_i32, 1>((const char *)at)[0]; }
-  TS_DEVICE float read_float(const char *at) { return ts_as_float(ts_read<ts_f32, 1>(at)[0]); }
+  TS_DEVICE int read_int(const int *at) { return ts_read_element<ts_i32>((const char *)at); }
 
   TS_DEVICE float value_of_head(const ts_kernel_tensor &values, int batch, int head, float absent) {
-    return values.data ? read_float(address(values, batch, head, 0)) : absent;
+    return values.data ? ts_read_element<ts_f32>(address(values, batch, head, 0)) : absent;
   }
 
   struct Tokens {
@@ -57,7 +55,7 @@ namespace {
     Tokens tokens = {starts ? read_int(starts + sequence) : 0, most};
     if (starts) tokens.count = read_int(starts + sequence + 1) - tokens.start;
     if (counts) tokens.count = read_int(counts + sequence);
-    return {tokens.start, greatest(0, ts_least(tokens.count, most))};
+    return {tokens.start, ts_greatest(0, ts_least(tokens.count, most))};
   }
 
   // A row is one token of one query head. The heads that share a KV head are adjacent rows.
@@ -70,7 +68,7 @@ namespace {
   };
 
   // The keys that a query sees: from the first of these, and before the second.
-  TS_DEVICE int first_seen(const Args &args, int own) { return greatest(own, args.left - 1) - args.left + 1; }
+  TS_DEVICE int first_seen(const Args &args, int own) { return ts_greatest(own, args.left - 1) - args.left + 1; }
   TS_DEVICE int end_seen(const Args &args, const Tile &tile, int own) {
     return ts_least(own, tile.kv_count - 1 - args.right) + args.right + 1;
   }
@@ -78,13 +76,13 @@ namespace {
   TS_DEVICE void find_keys(const Args &args, Tile &tile) {
     const int earliest = tile.token + tile.own;
     const int latest = earliest + (unsigned)(tile.member + tile.rows - 1) / args.group;
-    const int first = first_seen(args, earliest), end = greatest(first, end_seen(args, tile, latest));
+    const int first = first_seen(args, earliest), end = ts_greatest(first, end_seen(args, tile, latest));
     const unsigned steps = (unsigned)(end - first + TILE_KV - 1) / TILE_KV;
     const int each = steps / args.splits, longer = steps - each * args.splits;
     tile.first = ts_uniform(first + (tile.split * each + ts_least(tile.split, longer)) * TILE_KV);
     tile.last = ts_uniform(tile.first + (each - (tile.split >= longer)) * TILE_KV);
     tile.end = ts_uniform(ts_least(end, tile.last + TILE_KV));
-    tile.open_first = ts_uniform(greatest(tile.first, first_seen(args, latest)));
+    tile.open_first = ts_uniform(ts_greatest(tile.first, first_seen(args, latest)));
     tile.open_last = ts_uniform(end_seen(args, tile, earliest) - TILE_KV);
   }
 
@@ -166,7 +164,7 @@ namespace {
   TS_DEVICE void mask(const Args &args, const Tile &tile, const Softmax &softmax, Scores &scores, int key, int lane) {
     TS_UNROLL for (int r = 0; r < ROWS; ++r) {
       const int first = first_seen(args, softmax.own[r]), end = end_seen(args, tile, softmax.own[r]);
-      const unsigned seen = greatest(first, end) - first, past_first = ts_anew(key + lane_column(lane, 0) - first);
+      const unsigned seen = ts_greatest(first, end) - first, past_first = ts_anew(key + lane_column(lane, 0) - first);
       TS_UNROLL for (int n = 0; n < SCORES; ++n) {
         scores[r / 2][n / 2][r % 2 * 2 + n % 2] = past_first + lane_column(0, n) < seen ? scores[r / 2][n / 2][r % 2 * 2 + n % 2] : minus_infinity();
       }
@@ -177,7 +175,7 @@ namespace {
     TS_UNROLL for (int r = 0; r < ROWS; ++r) {
       float peak = softmax.peak[r];
       TS_UNROLL for (int n = 0; n < SCORES; ++n) peak = ts_max(peak, scores[r / 2][n / 2][r % 2 * 2 + n % 2]);
-      TS_UNROLL for (int flip = 1; flip < 1 * SHARERS; flip *= 2) peak = ts_max(peak, ts_swap_lanes(peak, flip));
+      peak = ts_row_max<SHARERS, SHARER_STEP>(peak);
       softmax.carry[r] = ts_exp2((softmax.peak[r] - peak) * softmax.rate);
       softmax.peak[r] = peak;
       softmax.total[r][0] *= softmax.carry[r];
@@ -229,8 +227,6 @@ namespace {
     return {sum == 0 ? 0 : kept * ts_reciprocal(sum), top, sum};
   }
 
-  TS_DEVICE void write_float(char *at, float value) { ts_write<ts_f32, 1>(at, ts_pack<ts_f32, 1>(&value)); }
-
   // The waves that split the keys take the output's atoms in turn.
   template <class Out>
       TS_DEVICE void write_row(const Args &args, char *row, const Outputs &out, int r, float factor, int wave, int lane) {
@@ -262,8 +258,7 @@ namespace {
   TS_DEVICE void write_rows(const Args &args, const Tile &tile, const Softmax &softmax, const Outputs &out, int wave,
       int lane) {
     TS_UNROLL for (int r = 0; r < ROWS; ++r) {
-      float total = softmax.total[r][0] + softmax.total[r][1];
-      TS_UNROLL for (int flip = 1; flip < 1 * SHARERS; flip *= 2) total += ts_swap_lanes(total, flip);
+      const float total = ts_row_sum<SHARERS, SHARER_STEP>(softmax.total[r][0] + softmax.total[r][1]);
       const int index = lane_row(wave, lane, r);
       const bool exists = index < tile.rows;
       const Row row = row_at(args, tile, index);
@@ -273,8 +268,8 @@ namespace {
       if (exists && args.part_lse.data && wave % KEY_WAVES == 0 && lane_column(lane, 0) == 0) {
         char *const at = address(args.part_lse, tile.sequence, head, token);
         // A split keeps peak and total apart: in one float, a huge peak would absorb the other.
-        write_float(at, args.splits > 1 ? closing.peak : closing.lse());
-        if (args.splits > 1) write_float(at + ts_f32::BYTES, closing.total);
+        ts_write_element<ts_f32>(at, args.splits > 1 ? closing.peak : closing.lse());
+        if (args.splits > 1) ts_write_element<ts_f32>(at + ts_f32::BYTES, closing.total);
       }
       char *const to = address(args.part_o, tile.sequence, head, token);
       if (args.part_out == TS_OUT_F32) {
@@ -294,7 +289,7 @@ namespace {
         TS_ROLLED for (int at = ts_thread() % ALONG * WIDTH; at < halves; at += ALONG * WIDTH) {
           ts_write<In, WIDTH>(row + 2 * at, ts_run<In, WIDTH>{});
         }
-        if (args.lse.data && ts_thread() % ALONG == 0) write_float(address(args.lse, 0, head, token), minus_infinity());
+        if (args.lse.data && ts_thread() % ALONG == 0) ts_write_element<ts_f32>(address(args.lse, 0, head, token), minus_infinity());
       }
     }
   }
@@ -317,7 +312,7 @@ namespace {
     return (at ^ byte % 128 ^ k_swizzle(row)) + row * 128 + byte / 128 * 16384;
   }
 
-  TS_DEVICE void multiply_keys(Sums *s, unsigned long long q, unsigned long long k, int adds) {
+  TS_DEVICE void multiply_keys(Sums *s, unsigned long long a, unsigned long long b, int adds) {
     asm volatile("{ .reg .pred adds; setp.ne.b32 adds, %65, 0;"
         "wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16 {"
         "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15,"
@@ -329,13 +324,10 @@ namespace {
         TS_F32_SUMS(s[4]), TS_F32_SUMS(s[5]), TS_F32_SUMS(s[6]), TS_F32_SUMS(s[7]),
         TS_F32_SUMS(s[8]), TS_F32_SUMS(s[9]), TS_F32_SUMS(s[10]), TS_F32_SUMS(s[11]),
         TS_F32_SUMS(s[12]), TS_F32_SUMS(s[13]), TS_F32_SUMS(s[14]), TS_F32_SUMS(s[15])
-        : "l"(k), "r"(adds), "l"(q));
+        : "l"(b), "r"(adds), "l"(a));
   }
 
-  // Sixteen keys, whose weights are in registers.
-  TS_DEVICE void multiply_values(Sums *s, const Weights &weights, int part, unsigned long long v) {
-    const Chunk &upper = weights[0][part / 2], &lower = weights[1][part / 2];
-    const int word = part % 2 * 2;
+  TS_DEVICE void multiply_values(Sums *s, ts_words<4> a, unsigned long long b, int adds) {
     asm volatile("{ .reg .pred adds; setp.ne.b32 adds, %33, 0;"
         "wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16 {"
         "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15,"
@@ -343,7 +335,14 @@ namespace {
         "}, {%34, %35, %36, %37}, %32, adds, 1, 1, 1; }"
         : TS_F32_SUMS(s[0]), TS_F32_SUMS(s[1]), TS_F32_SUMS(s[2]), TS_F32_SUMS(s[3]),
         TS_F32_SUMS(s[4]), TS_F32_SUMS(s[5]), TS_F32_SUMS(s[6]), TS_F32_SUMS(s[7])
-        : "l"(v), "r"(1), "r"(upper[word]), "r"(lower[word]), "r"(upper[word + 1]), "r"(lower[word + 1]));
+        : "l"(b), "r"(adds), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]));
+  }
+
+  // The weights of sixteen keys, as wgmma takes them.
+  TS_DEVICE Chunk weights_of(const Weights &weights, int part) {
+    const Chunk &upper = weights[0][part / 2], &lower = weights[1][part / 2];
+    const int word = part % 2 * 2;
+    return {upper[word], lower[word], upper[word + 1], lower[word + 1]};
   }
 
   constexpr int STAGES = 2, Q_SLOTS = 2, CONSUMERS = 2;
@@ -381,7 +380,8 @@ namespace {
 } // namespace
 
 TS_KERNEL(384, 1) attention_bf16_d64_128x128_w8x1_a64x128x16_producer2(TS_PARAMETER Args args,
-    TS_PARAMETER ts_tensor_map k_map, TS_PARAMETER ts_tensor_map v_map) {
+    TS_PARAMETER ts_tensor_map k_map,
+    TS_PARAMETER ts_tensor_map v_map) {
   if (ts_block() >= args.blocks) return clear_spare_tokens(args);
   const unsigned lds = ts_lds_address(ts_dynamic_lds);
   Tile *const tiles = (Tile *)(ts_dynamic_lds + 98304);
@@ -408,28 +408,28 @@ TS_KERNEL(384, 1) attention_bf16_d64_128x128_w8x1_a64x128x16_producer2(TS_PARAME
         if (round == 0) ts_wait_at<384>(STARTED);
         if (tile.rows == 0) continue;
         TS_ROLLED for (int key = tile.last; key >= tile.first; key -= TILE_KV, ring.advance()) {
-          ts_await_phase(lds + K_EMPTY + 8 * ring.slot, ring.lap ^ 1);
+          ring.await_empty(lds + K_EMPTY);
           if (ts_elect()) {
             if (is_ragged(args, tile, key)) {
-              ts_arrive(lds + K_FULL + 8 * ring.slot);
+              ts_arrive(ring.barrier(lds + K_FULL));
             } else {
               const int head = args.k.head_stride ? tile.kv_head : 0, batch = args.k.batch_stride ? tile.sequence : 0;
-              ts_arrive_expecting(lds + K_FULL + 8 * ring.slot, 16384);
+              ts_arrive_expecting(ring.barrier(lds + K_FULL), 16384);
               TS_UNROLL for (int panel = 0; panel < 1; ++panel) {
-                ts_tma_load_4d(lds + 32768 + ring.slot * 16384 + panel * PANEL, lds + K_FULL + 8 * ring.slot, k_map,
+                ts_tma_load_4d(lds + 32768 + ring.slot * 16384 + panel * PANEL, ring.barrier(lds + K_FULL), k_map,
                     64 * panel, tile.kv_start + key, head, batch);
               }
             }
           }
-          ts_await_phase(lds + V_EMPTY + 8 * ring.slot, ring.lap ^ 1);
+          ring.await_empty(lds + V_EMPTY);
           if (ts_elect()) {
             if (is_ragged(args, tile, key)) {
-              ts_arrive(lds + V_FULL + 8 * ring.slot);
+              ts_arrive(ring.barrier(lds + V_FULL));
             } else {
               const int head = args.v.head_stride ? tile.kv_head : 0, batch = args.v.batch_stride ? tile.sequence : 0;
-              ts_arrive_expecting(lds + V_FULL + 8 * ring.slot, 16384);
+              ts_arrive_expecting(ring.barrier(lds + V_FULL), 16384);
               TS_UNROLL for (int panel = 0; panel < 1; ++panel) {
-                ts_tma_load_4d(lds + 65536 + ring.slot * 16384 + panel * PANEL, lds + V_FULL + 8 * ring.slot, v_map,
+                ts_tma_load_4d(lds + 65536 + ring.slot * 16384 + panel * PANEL, ring.barrier(lds + V_FULL), v_map,
                     64 * panel, tile.kv_start + key, head, batch);
               }
             }
@@ -438,25 +438,25 @@ TS_KERNEL(384, 1) attention_bf16_d64_128x128_w8x1_a64x128x16_producer2(TS_PARAME
         }
       }
     } else {
-      unsigned turn = 0;
+      unsigned taken = 0;
       TS_ROLLED for (unsigned round = 0; item_of(args, round) < (unsigned)args.work_items; ++round) {
         const Tile tile = locate(args, item_of(args, round));
         if (round == 0) ts_wait_at<384>(STARTED);
         if (tile.rows == 0) continue;
-        ts_await_phase(lds + Q_EMPTY + 8 * (turn % Q_SLOTS), turn / Q_SLOTS % 2 ^ 1);
+        ts_await_phase(lds + Q_EMPTY + 8 * (taken % Q_SLOTS), taken / Q_SLOTS % 2 ^ 1);
         if (ts_thread() % 128 == 0) {
-          tiles[turn % TILES] = tile;
-          ts_arrive(lds + POSTED + 8 * (turn % Q_SLOTS));
+          tiles[taken % TILES] = tile;
+          ts_arrive(lds + POSTED + 8 * (taken % Q_SLOTS));
         }
-        const unsigned q_full = lds + Q_FULL + 8 * (turn % Q_SLOTS);
+        const unsigned q_full = lds + Q_FULL + 8 * (taken % Q_SLOTS);
         TS_ROLLED for (int first = wave % 4 * 32; first < TILE_Q; first += 96) {
           const char *const own = query_at(args, tile, first + lane);
           _Pragma("unroll 2") for (int i = 0; i < 32; i += 4) {
-            copy_row<1>(lds + turn % Q_SLOTS * Q_BYTES, Q_PANEL, first + i + lane / 8,
+            copy_row<1>(lds + taken % Q_SLOTS * Q_BYTES, Q_PANEL, first + i + lane / 8,
                 (const char *)ts_from_lane((size_t)own, i + lane / 8), args.dim);
           }
         }
-        ++turn;
+        ++taken;
         if (tile.last >= tile.first && is_ragged(args, tile, tile.last)) {
           ts_wait_at<128>(RAGGED_SLOT);
           TS_ROLLED for (int row = ts_thread() % 128 / 8; row < TILE_KV; row += 12) {
@@ -474,10 +474,10 @@ TS_KERNEL(384, 1) attention_bf16_d64_128x128_w8x1_a64x128x16_producer2(TS_PARAME
         ts_publish_lds();
         ts_arrive(q_full);
       }
-      ts_await_phase(lds + Q_EMPTY + 8 * (turn % Q_SLOTS), turn / Q_SLOTS % 2 ^ 1);
+      ts_await_phase(lds + Q_EMPTY + 8 * (taken % Q_SLOTS), taken / Q_SLOTS % 2 ^ 1);
       if (ts_thread() % 128 == 0) {
-        tiles[turn % TILES].rows = 0;
-        ts_arrive(lds + POSTED + 8 * (turn % Q_SLOTS));
+        tiles[taken % TILES].rows = 0;
+        ts_arrive(lds + POSTED + 8 * (taken % Q_SLOTS));
       }
     }
   } else {
@@ -487,23 +487,23 @@ TS_KERNEL(384, 1) attention_bf16_d64_128x128_w8x1_a64x128x16_producer2(TS_PARAME
     ts_ring<STAGES> k_ring, v_ring;
     ts_wait_at<384>(STARTED);
     // The barrier and the vote show the assembler that a warp stays together.
-    for (unsigned turn = 0;; ++turn, ts_wave_barrier()) {
-      const unsigned q_slot = turn % Q_SLOTS;
-      ts_await_phase(lds + POSTED + 8 * q_slot, turn / Q_SLOTS % 2);
-      const Tile &posted = tiles[turn % TILES];
+    for (unsigned taken = 0;; ++taken, ts_wave_barrier()) {
+      const unsigned q_slot = taken % Q_SLOTS;
+      ts_await_phase(lds + POSTED + 8 * q_slot, taken / Q_SLOTS % 2);
+      const Tile &posted = tiles[taken % TILES];
       if (!ts_any_lane(posted.rows != 0)) break;
       Tile tile = posted;
       tile.first = ts_uniform(tile.first), tile.last = ts_uniform(tile.last);
       tile.open_first = ts_uniform(tile.open_first), tile.open_last = ts_uniform(tile.open_last);
       Softmax softmax = begin_softmax(args, tile, wave, ts_lane_anew());
       Outputs out = {};
-      ts_await_phase(lds + Q_FULL + 8 * q_slot, turn / Q_SLOTS % 2);
+      ts_await_phase(lds + Q_FULL + 8 * q_slot, taken / Q_SLOTS % 2);
       if (tile.last >= tile.first) {
         unsigned long long q = ts_matrix_descriptor(lds + q_slot * Q_BYTES + group * 64 * 128, PANEL);
         int key = tile.last;
         Scores scores;
         Weights weights;
-        ts_await_phase(lds + K_FULL + 8 * k_ring.slot, k_ring.lap);
+        k_ring.await_full(lds + K_FULL);
         ts_wgmma_fence();
         TS_UNROLL for (int part = 0; part < 4; ++part) {
           multiply_keys(scores[0], q + part / 4 * (Q_PANEL / 16) + part % 4 * 2,
@@ -511,8 +511,8 @@ TS_KERNEL(384, 1) attention_bf16_d64_128x128_w8x1_a64x128x16_producer2(TS_PARAME
         }
         ts_wgmma_commit();
         ts_wgmma_wait<0>();
-        TS_UNROLL for (int n = 0; n < 4 * ATOMS_KV; ++n) ts_settle(scores[0][n / 4][n % 4]);
-        if (lane == 0) ts_arrive(lds + K_EMPTY + 8 * k_ring.slot);
+        ts_settle(scores[0]);
+        if (lane == 0) ts_arrive(k_ring.barrier(lds + K_EMPTY));
         k_ring.advance();
         mask(args, tile, softmax, scores, key, lane);
         raise_peaks(softmax, scores);
@@ -523,7 +523,7 @@ TS_KERNEL(384, 1) attention_bf16_d64_128x128_w8x1_a64x128x16_producer2(TS_PARAME
         TS_ROLLED for (;; key -= TILE_KV) {
           const int lowest = key <= tile.open_last ? tile.open_first : key + 1;
           TS_ROLLED for (; key >= lowest; key -= TILE_KV) {
-            ts_await_phase(lds + K_FULL + 8 * k_ring.slot, k_ring.lap);
+            k_ring.await_full(lds + K_FULL);
             ts_wgmma_fence();
             TS_UNROLL for (int part = 0; part < 4; ++part) {
               multiply_keys(scores[0], q + part / 4 * (Q_PANEL / 16) + part % 4 * 2,
@@ -531,27 +531,27 @@ TS_KERNEL(384, 1) attention_bf16_d64_128x128_w8x1_a64x128x16_producer2(TS_PARAME
             }
             ts_wgmma_commit();
             rescale(softmax, out);
-            ts_await_phase(lds + V_FULL + 8 * v_ring.slot, v_ring.lap);
+            v_ring.await_full(lds + V_FULL);
             ts_wgmma_fence();
             TS_UNROLL for (int part = 0; part < TILE_KV / 16; ++part) {
-              multiply_values(out[0], weights, part, v_first + v_ring.slot * 1024 + part * 128);
+              multiply_values(out[0], weights_of(weights, part), v_first + v_ring.slot * 1024 + part * 128, 1);
             }
             ts_wgmma_commit();
             ts_wgmma_wait<1>();
-            TS_UNROLL for (int n = 0; n < 4 * ATOMS_KV; ++n) ts_settle(scores[0][n / 4][n % 4]);
-            if (lane == 0) ts_arrive(lds + K_EMPTY + 8 * k_ring.slot);
+            ts_settle(scores[0]);
+            if (lane == 0) ts_arrive(k_ring.barrier(lds + K_EMPTY));
             k_ring.advance();
             raise_peaks(softmax, scores);
             TS_UNROLL for (int pair = 0; pair < SCORES / 2; ++pair) exponentiate(softmax, scores, pair);
             ts_wgmma_wait<0>();
-            TS_UNROLL for (int n = 0; n < 4 * ATOMS_OUT; ++n) ts_settle(out[0][n / 4][n % 4]);
-            if (lane == 0) ts_arrive(lds + V_EMPTY + 8 * v_ring.slot);
+            ts_settle(out[0]);
+            if (lane == 0) ts_arrive(v_ring.barrier(lds + V_EMPTY));
             v_ring.advance();
             TS_UNROLL for (int pair = 0; pair < SCORES / 2; ++pair) round_weights(weights, scores, pair);
           }
           if (key < tile.first) break;
 
-          ts_await_phase(lds + K_FULL + 8 * k_ring.slot, k_ring.lap);
+          k_ring.await_full(lds + K_FULL);
           ts_wgmma_fence();
           TS_UNROLL for (int part = 0; part < 4; ++part) {
             multiply_keys(scores[0], q + part / 4 * (Q_PANEL / 16) + part % 4 * 2,
@@ -559,37 +559,37 @@ TS_KERNEL(384, 1) attention_bf16_d64_128x128_w8x1_a64x128x16_producer2(TS_PARAME
           }
           ts_wgmma_commit();
           rescale(softmax, out);
-          ts_await_phase(lds + V_FULL + 8 * v_ring.slot, v_ring.lap);
+          v_ring.await_full(lds + V_FULL);
           ts_wgmma_fence();
           TS_UNROLL for (int part = 0; part < TILE_KV / 16; ++part) {
-            multiply_values(out[0], weights, part, v_first + v_ring.slot * 1024 + part * 128);
+            multiply_values(out[0], weights_of(weights, part), v_first + v_ring.slot * 1024 + part * 128, 1);
           }
           ts_wgmma_commit();
           ts_wgmma_wait<1>();
-          TS_UNROLL for (int n = 0; n < 4 * ATOMS_KV; ++n) ts_settle(scores[0][n / 4][n % 4]);
-          if (lane == 0) ts_arrive(lds + K_EMPTY + 8 * k_ring.slot);
+          ts_settle(scores[0]);
+          if (lane == 0) ts_arrive(k_ring.barrier(lds + K_EMPTY));
           k_ring.advance();
           mask(args, tile, softmax, scores, key, lane);
           raise_peaks(softmax, scores);
           TS_UNROLL for (int pair = 0; pair < SCORES / 2; ++pair) exponentiate(softmax, scores, pair);
           ts_wgmma_wait<0>();
-          TS_UNROLL for (int n = 0; n < 4 * ATOMS_OUT; ++n) ts_settle(out[0][n / 4][n % 4]);
-          if (lane == 0) ts_arrive(lds + V_EMPTY + 8 * v_ring.slot);
+          ts_settle(out[0]);
+          if (lane == 0) ts_arrive(v_ring.barrier(lds + V_EMPTY));
           v_ring.advance();
           TS_UNROLL for (int pair = 0; pair < SCORES / 2; ++pair) round_weights(weights, scores, pair);
         }
 
         if (lane == 0) ts_arrive(lds + Q_EMPTY + 8 * q_slot);
         rescale(softmax, out);
-        ts_await_phase(lds + V_FULL + 8 * v_ring.slot, v_ring.lap);
+        v_ring.await_full(lds + V_FULL);
         ts_wgmma_fence();
         TS_UNROLL for (int part = 0; part < TILE_KV / 16; ++part) {
-          multiply_values(out[0], weights, part, v_first + v_ring.slot * 1024 + part * 128);
+          multiply_values(out[0], weights_of(weights, part), v_first + v_ring.slot * 1024 + part * 128, 1);
         }
         ts_wgmma_commit();
         ts_wgmma_wait<0>();
-        TS_UNROLL for (int n = 0; n < 4 * ATOMS_OUT; ++n) ts_settle(out[0][n / 4][n % 4]);
-        if (lane == 0) ts_arrive(lds + V_EMPTY + 8 * v_ring.slot);
+        ts_settle(out[0]);
+        if (lane == 0) ts_arrive(v_ring.barrier(lds + V_EMPTY));
         v_ring.advance();
       } else if (lane == 0) {
         ts_arrive(lds + Q_EMPTY + 8 * q_slot);
@@ -639,7 +639,7 @@ TS_KERNEL(TS_FINISH_THREADS, 1) attention_bf16_d64_128x128_w8x1_a64x128x16_produ
   }
 
   const Closing closing = close_row(args, sequence, head, peak, total);
-  if (args.lse.data && column == 0) write_float(address(args.lse, sequence, head, token), closing.lse());
+  if (args.lse.data && column == 0) ts_write_element<ts_f32>(address(args.lse, sequence, head, token), closing.lse());
   char *const to = address(args.o, sequence, head, token);
   TS_UNROLL for (int n = 0; n < COLUMNS; ++n) sums[n] *= closing.factor;
   TS_UNROLL for (int n = 0; n < COLUMNS; n += COLUMNS) {

@@ -6,9 +6,9 @@
 // Scores    as they are
 // Tile      64 rows, 32 keys a step
 // Waves     4x1 waves, atom 16x16x32, 256 threads
-// Pipeline  lockstep, 1 stage, sequencer spread
 // K         direct to LDS
 // V         direct to LDS
+// Pipeline  lockstep, 1 stage, sequencer spread
 // LDS       8192 bytes
 //        0 to   4096  k_lds
 //     4096 to   8192  v_lds
@@ -20,7 +20,7 @@ namespace {
   constexpr int ATOMS_Q = 1, ATOMS_KV = 2, ATOMS_OUT = 4; // of one wave
   // A lane has a share of ROWS rows: of each, SCORES scores and OUTPUTS outputs, in runs of RUN.
   constexpr int ROWS = 1, SCORES = 8, OUTPUTS = 16, RUN = 4;
-  constexpr int SHARERS = 4; // lanes of one row
+  constexpr int SHARERS = 4, SHARER_STEP = 16; // lanes of one row, and how far apart
 
   typedef ts_attention_kernel_args Args;
   typedef ts_bf16 In;
@@ -33,17 +33,15 @@ namespace {
 
   typedef unsigned Index;
   TS_DEVICE Index quotient(Index x, Index y) { return x / y; }
-  TS_DEVICE int greatest(int x, int y) { return x > y ? x : y; }
 
   TS_DEVICE char *address(const ts_kernel_tensor &tensor, int batch, int head, int token) {
     return tensor.data + batch * tensor.batch_stride + head * tensor.head_stride + token * tensor.token_stride;
   }
 
-  TS_DEVICE int read_int(const int *at) { return ts_read<ts_i32, 1>((const char *)at)[0]; }
-  TS_DEVICE float read_float(const char *at) { return ts_as_float(ts_read<ts_f32, 1>(at)[0]); }
+  TS_DEVICE int read_int(const int *at) { return ts_read_element<ts_i32>((const char *)at); }
 
   TS_DEVICE float value_of_head(const ts_kernel_tensor &values, int batch, int head, float absent) {
-    return values.data ? read_float(address(values, batch, head, 0)) : absent;
+    return values.data ? ts_read_element<ts_f32>(address(values, batch, head, 0)) : absent;
   }
 
   struct Tokens {
@@ -54,7 +52,7 @@ namespace {
     Tokens tokens = {starts ? read_int(starts + sequence) : 0, most};
     if (starts) tokens.count = read_int(starts + sequence + 1) - tokens.start;
     if (counts) tokens.count = read_int(counts + sequence);
-    return {tokens.start, greatest(0, ts_least(tokens.count, most))};
+    return {tokens.start, ts_greatest(0, ts_least(tokens.count, most))};
   }
 
   // A row is one token of one query head. The heads that share a KV head are adjacent rows.
@@ -67,7 +65,7 @@ namespace {
   };
 
   // The keys that a query sees: from the first of these, and before the second.
-  TS_DEVICE int first_seen(const Args &args, int own) { return greatest(own, args.left - 1) - args.left + 1; }
+  TS_DEVICE int first_seen(const Args &args, int own) { return ts_greatest(own, args.left - 1) - args.left + 1; }
   TS_DEVICE int end_seen(const Args &args, const Tile &tile, int own) {
     return ts_least(own, tile.kv_count - 1 - args.right) + args.right + 1;
   }
@@ -75,13 +73,13 @@ namespace {
   TS_DEVICE void find_keys(const Args &args, Tile &tile) {
     const int earliest = tile.token + tile.own;
     const int latest = earliest + (unsigned)(tile.member + tile.rows - 1) / args.group;
-    const int first = first_seen(args, earliest), end = greatest(first, end_seen(args, tile, latest));
+    const int first = first_seen(args, earliest), end = ts_greatest(first, end_seen(args, tile, latest));
     const unsigned steps = (unsigned)(end - first + TILE_KV - 1) / TILE_KV;
     const int each = steps / args.splits, longer = steps - each * args.splits;
     tile.first = ts_uniform(first + (tile.split * each + ts_least(tile.split, longer)) * TILE_KV);
     tile.last = ts_uniform(tile.first + (each - (tile.split >= longer)) * TILE_KV);
     tile.end = ts_uniform(ts_least(end, tile.last + TILE_KV));
-    tile.open_first = ts_uniform(greatest(tile.first, first_seen(args, latest)));
+    tile.open_first = ts_uniform(ts_greatest(tile.first, first_seen(args, latest)));
     tile.open_last = ts_uniform(end_seen(args, tile, earliest) - TILE_KV);
   }
 
@@ -161,7 +159,7 @@ namespace {
   TS_DEVICE void mask(const Args &args, const Tile &tile, const Softmax &softmax, Scores &scores, int key, int lane) {
     TS_UNROLL for (int r = 0; r < ROWS; ++r) {
       const int first = first_seen(args, softmax.own[r]), end = end_seen(args, tile, softmax.own[r]);
-      const unsigned seen = greatest(first, end) - first, past_first = ts_anew(key + lane_column(lane, 0) - first);
+      const unsigned seen = ts_greatest(first, end) - first, past_first = ts_anew(key + lane_column(lane, 0) - first);
       TS_UNROLL for (int n = 0; n < SCORES; ++n) {
         scores[r][n / 4][n % 4] = past_first + lane_column(0, n) < seen ? scores[r][n / 4][n % 4] : minus_infinity();
       }
@@ -172,7 +170,7 @@ namespace {
     TS_UNROLL for (int r = 0; r < ROWS; ++r) {
       float peak = softmax.peak[r];
       TS_UNROLL for (int n = 0; n < SCORES; ++n) peak = ts_max(peak, scores[r][n / 4][n % 4]);
-      TS_UNROLL for (int flip = 16; flip < 16 * SHARERS; flip *= 2) peak = ts_max(peak, ts_swap_lanes(peak, flip));
+      peak = ts_row_max<SHARERS, SHARER_STEP>(peak);
       softmax.carry[r] = ts_exp2((softmax.peak[r] - peak) * softmax.rate);
       softmax.peak[r] = peak;
       softmax.total[r][0] *= softmax.carry[r];
@@ -224,8 +222,6 @@ namespace {
     return {sum == 0 ? 0 : kept * ts_reciprocal(sum), top, sum};
   }
 
-  TS_DEVICE void write_float(char *at, float value) { ts_write<ts_f32, 1>(at, ts_pack<ts_f32, 1>(&value)); }
-
   // The waves that split the keys take the output's atoms in turn.
   template <class Out>
       TS_DEVICE void write_row(const Args &args, char *row, const Outputs &out, int r, float factor, int wave, int lane) {
@@ -246,8 +242,7 @@ namespace {
   TS_DEVICE void write_rows(const Args &args, const Tile &tile, const Softmax &softmax, const Outputs &out, int wave,
       int lane) {
     TS_UNROLL for (int r = 0; r < ROWS; ++r) {
-      float total = softmax.total[r][0] + softmax.total[r][1];
-      TS_UNROLL for (int flip = 16; flip < 16 * SHARERS; flip *= 2) total += ts_swap_lanes(total, flip);
+      const float total = ts_row_sum<SHARERS, SHARER_STEP>(softmax.total[r][0] + softmax.total[r][1]);
       const int index = lane_row(wave, lane, r);
       if (index >= tile.rows) continue;
       const Row row = row_at(args, tile, index);
@@ -257,8 +252,8 @@ namespace {
       if (args.part_lse.data && wave % KEY_WAVES == 0 && lane_column(lane, 0) == 0) {
         char *const at = address(args.part_lse, tile.sequence, head, token);
         // A split keeps peak and total apart: in one float, a huge peak would absorb the other.
-        write_float(at, args.splits > 1 ? closing.peak : closing.lse());
-        if (args.splits > 1) write_float(at + ts_f32::BYTES, closing.total);
+        ts_write_element<ts_f32>(at, args.splits > 1 ? closing.peak : closing.lse());
+        if (args.splits > 1) ts_write_element<ts_f32>(at + ts_f32::BYTES, closing.total);
       }
       char *const to = address(args.part_o, tile.sequence, head, token);
       if (args.part_out == TS_OUT_F32) {
@@ -278,7 +273,7 @@ namespace {
         TS_ROLLED for (int at = ts_thread() % ALONG * WIDTH; at < halves; at += ALONG * WIDTH) {
           ts_write<In, WIDTH>(row + 2 * at, ts_run<In, WIDTH>{});
         }
-        if (args.lse.data && ts_thread() % ALONG == 0) write_float(address(args.lse, 0, head, token), minus_infinity());
+        if (args.lse.data && ts_thread() % ALONG == 0) ts_write_element<ts_f32>(address(args.lse, 0, head, token), minus_infinity());
       }
     }
   }
@@ -396,7 +391,8 @@ namespace {
   // Fragments go through the atoms of one chunk, and then of the next.
   TS_DEVICE Chunk k_fragment(const char *lds, int wave, unsigned lane, int i) {
     const int at = k_moved(0, wave % KEY_WAVES * 16 + lane % 16, lane / 16 * 16);
-    return ts_read_lds<Chunk>(lds + k_moved(at, i % OWN_ATOMS * KEY_WAVES * 16, i / OWN_ATOMS * 64));
+    const int row = i % OWN_ATOMS * KEY_WAVES * 16, byte = i / OWN_ATOMS * 64;
+    return ts_read_lds<Chunk>(lds + k_moved(at, row, byte));
   }
 
   // Fragments go through the atoms of one chunk, and then of the next.
@@ -416,13 +412,15 @@ namespace {
   TS_DEVICE void load_queries(const Args &args, const Tile &tile, Queries &q, int wave, unsigned lane) {
     TS_UNROLL for (int r = 0; r < ROWS; ++r) {
       const char *const row = query_at(args, tile, lane_row(wave, lane, r));
-      TS_UNROLL for (int c = 0; c < Q_CHUNKS; ++c) q[r][c] = read_query(args, row, (c * SHARERS + lane / 16) * 8);
+      TS_UNROLL for (int c = 0; c < Q_CHUNKS; ++c) {
+        const Chunk own = read_query(args, row, (c * SHARERS + lane / 16) * 8);
+        q[r][c] = own;
+      }
     }
   }
 } // namespace
 
-TS_KERNEL(256, 2)
-    attention_bf16_d64_64x32_w4x1_a16x16x32_lockstep1_spread(TS_PARAMETER Args args) {
+TS_KERNEL(256, 2) attention_bf16_d64_64x32_w4x1_a16x16x32_lockstep1_spread(TS_PARAMETER Args args) {
   TS_LDS(k_lds, 0, 4096);
   TS_LDS(v_lds, 4096, 4096);
   const int lane = ts_thread() % 64, wave = ts_uniform(ts_thread() / 64);
@@ -559,7 +557,7 @@ TS_KERNEL(TS_FINISH_THREADS, 1) attention_bf16_d64_64x32_w4x1_a16x16x32_lockstep
   }
 
   const Closing closing = close_row(args, sequence, head, peak, total);
-  if (args.lse.data && column == 0) write_float(address(args.lse, sequence, head, token), closing.lse());
+  if (args.lse.data && column == 0) ts_write_element<ts_f32>(address(args.lse, sequence, head, token), closing.lse());
   char *const to = address(args.o, sequence, head, token);
   TS_UNROLL for (int n = 0; n < COLUMNS; ++n) sums[n] *= closing.factor;
   TS_UNROLL for (int n = 0; n < COLUMNS; n += COLUMNS) {

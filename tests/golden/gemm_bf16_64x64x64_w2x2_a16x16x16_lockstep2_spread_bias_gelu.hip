@@ -9,7 +9,7 @@
 //        0 to   8192  A, buffer 0
 //     8192 to  16384  B, buffer 0
 //        0 to   8192  C-shuffle, after the loop
-// Schedule  of one turn; STEP@N follows the first N of 16 matrix instructions
+// Schedule  of one iteration; STEP@N follows the first N of 16 matrix instructions
 //   sld_a@0 sld_b@0 sld_b@0 sld_a@0 barrier@2 sst@2 gld_a@2 sst@3 gld_a@3 sst@4 gld_b@5 sst@5
 //   gld_b@6 barrier@8 sld_a@8 sld_b@9 sld_b@11 sld_a@13
 #include "../include/cdna.h"
@@ -17,22 +17,23 @@
 namespace {
   typedef ts_gemm_kernel_args Args;
   typedef ts_bf16 In;
-  typedef ts_bf16 Out;
   typedef float Sum;
   typedef float real;
   typedef int Index;
   typedef ts_vector<Sum, 4> Sums; // a lane's share of one atom
   typedef ts_vector<float, 4> Products;
 
-  constexpr int TILE_M = 64, TILE_N = 64, TILE_K = 64;
-  constexpr int SIDES = 1;
-  constexpr int ATOMS_M = 2, ATOMS_N = SIDES * 2; // of one wave
+  constexpr int TILE_M = 64;
 
   struct Tile {
     Index batch, slice;
     Index row, column; // of its first sum
     Index k, depth;    // the slice's part of K
   };
+
+  TS_DEVICE char *address(const ts_kernel_matrix &matrix, int bytes, Index batch, Index row, Index column) {
+    return matrix.data + (batch * matrix.batch_stride + row * matrix.row_stride + column) * bytes;
+  }
 
   TS_DEVICE Index tile_rows(const Args &args) { return args.tiles_m; }
   [[maybe_unused]] TS_DEVICE Index work_items(const Args &args) { return args.work_items; }
@@ -43,7 +44,7 @@ namespace {
     return {batch, 0, Index(line - batch * args.m)};
   }
 
-  TS_DEVICE Tile locate(const Args &args, Index work_item) {
+  template <int TILE_N> TS_DEVICE Tile locate(const Args &args, Index work_item) {
     typedef unsigned Count;
     const Count tiles_m = tile_rows(args), tiles_n = args.tiles_n, slices = args.slices;
     Count item = work_item;
@@ -63,9 +64,10 @@ namespace {
     return tile;
   }
 
-  TS_DEVICE char *address(const ts_kernel_matrix &matrix, int bytes, Index batch, Index row, Index column) {
-    return matrix.data + (batch * matrix.batch_stride + row * matrix.row_stride + column) * bytes;
-  }
+  typedef ts_bf16 Out;
+  constexpr int TILE_N = 64, TILE_K = 64;
+  constexpr int SIDES = 1;
+  constexpr int ATOMS_M = 2, ATOMS_N = SIDES * 2; // of one wave
 
   constexpr int RUN = 8;
 
@@ -92,7 +94,7 @@ namespace {
     [[maybe_unused]] const Index batch = tile.batch;
     real values[RUN];
     TS_UNROLL for (int i = 0; i < RUN; ++i) {
-      const real acc = (real)sums[0][i];
+      const real acc = sums[0][i];
       const real d0 = ts_element<Out>(terms.d0, i);
       values[i] = epilogue(args, ts_times<real>(args.product_factor, acc), d0);
     }
@@ -207,7 +209,7 @@ TS_KERNEL(256, 2) gemm_bf16_64x64x64_w2x2_a16x16x16_lockstep2_spread_bias_gelu(T
   const unsigned thread = ts_thread(), lane = thread % 64;
   const int wave = ts_uniform(thread / 64);
   const int wave_row = wave / 2 * 32, wave_column = wave % 2 * 32;
-  const Tile tile = locate(args, ts_block());
+  const Tile tile = locate<TILE_N>(args, ts_block());
   const Index full_depth = tile.depth > 0 ? (tile.depth - 1) / TILE_K * TILE_K : 0;
   const int tail = tile.depth - full_depth;
 

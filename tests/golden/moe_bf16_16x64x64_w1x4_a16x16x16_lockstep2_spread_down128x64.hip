@@ -6,14 +6,14 @@
 //
 // ---- Gate and up
 // Computes  bf16 to bf16, layout nt, vectors of 8, 8 and 8 elements for A, B and E
-// Weights   packed bf16, gate and up: silu
+// Weights   packed bf16, gate and up
 // Tile      16x64x64 in 1x4 parts of 16x16, atom 16x16x16, 256 threads
 // Pipeline  lockstep, 2 stages, sequencer spread
 // LDS       10240 bytes
 //        0 to   2048  A, buffer 0
 //     8192 to  10240  A, buffer 1
 //        0 to   8192  C-shuffle, after the loop
-// Schedule  of one turn; STEP@N follows the first N of 8 matrix instructions
+// Schedule  of one iteration; STEP@N follows the first N of 8 matrix instructions
 //   sld_a@0 gld_b@2 gld_b@4 await@6 barrier@6 sld_a@6 gld_a@6 gld_b@6 gld_a@7 gld_b@8
 //
 // ---- Down
@@ -25,30 +25,32 @@
 //        0 to   2048  A, buffer 0
 //     8192 to  10240  A, buffer 1
 //        0 to   8192  C-shuffle, after the loop
-// Schedule  of one turn; STEP@N follows the first N of 8 matrix instructions
+// Schedule  of one iteration; STEP@N follows the first N of 8 matrix instructions
 //   sld_a@0 gld_b@2 gld_b@4 await@6 barrier@6 sld_a@6 gld_a@6 gld_b@6 gld_a@7 gld_b@8
 #include "../include/cdna.h"
 #include "../include/experts.h"
 
-namespace gate_up {
+// ---- What both products share
+namespace {
   typedef ts_moe_kernel_args Args;
   typedef ts_bf16 In;
-  typedef ts_bf16 Out;
   typedef float Sum;
   typedef float real;
   typedef int Index;
   typedef ts_vector<Sum, 4> Sums; // a lane's share of one atom
   typedef ts_vector<float, 4> Products;
 
-  constexpr int TILE_M = 16, TILE_N = 64, TILE_K = 64;
-  constexpr int SIDES = 2; // gate and up
-  constexpr int ATOMS_M = 1, ATOMS_N = SIDES * 1; // of one wave
+  constexpr int TILE_M = 16;
 
   struct Tile {
     Index batch, slice;
     Index row, column; // of its first sum
     Index k, depth;    // the slice's part of K
   };
+
+  TS_DEVICE char *address(const ts_kernel_matrix &matrix, int bytes, Index batch, Index row, Index column) {
+    return matrix.data + (batch * matrix.batch_stride + row * matrix.row_stride + column) * bytes;
+  }
 
   typedef ts_entry_of<TILE_M> Entry;
 
@@ -67,18 +69,12 @@ namespace gate_up {
     return (unsigned)expert < (unsigned)args.routing.experts ? expert : -1;
   }
 
-  // The row of A that a sorted row stands for, or -1 for padding.
-  TS_DEVICE Index source_row(const Args &args, Index row) {
-    const Entry entry(args.routing, row);
-    return entry.exists ? entry.token : -1;
-  }
-
   TS_DEVICE Tile tile_at(const Args &args, unsigned long long line) {
     const bool exists = line < (unsigned)sorted_rows(args);
     return {exists ? expert_of(args, line) : -1, 0, (Index)line};
   }
 
-  TS_DEVICE Tile locate(const Args &args, Index work_item) {
+  template <int TILE_N> TS_DEVICE Tile locate(const Args &args, Index work_item) {
     typedef unsigned Count;
     const Count tiles_m = tile_rows(args), tiles_n = args.tiles_n, slices = args.slices;
     Count item = work_item;
@@ -98,20 +94,34 @@ namespace gate_up {
     return tile;
   }
 
-  TS_DEVICE char *address(const ts_kernel_matrix &matrix, int bytes, Index batch, Index row, Index column) {
-    return matrix.data + (batch * matrix.batch_stride + row * matrix.row_stride + column) * bytes;
+  // What all the columns of a row need.
+  struct Terms {
+    Index row; // of E, or -1 for padding
+    float weight;
+  };
+
+  TS_DEVICE float read_bias(const Args &args, const ts_kernel_matrix &bias, Index expert, Index column) {
+    const char *const at = address(bias, 2, expert, 0, column);
+    return ts_read_element<ts_bf16>(at);
   }
+} // namespace
+
+namespace gate_up {
+  typedef ts_bf16 Out;
+  constexpr int TILE_N = 64, TILE_K = 64;
+  constexpr int SIDES = 2; // gate and up
+  constexpr int ATOMS_M = 1, ATOMS_N = SIDES * 1; // of one wave
 
   TS_DEVICE real activate(const Args &args, real acc) {
     acc = ts_silu(acc);
     return acc;
   }
 
-  // What all the columns of a row need.
-  struct Terms {
-    Index row; // of E, or -1 for padding
-    float weight;
-  };
+  // The row of A that a sorted row stands for, or -1 for padding.
+  TS_DEVICE Index source_row(const Args &args, Index row) {
+    const Entry entry(args.routing, row);
+    return entry.exists ? entry.token : -1;
+  }
 
   TS_DEVICE Terms read_terms(const Args &args, const Tile &tile, Index row, Index) {
     const Entry entry(args.routing, row);
@@ -119,11 +129,6 @@ namespace gate_up {
     if (!entry.exists) return terms;
     terms.row = entry.pair;
     return terms;
-  }
-
-  TS_DEVICE float read_bias(const Args &args, const ts_kernel_matrix &bias, Index expert, Index column) {
-    const char *const at = address(bias, 2, expert, 0, column);
-    return ts_element<ts_bf16>(ts_read<ts_f16, 1>(at), 0);
   }
 
   template <int COUNT, bool BIASED = true> TS_DEVICE void finish_sums(const Args &args, const Tile &tile, Index column,
@@ -262,7 +267,7 @@ namespace gate_up {
     const int wave = ts_uniform(thread / 64);
     const int wave_row = wave / 4 * 16, wave_column = wave % 4 * 16;
     if (ts_block() >= (unsigned)work_items(args)) return;
-    const Tile tile = locate(args, ts_block());
+    const Tile tile = locate<TILE_N>(args, ts_block());
     if (tile.batch < 0) return;
     const Index full_depth = tile.depth > 0 ? (tile.depth - 1) / TILE_K * TILE_K : 0;
     const int tail = tile.depth - full_depth;
@@ -300,14 +305,14 @@ namespace gate_up {
 
     { // the tail of K
       const ts_descriptor a_descriptor = ts_descriptor_at(a_first + full_depth * a_k_bytes, true);
-      const ts_descriptor gate_descriptor = ts_descriptor_at(b_first, true);
-      const ts_descriptor up_descriptor = ts_descriptor_at(b_first + args.up_weights, true);
-      b[0][0] = ts_load<ts_words<4>>(gate_descriptor, tail - (b_k) > 0 ? b_offset[0] : TS_NOWHERE, full_depth * b_k_bytes);
-      b[0][1] = ts_load<ts_words<4>>(up_descriptor, tail - (b_k) > 0 ? b_offset[0] : TS_NOWHERE, full_depth * b_k_bytes);
+      const ts_descriptor gate_weights = ts_descriptor_at(b_first, true);
+      const ts_descriptor up_weights = ts_descriptor_at(b_first + args.up_weights, true);
+      b[0][0] = ts_load<ts_words<4>>(gate_weights, tail - (b_k) > 0 ? b_offset[0] : TS_NOWHERE, full_depth * b_k_bytes);
+      b[0][1] = ts_load<ts_words<4>>(up_weights, tail - (b_k) > 0 ? b_offset[0] : TS_NOWHERE, full_depth * b_k_bytes);
       ts_load_to_lds<1, 0>(lds0 + a_share, a_descriptor, a_tail_offset[0]);
-      b[1][0] = ts_load<ts_words<4>>(gate_descriptor, tail - (b_k + 32) > 0 ? b_offset[0] : TS_NOWHERE, full_depth * b_k_bytes + 1024);
+      b[1][0] = ts_load<ts_words<4>>(gate_weights, tail - (b_k + 32) > 0 ? b_offset[0] : TS_NOWHERE, full_depth * b_k_bytes + 1024);
       ts_load_to_lds<1, 256>(lds0 + a_share, a_descriptor, a_tail_offset[1]);
-      b[1][1] = ts_load<ts_words<4>>(up_descriptor, tail - (b_k + 32) > 0 ? b_offset[0] : TS_NOWHERE, full_depth * b_k_bytes + 1024);
+      b[1][1] = ts_load<ts_words<4>>(up_weights, tail - (b_k + 32) > 0 ? b_offset[0] : TS_NOWHERE, full_depth * b_k_bytes + 1024);
       ts_pin();
     }
     { // prefetch
@@ -321,54 +326,54 @@ namespace gate_up {
     a[0][0] = ts_read_lds<ts_words<4>>(lds0 + a_read[0]);
 
     Index k = 0; // of the tile after the one being multiplied
-    const auto turn_0 = [&]() __attribute__((always_inline)) {
-      const ts_descriptor gate_descriptor1 = ts_descriptor_at(b_first, k < full_depth);
-      const ts_descriptor up_descriptor1 = ts_descriptor_at(b_first + args.up_weights, k < full_depth);
+    const auto iteration_0 = [&]() __attribute__((always_inline)) {
+      const ts_descriptor gate_weights1 = ts_descriptor_at(b_first, k < full_depth);
+      const ts_descriptor up_weights1 = ts_descriptor_at(b_first + args.up_weights, k < full_depth);
       const ts_descriptor a_descriptor2 = ts_descriptor_at(a_first + (k + 64) * a_k_bytes, (k + 64) < full_depth);
       a[1][0] = ts_read_lds<ts_words<4>>(lds0 + a_read[1]);
       multiply<0, 2>(sums, a, b);
-      ts_reload(b[0][0], gate_descriptor1, b_offset[0], k * b_k_bytes);
+      ts_reload(b[0][0], gate_weights1, b_offset[0], k * b_k_bytes);
       multiply<2, 4>(sums, a, b);
-      ts_reload(b[0][1], up_descriptor1, b_offset[0], k * b_k_bytes);
+      ts_reload(b[0][1], up_weights1, b_offset[0], k * b_k_bytes);
       multiply<4, 6>(sums, a, b);
       ts_await_loads<2>();
       ts_barrier();
       a[0][0] = ts_read_lds<ts_words<4>>(lds1 + a_read[0]);
       ts_load_to_lds<1, 0>(lds0 + a_share, a_descriptor2, a_offset[0]);
-      ts_reload(b[1][0], gate_descriptor1, b_offset[0], k * b_k_bytes + 1024);
+      ts_reload(b[1][0], gate_weights1, b_offset[0], k * b_k_bytes + 1024);
       multiply<6, 7>(sums, a, b);
       ts_load_to_lds<1, 256>(lds0 + a_share, a_descriptor2, a_offset[1]);
       multiply<7, 8>(sums, a, b);
-      ts_reload(b[1][1], up_descriptor1, b_offset[0], k * b_k_bytes + 1024);
+      ts_reload(b[1][1], up_weights1, b_offset[0], k * b_k_bytes + 1024);
       k += TILE_K;
     };
-    const auto turn_1 = [&]() __attribute__((always_inline)) {
-      const ts_descriptor gate_descriptor1 = ts_descriptor_at(b_first, k < full_depth);
-      const ts_descriptor up_descriptor1 = ts_descriptor_at(b_first + args.up_weights, k < full_depth);
+    const auto iteration_1 = [&]() __attribute__((always_inline)) {
+      const ts_descriptor gate_weights1 = ts_descriptor_at(b_first, k < full_depth);
+      const ts_descriptor up_weights1 = ts_descriptor_at(b_first + args.up_weights, k < full_depth);
       const ts_descriptor a_descriptor2 = ts_descriptor_at(a_first + (k + 64) * a_k_bytes, (k + 64) < full_depth);
       a[1][0] = ts_read_lds<ts_words<4>>(lds1 + a_read[1]);
       multiply<0, 2>(sums, a, b);
-      ts_reload(b[0][0], gate_descriptor1, b_offset[0], k * b_k_bytes);
+      ts_reload(b[0][0], gate_weights1, b_offset[0], k * b_k_bytes);
       multiply<2, 4>(sums, a, b);
-      ts_reload(b[0][1], up_descriptor1, b_offset[0], k * b_k_bytes);
+      ts_reload(b[0][1], up_weights1, b_offset[0], k * b_k_bytes);
       multiply<4, 6>(sums, a, b);
       ts_await_loads<2>();
       ts_barrier();
       a[0][0] = ts_read_lds<ts_words<4>>(lds0 + a_read[0]);
       ts_load_to_lds<1, 0>(lds1 + a_share, a_descriptor2, a_offset[0]);
-      ts_reload(b[1][0], gate_descriptor1, b_offset[0], k * b_k_bytes + 1024);
+      ts_reload(b[1][0], gate_weights1, b_offset[0], k * b_k_bytes + 1024);
       multiply<6, 7>(sums, a, b);
       ts_load_to_lds<1, 256>(lds1 + a_share, a_descriptor2, a_offset[1]);
       multiply<7, 8>(sums, a, b);
-      ts_reload(b[1][1], up_descriptor1, b_offset[0], k * b_k_bytes + 1024);
+      ts_reload(b[1][1], up_weights1, b_offset[0], k * b_k_bytes + 1024);
       k += TILE_K;
     };
     TS_ROLLED while (k + 1 * TILE_K <= full_depth) {
-      turn_0();
-      turn_1();
+      iteration_0();
+      iteration_1();
     }
     if (k <= full_depth) {
-      turn_0();
+      iteration_0();
     }
 
     // The C-shuffle takes over the operands' LDS.
@@ -418,41 +423,10 @@ namespace gate_up {
 } // namespace gate_up
 
 namespace down {
-  typedef ts_moe_kernel_args Args;
-  typedef ts_bf16 In;
   typedef ts_bf16 Out;
-  typedef float Sum;
-  typedef float real;
-  typedef int Index;
-  typedef ts_vector<Sum, 4> Sums; // a lane's share of one atom
-  typedef ts_vector<float, 4> Products;
-
-  constexpr int TILE_M = 16, TILE_N = 128, TILE_K = 64;
+  constexpr int TILE_N = 128, TILE_K = 64;
   constexpr int SIDES = 1;
   constexpr int ATOMS_M = 1, ATOMS_N = SIDES * 2; // of one wave
-
-  struct Tile {
-    Index batch, slice;
-    Index row, column; // of its first sum
-    Index k, depth;    // the slice's part of K
-  };
-
-  typedef ts_entry_of<TILE_M> Entry;
-
-  TS_DEVICE Index sorted_rows(const Args &args) {
-    return args.routing.token_ids ? ts_least((Index)*args.routing.num_valid, (Index)args.m) : (Index)args.m;
-  }
-
-  TS_DEVICE Index tile_rows(const Args &args) { return (unsigned)ts_uniform(sorted_rows(args)) / TILE_M; }
-
-  TS_DEVICE Index work_items(const Args &args) { return tile_rows(args) * (Index)args.tiles_n * (Index)args.slices; }
-
-  // -1 where a block's id is out of range.
-  TS_DEVICE int expert_of(const Args &args, Index row) {
-    if (!args.routing.token_ids) return ts_routed_expert(args.routing, (unsigned)row / TILE_M);
-    const int expert = args.routing.expert_ids[(unsigned)row / args.routing.block_size];
-    return (unsigned)expert < (unsigned)args.routing.experts ? expert : -1;
-  }
 
   // The row of A that a sorted row stands for, or -1 for padding.
   TS_DEVICE Index source_row(const Args &args, Index row) {
@@ -460,47 +434,12 @@ namespace down {
     return entry.exists ? entry.pair : -1;
   }
 
-  TS_DEVICE Tile locate(const Args &args, Index work_item) {
-    typedef unsigned Count;
-    const Count tiles_m = tile_rows(args), tiles_n = args.tiles_n, slices = args.slices;
-    Count item = work_item;
-    // Tiles that run together cover a few rows, so that they share operands in L2.
-    constexpr Count GROUP_ROWS = 8;
-    const Count plane = item / (tiles_m * tiles_n), in_plane = item % (tiles_m * tiles_n);
-    Count first_row = in_plane / (GROUP_ROWS * tiles_n) * GROUP_ROWS, end_row = tiles_m;
-    const Count rows = ts_least(GROUP_ROWS, end_row - first_row);
-    const Count in_group = in_plane - first_row * tiles_n;
-    Tile tile;
-    tile.slice = plane % slices;
-    tile.row = (first_row + in_group % rows) * TILE_M;
-    tile.column = in_group / rows * TILE_N;
-    tile.batch = ts_uniform(expert_of(args, tile.row));
-    tile.k = tile.slice * (Index)args.k_per_slice;
-    tile.depth = ts_least((Index)args.k_per_slice, (Index)args.k - tile.k);
-    return tile;
-  }
-
-  TS_DEVICE char *address(const ts_kernel_matrix &matrix, int bytes, Index batch, Index row, Index column) {
-    return matrix.data + (batch * matrix.batch_stride + row * matrix.row_stride + column) * bytes;
-  }
-
-  // What all the columns of a row need.
-  struct Terms {
-    Index row; // of E, or -1 for padding
-    float weight;
-  };
-
   TS_DEVICE Terms read_terms(const Args &args, const Tile &tile, Index row, Index) {
     const Entry entry(args.routing, row);
     Terms terms = {-1, args.weighted ? args.routing.weights[entry.weight_index] : 1};
     if (!entry.exists) return terms;
     terms.row = args.destination == TS_TO_ATOMICS ? entry.token : entry.pair * (Index)args.slices + tile.slice;
     return terms;
-  }
-
-  TS_DEVICE float read_bias(const Args &args, const ts_kernel_matrix &bias, Index expert, Index column) {
-    const char *const at = address(bias, 2, expert, 0, column);
-    return ts_element<ts_bf16>(ts_read<ts_f16, 1>(at), 0);
   }
 
   template <int COUNT, bool BIASED = true> TS_DEVICE void finish_sums(const Args &args, const Tile &tile, Index column,
@@ -638,7 +577,7 @@ namespace down {
     const int wave = ts_uniform(thread / 64);
     const int wave_row = wave / 4 * 16, wave_column = wave % 4 * 32;
     if (ts_block() >= (unsigned)work_items(args)) return;
-    const Tile tile = locate(args, ts_block());
+    const Tile tile = locate<TILE_N>(args, ts_block());
     if (tile.batch < 0) return;
     const Index full_depth = tile.depth > 0 ? (tile.depth - 1) / TILE_K * TILE_K : 0;
     const int tail = tile.depth - full_depth;
@@ -676,13 +615,13 @@ namespace down {
 
     { // the tail of K
       const ts_descriptor a_descriptor = ts_descriptor_at(a_first + full_depth * a_k_bytes, true);
-      const ts_descriptor b_descriptor = ts_descriptor_at(b_first, true);
-      b[0][0] = ts_load<ts_words<4>>(b_descriptor, tail - (b_k) > 0 ? b_offset[0] : TS_NOWHERE, full_depth * b_k_bytes);
-      b[0][1] = ts_load<ts_words<4>>(b_descriptor, tail - (b_k) > 0 ? b_offset[1] : TS_NOWHERE, full_depth * b_k_bytes);
+      const ts_descriptor b_weights = ts_descriptor_at(b_first, true);
+      b[0][0] = ts_load<ts_words<4>>(b_weights, tail - (b_k) > 0 ? b_offset[0] : TS_NOWHERE, full_depth * b_k_bytes);
+      b[0][1] = ts_load<ts_words<4>>(b_weights, tail - (b_k) > 0 ? b_offset[1] : TS_NOWHERE, full_depth * b_k_bytes);
       ts_load_to_lds<1, 0>(lds0 + a_share, a_descriptor, a_tail_offset[0]);
-      b[1][0] = ts_load<ts_words<4>>(b_descriptor, tail - (b_k + 32) > 0 ? b_offset[0] : TS_NOWHERE, full_depth * b_k_bytes + 1024);
+      b[1][0] = ts_load<ts_words<4>>(b_weights, tail - (b_k + 32) > 0 ? b_offset[0] : TS_NOWHERE, full_depth * b_k_bytes + 1024);
       ts_load_to_lds<1, 256>(lds0 + a_share, a_descriptor, a_tail_offset[1]);
-      b[1][1] = ts_load<ts_words<4>>(b_descriptor, tail - (b_k + 32) > 0 ? b_offset[1] : TS_NOWHERE, full_depth * b_k_bytes + 1024);
+      b[1][1] = ts_load<ts_words<4>>(b_weights, tail - (b_k + 32) > 0 ? b_offset[1] : TS_NOWHERE, full_depth * b_k_bytes + 1024);
       ts_pin();
     }
     { // prefetch
@@ -696,52 +635,52 @@ namespace down {
     a[0][0] = ts_read_lds<ts_words<4>>(lds0 + a_read[0]);
 
     Index k = 0; // of the tile after the one being multiplied
-    const auto turn_0 = [&]() __attribute__((always_inline)) {
-      const ts_descriptor b_descriptor1 = ts_descriptor_at(b_first, k < full_depth);
+    const auto iteration_0 = [&]() __attribute__((always_inline)) {
+      const ts_descriptor b_weights1 = ts_descriptor_at(b_first, k < full_depth);
       const ts_descriptor a_descriptor2 = ts_descriptor_at(a_first + (k + 64) * a_k_bytes, (k + 64) < full_depth);
       a[1][0] = ts_read_lds<ts_words<4>>(lds0 + a_read[1]);
       multiply<0, 2>(sums, a, b);
-      ts_reload(b[0][0], b_descriptor1, b_offset[0], k * b_k_bytes);
+      ts_reload(b[0][0], b_weights1, b_offset[0], k * b_k_bytes);
       multiply<2, 4>(sums, a, b);
-      ts_reload(b[0][1], b_descriptor1, b_offset[1], k * b_k_bytes);
+      ts_reload(b[0][1], b_weights1, b_offset[1], k * b_k_bytes);
       multiply<4, 6>(sums, a, b);
       ts_await_loads<2>();
       ts_barrier();
       a[0][0] = ts_read_lds<ts_words<4>>(lds1 + a_read[0]);
       ts_load_to_lds<1, 0>(lds0 + a_share, a_descriptor2, a_offset[0]);
-      ts_reload(b[1][0], b_descriptor1, b_offset[0], k * b_k_bytes + 1024);
+      ts_reload(b[1][0], b_weights1, b_offset[0], k * b_k_bytes + 1024);
       multiply<6, 7>(sums, a, b);
       ts_load_to_lds<1, 256>(lds0 + a_share, a_descriptor2, a_offset[1]);
       multiply<7, 8>(sums, a, b);
-      ts_reload(b[1][1], b_descriptor1, b_offset[1], k * b_k_bytes + 1024);
+      ts_reload(b[1][1], b_weights1, b_offset[1], k * b_k_bytes + 1024);
       k += TILE_K;
     };
-    const auto turn_1 = [&]() __attribute__((always_inline)) {
-      const ts_descriptor b_descriptor1 = ts_descriptor_at(b_first, k < full_depth);
+    const auto iteration_1 = [&]() __attribute__((always_inline)) {
+      const ts_descriptor b_weights1 = ts_descriptor_at(b_first, k < full_depth);
       const ts_descriptor a_descriptor2 = ts_descriptor_at(a_first + (k + 64) * a_k_bytes, (k + 64) < full_depth);
       a[1][0] = ts_read_lds<ts_words<4>>(lds1 + a_read[1]);
       multiply<0, 2>(sums, a, b);
-      ts_reload(b[0][0], b_descriptor1, b_offset[0], k * b_k_bytes);
+      ts_reload(b[0][0], b_weights1, b_offset[0], k * b_k_bytes);
       multiply<2, 4>(sums, a, b);
-      ts_reload(b[0][1], b_descriptor1, b_offset[1], k * b_k_bytes);
+      ts_reload(b[0][1], b_weights1, b_offset[1], k * b_k_bytes);
       multiply<4, 6>(sums, a, b);
       ts_await_loads<2>();
       ts_barrier();
       a[0][0] = ts_read_lds<ts_words<4>>(lds0 + a_read[0]);
       ts_load_to_lds<1, 0>(lds1 + a_share, a_descriptor2, a_offset[0]);
-      ts_reload(b[1][0], b_descriptor1, b_offset[0], k * b_k_bytes + 1024);
+      ts_reload(b[1][0], b_weights1, b_offset[0], k * b_k_bytes + 1024);
       multiply<6, 7>(sums, a, b);
       ts_load_to_lds<1, 256>(lds1 + a_share, a_descriptor2, a_offset[1]);
       multiply<7, 8>(sums, a, b);
-      ts_reload(b[1][1], b_descriptor1, b_offset[1], k * b_k_bytes + 1024);
+      ts_reload(b[1][1], b_weights1, b_offset[1], k * b_k_bytes + 1024);
       k += TILE_K;
     };
     TS_ROLLED while (k + 1 * TILE_K <= full_depth) {
-      turn_0();
-      turn_1();
+      iteration_0();
+      iteration_1();
     }
     if (k <= full_depth) {
-      turn_0();
+      iteration_0();
     }
 
     // The C-shuffle takes over the operands' LDS.

@@ -6,7 +6,7 @@
 //
 // ---- Gate and up
 // Computes  bf16 to bf16, layout nt, vectors of 8, 8 and 8 elements for A, B and E
-// Weights   packed bf16, gate and up: silu
+// Weights   packed bf16, gate and up
 // Tile      64x64x64 in 1x1 parts of 64x64, atom 64x128x16, 256 threads
 // Pipeline  producer, 8 stages
 // LDS       229824 bytes
@@ -28,19 +28,17 @@
 #include "../include/hopper.h"
 #include "../include/experts.h"
 
-namespace gate_up {
+// ---- What both products share
+namespace {
   typedef ts_moe_kernel_args Args;
   typedef ts_bf16 In;
-  typedef ts_bf16 Out;
   typedef float Sum;
   typedef float real;
   typedef int Index;
   typedef ts_vector<Sum, 4> Sums; // a lane's share of one atom
   typedef ts_vector<float, 4> Products;
 
-  constexpr int TILE_M = 64, TILE_N = 64, TILE_K = 64;
-  constexpr int SIDES = 2; // gate and up
-  constexpr int ATOMS_M = 1, ATOMS_N = SIDES * 8; // of one wave
+  constexpr int TILE_M = 64;
 
   struct Tile {
     Index batch, slice;
@@ -48,6 +46,10 @@ namespace gate_up {
     Index k, depth;    // the slice's part of K
     bool alone;        // no other tile reads its weights at about the same time
   };
+
+  TS_DEVICE char *address(const ts_kernel_matrix &matrix, int bytes, Index batch, Index row, Index column) {
+    return matrix.data + (batch * matrix.batch_stride + row * matrix.row_stride + column) * bytes;
+  }
 
   typedef ts_entry_of<TILE_M> Entry;
 
@@ -66,18 +68,12 @@ namespace gate_up {
     return (unsigned)expert < (unsigned)args.routing.experts ? expert : -1;
   }
 
-  // The row of A that a sorted row stands for, or -1 for padding.
-  TS_DEVICE Index source_row(const Args &args, Index row) {
-    const Entry entry(args.routing, row);
-    return entry.exists ? entry.token : -1;
-  }
-
   TS_DEVICE Tile tile_at(const Args &args, unsigned long long line) {
     const bool exists = line < (unsigned)sorted_rows(args);
     return {exists ? expert_of(args, line) : -1, 0, (Index)line};
   }
 
-  TS_DEVICE Tile locate(const Args &args, Index work_item) {
+  template <int TILE_N> TS_DEVICE Tile locate(const Args &args, Index work_item) {
     typedef unsigned Count;
     const Count tiles_m = tile_rows(args), tiles_n = args.tiles_n, slices = args.slices;
     Count item = work_item;
@@ -98,20 +94,34 @@ namespace gate_up {
     return tile;
   }
 
-  TS_DEVICE char *address(const ts_kernel_matrix &matrix, int bytes, Index batch, Index row, Index column) {
-    return matrix.data + (batch * matrix.batch_stride + row * matrix.row_stride + column) * bytes;
+  // What all the columns of a row need.
+  struct Terms {
+    Index row; // of E, or -1 for padding
+    float weight;
+  };
+
+  TS_DEVICE float read_bias(const Args &args, const ts_kernel_matrix &bias, Index expert, Index column) {
+    const char *const at = address(bias, 2, expert, 0, column);
+    return ts_read_element<ts_bf16>(at);
   }
+} // namespace
+
+namespace gate_up {
+  typedef ts_bf16 Out;
+  constexpr int TILE_N = 64, TILE_K = 64;
+  constexpr int SIDES = 2; // gate and up
+  constexpr int ATOMS_M = 1, ATOMS_N = SIDES * 8; // of one wave
 
   TS_DEVICE real activate(const Args &args, real acc) {
     acc = ts_silu(acc);
     return acc;
   }
 
-  // What all the columns of a row need.
-  struct Terms {
-    Index row; // of E, or -1 for padding
-    float weight;
-  };
+  // The row of A that a sorted row stands for, or -1 for padding.
+  TS_DEVICE Index source_row(const Args &args, Index row) {
+    const Entry entry(args.routing, row);
+    return entry.exists ? entry.token : -1;
+  }
 
   TS_DEVICE Terms read_terms(const Args &args, const Tile &tile, Index row, Index) {
     const Entry entry(args.routing, row);
@@ -119,11 +129,6 @@ namespace gate_up {
     if (!entry.exists) return terms;
     terms.row = entry.pair;
     return terms;
-  }
-
-  TS_DEVICE float read_bias(const Args &args, const ts_kernel_matrix &bias, Index expert, Index column) {
-    const char *const at = address(bias, 2, expert, 0, column);
-    return ts_element<ts_bf16>(ts_read<ts_f16, 1>(at), 0);
   }
 
   template <int COUNT, bool BIASED = true> TS_DEVICE void finish_sums(const Args &args, const Tile &tile, Index column,
@@ -274,8 +279,8 @@ namespace gate_up {
     }
   }
 
-  // Where pieces do not divide a warp's columns, the last one overlaps the one before it.
   TS_DEVICE void store_piece(const Args &args, const Rounded &from, int piece, char *lds) {
+    // Where pieces do not divide a warp's columns, the last one overlaps the one before it.
     const int lane = ts_lane_anew(), first_j = ts_least(piece % ROUNDED_ACROSS * PIECE_ATOMS, SIDE_ATOMS - PIECE_ATOMS);
     const auto swizzled = [](int run) { return (run ^ run / 8 % PIECE_ATOMS) * 16; };
     ts_wave_barrier();
@@ -297,13 +302,13 @@ namespace gate_up {
   constexpr int PRODUCT_ATOMS = 16, PRODUCTS = ATOMS_M * ATOMS_N / PRODUCT_ATOMS;
 
   // The tile that begins in a stage. A depth of 0 says that none is left.
-  struct alignas(16) Notice {
+  struct alignas(16) Work {
     Tile tile;
   };
-  static_assert(sizeof(Notice) == 32, "the plan's size of a notice");
+  static_assert(sizeof(Work) == 32, "the plan's size of a posted tile");
 
-  // Lanes keep a word of the notice each, since the loop has no registers to spare.
-  TS_DEVICE Tile noticed_tile(int word) {
+  // Lanes keep a word of the posted tile each, since the loop has no registers to spare.
+  TS_DEVICE Tile posted_tile(int word) {
     int words[sizeof(Tile) / 4];
     TS_UNROLL for (int i = 0; i < sizeof(Tile) / 4; ++i) words[i] = ts_from_lane(word, i);
     Tile tile;
@@ -314,20 +319,22 @@ namespace gate_up {
   TS_KERNEL(256, 1) moe_bf16_64x64x64_w1x1_a64x128x16_producer8_down128x64(TS_PARAMETER Args args,
       TS_PARAMETER ts_tensor_map b_map) {
     const unsigned lds = ts_lds_address(ts_dynamic_lds);
-    const unsigned fulls = lds + 229632, empties = fulls + STAGES * 8, gathered = empties + STAGES * 8;
-    Notice *const notices = (Notice *)(ts_dynamic_lds + 229376);
+    const unsigned fulls = lds + 229632;
+    const unsigned empties = lds + 229696;
+    const unsigned gathered = lds + 229760;
+    Work *const work = (Work *)(ts_dynamic_lds + 229376);
     const int lane = ts_thread() % 32, wave = ts_uniform(ts_thread() / 32), group = wave / 4;
     if (wave == 4 * CONSUMERS && lane == 0) {
       ts_prefetch_map(b_map);
     }
     if (ts_thread() == 0) {
       ts_init_mbarriers<STAGES>(fulls, 2);
-      ts_init_mbarriers<STAGES>(empties, 4 * CONSUMERS * CLUSTER);
+      ts_init_mbarriers<STAGES>(empties, 4);
       ts_init_mbarriers<STAGES>(gathered, 64);
       ts_publish_mbarriers();
     }
     ts_barrier();
-    ts_await_previous_launch(); // first, so that every later launch may read the sorted rows at once
+    ts_await_previous_launch();
     ts_let_next_launch_start();
 
     ts_ring<STAGES> ring;
@@ -335,12 +342,12 @@ namespace gate_up {
       const unsigned items = work_items(args);
       if (wave % 4 == 2) {
         for (unsigned item = ts_block() / CLUSTER; item < items; item += args.blocks / CLUSTER) {
-          const Tile tile = locate(args, item);
+          const Tile tile = locate<TILE_N>(args, item);
           if (tile.batch < 0) continue;
           TS_ROLLED for (int done = 0; done < tile.depth; done += TILE_K, ring.advance()) {
             [[maybe_unused]] const int k = tile.k + done;
-            const unsigned stage = lds + ring.slot * STAGE_BYTES, full = fulls + ring.slot * 8;
-            ts_await_phase(empties + ring.slot * 8, ring.lap ^ 1);
+            const unsigned stage = lds + ring.slot * STAGE_BYTES, full = ring.barrier(fulls);
+            ring.await_empty(empties);
             if (ts_elect()) {
               ts_arrive_expecting(full, 16384);
               const int matrix = args.b.batch_stride ? tile.batch : 0;
@@ -350,7 +357,7 @@ namespace gate_up {
         }
       } else if (wave % 4 < 2) {
         for (unsigned item = ts_block() / CLUSTER; item < items; item += args.blocks / CLUSTER) {
-          const Tile tile = locate(args, item);
+          const Tile tile = locate<TILE_N>(args, item);
           if (tile.batch < 0) continue;
           const int first_row = ts_thread() % 64 / 8, chunk = ts_thread() % 8;
           int sources[TILE_M / 8];
@@ -358,7 +365,7 @@ namespace gate_up {
           TS_ROLLED for (int done = 0; done < tile.depth; done += TILE_K, ring.advance()) {
             [[maybe_unused]] const int k = tile.k + done;
             const unsigned stage = lds + ring.slot * STAGE_BYTES;
-            ts_await_phase(empties + ring.slot * 8, ring.lap ^ 1);
+            ring.await_empty(empties);
             TS_UNROLL for (int box = 0; box < 1; ++box) {
               const int column = k + (box * 8 + chunk) * (16 / In::BYTES), row_bytes = (int)args.a.row_stride * In::BYTES;
               const unsigned to = stage + box * 8192 + first_row * 128 + (chunk ^ first_row) * 16;
@@ -367,28 +374,28 @@ namespace gate_up {
                 ts_copy_chunk_of_row(to + i * 8 * 128, from, sources[i], row_bytes, column < (int)args.k);
               }
             }
-            ts_arrive_after_copies(gathered + ring.slot * 8);
+            ts_arrive_after_copies(ring.barrier(gathered));
           }
         }
         ts_await_copies();
       } else { // the fence that shows the rows to wgmma would make a multiplying warp wait for its stores
         for (unsigned item = ts_block() / CLUSTER; item < items; item += args.blocks / CLUSTER) {
-          const Tile tile = locate(args, item);
+          const Tile tile = locate<TILE_N>(args, item);
           if (tile.batch < 0) continue;
           TS_ROLLED for (int done = 0; done < tile.depth; done += TILE_K, ring.advance()) {
             [[maybe_unused]] const int k = tile.k + done;
-            ts_await_phase(gathered + ring.slot * 8, ring.lap);
+            ring.await_full(gathered);
             ts_publish_lds();
             if (ts_elect()) {
-              if (done == 0) notices[ring.slot] = {tile};
-              ts_arrive(fulls + ring.slot * 8);
+              if (done == 0) work[ring.slot] = {tile};
+              ts_arrive(ring.barrier(fulls));
             }
           }
         }
         if (ts_elect()) {
-          ts_await_phase(empties + ring.slot * 8, ring.lap ^ 1);
-          notices[ring.slot].tile.depth = 0;
-          ts_arrive(fulls + ring.slot * 8, 2);
+          ring.await_empty(empties);
+          work[ring.slot].tile.depth = 0;
+          ts_arrive(ring.barrier(fulls), 2);
         }
       }
     } else {
@@ -400,10 +407,10 @@ namespace gate_up {
       // The barrier and the votes show the assembler that a warp stays together. Without them it builds
       // wgmma's descriptors in every lane, and R2UR appears between the products.
       for (;; ts_wave_barrier()) {
-        ts_await_phase(fulls + ring.slot * 8, ring.lap);
-        const int notice = ((const int *)(notices + ring.slot))[lane % 8], depth = noticed_tile(notice).depth;
+        ring.await_full(fulls);
+        const int posted = ((const int *)(work + ring.slot))[lane % 8], depth = posted_tile(posted).depth;
         if (!ts_any_lane(depth != 0)) break;
-        const Tile begun = noticed_tile(notice);
+        const Tile begun = posted_tile(posted);
         const Terms terms = read_terms(args, begun, begun.row + (wave_row + wave % 4 * 16 + lane % 16) % TILE_M, 0);
         Sums sums[ATOMS_M][ATOMS_N];
         unsigned finished = 0;
@@ -411,7 +418,7 @@ namespace gate_up {
           // A descriptor counts in 16 bytes.
           const unsigned long long a = a_first + ring.slot * (STAGE_BYTES / 16);
           const unsigned long long b = b_first + ring.slot * (STAGE_BYTES / 16);
-          ts_await_phase(fulls + ring.slot * 8, ring.lap);
+          ring.await_full(fulls);
           ts_wgmma_fence();
           TS_UNROLL for (int part = 0; part < 4; ++part) {
             TS_UNROLL for (int product = 0; product < PRODUCTS; ++product) {
@@ -428,11 +435,9 @@ namespace gate_up {
         }
         ts_wgmma_wait<0>();
         if (lane == 0) ts_arrive(empties + finished * 8);
-        TS_UNROLL for (int i = 0; i < ATOMS_M; ++i) {
-          TS_UNROLL for (int n = 0; n < 4 * ATOMS_N; ++n) ts_settle(sums[i][n / 4][n % 4]);
-        }
+        TS_UNROLL for (int i = 0; i < ATOMS_M; ++i) ts_settle(sums[i]);
 
-        const Tile tile = noticed_tile(notice);
+        const Tile tile = posted_tile(posted);
         const int row = tile.row + wave_row + wave % 4 * 16, column = tile.column + wave_column;
         Rounded rounded = {};
         rounded.waiting = args.destination == TS_TO_OUTPUT && !args.d[0].data && args.out != TS_OUT_F32;
@@ -490,42 +495,10 @@ namespace gate_up {
 } // namespace gate_up
 
 namespace down {
-  typedef ts_moe_kernel_args Args;
-  typedef ts_bf16 In;
   typedef ts_bf16 Out;
-  typedef float Sum;
-  typedef float real;
-  typedef int Index;
-  typedef ts_vector<Sum, 4> Sums; // a lane's share of one atom
-  typedef ts_vector<float, 4> Products;
-
-  constexpr int TILE_M = 64, TILE_N = 128, TILE_K = 64;
+  constexpr int TILE_N = 128, TILE_K = 64;
   constexpr int SIDES = 1;
   constexpr int ATOMS_M = 1, ATOMS_N = SIDES * 16; // of one wave
-
-  struct Tile {
-    Index batch, slice;
-    Index row, column; // of its first sum
-    Index k, depth;    // the slice's part of K
-    bool alone;        // no other tile reads its weights at about the same time
-  };
-
-  typedef ts_entry_of<TILE_M> Entry;
-
-  TS_DEVICE Index sorted_rows(const Args &args) {
-    return args.routing.token_ids ? ts_least((Index)*args.routing.num_valid, (Index)args.m) : (Index)args.m;
-  }
-
-  TS_DEVICE Index tile_rows(const Args &args) { return (unsigned)ts_uniform(sorted_rows(args)) / TILE_M; }
-
-  TS_DEVICE Index work_items(const Args &args) { return tile_rows(args) * (Index)args.tiles_n * (Index)args.slices; }
-
-  // -1 where a block's id is out of range.
-  TS_DEVICE int expert_of(const Args &args, Index row) {
-    if (!args.routing.token_ids) return ts_routed_expert(args.routing, (unsigned)row / TILE_M);
-    const int expert = args.routing.expert_ids[(unsigned)row / args.routing.block_size];
-    return (unsigned)expert < (unsigned)args.routing.experts ? expert : -1;
-  }
 
   // The row of A that a sorted row stands for, or -1 for padding.
   TS_DEVICE Index source_row(const Args &args, Index row) {
@@ -533,48 +506,12 @@ namespace down {
     return entry.exists ? entry.pair : -1;
   }
 
-  TS_DEVICE Tile locate(const Args &args, Index work_item) {
-    typedef unsigned Count;
-    const Count tiles_m = tile_rows(args), tiles_n = args.tiles_n, slices = args.slices;
-    Count item = work_item;
-    // Tiles that run together cover a few rows, so that they share operands in L2.
-    constexpr Count GROUP_ROWS = 8;
-    const Count plane = item / (tiles_m * tiles_n), in_plane = item % (tiles_m * tiles_n);
-    Count first_row = in_plane / (GROUP_ROWS * tiles_n) * GROUP_ROWS, end_row = tiles_m;
-    const Count rows = ts_least(GROUP_ROWS, end_row - first_row);
-    const Count in_group = in_plane - first_row * tiles_n;
-    Tile tile;
-    tile.slice = plane % slices;
-    tile.row = (first_row + in_group % rows) * TILE_M;
-    tile.column = in_group / rows * TILE_N;
-    tile.batch = ts_uniform(expert_of(args, tile.row));
-    tile.alone = rows == 1 || !args.routing.token_ids;
-    tile.k = tile.slice * (Index)args.k_per_slice;
-    tile.depth = ts_least((Index)args.k_per_slice, (Index)args.k - tile.k);
-    return tile;
-  }
-
-  TS_DEVICE char *address(const ts_kernel_matrix &matrix, int bytes, Index batch, Index row, Index column) {
-    return matrix.data + (batch * matrix.batch_stride + row * matrix.row_stride + column) * bytes;
-  }
-
-  // What all the columns of a row need.
-  struct Terms {
-    Index row; // of E, or -1 for padding
-    float weight;
-  };
-
   TS_DEVICE Terms read_terms(const Args &args, const Tile &tile, Index row, Index) {
     const Entry entry(args.routing, row);
     Terms terms = {-1, args.weighted ? args.routing.weights[entry.weight_index] : 1};
     if (!entry.exists) return terms;
     terms.row = args.destination == TS_TO_ATOMICS ? entry.token : entry.pair * (Index)args.slices + tile.slice;
     return terms;
-  }
-
-  TS_DEVICE float read_bias(const Args &args, const ts_kernel_matrix &bias, Index expert, Index column) {
-    const char *const at = address(bias, 2, expert, 0, column);
-    return ts_element<ts_bf16>(ts_read<ts_f16, 1>(at), 0);
   }
 
   template <int COUNT, bool BIASED = true> TS_DEVICE void finish_sums(const Args &args, const Tile &tile, Index column,
@@ -725,8 +662,8 @@ namespace down {
     }
   }
 
-  // Where pieces do not divide a warp's columns, the last one overlaps the one before it.
   TS_DEVICE void store_piece(const Args &args, const Rounded &from, int piece, char *lds) {
+    // Where pieces do not divide a warp's columns, the last one overlaps the one before it.
     const int lane = ts_lane_anew(), first_j = ts_least(piece % ROUNDED_ACROSS * PIECE_ATOMS, SIDE_ATOMS - PIECE_ATOMS);
     const auto swizzled = [](int run) { return (run ^ run / 8 % PIECE_ATOMS) * 16; };
     ts_wave_barrier();
@@ -748,13 +685,13 @@ namespace down {
   constexpr int PRODUCT_ATOMS = 16, PRODUCTS = ATOMS_M * ATOMS_N / PRODUCT_ATOMS;
 
   // The tile that begins in a stage. A depth of 0 says that none is left.
-  struct alignas(16) Notice {
+  struct alignas(16) Work {
     Tile tile;
   };
-  static_assert(sizeof(Notice) == 32, "the plan's size of a notice");
+  static_assert(sizeof(Work) == 32, "the plan's size of a posted tile");
 
-  // Lanes keep a word of the notice each, since the loop has no registers to spare.
-  TS_DEVICE Tile noticed_tile(int word) {
+  // Lanes keep a word of the posted tile each, since the loop has no registers to spare.
+  TS_DEVICE Tile posted_tile(int word) {
     int words[sizeof(Tile) / 4];
     TS_UNROLL for (int i = 0; i < sizeof(Tile) / 4; ++i) words[i] = ts_from_lane(word, i);
     Tile tile;
@@ -765,15 +702,17 @@ namespace down {
   TS_KERNEL(256, 1) moe_bf16_64x64x64_w1x1_a64x128x16_producer8_down128x64_down(TS_PARAMETER Args args,
       TS_PARAMETER ts_tensor_map b_map) {
     const unsigned lds = ts_lds_address(ts_dynamic_lds);
-    const unsigned fulls = lds + 213248, empties = fulls + STAGES * 8, gathered = empties + STAGES * 8;
-    Notice *const notices = (Notice *)(ts_dynamic_lds + 212992);
+    const unsigned fulls = lds + 213248;
+    const unsigned empties = lds + 213312;
+    const unsigned gathered = lds + 213376;
+    Work *const work = (Work *)(ts_dynamic_lds + 212992);
     const int lane = ts_thread() % 32, wave = ts_uniform(ts_thread() / 32), group = wave / 4;
     if (wave == 4 * CONSUMERS && lane == 0) {
       ts_prefetch_map(b_map);
     }
     if (ts_thread() == 0) {
       ts_init_mbarriers<STAGES>(fulls, 2);
-      ts_init_mbarriers<STAGES>(empties, 4 * CONSUMERS * CLUSTER);
+      ts_init_mbarriers<STAGES>(empties, 4);
       ts_init_mbarriers<STAGES>(gathered, 64);
       ts_publish_mbarriers();
     }
@@ -786,12 +725,12 @@ namespace down {
       // Only the rows come from the launch before: the weights are on their way while that one ends.
       if (wave % 4 == 2) {
         for (unsigned item = ts_block() / CLUSTER; item < items; item += args.blocks / CLUSTER) {
-          const Tile tile = locate(args, item);
+          const Tile tile = locate<TILE_N>(args, item);
           if (tile.batch < 0) continue;
           TS_ROLLED for (int done = 0; done < tile.depth; done += TILE_K, ring.advance()) {
             [[maybe_unused]] const int k = tile.k + done;
-            const unsigned stage = lds + ring.slot * STAGE_BYTES, full = fulls + ring.slot * 8;
-            ts_await_phase(empties + ring.slot * 8, ring.lap ^ 1);
+            const unsigned stage = lds + ring.slot * STAGE_BYTES, full = ring.barrier(fulls);
+            ring.await_empty(empties);
             if (ts_elect()) {
               ts_arrive_expecting(full, 16384);
               const int matrix = args.b.batch_stride ? tile.batch : 0;
@@ -801,7 +740,7 @@ namespace down {
         }
       } else if (wave % 4 < 2) {
         for (unsigned item = ts_block() / CLUSTER; item < items; item += args.blocks / CLUSTER) {
-          const Tile tile = locate(args, item);
+          const Tile tile = locate<TILE_N>(args, item);
           if (tile.batch < 0) continue;
           const int first_row = ts_thread() % 64 / 8, chunk = ts_thread() % 8;
           int sources[TILE_M / 8];
@@ -810,7 +749,7 @@ namespace down {
           TS_ROLLED for (int done = 0; done < tile.depth; done += TILE_K, ring.advance()) {
             [[maybe_unused]] const int k = tile.k + done;
             const unsigned stage = lds + ring.slot * STAGE_BYTES;
-            ts_await_phase(empties + ring.slot * 8, ring.lap ^ 1);
+            ring.await_empty(empties);
             TS_UNROLL for (int box = 0; box < 1; ++box) {
               const int column = k + (box * 8 + chunk) * (16 / In::BYTES), row_bytes = (int)args.a.row_stride * In::BYTES;
               const unsigned to = stage + box * 8192 + first_row * 128 + (chunk ^ first_row) * 16;
@@ -819,28 +758,28 @@ namespace down {
                 ts_copy_chunk_of_row(to + i * 8 * 128, from, sources[i], row_bytes, column < (int)args.k);
               }
             }
-            ts_arrive_after_copies(gathered + ring.slot * 8);
+            ts_arrive_after_copies(ring.barrier(gathered));
           }
         }
         ts_await_copies();
       } else { // the fence that shows the rows to wgmma would make a multiplying warp wait for its stores
         for (unsigned item = ts_block() / CLUSTER; item < items; item += args.blocks / CLUSTER) {
-          const Tile tile = locate(args, item);
+          const Tile tile = locate<TILE_N>(args, item);
           if (tile.batch < 0) continue;
           TS_ROLLED for (int done = 0; done < tile.depth; done += TILE_K, ring.advance()) {
             [[maybe_unused]] const int k = tile.k + done;
-            ts_await_phase(gathered + ring.slot * 8, ring.lap);
+            ring.await_full(gathered);
             ts_publish_lds();
             if (ts_elect()) {
-              if (done == 0) notices[ring.slot] = {tile};
-              ts_arrive(fulls + ring.slot * 8);
+              if (done == 0) work[ring.slot] = {tile};
+              ts_arrive(ring.barrier(fulls));
             }
           }
         }
         if (ts_elect()) {
-          ts_await_phase(empties + ring.slot * 8, ring.lap ^ 1);
-          notices[ring.slot].tile.depth = 0;
-          ts_arrive(fulls + ring.slot * 8, 2);
+          ring.await_empty(empties);
+          work[ring.slot].tile.depth = 0;
+          ts_arrive(ring.barrier(fulls), 2);
         }
       }
     } else {
@@ -853,10 +792,10 @@ namespace down {
       // The barrier and the votes show the assembler that a warp stays together. Without them it builds
       // wgmma's descriptors in every lane, and R2UR appears between the products.
       for (;; ts_wave_barrier()) {
-        ts_await_phase(fulls + ring.slot * 8, ring.lap);
-        const int notice = ((const int *)(notices + ring.slot))[lane % 8], depth = noticed_tile(notice).depth;
+        ring.await_full(fulls);
+        const int posted = ((const int *)(work + ring.slot))[lane % 8], depth = posted_tile(posted).depth;
         if (!ts_any_lane(depth != 0)) break;
-        const Tile begun = noticed_tile(notice);
+        const Tile begun = posted_tile(posted);
         const Terms terms = read_terms(args, begun, begun.row + (wave_row + wave % 4 * 16 + lane % 16) % TILE_M, 0);
         Sums sums[ATOMS_M][ATOMS_N];
         unsigned finished = 0;
@@ -864,7 +803,7 @@ namespace down {
           // A descriptor counts in 16 bytes.
           const unsigned long long a = a_first + ring.slot * (STAGE_BYTES / 16);
           const unsigned long long b = b_first + ring.slot * (STAGE_BYTES / 16);
-          ts_await_phase(fulls + ring.slot * 8, ring.lap);
+          ring.await_full(fulls);
           ts_wgmma_fence();
           TS_UNROLL for (int part = 0; part < 4; ++part) {
             TS_UNROLL for (int product = 0; product < PRODUCTS; ++product) {
@@ -881,11 +820,9 @@ namespace down {
         }
         ts_wgmma_wait<0>();
         if (lane == 0) ts_arrive(empties + finished * 8);
-        TS_UNROLL for (int i = 0; i < ATOMS_M; ++i) {
-          TS_UNROLL for (int n = 0; n < 4 * ATOMS_N; ++n) ts_settle(sums[i][n / 4][n % 4]);
-        }
+        TS_UNROLL for (int i = 0; i < ATOMS_M; ++i) ts_settle(sums[i]);
 
-        const Tile tile = noticed_tile(notice);
+        const Tile tile = posted_tile(posted);
         const int row = tile.row + wave_row + wave % 4 * 16, column = tile.column + wave_column;
         Rounded rounded = {};
         rounded.waiting = args.destination == TS_TO_OUTPUT && !args.d[0].data && args.out != TS_OUT_F32;

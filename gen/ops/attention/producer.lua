@@ -1,6 +1,7 @@
 -- The plan of the producer pipeline: one warpgroup loads, and each of the others has 64 rows.
 
 local lds_map = require "lds_map"
+local plans = require "plans"
 local rejection = require "rejection"
 local stream = require "attention.stream"
 local targets = require "hardware.targets"
@@ -8,11 +9,21 @@ local work = require "attention.work"
 
 local unless = rejection.unless
 
+---@class AttentionRing the producer pipeline's rings of Q, K and V
+---@field consumers integer warpgroups
+---@field pingpong? boolean whether they issue their products one after the other
+---@field q_slots integer
+---@field q_copiers integer threads
+---@field work_tiles integer that are posted in LDS at a time
+---@field work_bytes integer of each
+---@field work_at integer
+---@field barriers_at integer
+
 local producer = {}
 
 local GROUP_ROWS, GROUP_THREADS, GROUP_WAVES, PRODUCT_K = 64, 128, 4, 16
 local RESERVED_LDS = 1024 -- for each block
-local MBARRIER_BYTES, POSTED_BYTES = 8, 64
+local MBARRIER_BYTES, WORK_BYTES = 8, 64
 local LOOP_OVERHEAD = 32
 local START_CYCLES = 1500 -- to set up the barriers and share out the registers
 local PRODUCTS_PER_CYCLE = 2048 -- multiply-adds of one SM
@@ -20,34 +31,35 @@ local BYTES_PER_CYCLE = 32 -- that one block draws from memory
 
 ---@param plan AttentionPlan
 function producer.split_tile(plan)
-  local choices = plan.choices
+  local choices, ring = plan.choices, plan.ring
   unless(not plan.general, "a general instance cannot use the producer pipeline")
   for _, key in ipairs { "waves", "atom", "sequencer", "loads", "lds", "q", "k_slice" } do
     unless(choices[key] == nil, "the producer pipeline has no choice of %s", key)
   end
   local tile = choices.tile or { 128, plan.v_dim > 128 and 64 or 128 }
-  plan.tile, plan.consumers = { q = tile[1], kv = tile[2] }, tile[1] // GROUP_ROWS
-  unless(tile[1] % GROUP_ROWS == 0 and plan.consumers <= 3, "the tile must have 64, 128 or 192 rows")
+  plan.tile, ring.consumers = { q = tile[1], kv = tile[2] }, tile[1] // GROUP_ROWS
+  unless(tile[1] % GROUP_ROWS == 0 and ring.consumers <= 3, "the tile must have 64, 128 or 192 rows")
   unless(tile[2] % PRODUCT_K == 0 and tile[2] <= 256, "the tile's keys must be a multiple of 16, up to 256")
-  plan.waves, plan.threads = { q = GROUP_WAVES * plan.consumers, kv = 1 }, GROUP_THREADS * (plan.consumers + 1)
-  plan.atom = targets.atoms_for(plan.target, plan.dtype.name)[1]
-  plan.atom_shape = ("%dx%dx%d"):format(GROUP_ROWS, tile[2], PRODUCT_K)
-  plan.stages, plan.slices, plan.turns = choices.stages or 2, 1, choices.turns
-  unless(plan.stages >= 2, "the producer pipeline needs two stages or more")
-  unless(not plan.turns or plan.consumers > 1, "one warpgroup cannot take turns")
+  plan.waves, plan.launch.threads = { q = GROUP_WAVES * ring.consumers, kv = 1 }, GROUP_THREADS * (ring.consumers + 1)
+  plan.mma.atom = targets.atoms_for(plan.target, plan.dtype.name)[1]
+  plan.mma.shape = ("%dx%dx%d"):format(GROUP_ROWS, tile[2], PRODUCT_K)
+  plan.loop.stages, plan.loop.slices, ring.pingpong = choices.stages or 2, 1, choices.turns
+  unless(plan.loop.stages >= 2, "the producer pipeline needs two stages or more")
+  unless(not ring.pingpong or ring.consumers > 1, "one warpgroup cannot take turns")
 end
 
 ---@param plan AttentionPlan
 ---@param q_slots integer
 local function map_lds(plan, q_slots)
-  plan.q_slots = q_slots
-  local reserve = lds_map.begin(plan)
+  local ring = plan.ring
+  ring.q_slots = q_slots
+  local reserve = lds_map.begin(plan.lds)
   reserve("ring of Q", q_slots * plan.tile.q * plan.k.columns * plan.dtype.bytes)
-  plan.k.offset = reserve("ring of K", plan.stages * plan.k.bytes)
-  plan.v.offset = reserve("ring of V", plan.stages * plan.v.bytes)
-  plan.posted_tiles, plan.posted_bytes = 2 * q_slots, POSTED_BYTES
-  plan.posted_offset = reserve("posted tiles", plan.posted_tiles * POSTED_BYTES)
-  plan.mbarrier_offset = reserve("the slots' barriers", MBARRIER_BYTES * (4 * plan.stages + 3 * q_slots))
+  plan.k.offset = reserve("ring of K", plan.loop.stages * plan.k.bytes)
+  plan.v.offset = reserve("ring of V", plan.loop.stages * plan.v.bytes)
+  ring.work_tiles, ring.work_bytes = 2 * q_slots, WORK_BYTES
+  ring.work_at = reserve("posted tiles", ring.work_tiles * WORK_BYTES)
+  ring.barriers_at = reserve("the slots' barriers", MBARRIER_BYTES * (4 * plan.loop.stages + 3 * q_slots))
 end
 
 --- The next tile's Q gets a slot of its own, unless that costs a CU its second block.
@@ -55,18 +67,19 @@ end
 local function choose_q_slots(plan)
   local lds = plan.target.lds
   map_lds(plan, 2)
-  if plan.lds_bytes > (plan.blocks_per_cu == 2 and (lds - RESERVED_LDS) // 2 or lds) then
+  if plan.lds.bytes > (plan.launch.blocks_per_cu == 2 and (lds - RESERVED_LDS) // 2 or lds) then
     map_lds(plan, 1)
   end
-  unless(plan.lds_bytes <= lds, "needs %d bytes of LDS, and %s has %d", plan.lds_bytes, plan.arch, lds)
+  lds_map.check(plan)
 end
 
 --- The loading warpgroup hands the registers that it does not need to the others.
 ---@param plan AttentionPlan
 local function share_registers(plan)
-  local target, shares, groups = plan.target, plan.shares, plan.consumers + 1
+  local launch = plan.launch
+  local target, shares, groups = plan.target, plan.mma.shares, plan.ring.consumers + 1
   -- One step's weights are multiplied while the next step's scores arrive.
-  plan.registers = shares.rows * (shares.outputs + shares.scores * 3 // 2) + LOOP_OVERHEAD
+  plan.registers.estimate = shares.rows * (shares.outputs + shares.scores * 3 // 2) + LOOP_OVERHEAD
   local kept = plan.paged and 32 + math.max(2, -(-plan.k.keys // 4)) * 8 or 32
   if plan.k.source == "registers" then
     kept = kept + -(-math.max(plan.k.loads, plan.v.loads) // 4) * 8
@@ -75,22 +88,22 @@ local function share_registers(plan)
     return target.simd_registers // blocks // groups // 8 * 8
   end
   local function left_for_each(blocks)
-    return math.min((at_launch(blocks) * groups - kept) // plan.consumers // 8 * 8, target.wave_registers)
+    return math.min((at_launch(blocks) * groups - kept) // plan.ring.consumers // 8 * 8, target.wave_registers)
   end
   -- An instruction's operands must fit in the registers that the kernel starts with.
   local widest = shares.rows * math.max(shares.outputs, shares.scores) + LOOP_OVERHEAD
-  local fit_twice = 2 * plan.lds_bytes + RESERVED_LDS <= target.lds
-    and plan.registers <= left_for_each(2)
+  local fit_twice = 2 * plan.lds.bytes + RESERVED_LDS <= target.lds
+    and plan.registers.estimate <= left_for_each(2)
     and widest <= at_launch(2)
-  plan.blocks_per_cu = plan.consumers == 1 and fit_twice and 2 or 1
-  local at_entry = at_launch(plan.blocks_per_cu)
+  launch.blocks_per_cu = plan.ring.consumers == 1 and fit_twice and 2 or 1
+  local at_entry = at_launch(launch.blocks_per_cu)
   unless(widest <= at_entry, "one wgmma needs about %d registers a lane, and has %d", widest, at_entry)
-  plan.launch_bound = plan.blocks_per_cu
-  local limit = left_for_each(plan.blocks_per_cu)
-  unless(plan.registers <= limit, "needs about %d registers a lane, and has %d", plan.registers, limit)
+  launch.bound = launch.blocks_per_cu
+  local limit = left_for_each(launch.blocks_per_cu)
+  plans.check_registers(plan, limit)
   if limit < target.wave_registers then
-    plan.consumer_registers = limit
-    plan.producer_registers = at_entry * groups - plan.consumers * limit
+    plan.registers.consumer = limit
+    plan.registers.producer = at_entry * groups - plan.ring.consumers * limit
   end
 end
 
@@ -99,29 +112,29 @@ local function estimate_cycles(plan)
   local elements = plan.tile.kv * (plan.dim + plan.v_dim)
   local matrix, vector = GROUP_ROWS * elements // PRODUCTS_PER_CYCLE, work.vector_instructions(plan)
   -- Fitted to an H100. A lone warpgroup shares its keys with no other, and so leans on L2.
-  local loading_percent = ({ boxes = 0, direct = 10, registers = 35 })[plan.k.source]
-  local percent = 100 + loading_percent + (plan.consumers == 1 and 25 or plan.turns and 0 or 2)
-  plan.step_cycles = plan.consumers * work.overlapped(matrix, vector * 3 // 2) * percent // 100
-  local loading = math.max(work.MEMORY_LATENCY // (plan.stages - 1), elements * plan.kv.bytes // BYTES_PER_CYCLE)
+  local loading_percent = ({ tma = 0, direct = 10, registers = 35 })[plan.k.source]
+  local percent = 100 + loading_percent + (plan.ring.consumers == 1 and 25 or plan.ring.pingpong and 0 or 2)
+  plan.cycles.step = plan.ring.consumers * work.overlapped(matrix, vector * 3 // 2) * percent // 100
+  local loading = math.max(work.MEMORY_LATENCY // (plan.loop.stages - 1), elements * plan.kv.bytes // BYTES_PER_CYCLE)
   if plan.k.source == "registers" then -- K and then V are awaited and widened
     loading = work.MEMORY_LATENCY + elements // GROUP_THREADS * 6
   end
-  plan.wait_cycles = math.max(matrix + vector * 7 // 2, loading) * 82 // 100
-  plan.tile_cycles = work.tile_cycles(plan) + START_CYCLES
-  plan.steps_in_flight = plan.k.source == "registers" and 1 or plan.stages
+  plan.cycles.wait = math.max(matrix + vector * 7 // 2, loading) * 82 // 100
+  plan.cycles.tile = work.tile_cycles(plan) + START_CYCLES
+  plan.loop.in_flight = plan.k.source == "registers" and 1 or plan.loop.stages
 end
 
 ---@param plan AttentionPlan
 function producer.complete(plan)
   -- The loading threads widen fp8 on the way, and then pages cost no more.
-  local source = plan.kv ~= plan.dtype and "registers" or plan.paged and "direct" or "boxes"
-  plan.paged = source ~= "boxes"
+  local source = plan.kv ~= plan.dtype and "registers" or plan.paged and "direct" or "tma"
+  plan.paged = source ~= "tma"
   plan.k, plan.v = stream.pair(plan, source)
   stream.for_descriptors(plan.k, plan, GROUP_THREADS)
   stream.for_descriptors(plan.v, plan, GROUP_THREADS)
-  -- Beside boxes, one warp is left to ask for them.
-  plan.q_copiers = plan.paged and GROUP_THREADS or GROUP_THREADS - plan.target.wave
-  plan.persistent = true
+  -- Beside TMA, one warp is left to issue its loads.
+  plan.ring.q_copiers = plan.paged and GROUP_THREADS or GROUP_THREADS - plan.target.wave
+  plan.launch.persistent, plan.launch.tensor_maps = true, plan.paged and {} or { "k", "v" }
   map_lds(plan, 1)
   share_registers(plan)
   choose_q_slots(plan)

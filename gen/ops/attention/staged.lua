@@ -1,5 +1,7 @@
 -- The plan of the pipelines whose waves stage K and V themselves: lockstep and pingpong.
 
+local lds_map = require "lds_map"
+local plans = require "plans"
 local rejection = require "rejection"
 local stream = require "attention.stream"
 local targets = require "hardware.targets"
@@ -23,17 +25,18 @@ end
 --- Without a choice, the first of the largest atoms that fit a wave's rows.
 ---@param plan AttentionPlan
 local function choose_atom(plan)
+  local mma = plan.mma
   local wanted, offered = table.concat(plan.choices.atom or {}, "x"), {}
   local rows = plan.waves.kv == 1 and plan.tile.q // plan.waves.q or 16
   for index, atom in ipairs(targets.atoms_for(plan.target, plan.dtype.name)) do
     offered[index] = ("%dx%dx%d"):format(atom.m, atom.n, atom.k)
-    local better = not plan.atom or atom.m > plan.atom.m and rows % atom.m == 0
+    local better = not mma.atom or atom.m > mma.atom.m and rows % atom.m == 0
     if offered[index] == wanted or wanted == "" and better then
-      plan.atom, plan.atom_shape = atom, offered[index]
+      mma.atom, mma.shape = atom, offered[index]
     end
   end
-  unless(plan.atom, "%s has no %s atom, only %s", plan.arch, wanted, table.concat(offered, ", "))
-  unless(plan.waves.kv == 1 or plan.atom.m == 16, "waves that split the keys need an atom of 16 rows")
+  unless(mma.atom, "%s has no %s atom, only %s", plan.arch, wanted, table.concat(offered, ", "))
+  unless(plan.waves.kv == 1 or mma.atom.m == 16, "waves that split the keys need an atom of 16 rows")
 end
 
 ---@param plan AttentionPlan
@@ -56,33 +59,34 @@ end
 
 ---@param plan AttentionPlan
 function staged.split_tile(plan)
+  local launch = plan.launch
   local tile, waves = choose_shape(plan)
   plan.tile, plan.waves = { q = tile[1], kv = tile[2] }, { q = waves[1], kv = waves[2] }
-  plan.threads = waves[1] * waves[2] * plan.target.wave
+  launch.threads = waves[1] * waves[2] * plan.target.wave
   unless(is_power_of_two(tile[2]) and tile[2] >= 32, "the tile's keys must be a power of two, from 32")
-  unless(is_power_of_two(plan.threads) and plan.threads <= 1024, "the threads must be a power of two, up to 1024")
+  unless(is_power_of_two(launch.threads) and launch.threads <= 1024, "the threads must be a power of two, up to 1024")
   choose_atom(plan)
-  plan.repeated = plan.atom.chunks > 1
+  plan.mma.repeated = plan.mma.atom.chunks > 1
 end
 
 ---@param plan AttentionPlan
 local function choose_sources(plan)
-  local choices, target = plan.choices, plan.target
-  -- Only a buffer descriptor clips a window for nothing. Without one, pages cost no more.
-  local has_windows = target.driver == "hip"
-  plan.paged = plan.paged or not has_windows
+  local choices, target, loop = plan.choices, plan.target, plan.loop
+  -- Only a buffer descriptor clips a range for nothing. Without one, pages cost no more.
+  local has_descriptors = target.driver == "hip"
+  plan.paged = plan.paged or not has_descriptors
   -- clang counts a direct load without a descriptor among the LDS reads, and then waits too little.
-  local can_be_direct = not (plan.paged and has_windows)
+  local can_be_direct = not (plan.paged and has_descriptors)
     and not (plan.general or plan.kv ~= plan.dtype or choices.lds == "pad")
-  plan.usual_loads = can_be_direct and target.transposing_read and "direct" or "registers"
-  plan.direct = (choices.loads or plan.usual_loads) == "direct"
-  unless(target.direct_bytes[1] or not plan.direct, "%s has no direct loads to LDS", plan.arch)
-  unless(can_be_direct or not plan.direct, "fp8, padding and, on CDNA, pages need loads = registers")
+  loop.usual_loads = can_be_direct and target.transposing_read and "direct" or "registers"
+  loop.direct = (choices.loads or loop.usual_loads) == "direct"
+  unless(target.direct_bytes[1] or not loop.direct, "%s has no direct loads to LDS", plan.arch)
+  unless(can_be_direct or not loop.direct, "fp8, padding and, on CDNA, pages need loads = registers")
   local slice = choices.k_slice or plan.dim
   unless(plan.dim % slice == 0 and slice % 32 == 0, "k_slice must be a multiple of 32 that divides dim")
-  plan.slices = plan.dim // slice
+  loop.slices = plan.dim // slice
   local staging = plan.general and "gathered" or "registers"
-  local source = plan.direct and "direct" or staging
+  local source = loop.direct and "direct" or staging
   plan.k, plan.v = stream.pair(plan, source)
   if target.transposing_read then
     plan.v.reads_transposed = true
@@ -96,48 +100,43 @@ end
 
 ---@param plan AttentionPlan
 local function choose_order(plan)
-  local choices = plan.choices
+  local choices, loop = plan.choices, plan.loop
   unless(not choices.turns, "only the producer pipeline has a choice of turns")
   if plan.pipeline == "pingpong" then
     unless(plan.waves.q == 8 and plan.waves.kv == 1, "pingpong takes 8x1 waves")
     unless(not choices.sequencer and (choices.stages or 2) == 2, "pingpong has two stages, and no choice of sequencer")
-    plan.stages, plan.ring = 2, true
+    loop.stages, loop.ring = 2, true
   else
-    plan.stages, plan.rule = choices.stages or 1, choices.sequencer or plan.general and "none" or "spread"
-    plan.ring = plan.direct and plan.stages > 1
-    unless(plan.stages <= 2 or plan.v.source == "direct", "loads through registers have one or two stages")
-    unless((plan.stages - 2) * (plan.k.loads + plan.v.loads) < MOST_PENDING_LOADS, "too many loads are in flight")
+    loop.stages, loop.sequencer = choices.stages or 1, choices.sequencer or plan.general and "none" or "spread"
+    loop.ring = loop.direct and loop.stages > 1
+    unless(loop.stages <= 2 or plan.v.source == "direct", "loads through registers have one or two stages")
+    unless((loop.stages - 2) * (plan.k.loads + plan.v.loads) < MOST_PENDING_LOADS, "too many loads are in flight")
   end
-  unless(plan.slices == 1 or plan.stages == 1, "slices of K go with one stage")
-  plan.buffers = plan.ring and plan.stages or 1
-  plan.reads_ahead = (plan.atom.m * plan.atoms.q >= 32 and 2 or 4) // plan.atom.chunks
+  unless(loop.slices == 1 or loop.stages == 1, "slices of K go with one stage")
+  loop.buffers = loop.ring and loop.stages or 1
+  plan.mma.reads_ahead = (plan.mma.atom.m * plan.mma.atoms.q >= 32 and 2 or 4) // plan.mma.atom.chunks
 end
 
 --- A buffer that is named by a constant is an array of its own, so that the compiler sees which
 --- reads a direct load cannot touch. A ring is one array, where it would only suspect them all.
 ---@param plan AttentionPlan
 local function map_lds(plan)
-  plan.lds_map, plan.lds_bytes = {}, 0
-  local function add(name, bytes)
-    table.insert(plan.lds_map, { name = name, offset = plan.lds_bytes, bytes = bytes })
-    plan.lds_bytes = plan.lds_bytes + bytes
-    return plan.lds_bytes - bytes
-  end
-  plan.k.offset = add("k_lds", plan.k.bytes * plan.buffers)
-  if plan.slices > 1 then
+  local loop = plan.loop
+  local add = lds_map.begin(plan.lds)
+  plan.k.offset = add("k_lds", plan.k.bytes * loop.buffers)
+  if loop.slices > 1 then
     add("odd_k_lds", plan.k.bytes)
   end
   local q_bytes = 0 -- of one panel, which passes before the first keys arrive
   if plan.choices.q == "lds" then
-    plan.q_array, q_bytes = plan.ring and "lds" or "v_lds", plan.tile.q * plan.waves.kv * plan.k.pitch
+    loop.q_buffer, q_bytes = loop.ring and "lds" or "v_lds", plan.tile.q * plan.waves.kv * plan.k.pitch
   end
-  plan.v.offset = add("v_lds", math.max(plan.v.bytes * plan.buffers, q_bytes - (plan.ring and plan.lds_bytes or 0)))
+  plan.v.offset = add("v_lds", math.max(plan.v.bytes * loop.buffers, q_bytes - (loop.ring and plan.lds.bytes or 0)))
   if plan.waves.kv > 1 then
     add("scores_lds", 4 * plan.tile.q * plan.tile.kv)
   end
-  local lds = plan.target.lds
-  unless(plan.lds_bytes <= lds, "needs %d bytes of LDS, and %s has %d", plan.lds_bytes, plan.arch, lds)
-  plan.lds_arrays = plan.ring and { { name = "lds", offset = 0, bytes = plan.lds_bytes } } or plan.lds_map
+  lds_map.check(plan)
+  plan.lds.buffers = loop.ring and { { name = "lds", offset = 0, bytes = plan.lds.bytes } } or plan.lds.map
 end
 
 ---@param plan AttentionPlan
@@ -146,66 +145,68 @@ end
 ---@return integer addresses
 local function stream_registers(plan, x)
   local staging = x.source == "direct" and 0 or x.loads // x.slices * x.elements * plan.kv.bytes // 4
-  return staging, (x.by_row and 2 * x.keys + 4 or x.loads) + x.panel // 32 * plan.atom.chunks
+  return staging, (x.by_row and 2 * x.keys + 4 or x.loads) + x.panel // 32 * plan.mma.atom.chunks
 end
 
 ---@param plan AttentionPlan
 local function count_registers(plan)
-  local target, shares = plan.target, plan.shares
+  local mma, softmax, registers = plan.mma, plan.softmax, plan.registers
+  local target, shares = plan.target, mma.shares
   local k_staging, k_addresses = stream_registers(plan, plan.k)
   local v_staging, v_addresses = stream_registers(plan, plan.v)
-  local staging = plan.stages > 1 and k_staging + v_staging or math.max(k_staging, v_staging)
+  local staging = plan.loop.stages > 1 and k_staging + v_staging or math.max(k_staging, v_staging)
   local queries = 4 * plan.dim // shares.sharers // CHUNK_ELEMENTS
-  local per_score = (plan.scores == "bias" or plan.scores == "any") and 2 or 1 -- the bias arrives beside it
-  plan.registers = shares.rows * (shares.outputs + queries + per_score * shares.scores + 4 + REGISTERS_PER_ROW)
-    + (staging + k_addresses + v_addresses + 4 * plan.atom.chunks * (plan.reads_ahead + 1))
+  local per_score = (softmax.scores == "bias" or softmax.scores == "any") and 2 or 1 -- the bias arrives beside it
+  registers.estimate = shares.rows * (shares.outputs + queries + per_score * shares.scores + 4 + REGISTERS_PER_ROW)
+    + (staging + k_addresses + v_addresses + 4 * mma.atom.chunks * (mma.reads_ahead + 1))
     + (target.attention_overhead or LOOP_OVERHEAD)
   -- The vector unit works on scores and sums, so accumulator registers would only cost copies.
-  local waves_per_simd = -(-plan.threads // target.wave // SIMDS)
+  local waves_per_simd = -(-plan.launch.threads // target.wave // SIMDS)
   local limit = math.min(target.operand_registers, target.simd_registers // waves_per_simd)
-  if plan.repeated then
+  if mma.repeated then
     -- Q is joined once where there is room to spare. Else a chunk at a time is, as the weights are.
-    local joined = plan.registers + shares.rows * queries * (plan.atom.chunks - 1)
-    plan.joins_queries = joined + SPARE_REGISTERS > limit
-    plan.registers = plan.joins_queries and plan.registers or joined
+    local joined = registers.estimate + shares.rows * queries * (mma.atom.chunks - 1)
+    mma.joins_queries = joined + SPARE_REGISTERS > limit
+    registers.estimate = mma.joins_queries and registers.estimate or joined
   end
-  plan.crowded = plan.registers + 2 * SPARE_REGISTERS >= limit
-  unless(plan.registers <= limit, "needs about %d registers a lane, and has %d", plan.registers, limit)
-  local by_registers = target.simd_registers // (math.min(plan.registers + 16, limit) * waves_per_simd)
-  plan.blocks_per_cu = math.max(1, math.min(targets.blocks_in_lds(target, plan.lds_bytes), by_registers, 4))
-  local fit = -(-targets.blocks_in_lds(target, plan.lds_bytes) * plan.threads // target.wave // SIMDS)
-  plan.launch_bound = target.bounds_count == "waves" and math.max(math.min(fit, 2), waves_per_simd) or 1
+  registers.crowded = registers.estimate + 2 * SPARE_REGISTERS >= limit
+  plans.check_registers(plan, limit)
+  local by_registers = target.simd_registers // (math.min(registers.estimate + 16, limit) * waves_per_simd)
+  plan.launch.blocks_per_cu = math.max(1, math.min(targets.blocks_in_lds(target, plan.lds.bytes), by_registers, 4))
+  local fit = -(-targets.blocks_in_lds(target, plan.lds.bytes) * plan.launch.threads // target.wave // SIMDS)
+  plan.launch.bound = target.bounds_count == "waves" and math.max(math.min(fit, 2), waves_per_simd) or 1
 end
 
 --- A step takes as long as the busiest of matrix unit, vector unit, LDS and L2, and more where less overlaps.
 ---@param plan AttentionPlan
 local function estimate_cycles(plan)
-  local target, atom, waves = plan.target, plan.atom, plan.threads // plan.target.wave
+  local mma, loop = plan.mma, plan.loop
+  local target, atom, waves = plan.target, mma.atom, plan.launch.threads // plan.target.wave
   local elements = plan.tile.kv * (plan.dim + plan.v_dim)
   local per_simd = -(-waves // SIMDS)
-  local matrix = plan.atoms.q * elements // (plan.waves.kv * atom.n * atom.k) * atom.cycles * per_simd
-  local widening = plan.kv ~= plan.dtype and elements // plan.threads or 0
+  local matrix = mma.atoms.q * elements // (plan.waves.kv * atom.n * atom.k) * atom.cycles * per_simd
+  local widening = plan.kv ~= plan.dtype and elements // plan.launch.threads or 0
   local addresses = plan.paged and 40 + 2 * (plan.k.keys + plan.v.keys) or 0
   local instructions = work.vector_instructions(plan) + widening + addresses + 3 * (plan.k.loads + plan.v.loads)
-  if plan.repeated then
-    local columns = plan.tile.kv + (plan.joins_queries and plan.dim or 0)
-    instructions = instructions + plan.shares.rows * columns // atom.k * JOIN_INSTRUCTIONS
+  if mma.repeated then
+    local columns = plan.tile.kv + (mma.joins_queries and plan.dim or 0)
+    instructions = instructions + mma.shares.rows * columns // atom.k * JOIN_INSTRUCTIONS
   end
   local vector = instructions * per_simd * target.wave // 16
   local reads = 2 * elements * plan.waves.q * atom.chunks // target.read_banks.bytes
   local lds = (reads + 2 * elements // target.write_banks) // target.lds_ports
   local loads = elements * plan.kv.bytes // target.load_rate
   local percent = 115
-    + (plan.stages == 1 and 5 or 0)
-    + (plan.rule == "none" and 5 or plan.rule == "front" and 2 or 0)
+    + (loop.stages == 1 and 5 or 0)
+    + (loop.sequencer == "none" and 5 or loop.sequencer == "front" and 2 or 0)
     + (plan.choices.lds == "pad" and 2 or 0)
-    + 2 * (plan.slices - 1)
+    + 2 * (loop.slices - 1)
     - (plan.pipeline == "pingpong" and 5 or 0)
     + (plan.general and 100 or 0)
-  plan.step_cycles = math.max(work.overlapped(matrix, vector), lds, loads) * percent // 100
-  local waits = plan.stages == 1 and plan.slices + 1 or 1 / (plan.stages - 1)
-  plan.wait_cycles = work.overlapped(2 * (matrix + vector), math.floor(waits * work.MEMORY_LATENCY))
-  plan.tile_cycles, plan.steps_in_flight = work.tile_cycles(plan), math.max(plan.stages - 1, 1)
+  plan.cycles.step = math.max(work.overlapped(matrix, vector), lds, loads) * percent // 100
+  local waits = loop.stages == 1 and loop.slices + 1 or 1 / (loop.stages - 1)
+  plan.cycles.wait = work.overlapped(2 * (matrix + vector), math.floor(waits * work.MEMORY_LATENCY))
+  plan.cycles.tile, loop.in_flight = work.tile_cycles(plan), math.max(loop.stages - 1, 1)
 end
 
 ---@param plan AttentionPlan

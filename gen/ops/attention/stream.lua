@@ -11,9 +11,10 @@ local unless = rejection.unless
 
 ---@class KeyStream
 ---@field name string
+---@field label string the name in capitals
 ---@field size string the argument that has its real width
----@field source "boxes"|"direct"|"registers"|"gathered"
----@field by_row boolean whether each key has an address of its own, and not an offset in a window
+---@field source "tma"|"direct"|"registers"|"gathered"
+---@field by_row boolean whether each key has an address of its own, and not an offset in a buffer descriptor
 ---@field transposed? boolean whether it is transposed on the way into LDS
 ---@field columns integer
 ---@field slices integer
@@ -112,7 +113,7 @@ local function deal_loads(x, plan)
   for _, bytes in ipairs(x.source == "direct" and plan.target.direct_bytes or { 16, 8, 4 }) do
     x.elements = bytes // ELEMENT_BYTES
     local deal = x.transposed and deal_by_quad or deal_by_key
-    if x.elements * plan.kv.bytes >= 4 and deal(x, plan.tile.kv, x.elements, plan.shares) then
+    if x.elements * plan.kv.bytes >= 4 and deal(x, plan.tile.kv, x.elements, plan.mma.shares) then
       x.keys, x.loads = x.load[1][1], layout.size(x.load)
       return
     end
@@ -123,15 +124,16 @@ end
 ---@param x KeyStream
 ---@param plan AttentionPlan
 local function choose_reads(x, plan)
+  local mma = plan.mma
   x.read, x.read_bytes = {}, x.reads_transposed and plan.target.transposing_read.bytes or 16
   if not x.reads_transposed then
-    for index, digit in ipairs(plan.atom.b) do
+    for index, digit in ipairs(mma.atom.b) do
       x.read[index] = digit[2] == "chunk" and { digit[1], "byte", 16 } or digit
     end
   elseif x.read_bytes == 16 then -- each lane names a row of one of four 8x8 matrices
     x.read = { { plan.target.wave, "row", 1 } }
   else -- sixteen lanes turn four keys of sixteen columns
-    x.read = { { 4, "byte", 8 }, { 4, "row", 1 }, { plan.atom.n // 16, "byte", 32 }, { plan.shares.sharers, "row", 4 } }
+    x.read = { { 4, "byte", 8 }, { 4, "row", 1 }, { mma.atom.n // 16, "byte", 32 }, { mma.shares.sharers, "row", 4 } }
   end
 end
 
@@ -164,8 +166,9 @@ end
 ---@return KeyStream k
 ---@return KeyStream v
 function stream.pair(plan, source)
-  local k = { name = "k", size = "dim", columns = plan.dim, slices = plan.slices, source = source, by_row = plan.paged }
-  local v = { name = "v", size = "v_dim", columns = plan.v_dim, slices = 1, source = source, by_row = plan.paged }
+  local k = { name = "k", label = "K", size = "dim", columns = plan.dim, slices = plan.loop.slices }
+  local v = { name = "v", label = "V", size = "v_dim", columns = plan.v_dim, slices = 1 }
+  k.source, k.by_row, v.source, v.by_row = source, plan.paged, source, plan.paged
   ---@cast k KeyStream
   ---@cast v KeyStream
   return k, v
@@ -178,12 +181,12 @@ local remedies = {}
 ---@param x KeyStream
 ---@param plan AttentionPlan
 function stream.for_fragments(x, plan)
-  x.threads, x.padded = plan.threads, plan.choices.lds == "pad"
+  x.threads, x.padded = plan.launch.threads, plan.choices.lds == "pad"
   cut_panels(x, plan.tile.kv)
   deal_loads(x, plan)
   choose_reads(x, plan)
   local writes = x.transposed and x.elements or 0
-  local kind = ("%s %s %d %d %d %s %s"):format(plan.arch, x.name, plan.atom.n, x.panel, writes, x.padded, x.paired)
+  local kind = ("%s %s %d %d %d %s %s"):format(plan.arch, x.name, plan.mma.atom.n, x.panel, writes, x.padded, x.paired)
   if not remedies[kind] then
     local accesses = accesses_of(x, plan.target)
     local start = x.paired and PAIRED or x.transposed and SCATTERING or nil
@@ -194,7 +197,7 @@ function stream.for_fragments(x, plan)
   measure(x, remedies[kind].padding)
 end
 
---- Plans a stream in the one layout that the copy engine and wgmma agree on.
+--- Plans a stream in the one layout that TMA and wgmma agree on.
 ---@param x KeyStream
 ---@param plan AttentionPlan
 ---@param threads integer

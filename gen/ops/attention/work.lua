@@ -8,8 +8,9 @@ local PER_SCORE = { plain = 5, alibi = 8, bias = 12, softcap = 18, any = 20 }
 ---@param plan AttentionPlan
 ---@return integer
 function work.vector_instructions(plan)
-  local shares = plan.shares
-  return shares.rows * (shares.scores * PER_SCORE[plan.scores] + shares.outputs // (plan.lazy and 4 or 1) + 16) + 24
+  local shares, softmax = plan.mma.shares, plan.softmax
+  local per_row = shares.scores * PER_SCORE[softmax.scores] + shares.outputs // (softmax.lazy and 4 or 1) + 16
+  return shares.rows * per_row + 24
 end
 
 --- Two units hide each other only in part.

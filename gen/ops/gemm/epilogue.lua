@@ -7,12 +7,15 @@ local types = require "hardware.types"
 ---@field name string
 ---@field shape string
 ---@field type Type
+---@field device? string that type in a kernel
 
 ---@class Epilogue
 ---@field name string
 ---@field label? string its part of the instance's name
 ---@field terms Term[]
 ---@field lines string[] C statements that update `acc`
+---@field scalars string[] the arguments that those use
+---@field inputs? table where sums are rounded in their registers: see `epilogue.inputs`
 ---@field affine boolean whether slices can be added to E one by one
 
 ---@class Shuffle each wave moves its sums through LDS of its own, one piece at a time
@@ -28,12 +31,12 @@ local epilogue = {}
 -- Limits of runtime/kernel_args.h and runtime/tilesmith.h.
 local MAX_CHAIN, MAX_TERMS = 8, 4
 
----@type {name: string, code: string, shape?: string, affine?: boolean}[]
+---@type {name: string, code: string, shape?: string, affine?: boolean, constant?: string}[]
 epilogue.steps = {
-  { name = "bias", code = "acc += $D;", shape = "column", affine = true },
-  { name = "add", code = "acc += ts_times(addend_factor, $D);", shape = "full", affine = true },
-  { name = "mul", code = "acc *= $D;", shape = "full" },
-  { name = "bilinear", code = "acc = alpha * acc + ts_times(beta, $D);", shape = "full", affine = true },
+  { name = "bias", code = "acc += d;", shape = "column", affine = true },
+  { name = "add", code = "acc += ts_times(addend_factor, d);", shape = "full", affine = true },
+  { name = "mul", code = "acc *= d;", shape = "full" },
+  { name = "bilinear", code = "acc = alpha * acc + ts_times(beta, d);", shape = "full", affine = true },
   { name = "relu", code = "acc = ts_relu(acc);" },
   { name = "gelu", code = "acc = ts_gelu(acc);" },
   { name = "gelu_tanh", code = "acc = ts_gelu_tanh(acc);" },
@@ -46,6 +49,7 @@ epilogue.activations = {}
 local step_named, step_names = {}, { "none" }
 for _, step in ipairs(epilogue.steps) do
   epilogue.activations[#epilogue.activations + 1] = not step.shape and step.name or nil
+  step.constant = "TS_STEP_" .. step.name:upper()
   step_named[step.name], step_names[#step_names + 1] = step, step.name
 end
 
@@ -91,7 +95,7 @@ end
 ---@param out Type?
 ---@return Epilogue
 function epilogue.plan(text, definitions, out)
-  local plan = { name = text, terms = {}, lines = {}, affine = true }
+  local plan = { name = text, terms = {}, lines = {}, scalars = {}, affine = true }
   local defined = definitions.epilogue[text]
   if defined then
     for index, term in ipairs(defined.d) do
@@ -105,12 +109,34 @@ function epilogue.plan(text, definitions, out)
       if step.shape then
         plan.terms[#plan.terms + 1] = { name = name, shape = step.shape, type = out }
       end
-      plan.lines[#plan.lines + 1] = step.code:gsub("%$D", name)
+      plan.lines[#plan.lines + 1] = step.code:gsub("%f[%w]d%f[%W]", name)
       plan.affine = plan.affine and step.affine == true
     end
     plan.label = text:gsub("%+", "_")
   end
+  for _, term in ipairs(plan.terms) do
+    term.device = term.type and (term.type == out and "Out" or term.type.device)
+  end
+  for _, name in ipairs { "alpha", "beta", "addend_factor" } do
+    plan.scalars[#plan.scalars + 1] = (text == "any" or table.concat(plan.lines):find(name)) and name or nil
+  end
   return plan
+end
+
+--- The scales and D values beside a sum, in the lists `row` and `column` by what they vary with.
+---@param plan GemmPlan
+---@return table
+function epilogue.inputs(plan)
+  ---@type table
+  local inputs = { row = {}, column = {}, scaled = plan.scale == "tensor" or plan.scale == "row" }
+  if inputs.scaled then
+    table.insert(inputs.row, { name = "a_scale" })
+    table.insert(plan.scale == "row" and inputs.column or inputs.row, { name = "b_scale" })
+  end
+  for index, term in ipairs(plan.epilogue.terms) do
+    table.insert(inputs[term.shape], { name = term.name, device = term.device, term = index - 1 })
+  end
+  return inputs
 end
 
 --- Pieces are as wide as fits into `room`, since wider rows coalesce better.
@@ -120,8 +146,8 @@ end
 ---@param row_step integer? where a wave's pieces are not adjacent
 ---@return Shuffle
 function epilogue.shuffle(plan, waves, room, row_step)
-  local rows = math.max(plan.atom.m, 16)
-  local narrowest = math.max(plan.atom.n, 16)
+  local rows = math.max(plan.mma.atom.m, 16)
+  local narrowest = math.max(plan.mma.atom.n, 16)
   local down, across = plan.wave_tile.m, plan.wave_tile.n
   rejection.unless(
     down % rows == 0 and across % narrowest == 0,
@@ -149,9 +175,9 @@ end
 ---@param plan GemmPlan
 ---@return integer
 function epilogue.term_registers(plan)
-  local values, registers = plan.shuffle.rows * plan.shuffle.columns // plan.target.wave, 0
-  if plan.stage then -- only what a row needs is loaded early
-    return 4 * values // plan.vector_e
+  local values, registers = plan.output.shuffle.rows * plan.output.shuffle.columns // plan.target.wave, 0
+  if plan.role then -- only what a row needs is loaded early
+    return 4 * values // plan.output.vector
   elseif plan.scale == "row" or plan.scale == "tensor" then
     registers = values * plan.sides + 8
   end

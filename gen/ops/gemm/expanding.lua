@@ -12,20 +12,21 @@ local USUAL_GROUP = { int4 = 128, mxfp4 = 32 }
 
 ---@param plan GemmPlan
 local function split_tile(plan)
-  local tile = plan.tile
+  local tile, k_waves = plan.tile, plan.choices.k_waves or 1
   local waves = plan.choices.waves or { 1, tile.n % 128 == 0 and 2 or tile.n // 64 }
   unless(waves[1] == 1, "with 4-bit weights, producer's warpgroups lie side by side")
   unless(waves[2] > 0 and tile.n % (64 * waves[2]) == 0, "warpgroups of 64 columns do not divide %d", tile.n)
   unless(tile.m % 16 == 0 and math.max(tile.m, tile.n) <= 256, "the tile must be at most 256x256, in 16 rows")
-  local depth = tile.k / plan.k_waves
+  local depth = tile.k / k_waves
   unless(depth == 128 or depth == 256, "with 4-bit weights, each of producer's k_waves takes a K of 128 or 256")
   unless(plan.cluster.n == 1, "with 4-bit weights, producer has no clusters")
-  plan.waves, plan.consumers = { m = 1, n = waves[2] }, waves[2] * plan.k_waves
+  plan.waves, plan.ring.consumers = { m = 1, n = waves[2], k = k_waves }, waves[2] * k_waves
   plan.wave_tile = { m = tile.m, n = tile.n // waves[2] // GROUP_WAVES }
 end
 
 ---@param plan GemmPlan
 local function choose_atom(plan)
+  local mma = plan.mma
   local upright = targets.atoms_for(plan.target, plan.dtype.name)[1]
   local function flipped(digits)
     local result = {}
@@ -34,29 +35,30 @@ local function choose_atom(plan)
     end
     return result
   end
-  plan.atom = setmetatable({
+  mma.atom = setmetatable({
     m = upright.n,
     n = upright.m,
     result_lane = flipped(upright.result_lane),
     result_register = flipped(upright.result_register),
   }, { __index = upright }) --[[@as Atom]]
-  plan.product_columns, plan.parts = plan.tile.m, plan.tile.k // plan.k_waves // upright.k
-  plan.atoms = { m = plan.wave_tile.m // plan.atom.m, n = plan.wave_tile.n // plan.atom.n }
-  plan.slots = plan.parts * plan.atoms.n * plan.sides
+  mma.columns, mma.parts = plan.tile.m, plan.tile.k // plan.waves.k // upright.k
+  mma.atoms = { m = plan.wave_tile.m // mma.atom.m, n = plan.wave_tile.n // mma.atom.n }
+  mma.slots = mma.parts * mma.atoms.n * plan.sides
 end
 
 --- A stage holds A's boxes, then the weights, then each side's scales.
 ---@param plan GemmPlan
 local function cut_into_boxes(plan)
-  local tile, a, b = plan.tile, plan.a --[[@as BoxedOperand]], plan.b --[[@as BoxedOperand]]
-  plan.least_group = plan.choices.group or USUAL_GROUP[plan.weights]
-  plan.usual_group = plan.least_group == USUAL_GROUP[plan.weights]
-  unless(plan.usual_group or plan.weights == "int4", "mxfp4's group is 32")
-  unless(128 % plan.least_group == 0, "the least group is 32, 64 or 128")
+  local weights = plan.weights
+  local tile, a, b = plan.tile, plan.a --[[@as TmaOperand]], plan.b --[[@as TmaOperand]]
+  weights.least_group = plan.choices.group or USUAL_GROUP[weights.format]
+  weights.usual_group = weights.least_group == USUAL_GROUP[weights.format]
+  unless(weights.usual_group or weights.format == "int4", "mxfp4's group is 32")
+  unless(128 % weights.least_group == 0, "the least group is 32, 64 or 128")
   a.sharers, a.box_rows, a.boxes, a.box_bytes = 1, tile.m, tile.k // BOX_K, tile.m * 2 * BOX_K
   b.sharers, b.box_rows, b.boxes, b.box_bytes = 1, tile.n, 1, plan.sides * tile.n * tile.k // 2
   a.lds_bytes, b.lds_bytes = a.boxes * a.box_bytes, b.boxes * b.box_bytes
-  plan.group_box_bytes = tile.n * tile.k // plan.least_group * (plan.weights == "int4" and 2 or 1)
+  weights.group_bytes = tile.n * tile.k // weights.least_group * weights.scale_bytes
 end
 
 ---@param plan GemmPlan
@@ -65,9 +67,9 @@ return function(plan)
   choose_atom(plan)
   cut_into_boxes(plan)
   -- Two boxes' worth of expanded weights, and a whole stage's as they came.
-  plan.operand_registers = plan.atoms.n * plan.sides * (32 + plan.tile.k // plan.k_waves // 16)
+  plan.registers.operands = plan.mma.atoms.n * plan.sides * (32 + plan.tile.k // plan.waves.k // 16)
   -- Cycles to expand a pair, as measured. A lone warpgroup has no other to hide its waits.
-  local expanding = plan.slots * 4 * (plan.weights == "int4" and 7 or plan.dtype.name == "bf16" and 10 or 13)
-  local multiplying = plan.slots * plan.consumers * plan.tile.m // 2
-  plan.matrix_cycles = math.max(math.floor(expanding * math.max(plan.consumers, 1.3)), multiplying)
+  local expanding = plan.mma.slots * 4 * (plan.weights.format == "int4" and 7 or plan.dtype.name == "bf16" and 10 or 13)
+  local multiplying = plan.mma.slots * plan.ring.consumers * plan.tile.m // 2
+  plan.cycles.matrix = math.max(math.floor(expanding * math.max(plan.ring.consumers, 1.3)), multiplying)
 end

@@ -25,7 +25,7 @@ local function spell_counts(counts)
   return #words > 0 and table.concat(words, ", ") or "nothing"
 end
 
----@param plan {slots: integer, a: Operand?, b: Operand}
+---@param plan GemmPlan
 ---@param list string[]
 ---@param expected table<string, integer> how many of each operation the loop has
 ---@return Step[] steps
@@ -38,7 +38,7 @@ function literal.read(plan, list, expected)
   for slot, text in ipairs(list) do
     for name in sequencer.operations_in(text) do
       local step = { kind = name:sub(1, 3), operand = plan[name:sub(5)], order = #steps + 1 }
-      step.position, step.index = slot * plan.slots // #list, #listed[name]
+      step.position, step.index = slot * plan.mma.slots // #list, #listed[name]
       steps[#steps + 1], listed[name][#listed[name] + 1] = step, step
     end
   end
@@ -47,11 +47,11 @@ function literal.read(plan, list, expected)
   end
   local has, needs = spell_counts(found), spell_counts(expected)
   unless(
-    #list > 0 and plan.slots % #list == 0 and has == needs,
+    #list > 0 and plan.mma.slots % #list == 0 and has == needs,
     "the sequencer has %d slots with %s; this loop needs %d slots (or a divisor of that) with %s",
     #list,
     has,
-    plan.slots,
+    plan.mma.slots,
     needs
   )
   return steps, listed
@@ -134,7 +134,7 @@ end
 ---@param cut integer
 ---@return boolean
 local function leaves_buffer_free(plan, steps, stores, cut)
-  if plan.buffers > 1 then
+  if plan.loop.buffers > 1 then
     return true
   end
   for order = stores[1].order, cut do
@@ -157,14 +157,14 @@ local function try_cut(plan, steps, listed, cut)
   for _, store in ipairs(listed.sst) do
     store.ahead = store.order <= cut and 1 or 2
   end
-  for _, operand in ipairs(plan.lds_operands) do
+  for _, operand in ipairs(plan.lds.operands) do
     local reads, loads = listed["sld_" .. operand.name], listed["gld_" .. operand.name]
     local in_time, in_place = rotate(reads, operand.uses, count_before(reads, cut), 0)
     operand.sets = in_place and 1 or 2
     local first_store = operand == plan.a and 1 or plan.a.stores + 1
-    if plan.direct then
+    if plan.loop.direct then
       for _, load in ipairs(loads) do
-        load.ahead = plan.buffers - (load.order <= cut and 1 or 0)
+        load.ahead = plan.loop.buffers - (load.order <= cut and 1 or 0)
       end
     elseif not pair_loads_with_stores(operand, loads, { table.unpack(listed.sst, first_store) }) then
       return false
@@ -176,13 +176,13 @@ local function try_cut(plan, steps, listed, cut)
   return true
 end
 
----@param plan {b: Operand, ragged_weights: boolean?}
+---@param plan GemmPlan
 ---@param loads Step[]
 function literal.rotate_weights(plan, loads)
   for behind = 0, #loads do
     local in_time, in_place = rotate(loads, plan.b.uses, behind, plan.b.sets - 1)
     if in_place then
-      local masks_tail = behind > 0 and plan.b.sets == 1 and plan.ragged_weights
+      local masks_tail = behind > 0 and plan.b.sets == 1 and plan.weights.ragged
       unless(in_time and not masks_tail, "this order of gld_b needs weight_stages = 2")
       return
     end
@@ -204,14 +204,14 @@ function literal.order(plan, list)
     cut = cut - 1
     unless(
       cut >= 0,
-      plan.buffers == 1 and "with one LDS buffer, every sst must lie between the reads of two tiles"
+      plan.loop.buffers == 1 and "with one LDS buffer, every sst must lie between the reads of two tiles"
         or "a gld falls among the sst that store its registers"
     )
   end
   local ordered = {}
   for order, step in ipairs(steps) do
     local barriers = order == cut + 1 and schedule.publication(plan)
-      or plan.buffers == 1 and step == listed.sst[1] and { { kind = "barrier" } }
+      or plan.loop.buffers == 1 and step == listed.sst[1] and { { kind = "barrier" } }
       or {}
     for _, barrier in ipairs(barriers) do
       barrier.position = step.position

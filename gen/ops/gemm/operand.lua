@@ -18,12 +18,14 @@ local swizzle = require "swizzle"
 
 ---@class Operand
 ---@field name "a"|"b"
+---@field axis "row"|"column" of E, along which its rows lie
 ---@field rows integer
 ---@field source string
 ---@field elementwise? {name: string, expr: string, code: string}
 ---@field vector integer elements that pointer and strides must be a multiple of
 ---@field load_bytes integer
 ---@field store_bytes integer
+---@field early? integer direct: bytes by which the descriptor begins before the tile
 ---@field thread Layout to the row and k of its first load
 ---@field load Layout from a load's number to its row and k
 ---@field store Layout
@@ -42,7 +44,7 @@ local swizzle = require "swizzle"
 ---@field part Layout from a part of the K tile to its chunk
 ---@field parts integer that have fragments of their own
 ---@field uses Use[]
----@field sets integer copies of the fragments' registers, which the loop's turns take in rotation
+---@field sets integer copies of the fragments' registers, which the loop's iterations take in rotation
 ---@field read_bases {row: integer, byte: integer}[]
 ---@field write_bases {row: integer, byte: integer}[]
 ---@field reads Address[][] by part and fragment, from 0
@@ -50,14 +52,16 @@ local swizzle = require "swizzle"
 
 local operands = {}
 
+local MOST_SHIFT = 4096 -- an instruction's offset is below this
+
 ---@param operand Operand
 ---@param plan GemmPlan
 ---@param bytes integer a load
 ---@return boolean
 local function split_along_k(operand, plan, bytes)
-  local across = plan.row_bytes // bytes
-  local down = plan.threads // across
-  if plan.threads % across ~= 0 or operand.rows % down ~= 0 then
+  local across = plan.tile.row_bytes // bytes
+  local down = plan.launch.threads // across
+  if plan.launch.threads % across ~= 0 or operand.rows % down ~= 0 then
     return false
   end
   operand.load_bytes, operand.store_bytes = bytes, bytes
@@ -75,15 +79,15 @@ end
 local function split_transposed(operand, plan, bytes)
   local width = bytes // plan.dtype.bytes
   for _, store_bytes in ipairs { 16, 8, 4 } do
-    local groups, depth = plan.row_bytes // store_bytes, store_bytes // plan.dtype.bytes
-    local down = plan.threads // groups * width
-    if plan.threads % (4 * groups) == 0 and operand.rows % down == 0 then
+    local groups, depth = plan.tile.row_bytes // store_bytes, store_bytes // plan.dtype.bytes
+    local down = plan.launch.threads // groups * width
+    if plan.launch.threads % (4 * groups) == 0 and operand.rows % down == 0 then
       local batches = { operand.rows // down, "row", down }
       operand.load_bytes, operand.store_bytes = bytes, store_bytes
       operand.thread = {
         { 4, "row", width },
         { groups, "k", depth },
-        { plan.threads // groups // 4, "row", 4 * width },
+        { plan.launch.threads // groups // 4, "row", 4 * width },
       }
       operand.load, operand.store = { { depth, "k", 1 }, batches }, { { width, "row", 1 }, batches }
       operand.batches = batches[1]
@@ -99,12 +103,12 @@ end
 ---@param bytes integer
 ---@return boolean
 local function split_direct(operand, plan, bytes)
-  local across, waves = plan.row_bytes // bytes, plan.threads // plan.target.wave
+  local across, waves = plan.tile.row_bytes // bytes, plan.launch.threads // plan.target.wave
   local down = plan.target.wave // across
   if not lists.contains(plan.target.direct_bytes, bytes) or down == 0 or operand.rows % (down * waves) ~= 0 then
     return false
   end
-  operand.load_bytes, operand.store_bytes = bytes, 0
+  operand.load_bytes, operand.store_bytes, operand.early = bytes, 0, MOST_SHIFT
   operand.thread = {
     { across, "k", bytes // plan.dtype.bytes },
     { down, "row", 1 },
@@ -133,7 +137,7 @@ local function split_among_threads(operand, plan)
     rejection.unless(
       bytes >= 4 and not gathered,
       "%d threads cannot share the loads of %s's %dx%d tile evenly%s",
-      plan.threads,
+      plan.launch.threads,
       operand.name:upper(),
       operand.rows,
       plan.tile.k,
@@ -167,7 +171,7 @@ local known_remedies = {}
 ---@return {masks: Swizzle, padding: integer}
 local function find_remedies(operand, plan)
   local target, lanes = plan.target, operand.lane
-  local key = { target.arch, plan.row_bytes, plan.dtype.bytes, operand.store_bytes }
+  local key = { target.arch, plan.tile.row_bytes, plan.dtype.bytes, operand.store_bytes }
   for _, digits in ipairs { lanes, operand.thread } do
     for _, digit in ipairs(digits) do
       key[#key + 1] = table.concat(digit)
@@ -187,7 +191,7 @@ local function find_remedies(operand, plan)
         access(operand.thread, "k", plan.dtype.bytes, operand.store_bytes, banks, target.wave)
     end
     known_remedies[name] =
-      { masks = swizzle.find(accesses, plan.row_bytes), padding = swizzle.padding(accesses, plan.row_bytes) }
+      { masks = swizzle.find(accesses, plan.tile.row_bytes), padding = swizzle.padding(accesses, plan.tile.row_bytes) }
   end
   return known_remedies[name]
 end
@@ -214,16 +218,16 @@ end
 ---@param operand Operand
 ---@param plan GemmPlan
 local function cut_into_fragments(operand, plan)
-  local atom, is_a = plan.atom, operand.name == "a"
+  local atom, is_a = plan.mma.atom, operand.name == "a"
   local runs = atom.k * atom.parts * plan.dtype.bytes // (16 * atom.chunks)
-  local density, rows = is_a and plan.density or 1, is_a and atom.a_rows or 1
-  local expands = plan.density > 1
+  local density, rows = is_a and plan.weights.density or 1, is_a and atom.a_rows or 1
+  local expands = plan.weights.four_bit
   local chunks = expands and not is_a and 1 or atom.chunks
-  local sharing = expands and plan.density // atom.chunks or 1 -- parts that one chunk of weights serves
+  local sharing = expands and plan.weights.density // atom.chunks or 1 -- parts that one chunk of weights serves
   operand.per_atom = chunks * rows
   operand.fragment = {
     { chunks, "chunk", expands and 1 or runs },
-    { rows * (is_a and plan.atoms.m or plan.atoms.n), "row", is_a and atom.m // rows or atom.n },
+    { rows * (is_a and plan.mma.atoms.m or plan.mma.atoms.n), "row", is_a and atom.m // rows or atom.n },
     { is_a and 1 or plan.sides, "side", 1 },
   }
   operand.lane = {}
@@ -231,7 +235,7 @@ local function cut_into_fragments(operand, plan)
     operand.lane[index] = { digit[1], digit[2], digit[3] * (digit[2] == "chunk" and density or 1) }
   end
   local within = is_a and sharing or 1
-  operand.part = { { within, "chunk", chunks }, { plan.parts // sharing, "chunk", runs * chunks * within } }
+  operand.part = { { within, "chunk", chunks }, { plan.mma.parts // sharing, "chunk", runs * chunks * within } }
   operand.fragments, operand.parts, operand.sets = layout.size(operand.fragment), layout.size(operand.part), 1
 end
 
@@ -268,12 +272,12 @@ function operands.plan(operand, plan, lds_offset)
   operand.read_bases, operand.write_bases, operand.reads, operand.writes = {}, {}, {}, {}
   if operand.source == "packed" then
     operand.loads, operand.stores, operand.lds_bytes = operand.parts * operand.fragments, 0, 0
-    operand.sets = plan.weight_stages
+    operand.sets = plan.weights.stages
     return
   end
   split_among_threads(operand, plan)
   local padded, remedies = plan.choices.lds == "pad", find_remedies(operand, plan)
-  operand.pitch = plan.row_bytes + (padded and remedies.padding or 0)
+  operand.pitch = plan.tile.row_bytes + (padded and remedies.padding or 0)
   operand.swizzle = padded and {} or remedies.masks
   operand.swizzled = #operand.swizzle > 0 or operand.swizzle.fold ~= nil
   operand.lds_offset, operand.lds_bytes = lds_offset, operand.rows * operand.pitch

@@ -3,116 +3,95 @@
 local describe = require "gemm.describe"
 local epilogue = require "gemm.epilogue"
 local lists = require "lists"
+local plans = require "plans"
 local rejection = require "rejection"
 local targets = require "hardware.targets"
 local types = require "hardware.types"
 
 local unless = rejection.unless
 
----@class GemmPlan
+---@alias Extent {m: integer, n: integer}
+
+---@class Weights how B is stored
+---@field format string
+---@field four_bit boolean
+---@field density integer weights in the space of one element of A
+---@field chunk_k integer weights in 16 bytes
+---@field scale_bytes? integer of a group's scale, with four bits
+---@field stages? integer register sets of packed weights
+---@field usual_stages? integer
+---@field ragged? boolean whether K may end inside a chunk
+---@field streamed? boolean whether TMA loads packed weights, and tells L2 if they are read only once
+---@field least_group? integer where TMA loads the groups' scales
+---@field usual_group? boolean
+---@field group_bytes? integer of those scales, for one stage and side
+
+---@class TileOrder
+---@field group_rows integer
+---@field stagger integer K tiles by which each column of tiles begins further on than the one before
+---@field by_expert boolean whether an expert's blocks stay together
+---@field by_xcd boolean whether it undoes the round-robin over XCDs
+
+---@class GemmMma one wave's matrix instructions for one K tile
+---@field atom Atom
+---@field shape string
+---@field atoms Extent that it accumulates, on each side
+---@field parts integer of the K tile
+---@field slots integer instructions
+---@field order Layout from a slot to its atom of a and b, its step and its part
+---@field scale_blocks integer B's block scales that it needs
+---@field columns integer of one wgmma
+---@field promoted? boolean whether wgmma sums each K tile apart
+
+---@class GemmOutput
+---@field vector integer
+---@field exact boolean whether the epilogue computes in double, for 32-bit integers
+---@field atomic boolean whether slices of K can be added to E as they end
+---@field workspace boolean whether they can go to the workspace
+---@field shuffle Shuffle
+---@field early_terms boolean whether a piece's D values are all loaded before its sums move
+---@field term_registers integer that those would take
+---@field shuffle_at integer in LDS
+---@field partial_at integer where warpgroups that divide K leave their sums
+---@field rounded_columns? integer of a piece, where sums are rounded before they pass through LDS
+---@field rounds_terms? boolean whether D values or row scales join them there
+---@field tma_store? boolean whether TMA stores those pieces
+---@field stores_late? boolean whether they leave during the next tile
+
+---@class GemmLds: Lds
+---@field operands Operand[] that pass through it
+
+---@class GemmRegisters: Registers
+---@field spare integer during the epilogue
+---@field operands integer that wgmma needs beside its sums
+---@field separate_sums? boolean whether the sums need the accumulator registers
+
+---@class GemmPlan: Plan
 ---@field op string
----@field stage? "gate_up"|"down" set where rows are sorted by expert
----@field name string
----@field arch string
----@field template string
----@field choices table
----@field target Target
----@field general boolean
+---@field role? "gate_up"|"down" which of an expert's products it is; then its rows are gathered
 ---@field dtype Type
 ---@field out Type a general instance has none
 ---@field sum string the type of finished sums
 ---@field scale string
----@field scale_blocks integer B's scales that a wave needs for a K tile
----@field weights string
----@field density integer weights in the space of one element of A
 ---@field gate string
----@field activation? string an expert's, which stands in for `gate`
 ---@field sides integer 2 for gate and up
 ---@field layout string
----@field exact boolean whether the epilogue computes in double, for 32-bit integers
 ---@field epilogue Epilogue
----@field adds_atomically boolean whether slices can be added to E as they end
----@field pipeline string
----@field tile {m: integer, n: integer, k: integer}
----@field row_bytes integer of K in one tile
----@field cluster {m: integer, n: integer}
----@field group_rows integer
----@field stagger integer K tiles by which each column of tiles begins further on than the one before
----@field by_expert boolean whether the tile order keeps an expert's blocks together
----@field by_xcd boolean whether it undoes the round-robin over XCDs
 ---@field a Operand
 ---@field b Operand
 ---@field operands Operand[]
----@field vector_e integer
----@field atom Atom
----@field atom_shape string
----@field waves {m: integer, n: integer}
----@field wave_tile {m: integer, n: integer}
----@field atoms {m: integer, n: integer} that one wave accumulates, on each side
----@field threads integer
----@field parts integer of a K tile
----@field slots integer matrix instructions of a wave for one K tile
----@field stages integer
----@field steps Step[]
----@field shuffle Shuffle
----@field lds_bytes integer
----@field lds_map {name: string, offset: integer, bytes: integer}[]
----@field registers integer an estimate
----@field spare_registers integer during the epilogue
----@field early_terms boolean whether a piece's D values are all loaded before its sums move
----@field blocks_per_cu integer
----@field launch_bound integer
----@field step_cycles integer
----@field wait_cycles integer
----@field tile_cycles integer
----@field instance table the registry's rows
----@field row table
----@field facts table for the manifest
---- Lockstep and pingpong:
----@field direct? boolean
----@field usual_loads? string
----@field lds_operands Operand[]
----@field weight_stages? integer register sets of packed weights
----@field usual_weight_stages? integer
----@field ragged_weights? boolean whether K may end inside a chunk of packed weights
----@field slot_order Layout from a slot to its atom of a and b, its step and its part
----@field prologue Step[][]
----@field turns integer in the loop's text
----@field buffers integer
----@field usual_buffers integer
----@field lds_buffers {offset: integer, bytes: integer}[]
----@field rule? string the sequencer
----@field pinned? boolean
----@field separate_sums? boolean whether the sums need the accumulator registers
----@field first_wait integer direct loads that may be in flight when the first tile is read
---- Producer:
----@field persistent? boolean
----@field consumers integer
----@field k_waves integer warpgroups that share a part of the tile, and divide each stage's K
----@field partial_offset integer where all but the first of them leave their sums
----@field rounded_columns? integer of a piece, where sums are rounded before they pass through LDS
----@field rounds_terms? boolean whether D values or row scales join them there
----@field stores_late? boolean whether those pieces leave during the next tile
----@field skips_padding? boolean whether a warpgroup without rows leaves its products out
----@field full_arrivals integer that fill a stage
----@field notice_bytes integer
----@field notice_offset integer
----@field promoted? boolean whether each K tile is summed apart
----@field product_columns integer of one wgmma
----@field scale_bytes integer of a stage
----@field scales_offset integer
----@field matrix_cycles integer for one K tile
----@field operand_registers integer that a multiplying thread needs beside its sums
----@field least_group? integer 4-bit weights
----@field usual_group? boolean
----@field group_box_bytes? integer a stage's group scales of one side
----@field loaded_bytes integer into one stage
----@field stage_bytes integer
----@field shuffle_offset integer
----@field mbarrier_offset integer
----@field boxed_output? boolean
----@field producer_registers? integer
----@field consumer_registers? integer
+---@field weights Weights
+---@field tile {m: integer, n: integer, k: integer, row_bytes: integer}
+---@field waves {m: integer, n: integer, k: integer}
+---@field wave_tile Extent
+---@field cluster Extent
+---@field order TileOrder
+---@field mma GemmMma
+---@field loop GemmLoop
+---@field ring GemmRing
+---@field output GemmOutput
+---@field lds GemmLds
+---@field registers GemmRegisters
 
 local pipelines = {
   lockstep = require "gemm.staged",
@@ -135,11 +114,15 @@ local function choose_inputs(plan)
   plan.dtype = types.named[dtype]
   plan.scale = choices.scale or "none"
   unless(plan.scale == "none" or plan.dtype.bytes == 1, "scales are for 8-bit inputs, not %s", dtype)
-  plan.weights, plan.gate = plan.op == "gemm" and "plain" or choices.weights or "dtype", choices.gated or "none"
+  plan.gate = choices.gated or "none"
   plan.sides = plan.gate == "none" and 1 or 2
-  plan.density = (plan.weights == "int4" or plan.weights == "mxfp4") and 4 or 1
+  local weights = plan.weights
+  weights.format = plan.op == "gemm" and "plain" or choices.weights or "dtype"
+  weights.scale_bytes = ({ int4 = 2, mxfp4 = 1 })[weights.format]
+  weights.four_bit, weights.density = weights.scale_bytes ~= nil, weights.scale_bytes and 4 or 1
+  weights.chunk_k = 16 // plan.dtype.bytes * weights.density
   unless(plan.op == "gemm" or plan.dtype.bytes < 4, "only gemm takes f32")
-  unless(plan.density == 1 or plan.dtype.bytes == 2, "%s weights go with bf16 or f16", plan.weights)
+  unless(not weights.four_bit or plan.dtype.bytes == 2, "%s weights go with bf16 or f16", weights.format)
   if plan.general then
     plan.scale = plan.scale == "block" and "block" or plan.dtype.bytes == 1 and "any" or "none"
     plan.gate = plan.sides == 2 and "any" or "none"
@@ -156,19 +139,20 @@ local function choose_mathematics(plan, definitions)
     for _, key in ipairs { "out", "layout", "vector", "loads" } do
       unless(choices[key] == nil, "a general instance has no choice of %s", key)
     end
-    plan.layout, plan.exact = "any", plan.sum == "i32" and not plan.stage
+    plan.layout, plan.output.exact = "any", plan.sum == "i32" and not plan.role
     plan.epilogue = epilogue.plan(definitions.epilogue[wanted] and wanted or "any", definitions)
   else
     local out = choices.out or plan.dtype.outputs[1]
     unless(lists.contains(plan.dtype.outputs, out), "%s inputs cannot give %s", plan.dtype.name, out)
     unless(out ~= "i32" or plan.scale == "none", "scaled inputs cannot give i32")
     unless(out ~= "i32" or plan.sides == 1, "a gated product cannot give i32")
-    plan.out, plan.layout, plan.exact = types.named[out], choices.layout or "nt", out == "i32"
+    plan.out, plan.layout, plan.output.exact = types.named[out], choices.layout or "nt", out == "i32"
     plan.epilogue = epilogue.plan(wanted, definitions, plan.out)
   end
   -- Partial sums pass through no type but f32. An expert's terms do so whatever its `out`.
   local in_f32 = plan.general or plan.out.name == "f32"
-  plan.adds_atomically = plan.stage == "down" or not plan.stage and plan.epilogue.affine and plan.sides == 1 and in_f32
+  plan.output.atomic = plan.role == "down" or not plan.role and plan.epilogue.affine and plan.sides == 1 and in_f32
+  plan.output.workspace = plan.role ~= "down"
 end
 
 ---@param plan GemmPlan
@@ -193,6 +177,7 @@ local function choose_operands(plan, definitions)
     ---@diagnostic disable-next-line: missing-fields
     plan.operands[index] = { -- the pipeline fills in the rest
       name = name,
+      axis = name == "a" and "row" or "column",
       rows = name == "a" and plan.tile.m or plan.tile.n,
       source = plan.general and "gathered" or transposed and "transposed" or "registers",
       vector = vector_width(plan, index, plan.dtype),
@@ -204,61 +189,64 @@ local function choose_operands(plan, definitions)
     unless(plan.general or plan.b.vector * plan.dtype.bytes == 16, "packed weights are loaded 16 bytes wide")
     plan.b.source = "packed"
   end
-  plan.vector_e = vector_width(plan, 3, plan.out)
+  plan.output.vector = vector_width(plan, 3, plan.out)
 end
 
 ---@param plan GemmPlan
 local function choose_tiling(plan)
   local choices, atom = plan.choices, targets.atoms_for(plan.target, plan.dtype.name)[1]
-  local depth = math.max(2 // atom.chunks, plan.density) * atom.k * atom.parts
+  local depth = math.max(2 // atom.chunks, plan.weights.density) * atom.k * atom.parts
   depth = math.max(depth, (plan.target.usual_row_bytes or 0) // plan.dtype.bytes)
   local rows = (plan.op == "flatmm" or plan.general and plan.scale == "block") and 32 or plan.general and 64 or 128
   local tile = choices.tile or { rows, plan.general and 64 or 128, depth }
   local cluster = choices.cluster or { 1, 1 }
-  plan.tile, plan.row_bytes = { m = tile[1], n = tile[2], k = tile[3] }, tile[3] * plan.dtype.bytes
+  plan.tile = { m = tile[1], n = tile[2], k = tile[3], row_bytes = tile[3] * plan.dtype.bytes }
   plan.cluster = { m = cluster[1], n = cluster[2] }
-  plan.group_rows = choices.group_rows or describe.USUAL_GROUP_ROWS
-  unless(plan.group_rows % cluster[1] == 0, "group_rows must be a multiple of the cluster's %d rows", cluster[1])
-  plan.stagger = choices.stagger or 0
-  unless(plan.stagger == 0 or not plan.general, "a general instance has no choice of stagger")
-  unless(plan.stagger == 0 or cluster[2] == 1, "columns of tiles that share A cannot be staggered")
-  plan.by_expert, plan.by_xcd = choices.order == "expert", choices.order == "xcd"
-  unless(not plan.by_xcd or plan.target.has_xcds, "%s has no XCDs", plan.arch)
+  local order = plan.order
+  order.group_rows = choices.group_rows or describe.USUAL_GROUP_ROWS
+  unless(order.group_rows % cluster[1] == 0, "group_rows must be a multiple of the cluster's %d rows", cluster[1])
+  order.stagger = choices.stagger or 0
+  unless(order.stagger == 0 or not plan.general, "a general instance has no choice of stagger")
+  unless(order.stagger == 0 or cluster[2] == 1, "columns of tiles that share A cannot be staggered")
+  order.by_expert, order.by_xcd = choices.order == "expert", choices.order == "xcd"
+  unless(not order.by_xcd or plan.target.has_xcds, "%s has no XCDs", plan.arch)
 end
 
 ---@param op string
 ---@param choices table
 ---@param definitions table
----@param stage string? which of an expert's products it is
+---@param role? "gate_up"|"down"
 ---@return GemmPlan
-local function plan_instance(op, choices, definitions, stage)
-  local plan = { op = op, stage = stage, choices = choices, arch = choices.arch, general = choices.general == true }
-  ---@cast plan GemmPlan
-  plan.target, plan.template = targets.named[choices.arch], "ops/gemm/kernel.hip.in"
-  plan.pipeline = choices.pipeline or plan.target.pipelines[1]
-  unless(lists.contains(plan.target.pipelines, plan.pipeline), "%s has no %s pipeline", plan.arch, plan.pipeline)
+local function plan_instance(op, choices, definitions, role)
+  ---@type GemmPlan
+  local plan = plans.begin(choices, "gemm", "weights", "order", "output")
+  plan.op, plan.role = op, role
+  -- The first product waits first, so that every later launch may read the sorted rows at once.
+  plan.launch.awaits = role == "down" and "late" or role and "first" or nil
   choose_inputs(plan)
-  unless(not choices.group or plan.pipeline == "producer" and plan.density > 1, "this instance takes any group")
-  local splits_k = (choices.k_waves or 1) > 1
-  unless(not splits_k or plan.pipeline == "producer" and plan.density > 1, "k_waves is for producer with 4 bits")
+  local expands = plan.pipeline == "producer" and plan.weights.four_bit
+  unless(not choices.group or expands, "this instance takes any group")
+  unless((choices.k_waves or 1) == 1 or expands, "k_waves is for producer with 4 bits")
   choose_mathematics(plan, definitions)
   choose_tiling(plan)
   choose_operands(plan, definitions)
   pipelines[plan.pipeline](plan)
-  plan.early_terms = not plan.general
-    and plan.vector_e * plan.out.bytes == 16
-    and epilogue.term_registers(plan) <= plan.spare_registers
+  local output = plan.output
+  output.term_registers = plan.general and 0 or epilogue.term_registers(plan)
+  output.early_terms = not plan.general
+    and output.vector * plan.out.bytes == 16
+    and output.term_registers <= plan.registers.spare
   describe.complete(plan)
   return plan
 end
 
 return {
   --- One of an expert's products: a flatmm of gathered rows. It rejects by raising.
-  ---@param stage "gate_up"|"down"
+  ---@param role "gate_up"|"down"
   ---@param choices table
   ---@return GemmPlan
-  stage = function(stage, choices)
-    return plan_instance("flatmm", choices, { epilogue = {}, elementwise = {} }, stage)
+  for_experts = function(role, choices)
+    return plan_instance("flatmm", choices, { epilogue = {}, elementwise = {} }, role)
   end,
 
   ---@param op "gemm"|"flatmm"

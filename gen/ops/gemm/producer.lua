@@ -1,14 +1,27 @@
--- The plan of the producer pipeline: one thread feeds a ring of stages through the tensor copy
--- engine, and warpgroups multiply from it. Here `waves` counts those warpgroups.
+-- The plan of the producer pipeline: one thread feeds a ring of stages through TMA, and warpgroups
+-- multiply from it. Here `waves` counts those warpgroups.
 
 local epilogue = require "gemm.epilogue"
 local expanding = require "gemm.expanding"
 local lds_map = require "lds_map"
+local plans = require "plans"
 local rejection = require "rejection"
 local scales = require "gemm.scales"
 local targets = require "hardware.targets"
 
 local unless = rejection.unless
+
+---@class GemmRing the stages in LDS, and what lies beside each
+---@field consumers integer warpgroups
+---@field loaded_bytes integer into one stage
+---@field stage_bytes integer
+---@field barriers {name: string, arrivals: integer, offset?: integer}[] each stage has one of each
+---@field full_arrivals integer
+---@field work_bytes integer of the tile that begins in a stage
+---@field work_at integer
+---@field scale_bytes integer
+---@field scales_at integer
+---@field skips_padding? boolean whether a warpgroup without rows leaves its products out
 
 local GROUP_THREADS, GROUP_WAVES, GROUP_ROWS = 128, 4, 64
 local BOX_ROW_BYTES, MOST_BOX_ROWS, SWIZZLE_PERIOD = 128, 256, 1024
@@ -23,7 +36,7 @@ local function refuse_foreign_choices(plan)
     unless(plan.choices[key] == nil, "producer has no choice of %s", key)
   end
   unless(plan.choices.lds ~= "pad", "producer needs lds = swizzle")
-  unless(not plan.general, "producer cannot be general: the copy engine needs 16-byte strides")
+  unless(not plan.general, "producer cannot be general: TMA needs 16-byte strides")
   unless(plan.op == "gemm" or plan.cluster.m == 1, "a cluster cannot share packed weights")
   unless(plan.dtype.bytes <= 2, "wgmma has no true f32: use lockstep")
   unless(plan.dtype.bytes == 2 or plan.layout == "nt", "wgmma transposes only 16-bit types")
@@ -40,8 +53,8 @@ local function split_tile(plan)
   local tile = plan.tile
   local rows = (tile.m == 16 or tile.m == 32) and plan.a.source ~= "transposed" and GROUP_ROWS or tile.m
   local waves = plan.choices.waves or { rows % 128 == 0 and 2 or math.max(1, rows // GROUP_ROWS), 1 }
-  plan.waves, plan.consumers = { m = waves[1], n = waves[2] }, waves[1] * waves[2]
-  unless(plan.row_bytes == BOX_ROW_BYTES, "producer's tile has a K of %d", BOX_ROW_BYTES // plan.dtype.bytes)
+  plan.waves, plan.ring.consumers = { m = waves[1], n = waves[2], k = 1 }, waves[1] * waves[2]
+  unless(plan.tile.row_bytes == BOX_ROW_BYTES, "producer's tile has a K of %d", BOX_ROW_BYTES // plan.dtype.bytes)
   unless(
     rows % (waves[1] * GROUP_ROWS) == 0 and tile.n % (waves[2] * 16) == 0,
     "%dx%d warpgroups of 64x16 do not divide the %dx%d tile",
@@ -56,30 +69,30 @@ end
 --- wgmma adds 8-bit floats with less than f32's precision, so those are summed a K tile at a time.
 ---@param plan GemmPlan
 local function choose_atom(plan)
-  local columns = plan.wave_tile.n
-  plan.promoted = plan.scale == "block" or plan.dtype.bytes == 1 and plan.dtype.sum == "f32"
-  plan.product_columns = plan.promoted and columns % scales.BLOCK == 0 and scales.BLOCK or columns
+  local columns, mma = plan.wave_tile.n, plan.mma
+  mma.promoted = plan.scale == "block" or plan.dtype.bytes == 1 and plan.dtype.sum == "f32"
+  mma.columns = mma.promoted and columns % scales.BLOCK == 0 and scales.BLOCK or columns
   unless(columns <= 256, "wgmma is at most 256 columns wide, not %d", columns)
   -- Gate and up are neighbours in LDS, so one wgmma can take both and read A once.
-  if plan.waves.n == 1 and plan.sides * columns <= (plan.promoted and scales.BLOCK or 256) then
-    plan.product_columns = plan.sides * columns
+  if plan.waves.n == 1 and plan.sides * columns <= (mma.promoted and scales.BLOCK or 256) then
+    mma.columns = plan.sides * columns
   end
-  plan.atom = targets.atoms_for(plan.target, plan.dtype.name)[1]
-  plan.atoms = { m = plan.wave_tile.m // GROUP_ROWS, n = columns // plan.atom.n }
-  plan.parts = plan.tile.k // plan.atom.k
-  plan.slots = plan.parts * plan.atoms.m * plan.sides * columns // plan.product_columns
-  plan.scale_blocks = scales.blocks(plan, columns)
-  plan.operand_registers = plan.promoted and plan.product_columns // 2 or 0
+  mma.atom = targets.atoms_for(plan.target, plan.dtype.name)[1]
+  mma.atoms = { m = plan.wave_tile.m // GROUP_ROWS, n = columns // mma.atom.n }
+  mma.parts = plan.tile.k // mma.atom.k
+  mma.slots = mma.parts * mma.atoms.m * plan.sides * columns // mma.columns
+  mma.scale_blocks = scales.blocks(plan, columns)
+  plan.registers.operands = mma.promoted and mma.columns // 2 or 0
   -- Every wgmma reads both of its operands from LDS.
-  local each = math.max(2 * plan.product_columns, GROUP_ROWS + plan.product_columns) // 4
-  local matrix = plan.consumers * plan.slots * each
-  if plan.promoted then -- a lone warpgroup has no other to multiply while it adds
-    matrix = matrix + plan.slots * (plan.consumers == 1 and plan.product_columns // 4 or 4) + 60
+  local each = math.max(2 * mma.columns, GROUP_ROWS + mma.columns) // 4
+  local matrix = plan.ring.consumers * mma.slots * each
+  if mma.promoted then -- a lone warpgroup has no other to multiply while it adds
+    matrix = matrix + mma.slots * (plan.ring.consumers == 1 and mma.columns // 4 or 4) + 60
   end
-  plan.matrix_cycles = matrix
+  plan.cycles.matrix = matrix
 end
 
----@class BoxedOperand: Operand
+---@class TmaOperand: Operand
 ---@field sharers integer blocks of the cluster that each load a share and multicast it
 ---@field boxes integer
 ---@field box_rows integer of one block's share
@@ -89,7 +102,7 @@ end
 
 --- K-contiguous, a tile is one box. Transposed, it is one box of K rows for every 64 of its rows.
 --- Packed, it is one box, which keeps the chunks of K apart and needs no swizzle.
----@param operand BoxedOperand
+---@param operand TmaOperand
 ---@param plan GemmPlan
 ---@param sharers integer
 ---@param wave_rows integer
@@ -105,7 +118,7 @@ local function cut_into_boxes(operand, plan, sharers, wave_rows)
   operand.lds_bytes = operand.rows * BOX_ROW_BYTES * (packed and plan.sides or 1)
   operand.box_bytes, operand.row_bytes = rows * BOX_ROW_BYTES, packed and 16 or BOX_ROW_BYTES
   operand.boxes = operand.lds_bytes // operand.box_bytes
-  operand.part_bytes = plan.atom.k * (transposed and BOX_ROW_BYTES or plan.dtype.bytes * (packed and rows or 1))
+  operand.part_bytes = plan.mma.atom.k * (transposed and BOX_ROW_BYTES or plan.dtype.bytes * (packed and rows or 1))
 end
 
 --- A full D is read faster 16 bytes wide, after the C-shuffle, than in the accumulators' layout.
@@ -121,114 +134,131 @@ local function has_light_terms(plan)
 end
 
 --- Sums that are rounded to 16 bits before they pass through LDS take half the traffic, and leave in
---- boxes for the copy engine or in rows to scatter.
+--- boxes for TMA or in rows to scatter.
 ---@param plan GemmPlan
 ---@param waves integer that write
 local function choose_way_out(plan, waves)
-  local shuffle = epilogue.shuffle(plan, waves, SHUFFLE_BYTES, plan.density == 1 and GROUP_ROWS or nil)
+  local output = plan.output
+  local shuffle = epilogue.shuffle(plan, waves, SHUFFLE_BYTES, not plan.weights.four_bit and GROUP_ROWS or nil)
   local columns, two_boxes = plan.wave_tile.n, 2 * shuffle.rows * BOX_ROW_BYTES
-  plan.shuffle = shuffle
-  if plan.density > 1 or plan.out.bytes ~= 2 or plan.vector_e ~= 8 then
+  output.shuffle = shuffle
+  if plan.weights.four_bit or plan.out.bytes ~= 2 or output.vector ~= 8 then
     return
-  elseif plan.stage then
-    local unrounded = plan.stage == "down" and plan.out.name == "f16" -- its terms are always f32
-    local fits = plan.atoms.m == 1 and plan.scale ~= "row" and not unrounded
-    plan.rounded_columns = fits and math.min(shuffle.columns * 2, columns & -columns, 64) or nil
+  elseif plan.role then
+    local unrounded = plan.role == "down" and plan.out.name == "f16" -- its terms are always f32
+    local fits = plan.mma.atoms.m == 1 and plan.scale ~= "row" and not unrounded
+    output.rounded_columns = fits and math.min(shuffle.columns * 2, columns & -columns, 64) or nil
   elseif plan.sides == 1 and columns >= 64 and waves * two_boxes <= SHUFFLE_BYTES and has_light_terms(plan) then
-    plan.boxed_output, plan.rounded_columns, shuffle.wave_bytes = true, 64, two_boxes
-    plan.rounds_terms = #plan.epilogue.terms > 0 or plan.scale == "row"
+    output.tma_store, output.rounded_columns, shuffle.wave_bytes = true, 64, two_boxes
+    output.rounds_terms = #plan.epilogue.terms > 0 or plan.scale == "row"
+    plan.epilogue.inputs = epilogue.inputs(plan)
   end
 end
 
 --- The ring runs on during an epilogue, so the C-shuffle has LDS of its own.
 ---@param plan GemmPlan
 local function map_lds(plan)
-  local waves, lds = plan.consumers // plan.k_waves * GROUP_WAVES, plan.target.lds
+  local loop, ring = plan.loop, plan.ring
+  local waves, lds = ring.consumers // plan.waves.k * GROUP_WAVES, plan.target.lds
   plan.a.lds_offset, plan.b.lds_offset = 0, plan.a.lds_bytes
-  plan.loaded_bytes = plan.a.lds_bytes + plan.b.lds_bytes + plan.sides * (plan.group_box_bytes or 0)
-  plan.stage_bytes = -(-plan.loaded_bytes // SWIZZLE_PERIOD) * SWIZZLE_PERIOD
+  ring.loaded_bytes = plan.a.lds_bytes + plan.b.lds_bytes + plan.sides * (plan.weights.group_bytes or 0)
+  ring.stage_bytes = -(-ring.loaded_bytes // SWIZZLE_PERIOD) * SWIZZLE_PERIOD
   choose_way_out(plan, waves)
-  local shuffle_bytes = waves * plan.shuffle.wave_bytes
-  local partial_bytes = (plan.k_waves - 1) * plan.tile.m * plan.tile.n * plan.sides * 4
+  local shuffle_bytes = waves * plan.output.shuffle.wave_bytes
+  local partial_bytes = (plan.waves.k - 1) * plan.tile.m * plan.tile.n * plan.sides * 4
   -- A's scales for every row that is multiplied, then B's.
   local scale_count = plan.wave_tile.m * plan.waves.m + scales.blocks(plan, plan.tile.n)
-  plan.scale_bytes = plan.scale == "block" and (scale_count + 1) // 2 * 8 or 0
-  local barrier_bytes = (plan.stage and 3 or 2) * MBARRIER_BYTES
-  local beside_stage = plan.scale_bytes + plan.notice_bytes + barrier_bytes
-  local fitting = (lds - shuffle_bytes - partial_bytes) // (plan.stage_bytes + beside_stage)
-  plan.stages = plan.choices.stages or math.max(2, math.min(fitting, MOST_STAGES))
-  unless(plan.stages >= 2, "producer needs at least two stages")
-  local reserve = lds_map.begin(plan)
-  reserve(("%d stages of A, then B"):format(plan.stages), plan.stages * plan.stage_bytes)
-  plan.shuffle_offset = reserve("C-shuffle", shuffle_bytes)
-  plan.partial_offset = reserve("partial sums", partial_bytes)
-  plan.notice_offset = reserve("the stages' notices", plan.stages * plan.notice_bytes)
-  plan.scales_offset = reserve("the stages' scales", plan.stages * plan.scale_bytes)
-  plan.mbarrier_offset = reserve("the stages' barriers", plan.stages * barrier_bytes)
-  unless(plan.lds_bytes <= lds, "needs %d bytes of LDS, and %s has %d", plan.lds_bytes, plan.arch, lds)
+  ring.scale_bytes = plan.scale == "block" and (scale_count + 1) // 2 * 8 or 0
+  local barrier_bytes = #ring.barriers * MBARRIER_BYTES
+  local beside_stage = ring.scale_bytes + ring.work_bytes + barrier_bytes
+  local fitting = (lds - shuffle_bytes - partial_bytes) // (ring.stage_bytes + beside_stage)
+  loop.stages = plan.choices.stages or math.max(2, math.min(fitting, MOST_STAGES))
+  unless(loop.stages >= 2, "producer needs at least two stages")
+  local reserve = lds_map.begin(plan.lds)
+  reserve(("%d stages of A, then B"):format(loop.stages), loop.stages * ring.stage_bytes)
+  plan.output.shuffle_at = reserve("C-shuffle", shuffle_bytes)
+  plan.output.partial_at = reserve("partial sums", partial_bytes)
+  ring.work_at = reserve("the stages' notices", loop.stages * ring.work_bytes)
+  ring.scales_at = reserve("the stages' scales", loop.stages * ring.scale_bytes)
+  local barriers_at = reserve("the stages' barriers", loop.stages * barrier_bytes)
+  for index, barrier in ipairs(ring.barriers) do
+    barrier.offset = barriers_at + (index - 1) * loop.stages * MBARRIER_BYTES
+  end
+  lds_map.check(plan)
 end
 
 ---@param plan GemmPlan
 local function count_registers(plan)
-  local sums = plan.atoms.m * plan.atoms.n * plan.sides * 4
-  local at_entry = math.min(BLOCK_REGISTERS // plan.threads // 8 * 8, plan.target.wave_registers)
+  local registers = plan.registers
+  local sums = plan.mma.atoms.m * plan.mma.atoms.n * plan.sides * 4
+  local at_entry = math.min(BLOCK_REGISTERS // plan.launch.threads // 8 * 8, plan.target.wave_registers)
   local limit = at_entry
-  plan.registers = sums + math.max(CONSUMER_OVERHEAD, plan.operand_registers + (plan.density > 1 and 24 or 32))
-  if plan.consumers > 1 and plan.registers + 64 > at_entry then
-    local needs_all = plan.rounds_terms and plan.op == "gemm" and plan.scale ~= "block" -- and can have them
-    local kept = plan.stage and GATHERING_REGISTERS or needs_all and FEWEST_REGISTERS or PRODUCER_REGISTERS
-    limit = (at_entry * (plan.consumers + 1) - kept) // plan.consumers // 8 * 8
-    plan.producer_registers, plan.consumer_registers = kept, limit
+  registers.estimate = sums + math.max(CONSUMER_OVERHEAD, registers.operands + (plan.weights.four_bit and 24 or 32))
+  if plan.ring.consumers > 1 and registers.estimate + 64 > at_entry then
+    local needs_all = plan.output.rounds_terms and plan.op == "gemm" and plan.scale ~= "block" -- and can have them
+    local kept = plan.role and GATHERING_REGISTERS or needs_all and FEWEST_REGISTERS or PRODUCER_REGISTERS
+    limit = (at_entry * (plan.ring.consumers + 1) - kept) // plan.ring.consumers // 8 * 8
+    registers.producer, registers.consumer = kept, limit
   end
   -- An instruction's operands must fit in the registers that the kernel starts with.
-  local widest = plan.product_columns // 2 + 32
+  local widest = plan.mma.columns // 2 + 32
   unless(widest <= at_entry, "one wgmma needs about %d registers a lane, and has %d", widest, at_entry)
-  unless(plan.registers <= limit, "needs about %d registers a lane, and has %d", plan.registers, limit)
-  plan.spare_registers = limit - sums - CONSUMER_OVERHEAD
-  local holds_results = not plan.promoted and sums * 3 // 2 + 32 <= limit
-  plan.stores_late = plan.boxed_output and plan.consumers > 1 and holds_results
-  plan.blocks_per_cu, plan.launch_bound = 1, 1
+  plans.check_registers(plan, limit)
+  registers.spare = limit - sums - CONSUMER_OVERHEAD
+  local holds_results = not plan.mma.promoted and sums * 3 // 2 + 32 <= limit
+  plan.output.stores_late = plan.output.tma_store and plan.ring.consumers > 1 and holds_results
+  plan.launch.blocks_per_cu, plan.launch.bound = 1, 1
 end
 
 ---@param plan GemmPlan
 local function estimate_cycles(plan)
-  local tile = plan.tile
-  plan.wait_cycles = MEMORY_LATENCY // (plan.stages - 1)
-  -- The copy engine's writes compete with wgmma's reads where those keep LDS busy.
-  local competition = plan.product_columns < 128 and plan.stage_bytes // 256 or 0
+  local tile, cycles = plan.tile, plan.cycles
+  cycles.wait = MEMORY_LATENCY // (plan.loop.stages - 1)
+  -- TMA's writes compete with wgmma's reads where those keep LDS busy.
+  local competition = plan.mma.columns < 128 and plan.ring.stage_bytes // 256 or 0
   -- Gathered rows pass through the load unit as well.
-  competition = competition + (plan.stage and plan.a.lds_bytes // 256 or 0)
-  plan.step_cycles = math.max(plan.matrix_cycles + competition, plan.stage_bytes // plan.target.load_rate) + 20
-  if plan.cluster.m * plan.cluster.n > 1 then -- blocks wait for each other's stages
-    plan.step_cycles = plan.step_cycles + (plan.cluster.n > 1 and 60 or 15)
+  competition = competition + (plan.role and plan.a.lds_bytes // 256 or 0)
+  cycles.step = math.max(cycles.matrix + competition, plan.ring.stage_bytes // plan.target.load_rate) + 20
+  if plan.launch.cluster then -- blocks wait for each other's stages
+    cycles.step = cycles.step + (plan.cluster.n > 1 and 60 or 15)
   end
-  local per_sum = plan.rounded_columns and 1 or 2 * 8 // plan.vector_e
-  plan.tile_cycles = 400 + tile.m * tile.n * plan.sides * per_sum // 24
+  local per_sum = plan.output.rounded_columns and 1 or 2 * 8 // plan.output.vector
+  cycles.tile = 400 + tile.m * tile.n * plan.sides * per_sum // 24
 end
 
 ---@param plan GemmPlan
 return function(plan)
+  local mma, ring = plan.mma, plan.ring
   refuse_foreign_choices(plan)
-  plan.k_waves = plan.choices.k_waves or 1
-  if plan.density > 1 then
+  if plan.weights.four_bit then
     expanding(plan)
   else
     split_tile(plan)
     choose_atom(plan)
-    cut_into_boxes(plan.a --[[@as BoxedOperand]], plan, plan.cluster.n, plan.wave_tile.m)
-    cut_into_boxes(plan.b --[[@as BoxedOperand]], plan, plan.cluster.m, plan.wave_tile.n)
+    cut_into_boxes(plan.a --[[@as TmaOperand]], plan, plan.cluster.n, plan.wave_tile.m)
+    cut_into_boxes(plan.b --[[@as TmaOperand]], plan, plan.cluster.m, plan.wave_tile.n)
   end
-  unless(plan.consumers <= 4, "producer has at most four multiplying warpgroups")
-  unless(plan.cluster.m * plan.cluster.n <= 8, "a cluster has at most eight blocks")
-  plan.threads = (plan.consumers + 1) * GROUP_THREADS
-  plan.atom_shape = ("%dx%dx%d"):format(GROUP_ROWS, plan.product_columns, plan.atom.k)
-  local wanted = plan.choices.atom and table.concat(plan.choices.atom, "x") or plan.atom_shape
-  unless(wanted == plan.atom_shape, "this tile's atom is %s, not %s", plan.atom_shape, wanted)
+  unless(ring.consumers <= 4, "producer has at most four multiplying warpgroups")
+  local blocks = plan.cluster.m * plan.cluster.n
+  unless(blocks <= 8, "a cluster has at most eight blocks")
+  plan.launch.cluster = blocks > 1 and blocks or nil
+  plan.launch.threads = (ring.consumers + 1) * GROUP_THREADS
+  mma.shape = ("%dx%dx%d"):format(GROUP_ROWS, mma.columns, mma.atom.k)
+  local wanted = plan.choices.atom and table.concat(plan.choices.atom, "x") or mma.shape
+  unless(wanted == mma.shape, "this tile's atom is %s, not %s", mma.shape, wanted)
   -- The thread that loads boxes, and the warp that publishes rows or the one that copies scales.
-  plan.full_arrivals, plan.notice_bytes = plan.stage and 2 or plan.scale == "block" and 1 + 32 or 1, 32
-  plan.skips_padding = plan.stage and plan.waves.m > 1
+  ring.full_arrivals, ring.work_bytes = plan.role and 2 or plan.scale == "block" and 1 + 32 or 1, 32
+  ring.barriers = {
+    { name = "fulls", arrivals = ring.full_arrivals },
+    { name = "empties", arrivals = GROUP_WAVES * ring.consumers * blocks },
+    plan.role and { name = "gathered", arrivals = 64 } or nil,
+  }
+  ring.skips_padding = plan.role and plan.waves.m > 1
   map_lds(plan)
   count_registers(plan)
   estimate_cycles(plan)
-  plan.persistent, plan.steps = true, {}
+  plan.launch.persistent, plan.loop.steps = true, {}
+  plan.weights.streamed = plan.op == "flatmm"
+  local third = plan.output.tma_store and "e" or plan.weights.four_bit and "group" or nil
+  plan.launch.tensor_maps = plan.role and { "b", third } or { "a", "b", third }
 end

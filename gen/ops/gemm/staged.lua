@@ -2,8 +2,10 @@
 
 local epilogue = require "gemm.epilogue"
 local layout = require "layout"
+local lds_map = require "lds_map"
 local literal = require "gemm.literal"
 local operands = require "gemm.operand"
+local plans = require "plans"
 local rejection = require "rejection"
 local scales = require "gemm.scales"
 local schedule = require "gemm.schedule"
@@ -12,6 +14,19 @@ local targets = require "hardware.targets"
 local waits = require "gemm.waits"
 
 local unless = rejection.unless
+
+---@class GemmLoop the loop over K; of the producer pipeline it has only `stages`
+---@field stages integer
+---@field direct? boolean whether loads go straight to LDS
+---@field usual_loads? string
+---@field buffers integer in LDS
+---@field usual_buffers integer
+---@field sequencer? string
+---@field pinned? boolean whether the compiler must keep the order of the steps
+---@field steps Step[] of one iteration
+---@field prologue Step[][]
+---@field first_wait integer direct loads that may be in flight when the first tile is read
+---@field unroll integer iterations in the loop's text
 
 local SIMDS = 4
 -- Addresses, counters and temporaries, as the compilers were seen to need them.
@@ -27,7 +42,7 @@ local function choose_atom(plan)
   for index, atom in ipairs(targets.atoms_for(plan.target, plan.dtype.name)) do
     offered[index] = ("%dx%dx%d"):format(atom.m, atom.n, atom.k)
     if wanted == "" or offered[index] == wanted then
-      plan.atom, plan.atom_shape = atom, offered[index]
+      plan.mma.atom, plan.mma.shape = atom, offered[index]
       return
     end
   end
@@ -43,18 +58,19 @@ local function usual_waves(plan)
   end
   local sums = tile.m * tile.n * plan.sides * (plan.scale == "block" and 2 or 1) // (4 * target.wave)
   -- Weights bypass LDS, so waves that shared them would each load them.
-  local down = (plan.op == "flatmm" or tile.m < 2 * plan.atom.m) and 1 or 2
-  local eight = sums > (target.usual_sums or sums) and tile.n % (8 // down * plan.atom.n) == 0
+  local down = (plan.op == "flatmm" or tile.m < 2 * plan.mma.atom.m) and 1 or 2
+  local eight = sums > (target.usual_sums or sums) and tile.n % (8 // down * plan.mma.atom.n) == 0
   return { down, (eight and 8 or 4) // down }
 end
 
 ---@param plan GemmPlan
 local function split_tile(plan)
-  local tile, atom = plan.tile, plan.atom
+  local mma = plan.mma
+  local tile, atom = plan.tile, mma.atom
   local waves = plan.choices.waves or usual_waves(plan)
-  plan.waves = { m = waves[1], n = waves[2] }
-  plan.threads = waves[1] * waves[2] * plan.target.wave
-  unless(plan.threads <= 1024, "%dx%d waves are more than 1024 threads", waves[1], waves[2])
+  plan.waves = { m = waves[1], n = waves[2], k = 1 }
+  plan.launch.threads = waves[1] * waves[2] * plan.target.wave
+  unless(plan.launch.threads <= 1024, "%dx%d waves are more than 1024 threads", waves[1], waves[2])
   unless(
     tile.m % (waves[1] * atom.m) == 0 and tile.n % (waves[2] * atom.n) == 0,
     "%dx%d waves of %dx%d atoms do not divide the %dx%d tile",
@@ -67,42 +83,42 @@ local function split_tile(plan)
   )
   plan.wave_tile = { m = tile.m // waves[1], n = tile.n // waves[2] }
   local part_k = atom.k * atom.parts
-  local least_k = part_k * math.max(1, plan.density // atom.chunks)
+  local least_k = part_k * math.max(1, plan.weights.density // atom.chunks)
   unless(
-    tile.k % least_k == 0 and plan.row_bytes & plan.row_bytes - 1 == 0,
+    tile.k % least_k == 0 and plan.tile.row_bytes & plan.tile.row_bytes - 1 == 0,
     "the tile's K of %d is not %d times a power of two",
     tile.k,
     least_k
   )
-  plan.parts = tile.k // part_k
-  plan.atoms = { m = plan.wave_tile.m // atom.m, n = plan.wave_tile.n // atom.n }
+  mma.parts = tile.k // part_k
+  mma.atoms = { m = plan.wave_tile.m // atom.m, n = plan.wave_tile.n // atom.n }
   -- The operand whose registers are worth freeing early changes slowest.
-  local a, b = { plan.atoms.m, "a", 1 }, { plan.atoms.n * plan.sides, "b", 1 }
-  local step, part = { atom.parts, "step", 1 }, { plan.parts, "part", 1 }
-  plan.slot_order = plan.op == "flatmm" and { a, step, b, part } or { b, step, a, part }
-  plan.slots = layout.size(plan.slot_order)
-  unless(plan.slots <= MOST_SLOTS, "the loop has %d matrix instructions, more than %d", plan.slots, MOST_SLOTS)
+  local a, b = { mma.atoms.m, "a", 1 }, { mma.atoms.n * plan.sides, "b", 1 }
+  local step, part = { atom.parts, "step", 1 }, { mma.parts, "part", 1 }
+  mma.order = plan.op == "flatmm" and { a, step, b, part } or { b, step, a, part }
+  mma.slots = layout.size(mma.order)
+  unless(mma.slots <= MOST_SLOTS, "the loop has %d matrix instructions, more than %d", mma.slots, MOST_SLOTS)
 end
 
 ---@param plan GemmPlan
 local function choose_sources(plan)
-  local choices = plan.choices
+  local choices, weights = plan.choices, plan.weights
   local can_wait = plan.op == "flatmm" and not plan.general and not plan.a.elementwise and choices.lds ~= "pad"
   local has_direct = #plan.target.direct_bytes > 0
   unless(has_direct or choices.loads ~= "direct", "%s has no direct loads", plan.arch)
-  plan.usual_loads = has_direct and can_wait and "direct" or "registers"
-  plan.direct = (choices.loads or plan.usual_loads) == "direct"
-  plan.lds_operands = plan.op == "flatmm" and { plan.a } or plan.operands
-  for _, operand in ipairs(plan.direct and plan.lds_operands or {}) do
+  plan.loop.usual_loads = has_direct and can_wait and "direct" or "registers"
+  plan.loop.direct = (choices.loads or plan.loop.usual_loads) == "direct"
+  plan.lds.operands = plan.op == "flatmm" and { plan.a } or plan.operands
+  for _, operand in ipairs(plan.loop.direct and plan.lds.operands or {}) do
     unless(operand.source ~= "transposed", "direct loads cannot transpose: they need layout nt")
     unless(not operand.elementwise, "a_op and b_op need loads = registers")
     unless(choices.lds ~= "pad", "direct loads fill LDS without gaps: they need lds = swizzle")
     operand.source = "direct"
   end
   if plan.op == "flatmm" then
-    plan.usual_weight_stages = (plan.sides == 2 or plan.general) and 1 or 2
-    plan.weight_stages = choices.weight_stages or plan.usual_weight_stages
-    plan.ragged_weights = plan.density == 1 and plan.a.vector * plan.dtype.bytes < 16
+    weights.usual_stages = (plan.sides == 2 or plan.general) and 1 or 2
+    weights.stages = choices.weight_stages or weights.usual_stages
+    weights.ragged = not weights.four_bit and plan.a.vector * plan.dtype.bytes < 16
   end
 end
 
@@ -111,69 +127,71 @@ end
 ---@return integer
 local function usual_buffers(plan, fewest)
   local wanted, rows = plan.target.usual_buffers or fewest, 0
-  for _, operand in ipairs(plan.lds_operands) do
+  for _, operand in ipairs(plan.lds.operands) do
     rows = rows + operand.rows
   end
-  local pitch = plan.row_bytes + (plan.choices.lds == "pad" and MOST_PADDING or 0)
+  local pitch = plan.tile.row_bytes + (plan.choices.lds == "pad" and MOST_PADDING or 0)
   return not plan.general and wanted * rows * pitch <= plan.target.lds and math.max(wanted, fewest) or fewest
 end
 
 ---@param plan GemmPlan
 local function choose_depth(plan)
+  local loop = plan.loop
   local choices, pingpong = plan.choices, plan.pipeline == "pingpong"
-  plan.stages = choices.stages or plan.direct and pingpong and 1 or 2
-  unless(plan.direct or plan.stages <= 2, "loads through registers have one or two stages, not %d", plan.stages)
+  loop.stages = choices.stages or loop.direct and pingpong and 1 or 2
+  unless(loop.direct or loop.stages <= 2, "loads through registers have one or two stages, not %d", loop.stages)
   local fewest = pingpong and 2 or 1
-  if plan.direct then
-    fewest = pingpong and plan.stages + 1 or math.max(2, plan.stages)
+  if loop.direct then
+    fewest = pingpong and loop.stages + 1 or math.max(2, loop.stages)
   end
-  plan.usual_buffers = usual_buffers(plan, fewest)
-  plan.buffers = choices.lds_buffers or plan.usual_buffers
-  unless(plan.buffers >= fewest, "this pipeline needs at least %d LDS buffers", fewest)
-  unless(plan.buffers <= (plan.direct and 4 or 2), "this pipeline cannot use %d LDS buffers", plan.buffers)
+  loop.usual_buffers = usual_buffers(plan, fewest)
+  loop.buffers = choices.lds_buffers or loop.usual_buffers
+  unless(loop.buffers >= fewest, "this pipeline needs at least %d LDS buffers", fewest)
+  unless(loop.buffers <= (loop.direct and 4 or 2), "this pipeline cannot use %d LDS buffers", loop.buffers)
 end
 
 ---@param plan GemmPlan
 local function map_lds(plan)
   operands.plan(plan.a, plan, 0)
   operands.plan(plan.b, plan, plan.a.lds_bytes)
-  local buffer, waves = plan.a.lds_bytes + plan.b.lds_bytes, plan.threads // plan.target.wave
-  plan.shuffle = epilogue.shuffle(plan, waves, math.max(buffer, 16 * 1024))
-  local shuffle_bytes, offset = waves * plan.shuffle.wave_bytes, 0
-  plan.lds_map, plan.lds_buffers = {}, {}
-  for index = 0, plan.buffers - 1 do
-    for _, operand in ipairs(plan.lds_operands) do
+  local buffer, waves = plan.a.lds_bytes + plan.b.lds_bytes, plan.launch.threads // plan.target.wave
+  plan.output.shuffle = epilogue.shuffle(plan, waves, math.max(buffer, 16 * 1024))
+  local shuffle_bytes, offset = waves * plan.output.shuffle.wave_bytes, 0
+  plan.lds.map, plan.lds.buffers = {}, {}
+  for index = 0, plan.loop.buffers - 1 do
+    for _, operand in ipairs(plan.lds.operands) do
       local name = ("%s, buffer %d"):format(operand.name:upper(), index)
-      table.insert(plan.lds_map, { name = name, offset = offset + operand.lds_offset, bytes = operand.lds_bytes })
+      table.insert(plan.lds.map, { name = name, offset = offset + operand.lds_offset, bytes = operand.lds_bytes })
     end
     local bytes = index == 0 and math.max(buffer, shuffle_bytes) or buffer
-    plan.lds_buffers[index + 1], offset = { offset = offset, bytes = bytes }, offset + bytes
+    plan.lds.buffers[index + 1], offset = { name = "lds" .. index, offset = offset, bytes = bytes }, offset + bytes
   end
-  table.insert(plan.lds_map, { name = "C-shuffle, after the loop", offset = 0, bytes = shuffle_bytes })
-  plan.lds_bytes = offset
-  unless(offset <= plan.target.lds, "needs %d bytes of LDS, and %s has %d", offset, plan.arch, plan.target.lds)
+  table.insert(plan.lds.map, { name = "C-shuffle, after the loop", offset = 0, bytes = shuffle_bytes })
+  plan.lds.bytes = offset
+  lds_map.check(plan)
 end
 
 ---@param plan GemmPlan
 local function order_loop(plan)
+  local loop = plan.loop
   local choices, wanted = plan.choices, plan.choices.sequencer or "spread"
   plan.a.uses, plan.b.uses = schedule.uses(plan, plan.a), schedule.uses(plan, plan.b)
-  plan.pinned = wanted ~= "none"
+  loop.pinned = wanted ~= "none"
   if plan.pipeline == "pingpong" then
     unless(plan.op == "gemm", "pingpong needs both operands in LDS")
-    unless(plan.threads == 8 * plan.target.wave, "pingpong takes eight waves")
+    unless(plan.launch.threads == 8 * plan.target.wave, "pingpong takes eight waves")
     unless(not choices.sequencer and not choices.schedule, "pingpong has no choice of sequencer or schedule")
-    plan.steps = schedule.pingpong(plan)
+    loop.steps = schedule.pingpong(plan)
   else
     local listed = type(wanted) == "table"
     unless(not listed or choices.schedule ~= "interwave", "interwave takes only named sequencers")
-    unless(not listed or plan.stages == 2, "a literal sequencer decides the stages itself")
+    unless(not listed or loop.stages == 2, "a literal sequencer decides the stages itself")
     if type(wanted) == "table" then
-      plan.steps = literal.order(plan, wanted)
+      loop.steps = literal.order(plan, wanted)
     else
-      plan.steps = schedule.lockstep(plan, wanted)
+      loop.steps = schedule.lockstep(plan, wanted)
     end
-    plan.rule = sequencer.name(wanted, plan.steps, function(rule)
+    loop.sequencer = sequencer.name(wanted, loop.steps, function(rule)
       return schedule.lockstep(plan, rule)
     end)
   end
@@ -185,72 +203,75 @@ end
 ---@return integer weights
 ---@return integer others
 local function loop_registers(plan)
+  local mma = plan.mma
   local others = 4 * waits.live_fragments(plan) + operands.registers(plan.a) + operands.registers(plan.b)
   others = others + (plan.general and GATHER_OVERHEAD or LOOP_OVERHEAD)
   if plan.scale == "block" then
-    local rows = plan.atoms.m * plan.atom.a_rows
-    others = others + rows * (3 + plan.scale_blocks) + 3 * plan.scale_blocks
+    local rows = mma.atoms.m * mma.atom.a_rows
+    others = others + rows * (3 + mma.scale_blocks) + 3 * mma.scale_blocks
   end
   local fragments = plan.op == "flatmm" and plan.b.loads * plan.b.sets or 0
-  if plan.density > 1 then
-    return 0, others + 5 * fragments + plan.b.loads + EXPANSION_OVERHEAD + 4 * (plan.atom.chunks - 1)
+  if plan.weights.four_bit then
+    return 0, others + 5 * fragments + plan.b.loads + EXPANSION_OVERHEAD + 4 * (mma.atom.chunks - 1)
   end
   return 4 * fragments, others
 end
 
 ---@param plan GemmPlan
 local function count_registers(plan)
-  local target = plan.target
-  local held = plan.atoms.m * plan.atoms.n * plan.sides * layout.size(plan.atom.result_register)
+  local target, registers, launch = plan.target, plan.registers, plan.launch
+  local held = plan.mma.atoms.m * plan.mma.atoms.n * plan.sides * layout.size(plan.mma.atom.result_register)
   local sums, weights, others = held, loop_registers(plan)
   if plan.scale == "block" then -- the vector unit adds partial sums to sums
     sums, others = 0, others + 2 * sums
   end
-  local waves_per_simd = -(-plan.threads // target.wave // SIMDS)
+  local waves_per_simd = -(-launch.threads // target.wave // SIMDS)
   local limit = math.min(target.wave_registers, target.simd_registers // waves_per_simd)
   local epilogue_overhead = target.epilogue_registers or EPILOGUE_OVERHEAD
-  plan.registers = sums + math.max(weights + others, epilogue_overhead)
-  unless(plan.registers <= limit, "needs about %d registers a lane, and has %d", plan.registers, limit)
+  registers.estimate = sums + math.max(weights + others, epilogue_overhead)
+  plans.check_registers(plan, limit)
   unless(
     math.max(sums, others) <= target.operand_registers,
     "needs about %d registers of one kind, and has %d",
     math.max(sums, others),
     target.operand_registers
   )
-  plan.separate_sums = plan.registers > target.operand_registers and sums > 0
+  registers.separate_sums = registers.estimate > target.operand_registers and sums > 0
   -- Asking for room for more blocks takes registers away: only where that leaves a margin.
-  local by_registers = target.simd_registers // ((plan.registers + 32) * waves_per_simd)
-  plan.blocks_per_cu = math.max(1, math.min(targets.blocks_in_lds(target, plan.lds_bytes), by_registers, 4))
-  local in_waves = math.max(1, math.min(plan.blocks_per_cu, 2) * plan.threads // target.wave // SIMDS)
-  plan.launch_bound = target.bounds_count == "waves" and in_waves or plan.blocks_per_cu
-  local allowed = math.min(target.simd_registers // (plan.blocks_per_cu * waves_per_simd), limit)
-  plan.spare_registers = math.min(allowed - held, target.operand_registers) - epilogue_overhead
+  local by_registers = target.simd_registers // ((registers.estimate + 32) * waves_per_simd)
+  launch.blocks_per_cu = math.max(1, math.min(targets.blocks_in_lds(target, plan.lds.bytes), by_registers, 4))
+  local in_waves = math.max(1, math.min(launch.blocks_per_cu, 2) * launch.threads // target.wave // SIMDS)
+  launch.bound = target.bounds_count == "waves" and in_waves or launch.blocks_per_cu
+  local allowed = math.min(target.simd_registers // (launch.blocks_per_cu * waves_per_simd), limit)
+  registers.spare = math.min(allowed - held, target.operand_registers) - epilogue_overhead
 end
 
 --- One K tile takes as long as the busiest of matrix unit, LDS and L2, and more where less overlaps.
 ---@param plan GemmPlan
 local function estimate_cycles(plan)
-  local target, waves = plan.target, plan.threads // plan.target.wave
-  local tile_bytes = (plan.tile.m + plan.tile.n * plan.sides // plan.density) * plan.row_bytes
-  local expansion = plan.density > 1 and plan.parts * plan.b.fragments * target.wave or 0
-  local matrix = (plan.slots * plan.atom.cycles + expansion) * -(-waves // SIMDS)
+  local cycles = plan.cycles
+  local target, waves = plan.target, plan.launch.threads // plan.target.wave
+  local tile_bytes = (plan.tile.m + plan.tile.n * plan.sides // plan.weights.density) * plan.tile.row_bytes
+  local expansion = plan.weights.four_bit and plan.mma.parts * plan.b.fragments * target.wave or 0
+  local matrix = (plan.mma.slots * plan.mma.atom.cycles + expansion) * -(-waves // SIMDS)
   local lds = 0
-  for _, operand in ipairs(plan.lds_operands) do
-    lds = lds + #operand.uses * 16 * plan.threads // target.read_banks.bytes + operand.lds_bytes // target.write_banks
+  for _, operand in ipairs(plan.lds.operands) do
+    local read_bytes = #operand.uses * 16 * plan.launch.threads
+    lds = lds + read_bytes // target.read_banks.bytes + operand.lds_bytes // target.write_banks
   end
   lds = lds // target.lds_ports
   local loads = (plan.a.loads + plan.b.loads) * waves * target.wave // 8
   local percent = 115
-    + (plan.stages == 1 and 15 or 0)
-    + (plan.rule == "none" and 5 or 0)
+    + (plan.loop.stages == 1 and 15 or 0)
+    + (plan.loop.sequencer == "none" and 5 or 0)
     - (plan.pipeline == "pingpong" and 5 or 0)
     + (plan.general and 150 or 0)
-  plan.step_cycles = math.max(matrix, lds, loads, tile_bytes // target.load_rate) * percent // 100 + 40
-  plan.wait_cycles = MEMORY_LATENCY // (plan.direct and math.min(plan.weight_stages or 4, plan.stages) or 1)
-  plan.wait_cycles = math.max(plan.wait_cycles, tile_bytes // target.block_rate)
-  plan.tile_cycles = 1500 + plan.tile.m * plan.tile.n * plan.sides // plan.vector_e // 2
+  cycles.step = math.max(matrix, lds, loads, tile_bytes // target.load_rate) * percent // 100 + 40
+  cycles.wait = MEMORY_LATENCY // (plan.loop.direct and math.min(plan.weights.stages or 4, plan.loop.stages) or 1)
+  cycles.wait = math.max(cycles.wait, tile_bytes // target.block_rate)
+  cycles.tile = 1500 + plan.tile.m * plan.tile.n * plan.sides // plan.output.vector // 2
   if plan.general then -- it waits for each gather, and interprets the epilogue for each element
-    plan.wait_cycles, plan.tile_cycles = 2 * MEMORY_LATENCY, 4 * plan.tile_cycles
+    cycles.wait, cycles.tile = 2 * MEMORY_LATENCY, 4 * cycles.tile
   end
 end
 
@@ -259,7 +280,7 @@ return function(plan)
   unless(plan.cluster.m * plan.cluster.n == 1, "only the producer pipeline has clusters")
   choose_atom(plan)
   split_tile(plan)
-  plan.scale_blocks = scales.blocks(plan, plan.wave_tile.n)
+  plan.mma.scale_blocks = scales.blocks(plan, plan.wave_tile.n)
   choose_sources(plan)
   choose_depth(plan)
   map_lds(plan)

@@ -4,13 +4,13 @@ local waits = {}
 
 local MOST_PENDING_LOADS, LOADS_PER_BOUND = 63, 8
 
---- Before the first turn, each tile gets the steps that earlier turns would have given it.
+--- Before the first iteration, each tile gets the steps that earlier iterations would have given it.
 ---@param plan GemmPlan
 ---@return Step[][] by tile, from 1
 local function prologue(plan)
   local tiles = {}
   for _, kind in ipairs { "gld", "sst" } do
-    for _, step in ipairs(plan.steps) do
+    for _, step in ipairs(plan.loop.steps) do
       for tile = 1, step.kind == kind and step.ahead or 0 do
         tiles[tile] = tiles[tile] or {}
         table.insert(tiles[tile], step)
@@ -23,13 +23,14 @@ end
 --- Nothing else makes a wave wait for its direct loads. Loads return in order, so a wait can leave
 --- in flight those that were issued after the last one that it needs. Only loads that a pin or a
 --- barrier holds in that order are counted. After the loop the compiler drops the loads into
---- registers that no turn is left to use, so there only direct ones count.
+--- registers that no iteration is left to use, so there only direct ones count.
 ---@param plan GemmPlan
 local function count_waits(plan)
+  local loop = plan.loop
   local issued, moment = {}, 0
   local function issue(step, tile)
     local direct = step.operand.source == "direct"
-    if direct or plan.pinned and plan.target.one_load_counter then
+    if direct or loop.pinned and plan.target.one_load_counter then
       issued[#issued + 1] = { moment = moment, tile = direct and tile or nil }
     end
   end
@@ -44,23 +45,23 @@ local function count_waits(plan)
     end
     return math.min(count, MOST_PENDING_LOADS - 1) -- the largest count means "do not wait"
   end
-  for tile, steps in ipairs(plan.prologue) do
+  for tile, steps in ipairs(loop.prologue) do
     moment = moment + 1
     for _, step in ipairs(steps) do
       issue(step, tile - 1)
     end
   end
-  plan.first_wait = pending_after(0)
-  for turn = 0, #plan.prologue do -- after these, every turn is alike
+  loop.first_wait = pending_after(0)
+  for iteration = 0, #loop.prologue do -- after these, every iteration is alike
     local position = -1
-    for _, step in ipairs(plan.steps) do
-      moment = moment + ((step.kind == "barrier" or plan.pinned and step.position > position) and 1 or 0)
+    for _, step in ipairs(loop.steps) do
+      moment = moment + ((step.kind == "barrier" or loop.pinned and step.position > position) and 1 or 0)
       position = step.position
       if step.kind == "gld" then
-        issue(step, turn + step.ahead)
+        issue(step, iteration + step.ahead)
       elseif step.kind == "await" then
-        step.value = math.min(step.value or MOST_PENDING_LOADS, pending_after(turn + 1))
-        step.after_loop = math.min(step.after_loop or MOST_PENDING_LOADS, pending_after(turn + 1, true))
+        step.value = math.min(step.value or MOST_PENDING_LOADS, pending_after(iteration + 1))
+        step.after_loop = math.min(step.after_loop or MOST_PENDING_LOADS, pending_after(iteration + 1, true))
       end
     end
   end
@@ -71,7 +72,7 @@ end
 ---@param plan GemmPlan
 local function bound_pending_loads(plan)
   local steps, loads = {}, 0
-  for _, step in ipairs(plan.steps) do
+  for _, step in ipairs(plan.loop.steps) do
     steps[#steps + 1] = step
     loads = loads + (step.kind == "gld" and 1 or 0)
     if step.kind == "gld" and loads % LOADS_PER_BOUND == 0 then
@@ -79,7 +80,7 @@ local function bound_pending_loads(plan)
       steps[#steps + 1] = { kind = "await", value = value, position = step.position, is_limit = true }
     end
   end
-  plan.steps = steps
+  plan.loop.steps = steps
 end
 
 --- The most LDS fragments that are in registers at once.
@@ -87,7 +88,7 @@ end
 ---@return integer
 function waits.live_fragments(plan)
   local live, change = 0, {}
-  for _, step in ipairs(plan.steps) do
+  for _, step in ipairs(plan.loop.steps) do
     if step.kind == "sld" then
       local free = step.operand.uses[step.part * step.operand.fragments + step.index + 1].last + 1
       live = live + step.ahead
@@ -96,7 +97,7 @@ function waits.live_fragments(plan)
     end
   end
   local most = live
-  for position = 0, plan.slots do
+  for position = 0, plan.mma.slots do
     live = live + (change[position] or 0)
     most = math.max(most, live)
   end
@@ -105,18 +106,19 @@ end
 
 ---@param plan GemmPlan
 function waits.complete(plan)
-  plan.prologue = prologue(plan)
-  if plan.direct then
+  local loop = plan.loop
+  loop.prologue = prologue(plan)
+  if loop.direct then
     count_waits(plan)
   end
-  local in_flight = (plan.a.loads + plan.b.loads) * (plan.weight_stages or 1)
+  local in_flight = (plan.a.loads + plan.b.loads) * (plan.weights.stages or 1)
   if plan.target.one_load_counter and in_flight >= MOST_PENDING_LOADS then
     bound_pending_loads(plan)
   end
   -- Buffers and register sets are named by constants, so the loop repeats until all come round.
-  plan.turns = plan.buffers
-  while plan.turns % plan.a.sets ~= 0 or plan.turns % plan.b.sets ~= 0 do
-    plan.turns = plan.turns + plan.buffers
+  loop.unroll = loop.buffers
+  while loop.unroll % plan.a.sets ~= 0 or loop.unroll % plan.b.sets ~= 0 do
+    loop.unroll = loop.unroll + loop.buffers
   end
 end
 

@@ -4,6 +4,7 @@ local describe = require "gemm.describe"
 local fused = require "moe.fused"
 local gemm = require "gemm.plan"
 local keys = require "moe.keys"
+local plans = require "plans"
 local rejection = require "rejection"
 local sequencer = require "sequencer"
 local targets = require "hardware.targets"
@@ -11,13 +12,7 @@ local types = require "hardware.types"
 
 local unless = rejection.unless
 
----@class MoePlan
----@field name string
----@field arch string
----@field template string
----@field choices table
----@field target Target
----@field general boolean
+---@class MoePlan: Plan
 ---@field gated boolean
 ---@field act string
 ---@field scale string
@@ -26,9 +21,7 @@ local unless = rejection.unless
 ---@field gate_up GemmPlan
 ---@field down GemmPlan|DownLoop
 ---@field fused boolean
----@field instance table
----@field row table
----@field facts table
+---@field biased boolean whether it takes biases
 
 ---@param plan MoePlan
 local function choose_mathematics(plan)
@@ -83,7 +76,7 @@ local function second_choices(plan)
   choices.tile, choices.gated, choices.out = { first.tile.m, tile[1], tile[2] }, "none", plan.out and plan.out.name
   choices.sequencer = plan.choices.down_sequencer or type(choices.sequencer) == "string" and choices.sequencer or nil
   if first.pipeline == "lockstep" then
-    choices.weight_stages = first.weight_stages
+    choices.weight_stages = first.weights.stages
   end
   return choices
 end
@@ -92,15 +85,15 @@ end
 ---@return string
 local function name(plan)
   local first, down, words = plan.gate_up, plan.down, {}
-  local add = describe.speller(words)
+  local add = plans.speller(words)
   add(true, "moe_%s_%dx%dx%d", first.dtype.name, first.tile.m, first.tile.n, first.tile.k)
   describe.spell_loop(first, add)
   add(true, "%s%dx%d", plan.fused and "fused" or "down", down.tile.n, down.tile.k)
   if not plan.fused then
     add(down.waves.m ~= first.waves.m or down.waves.n ~= first.waves.n, "w%dx%d", down.waves.m, down.waves.n)
-    add(down.stages ~= first.stages, "stages%d", down.stages)
+    add(down.loop.stages ~= first.loop.stages, "stages%d", down.loop.stages)
   end
-  add(down.rule ~= first.rule, "%s", down.rule)
+  add(down.loop.sequencer ~= first.loop.sequencer, "%s", down.loop.sequencer)
   if plan.fused then
     add(not down.interleaved, "stores_last")
     add(down.atomic, "atomic")
@@ -123,20 +116,20 @@ local function row(plan)
     dtype = first.dtype.name,
     x_type = plan.general and "any" or plan.x_type.name,
     out = plan.general and "any" or plan.out.name,
-    weights = first.weights,
+    weights = first.weights.format,
     scale = plan.scale,
     act = plan.act,
     form = plan.fused and "fused" or "staged",
     reduce = not plan.fused and "any" or down.atomic and "atomic" or "ordered",
     gated = plan.gated and 1 or 0,
-    takes_bias = (not plan.fused or down.bias) and 1 or 0,
+    takes_bias = plan.biased and 1 or 0,
   }
   local launch = plan.fused and plan.instance or down.instance
   for _, key in ipairs { "threads", "dynamic_lds", "blocks_per_cu" } do
     fields["down_" .. key] = launch[key]
   end
   local fused_row =
-    { tile_n = down.tile.n, tile_k = down.tile.k, step_cycles = down.step_cycles, wait_cycles = down.wait_cycles }
+    { tile_n = down.tile.n, tile_k = down.tile.k, step_cycles = down.cycles.step, wait_cycles = down.cycles.wait }
   for key, value in pairs(first.row) do
     fields["gate_up." .. key] = value
     fields["down." .. key] = plan.fused and (fused_row[key] or value) or down.row[key]
@@ -151,11 +144,7 @@ local function describe_layer(plan)
   plan.name, plan.instance, plan.facts = name(plan), first.instance, first.facts
   plan.row, plan.facts.choices = row(plan), plan.choices
   first.name, down.name = plan.name, plan.name .. "_down"
-  local steps = {}
-  for index, step in ipairs(down.steps) do
-    steps[index] = sequencer.label(step) .. "@" .. step.position
-  end
-  plan.facts.down_slots, plan.facts.down_schedule = down.slots, table.concat(steps, " ")
+  plan.facts.down_slots, plan.facts.down_schedule = down.mma.slots, sequencer.spell(down.loop.steps)
 end
 
 ---@param choices table
@@ -165,15 +154,14 @@ local function plan_layer(choices)
   ---@cast plan MoePlan
   plan.target, plan.template = targets.named[choices.arch], "ops/moe/kernel.hip.in"
   choose_mathematics(plan)
-  plan.gate_up = gemm.stage("gate_up", first_choices(plan))
+  plan.gate_up = gemm.for_experts("gate_up", first_choices(plan))
   unless(plan.gate_up.tile.m <= 256, "a layer sorts into blocks of at most 256 rows")
-  plan.gate_up.activation = plan.act
   local down, reason = rejection.catching(function()
-    return plan.fused and fused(plan.gate_up, choices) or gemm.stage("down", second_choices(plan))
+    return plan.fused and fused(plan.gate_up, choices) or gemm.for_experts("down", second_choices(plan))
   end)()
   unless(down, "the down product: %s", reason)
   ---@cast down -nil
-  plan.down = down
+  plan.down, plan.biased = down, not plan.fused or choices.bias == true
   describe_layer(plan)
   return plan
 end
@@ -189,7 +177,7 @@ return {
       general = true,
       arch = plan.arch,
       dtype = first.dtype.name,
-      weights = first.weights,
+      weights = first.weights.format,
       scale = plan.scale,
       gated = plan.gated,
     }

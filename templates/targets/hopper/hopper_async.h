@@ -121,9 +121,13 @@ TS_DEVICE void ts_cluster_barrier() {
 // A position in a ring of STAGES slots, with the parity of the lap.
 template <int STAGES> struct ts_ring {
   unsigned slot = 0, lap = 0;
-  __device__ __forceinline__ void advance() {
+  TS_METHOD void advance() {
     if (++slot == STAGES) slot = 0, lap ^= 1;
   }
+  // This slot's among barriers that lie side by side.
+  TS_METHOD unsigned barrier(unsigned first) const { return first + slot * 8; }
+  TS_METHOD void await_full(unsigned fulls) const { ts_await_phase(barrier(fulls), lap); }
+  TS_METHOD void await_empty(unsigned empties) const { ts_await_phase(barrier(empties), lap ^ 1); }
 };
 
 // ---- TMA. A box is named by its first column and row, and its batch.
@@ -237,6 +241,9 @@ template <int PENDING> TS_DEVICE void ts_wgmma_wait() {
 // Keeps the compiler from reading a sum before the wait that completes it.
 TS_DEVICE void ts_settle(float &sum) { asm volatile("" : "+f"(sum)::"memory"); }
 TS_DEVICE void ts_settle(int &sum) { asm volatile("" : "+r"(sum)::"memory"); }
+template <class Sum, int ATOMS> TS_DEVICE void ts_settle(ts_vector<Sum, 4> (&sums)[ATOMS]) {
+  TS_UNROLL for (int n = 0; n < 4 * ATOMS; ++n) ts_settle(sums[n / 4][n % 4]);
+}
 
 // Eight columns of wgmma's result, as operands.
 #define TS_F32_SUMS(sum) "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])

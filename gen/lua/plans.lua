@@ -1,0 +1,110 @@
+-- The parts that the plans of all matrix kernels have, and what the host reads of them.
+
+local lists = require "lists"
+local rejection = require "rejection"
+local targets = require "hardware.targets"
+
+---@alias Region {name: string, offset: integer, bytes: integer}
+
+---@class Lds
+---@field bytes integer
+---@field map Region[] for readers; regions may overlap
+---@field buffers Region[] the arrays that the kernel declares
+
+---@class Registers of one lane
+---@field estimate integer
+---@field producer? integer where warpgroups share them out anew
+---@field consumer? integer
+
+---@class Launch
+---@field threads integer
+---@field blocks_per_cu integer
+---@field bound integer TS_KERNEL's second argument
+---@field persistent? boolean whether a block takes one tile after another
+---@field cluster? integer blocks, if more than one
+---@field tensor_maps string[] the parameters that follow the arguments, without their "_map"
+---@field awaits? "first"|"late" when it waits for the launch before it, if it starts before that ends
+
+---@class Cycles estimates, which only rank instances
+---@field step integer
+---@field wait integer
+---@field tile integer
+---@field matrix? integer of a step
+
+---@class Plan
+---@field name string
+---@field arch string
+---@field template string
+---@field choices table
+---@field target Target
+---@field general boolean
+---@field pipeline string
+---@field pipeline_template string
+---@field launch Launch
+---@field cycles Cycles
+---@field instance table the registry's rows
+---@field row table
+---@field facts table for the manifest
+
+local plans = {}
+
+--- A plan whose parts are empty. `...` names those that only this operator has.
+---@param choices table
+---@param folder string the operator's, among the templates
+---@param ... string
+---@return any
+function plans.begin(choices, folder, ...)
+  local target = targets.named[choices.arch]
+  ---@type table
+  local plan = { choices = choices, arch = choices.arch, target = target }
+  plan.general, plan.pipeline = choices.general == true, choices.pipeline or target.pipelines[1]
+  rejection.unless(lists.contains(target.pipelines, plan.pipeline), "%s has no %s pipeline", plan.arch, plan.pipeline)
+  plan.template = ("ops/%s/kernel.hip.in"):format(folder)
+  plan.pipeline_template = ("pipelines/%s_%s.hip.in"):format(folder, plan.pipeline)
+  for _, part in ipairs { "mma", "loop", "ring", "registers", "cycles", ... } do
+    plan[part] = {}
+  end
+  plan.lds, plan.launch = { buffers = {} }, { tensor_maps = {} }
+  return plan
+end
+
+---@param plan GemmPlan|AttentionPlan
+---@param limit integer
+function plans.check_registers(plan, limit)
+  local needs = plan.registers.estimate
+  rejection.unless(needs <= limit, "needs about %d registers a lane, and has %d", needs, limit)
+end
+
+---@alias AddWord fun(shown: any, format: string, ...: any)
+
+--- Options at their default are left out of a name, so that a new option renames nothing.
+---@param words string[]
+---@return AddWord
+function plans.speller(words)
+  return function(shown, format, ...)
+    words[#words + 1] = shown and format:format(...) or nil
+  end
+end
+
+--- Sets `instance` and `facts`, and adds the cycles to `row`.
+---@param plan GemmPlan|AttentionPlan
+function plans.publish(plan)
+  local launch, cycles = plan.launch, plan.cycles
+  plan.row.persistent = launch.persistent and 1 or 0
+  plan.row.step_cycles, plan.row.wait_cycles, plan.row.tile_cycles = cycles.step, cycles.wait, cycles.tile
+  plan.instance = {
+    general = plan.general and 1 or 0,
+    threads = launch.threads,
+    dynamic_lds = plan.target.dynamic_lds and plan.lds.bytes or 0,
+    blocks_per_cu = launch.blocks_per_cu,
+  }
+  plan.facts = {
+    choices = plan.choices,
+    instruction = plan.pipeline == "producer" and "wgmma" or plan.mma.atom.instruction,
+    registers_estimate = plan.registers.estimate,
+    lds_bytes = plan.lds.bytes,
+    lds_map = plan.lds.map,
+  }
+end
+
+return plans
