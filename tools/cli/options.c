@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gen/base/memory.h"
 #include "gen/base/spelling.h"
 
 enum { MAX_OPTIONS = 63, HELP_COLUMN = 26 };
@@ -133,8 +134,7 @@ static char **gather(word_list *list, const word *words, char **slot) {
 
 static bool parse(const command_syntax *syntax, int argc, char **argv, word_list *operands,
                   failure *why) {
-  word *words = calloc((size_t)argc, sizeof *words);
-  if (!words) return fail_with(why, EXIT_CHECK_FAILED, "out of memory");
+  word *words = allocate_zeroed((size_t)argc, sizeof *words);
   bool read = read_arguments(syntax, argc, argv, operands, words, why);
   char **slot = gather(operands, words, argv + 1);
   for (const option *o = syntax->options; o->name; ++o)
