@@ -113,6 +113,8 @@ namespace {
         : "l"(b), "r"(adds), "l"(a));
   }
 
+  constexpr int PRODUCT_ATOMS = 16, PRODUCTS = ATOMS_M * ATOMS_N / PRODUCT_ATOMS;
+
   constexpr int SIDE_ATOMS = ATOMS_N / SIDES, PIECE_ATOMS = 8;
   constexpr int ROUNDED_ACROSS = (SIDE_ATOMS + PIECE_ATOMS - 1) / PIECE_ATOMS, ROUNDED_PIECES = ATOMS_M * ROUNDED_ACROSS;
 
@@ -176,7 +178,6 @@ namespace {
 
   constexpr int STAGES = 6, STAGE_BYTES = 32768, CONSUMERS = 2;
   constexpr int CLUSTER = 2;
-  constexpr int PRODUCT_ATOMS = 16, PRODUCTS = ATOMS_M * ATOMS_N / PRODUCT_ATOMS;
 
   // The tile that begins in a stage. A depth of 0 says that none is left.
   struct alignas(16) Work {

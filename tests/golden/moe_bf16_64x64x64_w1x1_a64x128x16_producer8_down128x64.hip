@@ -257,6 +257,8 @@ namespace gate_up {
         : "l"(b), "r"(adds), "l"(a));
   }
 
+  constexpr int PRODUCT_ATOMS = 16, PRODUCTS = ATOMS_M * ATOMS_N / PRODUCT_ATOMS;
+
   constexpr int SIDE_ATOMS = ATOMS_N / SIDES, PIECE_ATOMS = 8;
   constexpr int ROUNDED_ACROSS = (SIDE_ATOMS + PIECE_ATOMS - 1) / PIECE_ATOMS, ROUNDED_PIECES = ATOMS_M * ROUNDED_ACROSS;
 
@@ -299,7 +301,6 @@ namespace gate_up {
 
   constexpr int STAGES = 8, STAGE_BYTES = 24576, CONSUMERS = 1;
   constexpr int CLUSTER = 1;
-  constexpr int PRODUCT_ATOMS = 16, PRODUCTS = ATOMS_M * ATOMS_N / PRODUCT_ATOMS;
 
   // The tile that begins in a stage. A depth of 0 says that none is left.
   struct alignas(16) Work {
@@ -640,6 +641,8 @@ namespace down {
         : "l"(b), "r"(adds), "l"(a));
   }
 
+  constexpr int PRODUCT_ATOMS = 16, PRODUCTS = ATOMS_M * ATOMS_N / PRODUCT_ATOMS;
+
   constexpr int SIDE_ATOMS = ATOMS_N / SIDES, PIECE_ATOMS = 8;
   constexpr int ROUNDED_ACROSS = (SIDE_ATOMS + PIECE_ATOMS - 1) / PIECE_ATOMS, ROUNDED_PIECES = ATOMS_M * ROUNDED_ACROSS;
 
@@ -682,7 +685,6 @@ namespace down {
 
   constexpr int STAGES = 8, STAGE_BYTES = 24576, CONSUMERS = 1;
   constexpr int CLUSTER = 1;
-  constexpr int PRODUCT_ATOMS = 16, PRODUCTS = ATOMS_M * ATOMS_N / PRODUCT_ATOMS;
 
   // The tile that begins in a stage. A depth of 0 says that none is left.
   struct alignas(16) Work {

@@ -42,7 +42,7 @@ template <int THREADS> TS_DEVICE void ts_pass_by(int barrier) {
 
 // ---- Memory barriers
 
-// For one thread. Spread over lanes, these would become a slow loop with a fence in each turn.
+// For one thread. Spread over lanes, these would become a slow loop with a fence each time.
 template <int COUNT> TS_DEVICE void ts_init_mbarriers(unsigned first, int arrivals) {
   TS_UNROLL for (int i = 0; i < COUNT; ++i) {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(first + 8 * i), "r"(arrivals)
