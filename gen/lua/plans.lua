@@ -55,8 +55,8 @@ local plans = {}
 ---@return any
 function plans.begin(choices, folder, ...)
   local target = targets.named[choices.arch]
-  ---@type table
-  local plan = { choices = choices, arch = choices.arch, target = target }
+  local plan = {} ---@type table<string, any>
+  plan.choices, plan.arch, plan.target = choices, choices.arch, target
   plan.general, plan.pipeline = choices.general == true, choices.pipeline or target.pipelines[1]
   rejection.unless(lists.contains(target.pipelines, plan.pipeline), "%s has no %s pipeline", plan.arch, plan.pipeline)
   plan.template = ("ops/%s/kernel.hip.in"):format(folder)

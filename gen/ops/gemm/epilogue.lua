@@ -127,9 +127,8 @@ end
 ---@param plan GemmPlan
 ---@return table
 function epilogue.inputs(plan)
-  ---@type table
-  local inputs = { row = {}, column = {}, scaled = plan.scale == "tensor" or plan.scale == "row" }
-  if inputs.scaled then
+  local inputs = { row = {}, column = {} }
+  if plan.scale == "tensor" or plan.scale == "row" then
     table.insert(inputs.row, { name = "a_scale" })
     table.insert(plan.scale == "row" and inputs.column or inputs.row, { name = "b_scale" })
   end
