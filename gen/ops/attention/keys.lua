@@ -1,4 +1,4 @@
--- The keys of `attention` entries. docs/attention.md explains them.
+-- The keys of `attention` entries. docs/operators/attention.md explains them.
 
 local targets = require "hardware.targets"
 

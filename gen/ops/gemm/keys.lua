@@ -1,4 +1,4 @@
--- The keys of `gemm` and `flatmm` entries. docs/gemm.md and docs/flatmm.md explain them.
+-- The keys of `gemm` and `flatmm` entries. Their pages in docs/operators/ explain them.
 
 local epilogue = require "gemm.epilogue"
 local lists = require "lists"

@@ -1,4 +1,4 @@
--- The keys of a `moe` entry. docs/moe.md explains them.
+-- The keys of a `moe` entry. docs/operators/moe.md explains them.
 
 local epilogue = require "gemm.epilogue"
 local lists = require "lists"
