@@ -2,7 +2,10 @@ std = "lua54"
 max_line_length = 120
 
 local config = {
-  read_globals = { "attention", "config_format", "each", "elementwise", "epilogue", "flatmm", "gemm", "include", "moe" },
+  read_globals = {
+    "activation", "attention", "config_format", "each", "elementwise", "epilogue", "flatmm", "gemm", "include", "moe",
+    "norm",
+  },
 }
 files["configs"] = config
 files["configs/models"] = { read_globals = { "family" } }

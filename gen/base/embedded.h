@@ -5,7 +5,7 @@
 #include <stddef.h>
 
 typedef struct embedded_file {
-  const char *path; // from the repository's root
+  const char *path; // from the repository's root, or rendered/NAME for a file of the first stage
   const char *text; // followed by a zero byte
   size_t size;
 } embedded_file;

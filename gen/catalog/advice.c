@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "gen/base/memory.h"
-#include "gen/catalog/proposals.h"
 #include "gen/config/lua_json.h"
 #include "gen/config/rows.h"
 #include "gen/config/script.h"
+#include "gen/problem/problem_syntax.h"
 #include "runtime/core/context.h"
 
 struct adviser {
@@ -77,7 +77,7 @@ static bool plan(adviser *self, const char *op, json_t *entry, const char *line,
     json_decref(answer);
   }
   const json_t *planned = json_object_get(self->plans, line);
-  return json_is_object(planned) && read_instance(planned, self->strings, row, &why);
+  return json_is_object(planned) && read_instance(NULL, planned, self->strings, row, &why);
 }
 
 // The index of the instance that serves the problem, or the count of instances.
@@ -100,7 +100,8 @@ static size_t selected_in(const ts_set *trial, const ts_context *like, const pro
 advice advise(adviser *self, const ts_context *context, const problem *item) {
   const ts_target *target = context->machine.target;
   if (!problem_type_exists(item, target) || !start_planner(self)) return (advice){0};
-  json_t *entries = propose_entries(item, target);
+  json_t *entries = allocated(json_array());
+  item->syntax->propose(item, allocated(json_pack("{ss}", "arch", target->arch)), entries);
   ts_instance *rows = allocate_zeroed(json_array_size(entries), sizeof *rows);
   const char **lines = (const char **)allocate_zeroed(json_array_size(entries), sizeof *lines);
   size_t count = 0;

@@ -89,13 +89,14 @@ json_t *render_instance(const catalog *all, const instance *item, lua_State *lua
 }
 
 // Fills the rest of `item` from its origin, or sets `reason`. With a cache, renders it too.
-static bool plan(pool *strings, source_cache *store, instance *item, const char **reason,
+static bool plan(const config *source, source_cache *store, instance *item, const char **reason,
                  lua_State *lua, failure *why) {
+  pool *strings = source->strings;
   json_t *answer = call_planner(&item->origin, store != NULL, lua, why);
   if (!answer) return false;
   const json_t *entry = json_object_get(answer, "entry");
   *reason = entry ? NULL : pool_keep(strings, text_member(answer, "rejected"));
-  bool valid = !entry || read_instance(entry, strings, &item->row, why);
+  bool valid = !entry || read_instance(&source->names, entry, strings, &item->row, why);
   if (valid && entry && item->row.arch != item->origin.arch)
     valid = fail_with(why, EXIT_BAD_INPUT, "it is for %s", item->row.arch);
   if (valid && entry)
@@ -125,8 +126,8 @@ static bool plan_combination(const builder *b, size_t index, bool on_wanted, out
     found->planned.origin =
         (combination){text_member(entry, "operator"), on->row.arch,
                       keep_json(source->strings, choices), text_member(entry, "where")};
-    ok = plan(source->strings, on_wanted ? b->result->rendered : NULL, &found->planned,
-              &found->reason, lua, why);
+    ok = plan(source, on_wanted ? b->result->rendered : NULL, &found->planned, &found->reason, lua,
+              why);
   }
   json_decref(choices);
   return ok;
@@ -206,7 +207,7 @@ static bool plan_general_job(void *context, size_t index, lua_State *lua, failur
   const char *reason = NULL;
   general->origin = asker->origin;
   general->origin.choices = asker->general_choices;
-  if (!plan(b->source->strings, b->result->rendered, general, &reason, lua, why)) return false;
+  if (!plan(b->source, b->result->rendered, general, &reason, lua, why)) return false;
   general->general_name = general->row.name;
   if (!reason) return true;
   fail_with(why, EXIT_BAD_INPUT, "internal error: the general instance behind %s is rejected: %s",
@@ -264,7 +265,8 @@ static bool check_namesake_job(void *context, size_t index, lua_State *lua, fail
   if (by_name(a, b) || a->origin.choices == b->origin.choices) return true;
   json_t *first = render_instance(all, a, lua, why);
   json_t *second = first ? render_instance(all, b, lua, why) : NULL;
-  json_t *first_row = instance_json(&a->row), *second_row = instance_json(&b->row);
+  json_t *first_row = instance_json(all->names, &a->row),
+         *second_row = instance_json(all->names, &b->row);
   bool same = second && json_equal(first_row, second_row) &&
               !strcmp(text_member(first, "source"), text_member(second, "source"));
   if (second && !same) {
@@ -293,7 +295,7 @@ static bool merge_namesakes(catalog *all, workers *team, failure *why) {
 
 bool catalog_build(catalog *result, const config *source, const bool *wanted, bool render_all,
                    workers *team, failure *why) {
-  *result = (catalog){.rendered = render_all ? source_cache_new() : NULL};
+  *result = (catalog){.names = &source->names, .rendered = render_all ? source_cache_new() : NULL};
   builder b = {.source = source, .wanted = wanted, .result = result};
   b.outcomes = (outcome **)allocate_zeroed(source->combination_count, sizeof(outcome *));
   size_t entry_count = json_array_size(json_object_get(source->checked, "entries"));

@@ -27,6 +27,7 @@ typedef struct rejection {
 } rejection;
 
 typedef struct catalog {
+  const ts_set *names; // its config's
   instance *instances; // sorted by architecture, then name
   size_t count, capacity;
   rejection *rejections; // in the config's order

@@ -82,13 +82,11 @@ static bool read_tuning(expansion *result, word_list tables, failure *why) {
 }
 
 static bool keep_needed(expansion *result, const expansion_options *options, failure *why) {
-  const ts_set names = {.definitions = result->source.definitions,
-                        .definition_count = result->source.definition_count};
   const narrowing_options narrowing = {.tuning = &result->tuning,
                                        .skip_unserved = options->inputs.skip_unserved};
   problem_list problems = {0};
   import_report report = {0};
-  bool ok = import_inputs(&options->inputs, &names, &problems, &report, why) &&
+  bool ok = import_inputs(&options->inputs, &result->source.names, &problems, &report, why) &&
             check_imported(&options->inputs, &report, problems.count, why) &&
             (!problems.count ||
              narrow_to_problems(&result->all, &result->source, &problems, narrowing, why));

@@ -23,8 +23,9 @@ ts_set catalog_registry(const catalog *all, const config *source) {
   }
   return (ts_set){.targets = targets,
                   .target_count = target_count,
-                  .definitions = source->definitions,
-                  .definition_count = source->definition_count,
+                  .definitions = source->names.definitions,
+                  .definition_count = source->names.definition_count,
+                  .own_operators = source->names.own_operators,
                   .instances = rows,
                   .instance_count = all->count};
 }

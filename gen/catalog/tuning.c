@@ -5,11 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "gen/ops/attention/problem.h"
-#include "gen/ops/gemm/problem.h"
-#include "gen/ops/moe/problem.h"
+#include "gen/problem/problem_syntax.h"
 #include "runtime/core/context.h"
-#include "runtime/core/names.h"
 
 #define UNUSABLE(...) fail_with(why, EXIT_CHECK_FAILED, __VA_ARGS__)
 
@@ -31,26 +28,15 @@ static bool turn_to_device(resolver *r, const tuning_row *row) {
 
 // The problem is served, so its type resolves.
 static ts_tuning_key key_of(const problem *item, const ts_target *target) {
-  if (problem_moe_call(item)) {
-    ts_moe_problem layer = problem_moe_call(item)->checked;
-    ts_resolve_type(target, &layer.dtype);
-    return ts_tuning_key_of(&ts_indexed_moe, &layer);
-  }
-  if (problem_attention_plan(item)) {
-    ts_attention_problem attention = problem_attention_plan(item)->checked;
-    ts_resolve_type(target, &attention.kv_type);
-    return ts_tuning_key_of(&ts_indexed_attention, &attention);
-  }
-  ts_gemm_problem product = problem_gemm_call(item)->checked;
-  ts_resolve_type(target, &product.dtype);
-  return ts_tuning_key_of(product.weights == TS_B_PLAIN ? &ts_indexed_gemm : &ts_indexed_flatmm,
-                          &product);
+  _Alignas(max_align_t) char checked[TS_MAX_PROBLEM_BYTES];
+  item->syntax->on_target(item->fields, target, checked);
+  return ts_tuning_key_of(item->op, checked);
 }
 
 static bool resolve_problem(const resolver *r, const tuning_row *row, const problem *item,
                             ts_winner *result, failure *why) {
-  if (problem_moe_call(item) && problem_moe_call(item)->scope != MOE_LAYER)
-    return UNUSABLE("only whole layers are tuned");
+  const char *reason = item->syntax->why_not_tuned ? item->syntax->why_not_tuned(item->fields) : 0;
+  if (reason) return UNUSABLE("%s", reason);
   ts_selection winner, untuned;
   r->context->trial_split = row->split;
   if (problem_select(item, r->context, row->instance, &winner) != TS_OK ||

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <fts.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +25,16 @@ static void add(assets *all, const char *path, const char *text, size_t size) {
   all->files[all->count++] = (embedded_file){new_string("%s", path), copy.data, size};
 }
 
+// One may be generated beside the templates that it is made from.
+static bool is_set(const FTSENT *found) {
+  char *manifest = new_string("%s/manifest.json", found->fts_path);
+  char *unfinished = new_string("%s/.unfinished", found->fts_path);
+  const bool is = is_regular_file(manifest) || is_regular_file(unfinished);
+  free(manifest);
+  free(unfinished);
+  return is;
+}
+
 // Adds the files under `root`/`folder` as `prefix`/...
 static bool add_folder(assets *all, const char *root, const char *folder, const char *prefix,
                        failure *why) {
@@ -31,11 +42,14 @@ static bool add_folder(assets *all, const char *root, const char *folder, const 
   FTS *walk = is_folder(top[0]) ? fts_open(top, FTS_LOGICAL, NULL) : NULL;
   bool ok = true;
   for (FTSENT *found; ok && walk && (found = fts_read(walk));) {
-    if (found->fts_level && found->fts_name[0] == '.') {
+    if (found->fts_level && (found->fts_name[0] == '.' || is_set(found))) {
       fts_set(walk, found, FTS_SKIP);
     } else if (found->fts_info == FTS_F) {
       buffer text = {0};
-      char *path = new_string("%s%s", prefix, found->fts_path + strlen(top[0]));
+      const char *inner = found->fts_path + strlen(top[0]);
+      // A user's operator has its description beside its templates.
+      const bool is_module = !strcmp(folder, ".") && !fnmatch("/ops/*.lua", inner, 0);
+      char *path = new_string("%s%s", is_module ? "gen" : prefix, inner);
       ok = read_file_at(AT_FDCWD, found->fts_path, MAX_ASSET_BYTES, &text) ||
            fail_with(why, EXIT_BAD_INPUT, "cannot read %s: %s", found->fts_path, strerror(errno));
       if (ok) add(all, path, text.data, text.size);
@@ -69,9 +83,27 @@ static bool add_overlay(assets *all, const char *root, failure *why) {
                    root);
 }
 
+// Such a file of the first release would replace nothing, and be ignored.
+static bool refuse_moved_templates(const assets *all, const char *root, failure *why) {
+  static const char folder[] = "templates/ops/", ending[] = ".hip.in";
+  for (size_t i = 0; i < all->count; ++i) {
+    const char *path = all->files[i].path, *name = path + strlen(folder);
+    if (fnmatch("templates/ops/*.hip.in", path, FNM_PATHNAME)) continue;
+    char *moved = new_string("%.*s/kernel%s", (int)(strlen(path) - strlen(ending)), path, ending);
+    bool ok = true;
+    for (size_t j = 0; ok && j < embedded_file_count; ++j)
+      ok = strcmp(embedded_files[j].path, moved) != 0 ||
+           fail_with(why, EXIT_BAD_INPUT, "%s has ops/%s, which is now ops/%s", root, name,
+                     moved + strlen(folder));
+    free(moved);
+    if (!ok) return false;
+  }
+  return true;
+}
+
 bool assets_load(assets *all, const char *overlay, failure *why) {
   *all = (assets){0};
-  if (overlay && !add_overlay(all, overlay, why)) {
+  if (overlay && !(add_overlay(all, overlay, why) && refuse_moved_templates(all, overlay, why))) {
     assets_free(all);
     return false;
   }

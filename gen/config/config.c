@@ -5,6 +5,7 @@
 
 #include "gen/base/memory.h"
 #include "gen/config/lua_json.h"
+#include "gen/config/own_operators.h"
 #include "gen/config/script.h"
 #include "gen/config/stock.h"
 
@@ -19,10 +20,11 @@ static bool read_targets(config *result, const json_t *entries, failure *why) {
 
 static bool read_definitions(config *result, failure *why) {
   const json_t *entries = json_object_get(result->checked, "definitions");
-  result->definition_count = json_array_size(entries);
-  result->definitions = allocate_zeroed(result->definition_count, sizeof *result->definitions);
-  for (size_t i = 0; i < result->definition_count; ++i)
-    if (!read_definition(json_array_get(entries, i), result->strings, &result->definitions[i], why))
+  const size_t count = result->names.definition_count = json_array_size(entries);
+  ts_definition *definitions = allocate_zeroed(count, sizeof *definitions);
+  result->names.definitions = definitions;
+  for (size_t i = 0; i < count; ++i)
+    if (!read_definition(json_array_get(entries, i), result->strings, &definitions[i], why))
       return false;
   return true;
 }
@@ -32,7 +34,8 @@ static bool read_file(config *result, const char *path, const char *templates,
   if (!assets_load(&result->sources, templates, why)) return false;
   lua_State *lua = script_open(&result->sources);
   json_t *known = script_call(lua, "host.planner", "describe", json_array(), why), *declared = NULL;
-  if (known && read_targets(result, json_object_get(known, "targets"), why))
+  if (known && read_targets(result, json_object_get(known, "targets"), why) &&
+      read_own_operators(json_object_get(known, "own"), result->strings, &result->names, why))
     declared =
         sandbox_run(&result->sources, path, json_object_get(known, "operators"), limits, why);
   result->files = json_incref(json_object_get(declared, "files"));
@@ -57,7 +60,8 @@ void config_free(config *source) {
   assets_free(&source->sources);
   pool_free(source->strings);
   free(source->targets);
-  free(source->definitions);
+  free((void *)source->names.definitions);
+  free_own_operators(&source->names);
   json_decref(source->checked);
   json_decref(source->files);
 }

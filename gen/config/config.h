@@ -13,8 +13,7 @@ typedef struct config {
   pool *strings;
   target *targets; // all that the generator knows
   size_t target_count;
-  ts_definition *definitions;
-  size_t definition_count;
+  ts_set names;    // only its definitions and its own operators
   json_t *checked; // see check.config in gen/lua/host/check.lua
   json_t *files;   // the paths of the config, all that it included, and the tuning tables
   size_t combination_count;

@@ -5,61 +5,38 @@
 
 #include "gen/base/memory.h"
 #include "gen/config/lua_json.h"
+#include "runtime/core/operator.h"
 
 // With the longest ending, a file's name stays under the usual limit of 255 bytes.
 enum { MAX_NAME_LENGTH = 230 };
 
-typedef struct field {
-  const char *name; // NULL ends a list
-  enum { FIELD_INT, FIELD_TEXT } kind;
-  size_t offset;
-} field;
+#define INSTANCE_FIELD(kind, name) {#name, TS_##kind, offsetof(ts_instance, name)},
+#define TARGET_FIELD(kind, name) {#name, TS_##kind, offsetof(ts_target, name)},
+#define DEFINITION_FIELD(name) {#name, TS_TEXT, offsetof(ts_definition, name)}
 
-#define INSTANCE_FIELD(kind, name) {#name, FIELD_##kind, offsetof(ts_instance, name)},
-#define GEMM_FIELD(kind, name) {#name, FIELD_##kind, offsetof(ts_gemm_row, name)},
-#define MOE_FIELD(kind, name) {#name, FIELD_##kind, offsetof(ts_moe_row, name)},
-#define GATE_UP_FIELD(kind, name) MOE_FIELD(kind, gate_up.name)
-#define DOWN_FIELD(kind, name) MOE_FIELD(kind, down.name)
-#define ATTENTION_FIELD(kind, name) {#name, FIELD_##kind, offsetof(ts_attention_row, name)},
-#define TARGET_FIELD(kind, name) {#name, FIELD_##kind, offsetof(ts_target, name)},
-#define DEFINITION_FIELD(name) {#name, FIELD_TEXT, offsetof(ts_definition, name)}
-
-static const field instance_fields[] = {TS_INSTANCE_FIELDS(INSTANCE_FIELD){0}};
-static const field gemm_fields[] = {TS_GEMM_FIELDS(GEMM_FIELD){0}};
-static const field moe_fields[] = {TS_MOE_FIELDS(MOE_FIELD) TS_GEMM_FIELDS(GATE_UP_FIELD)
-                                       TS_GEMM_FIELDS(DOWN_FIELD){0}};
-static const field attention_fields[] = {TS_ATTENTION_FIELDS(ATTENTION_FIELD){0}};
-static const field target_fields[] = {TS_TARGET_FIELDS(TARGET_FIELD){0}};
-static const field definition_fields[] = {
+static const ts_field instance_fields[] = {TS_INSTANCE_FIELDS(INSTANCE_FIELD){0}};
+static const ts_field target_fields[] = {TS_TARGET_FIELDS(TARGET_FIELD){0}};
+static const ts_field definition_fields[] = {
     DEFINITION_FIELD(kind), DEFINITION_FIELD(name), DEFINITION_FIELD(expr), {0}};
 
-static const field *operator_fields(const char *op) {
-  if (!strcmp(op, "moe")) return moe_fields;
-  if (!strcmp(op, "attention")) return attention_fields;
-  return !strcmp(op, "gemm") || !strcmp(op, "flatmm") ? gemm_fields : NULL;
+static const ts_field *operator_fields(const ts_set *set, const char *name) {
+  const ts_operator *op = ts_operator_named(set, name);
+  return op ? op->schema->fields : NULL;
 }
 
-static const char *text_in(const void *row, const field *f) {
-  return *(const char *const *)((const char *)row + f->offset);
-}
-
-static int32_t number_in(const void *row, const field *f) {
-  return *(const int32_t *)((const char *)row + f->offset);
-}
-
-static bool read_fields(const field *fields, const json_t *from, pool *strings, void *row,
+static bool read_fields(const ts_field *fields, const json_t *from, pool *strings, void *row,
                         failure *why) {
-  for (const field *f = fields; f->name; ++f) {
+  for (const ts_field *f = fields; f->name; ++f) {
     const json_t *value = json_object_get(from, f->name);
     void *to = (char *)row + f->offset;
     json_int_t number = json_is_integer(value) ? json_integer_value(value) : -1;
-    if (f->kind == FIELD_TEXT && json_is_string(value))
+    if (f->kind == TS_TEXT && json_is_string(value))
       *(const char **)to = pool_keep(strings, json_string_value(value));
-    else if (f->kind == FIELD_INT && number >= 0 && number <= INT32_MAX)
+    else if (f->kind == TS_INT && number >= 0 && number <= INT32_MAX)
       *(int32_t *)to = (int32_t)number;
     else
       return fail_with(why, EXIT_BAD_INPUT, "field '%s' is missing or not %s", f->name,
-                       f->kind == FIELD_TEXT ? "a string" : "a whole number from 0 to 2^31 - 1");
+                       f->kind == TS_TEXT ? "a string" : "a whole number from 0 to 2^31 - 1");
   }
   return true;
 }
@@ -75,12 +52,13 @@ static bool check_name(const char *field_name, const char *name, failure *why) {
                    field_name, MAX_NAME_LENGTH, name);
 }
 
-bool read_instance(const json_t *entry, pool *strings, ts_instance *row, failure *why) {
+bool read_instance(const ts_set *set, const json_t *entry, pool *strings, ts_instance *row,
+                   failure *why) {
   memset(row, 0, sizeof *row);
   if (!read_fields(instance_fields, entry, strings, row, why) ||
       !check_name("name", row->name, why) || !check_name("arch", row->arch, why))
     return false;
-  const field *fields = operator_fields(row->op);
+  const ts_field *fields = operator_fields(set, row->op);
   if (!fields) return fail_with(why, EXIT_BAD_INPUT, "unknown operator '%s'", row->op);
   return read_fields(fields, json_object_get(entry, "row"), strings, &row->row, why);
 }
@@ -109,19 +87,19 @@ bool read_definition(const json_t *entry, pool *strings, ts_definition *row, fai
          check_name("name", row->name, why);
 }
 
-static json_t *fields_json(const field *fields, const void *row) {
+static json_t *fields_json(const ts_field *fields, const void *row) {
   json_t *object = allocated(json_object());
-  for (const field *f = fields; f->name; ++f) {
-    json_t *value = f->kind == FIELD_TEXT ? json_string_nocheck(text_in(row, f))
-                                          : json_integer(number_in(row, f));
+  for (const ts_field *f = fields; f->name; ++f) {
+    json_t *value = f->kind == TS_TEXT ? json_string_nocheck(ts_text_in(row, f))
+                                       : json_integer(ts_int_in(row, f));
     if (json_object_set_new_nocheck(object, f->name, value)) exit_out_of_memory();
   }
   return object;
 }
 
-json_t *instance_json(const ts_instance *row) {
+json_t *instance_json(const ts_set *set, const ts_instance *row) {
   json_t *entry = fields_json(instance_fields, row);
-  json_object_set_new(entry, "row", fields_json(operator_fields(row->op), &row->row));
+  json_object_set_new(entry, "row", fields_json(operator_fields(set, row->op), &row->row));
   return entry;
 }
 
@@ -152,21 +130,21 @@ static void append_c_string(buffer *out, const char *text) {
   buffer_append(out, "\"", 1);
 }
 
-static void append_fields(buffer *out, const field *fields, const void *row) {
-  for (const field *f = fields; f->name; ++f) {
+static void append_fields(buffer *out, const ts_field *fields, const void *row) {
+  for (const ts_field *f = fields; f->name; ++f) {
     buffer_printf(out, "%s.%s = ", f == fields ? "" : ", ", f->name);
-    if (f->kind == FIELD_TEXT)
-      append_c_string(out, text_in(row, f));
+    if (f->kind == TS_TEXT)
+      append_c_string(out, ts_text_in(row, f));
     else
-      buffer_printf(out, "%d", number_in(row, f));
+      buffer_printf(out, "%d", ts_int_in(row, f));
   }
 }
 
-char *instance_initialiser(const ts_instance *row) {
+char *instance_initialiser(const ts_set *set, const ts_instance *row) {
   buffer out = {0};
   append_fields(&out, instance_fields, row);
   buffer_printf(&out, ", .row.%s = {", row->op);
-  append_fields(&out, operator_fields(row->op), &row->row);
+  append_fields(&out, operator_fields(set, row->op), &row->row);
   buffer_printf(&out, "}");
   return out.data;
 }

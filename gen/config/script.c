@@ -1,5 +1,6 @@
 #include "gen/config/script.h"
 
+#include <fnmatch.h>
 #include <lauxlib.h>
 #include <lualib.h>
 
@@ -19,6 +20,19 @@ static int native_asset(lua_State *lua) {
   const embedded_file *file = find_asset(lua, luaL_checkstring(lua, 1));
   if (file) lua_pushlstring(lua, file->text, file->size);
   return file != NULL;
+}
+
+// native.assets(pattern) -> paths
+static int native_assets(lua_State *lua) {
+  const assets *all = lua_touserdata(lua, lua_upvalueindex(1));
+  const char *pattern = luaL_checkstring(lua, 1);
+  lua_newtable(lua);
+  for (size_t i = 0; i < all->count; ++i) {
+    if (fnmatch(pattern, all->files[i].path, FNM_PATHNAME)) continue;
+    lua_pushstring(lua, all->files[i].path);
+    lua_rawseti(lua, -2, (lua_Integer)lua_rawlen(lua, -2) + 1);
+  }
+  return 1;
 }
 
 // native.nearest(word, candidates) -> candidate | nil
@@ -60,8 +74,11 @@ static int panic(lua_State *lua) {
 }
 
 void script_add_modules(lua_State *lua, const assets *sources) {
-  static const luaL_Reg native[] = {
-      {"asset", native_asset}, {"nearest", native_nearest}, {"text", script_text_new}, {0}};
+  static const luaL_Reg native[] = {{"asset", native_asset},
+                                    {"assets", native_assets},
+                                    {"nearest", native_nearest},
+                                    {"text", script_text_new},
+                                    {0}};
   lua_atpanic(lua, panic);
   lua_pushlightuserdata(lua, (void *)sources);
   lua_pushcclosure(lua, require_module, 1);

@@ -32,8 +32,7 @@ bool check_deployment(deployment *deployed, failure *why) {
   if (deployed->dtype && is_four_bits(deployed->dtype))
     return fail_with(why, EXIT_BAD_INPUT, "only weights have 4 bits: give --weights %s",
                      deployed->dtype);
-  if (!check_word("dtype", &deployed->dtype,
-                  WORDS("bf16", "f16", "f32", "i8", "fp8", "e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz"),
+  if (!check_word("dtype", &deployed->dtype, ts_key_named(&ts_gemm_schema, "", "dtype")->words,
                   why) ||
       !check_word("scale", &deployed->scale, WORDS("none", "tensor", "row", "block"), why) ||
       !check_word("weights", &deployed->weights, WORDS("dtype", "int4", "mxfp4"), why) ||
@@ -56,7 +55,7 @@ static bool read_by_content(reader *in, char *text, failure *why) {
   char *first = first_statement(text);
   const bool has_pair = strchr(first, '='), is_json = *first == '{', is_empty = !*first;
   first[strcspn(first, BLANKS)] = 0;
-  const bool has_operator = is_problem_operator(first);
+  const bool has_operator = is_problem_operator(first, in->set);
   free(first);
   if (is_empty || (has_operator && has_pair))
     return problem_list_add_text(in->list, text, in->path, in->set, why);

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "runtime/core/names.h"
+
 #define DIGITS "0123456789"
 
 bool is_one_of(const char *word, const char *const *words) {
@@ -39,11 +41,11 @@ const char *type_spelled(const char *word) {
     word = strchr(word, '.') + 1;
   for (size_t i = 0; i < sizeof spellings / sizeof *spellings; ++i)
     if (is_one_of(word, spellings[i])) return spellings[i][0];
-  return NULL;
+  return ts_type_name(ts_type_named(word));
 }
 
 bool is_eight_bits(const char *type) {
-  return is_one_of(type, WORDS("i8", "fp8", "e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz"));
+  return type && ts_type_bytes(ts_type_named(type)) == 1;
 }
 
 bool is_four_bits(const char *type) {

@@ -10,6 +10,13 @@ function code.when(condition, ...)
   return condition and table.concat { ... } or ""
 end
 
+--- An expression that can stand before ` * `.
+---@param text string
+---@return string
+function code.grouped(text)
+  return text:gsub("%b()", ""):find " [-+] " and "(" .. text .. ")" or text
+end
+
 --- What adds `number` to an expression.
 ---@param number integer
 ---@return string

@@ -8,7 +8,7 @@ local MAX_LENGTH, MAX_DEPTH = 1000, 32
 local LARGEST_F32, SMALLEST_F32 = 0x1.ffffffp127, 0x1p-150 -- beyond these, rounding gives inf or 0
 local ARITY = {
   relu = 1, gelu = 1, gelu_tanh = 1, silu = 1, sigmoid = 1, tanh = 1, exp = 1, abs = 1,
-  min = 2, max = 2, clamp = 3,
+  sqrt = 1, rsqrt = 1, log = 1, min = 2, max = 2, clamp = 3,
 }
 local DEVICE_NAMES = { min = "ts_minimum", max = "ts_maximum" } -- these keep NaN
 local SUM, PRODUCT, NEGATION, ATOM = 1, 2, 3, 4

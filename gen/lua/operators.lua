@@ -1,4 +1,5 @@
 -- The operators that a config can name.
+local describe = require "schema.describe"
 
 ---@class Key
 ---@field name string
@@ -16,15 +17,7 @@
 ---@field plan fun(choices: table, definitions: table): table?, string?
 ---@field general fun(plan: table): table the choices of the general instance behind a plan
 
-local attention = require "attention.plan"
-local gemm = require "gemm.plan"
-local keys = require "gemm.keys"
-local moe = require "moe.plan"
-
 ---@type Operator[]
-return {
-  { name = "gemm", keys = keys.gemm, plan = gemm.planner "gemm", general = gemm.general },
-  { name = "flatmm", keys = keys.flatmm, plan = gemm.planner "flatmm", general = gemm.general },
-  { name = "moe", keys = require("moe.keys").all, plan = moe.plan, general = moe.general },
-  { name = "attention", keys = require "attention.keys", plan = attention.plan, general = attention.general },
-}
+local operators = {}
+for i, description in ipairs(describe.all()) do operators[i] = description.config() end
+return operators

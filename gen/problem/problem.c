@@ -12,27 +12,12 @@
 
 #include "gen/base/memory.h"
 #include "gen/base/spelling.h"
-#include "gen/ops/attention/problem.h"
-#include "gen/ops/gemm/problem.h"
-#include "gen/ops/moe/problem.h"
 #include "gen/problem/problem_syntax.h"
 #include "runtime/core/names.h"
 
-enum { MAX_KEYS = 64 };
-
-static const problem_syntax *const operators[] = {&gemm_syntax, &flatmm_syntax, &moe_syntax,
-                                                  &attention_syntax};
-enum { OPERATOR_COUNT = sizeof operators / sizeof operators[0] };
+enum { MAX_KEYS = 64, MAX_OPERATORS = 256 };
 
 static const char blanks[] = " \t\r\n\v\f";
-
-struct problem {
-  const problem_syntax *syntax;
-  void *fields;
-  char *line, *origin;
-  char *role, *pattern; // NULL unless it is a model's
-  count_range counts;
-};
 
 #define BAD(why, ...) fail_with(why, EXIT_BAD_INPUT, __VA_ARGS__)
 
@@ -49,31 +34,30 @@ static size_t count_of(const char *const *words) {
   return count;
 }
 
-static bool read_number(const problem_key *key, const char *text, int64_t *number, failure *why) {
+static bool read_number(const ts_key *key, const char *text, int64_t *number, failure *why) {
   *number = 0;
-  if (index_of(text, key->words) == 0) return true;
+  if (key->zero && strcasecmp(text, key->zero) == 0) return true;
   char *rest = NULL;
   errno = 0;
   *number = strtoll(text, &rest, 10);
-  if (!isdigit((unsigned char)*text) || *rest || (key->words && *number == 0))
+  if (!isdigit((unsigned char)*text) || *rest || (key->zero && *number == 0))
     return BAD(why, "%s takes %s%sa whole number from %d up, not '%s'", key->name,
-               key->words ? key->words[0] : "", key->words ? " or " : "", key->words != NULL, text);
+               key->zero ? key->zero : "", key->zero ? " or " : "", key->zero != NULL, text);
   return !errno || BAD(why, "%s=%s does not fit in 64 bits", key->name, text);
 }
 
-static bool read_numbers(const problem_key *key, const char *text, number_list *list,
-                         failure *why) {
-  char copy[PROBLEM_LINE_SIZE], *rest = copy;
+static bool read_numbers(const ts_key *key, const char *text, ts_number_list *list, failure *why) {
+  char copy[TS_LINE_SIZE], *rest = copy;
   (void)snprintf(copy, sizeof copy, "%s", text);
   for (const char *number; (number = strsep(&rest, ","));) {
-    if (list->count == PROBLEM_LIST_SIZE)
-      return BAD(why, "%s lists more than %d numbers", key->name, PROBLEM_LIST_SIZE);
+    if (list->count == TS_LINE_LIST_SIZE)
+      return BAD(why, "%s lists more than %d numbers", key->name, TS_LINE_LIST_SIZE);
     if (!read_number(key, number, &list->items[list->count++], why)) return false;
   }
   return true;
 }
 
-static bool read_real(const problem_key *key, const char *text, float *real, failure *why) {
+static bool read_real(const ts_key *key, const char *text, float *real, failure *why) {
   char *rest = NULL;
   errno = 0;
   *real = strtof(text, &rest);
@@ -84,103 +68,81 @@ static bool read_real(const problem_key *key, const char *text, float *real, fai
              lost ? ", which is outside f32's range" : "");
 }
 
-static bool read_choice(const problem_key *key, const char *text, int64_t *choice, failure *why) {
+static bool read_choice(const ts_key *key, const char *text, int64_t *choice, failure *why) {
   *choice = index_of(text, key->words);
   if (*choice >= 0) return true;
   return BAD(why, "unknown value '%s' for %s; did you mean '%s'?", text, key->name,
              nearest_spelling(text, key->words, count_of(key->words)));
 }
 
-static bool read_value(const problem_key *key, const char *text, void *fields, failure *why) {
+static bool read_value(const ts_key *key, const char *text, void *fields, failure *why) {
   void *field = (char *)fields + key->offset;
   if (!*text) return BAD(why, "%s has no value; write it with no space after '='", key->name);
-  if (key->kind == KEY_NUMBER) return read_number(key, text, field, why);
-  if (key->kind == KEY_NUMBERS) return read_numbers(key, text, field, why);
-  if (key->kind == KEY_REAL) return read_real(key, text, field, why);
-  if (key->kind == KEY_CHOICE) return read_choice(key, text, field, why);
-  return snprintf(field, PROBLEM_NAME_SIZE, "%s", text) < PROBLEM_NAME_SIZE ||
-         BAD(why, "%s is longer than %d characters", key->name, PROBLEM_NAME_SIZE - 1);
+  if (key->kind == TS_KEY_NUMBER) return read_number(key, text, field, why);
+  if (key->kind == TS_KEY_NUMBERS) return read_numbers(key, text, field, why);
+  if (key->kind == TS_KEY_REAL) return read_real(key, text, field, why);
+  if (key->kind == TS_KEY_CHOICE) return read_choice(key, text, field, why);
+  int64_t choice = 0;
+  if (key->words && !read_choice(key, text, &choice, why)) return false;
+  if (key->words) text = key->words[choice];
+  if (key->kind == TS_KEY_TYPE) *(int64_t *)field = ts_type_named(text);
+  return key->kind == TS_KEY_TYPE ||
+         snprintf(field, TS_LINE_NAME_SIZE, "%s", text) < TS_LINE_NAME_SIZE ||
+         BAD(why, "%s is longer than %d characters", key->name, TS_LINE_NAME_SIZE - 1);
 }
 
 static bool read_pair(problem *item, char *pair, bool *given, failure *why) {
-  const problem_key *keys = item->syntax->keys;
+  const ts_schema *schema = item->op->schema;
   char *equals = strchr(pair, '=');
   if (!equals || equals == pair)
     return BAD(why, "expected KEY=VALUE with no space around '=', not '%s'", pair);
   *equals = 0;
-  for (const absent_key *key = item->syntax->absent_keys; key && key->name; ++key)
-    if (strcasecmp(pair, key->name) == 0)
-      return BAD(why, "%s has no key %s: %s", item->syntax->name, key->name, key->reason);
-  const char *names[MAX_KEYS + 1] = {0};
-  for (size_t i = 0; keys[i].name; ++i)
-    names[i] = keys[i].name;
-  int64_t index = index_of(pair, names);
-  if (index < 0)
-    return BAD(why, "unknown key '%s' for %s; did you mean '%s'?", pair, item->syntax->name,
-               nearest_spelling(pair, names, count_of(names)));
-  if (given[index]) return BAD(why, "%s is given twice", names[index]);
-  given[index] = true;
-  return read_value(&keys[index], equals + 1, item->fields, why);
+  const char *names[MAX_KEYS];
+  size_t count = 0;
+  const ts_key *key = schema->keys;
+  for (; key->name && strcasecmp(pair, key->name) != 0; ++key)
+    if (!key->absent) names[count++] = key->name;
+  if (!key->name)
+    return BAD(why, "unknown key '%s' for %s; did you mean '%s'?", pair, schema->name,
+               nearest_spelling(pair, names, count));
+  if (key->absent) return BAD(why, "%s has no key %s: %s", schema->name, key->name, key->absent);
+  if (given[key - schema->keys]) return BAD(why, "%s is given twice", key->name);
+  given[key - schema->keys] = true;
+  return read_value(key, equals + 1, item->fields, why);
 }
 
-static const problem_syntax *find_operator(const char *word, failure *why) {
-  const char *names[OPERATOR_COUNT + 1] = {0};
-  for (size_t i = 0; i < OPERATOR_COUNT; ++i)
-    names[i] = operators[i]->name;
-  int64_t index = word ? index_of(word, names) : -1;
-  if (index >= 0) return operators[index];
+static const ts_operator *find_operator(const char *word, const ts_set *set, failure *why) {
+  const char *names[MAX_OPERATORS];
+  size_t count = 0;
+  for (const ts_operator *op; count < MAX_OPERATORS && (op = ts_operator_at(set, count));) {
+    if (word && strcasecmp(word, op->schema->name) == 0) return op;
+    names[count++] = op->schema->name;
+  }
   if (!word || strchr(word, '='))
     BAD(why, "a problem begins with its operator, as in 'gemm m=16 n=4096 k=4096'");
   else
     BAD(why, "unknown operator '%s'; did you mean '%s'?", word,
-        nearest_spelling(word, names, OPERATOR_COUNT));
+        nearest_spelling(word, names, count));
   return NULL;
 }
 
-bool is_problem_operator(const char *word) {
+bool is_problem_operator(const char *word, const ts_set *set) {
   failure ignored;
-  return strlen(word) < PROBLEM_NAME_SIZE && find_operator(word, &ignored);
+  return strlen(word) < TS_LINE_NAME_SIZE && find_operator(word, set, &ignored);
 }
 
-// The fewest digits that read back as the same float.
-static void write_real(FILE *line, float real) {
-  char text[32];
-  for (int digits = 6; digits <= 9; ++digits) {
-    (void)snprintf(text, sizeof text, "%.*g", digits, real);
-    if (strtof(text, NULL) == real) break;
-  }
-  (void)fputs(text, line);
-}
-
-static void write_numbers(FILE *line, const number_list *list) {
-  for (int64_t i = 0; i < list->count; ++i)
-    (void)fprintf(line, "%s%" PRId64, i ? "," : "", list->items[i]);
-}
-
-static bool is_default(const problem_key *key, const void *field, const void *standard) {
-  if (key->kind == KEY_NUMBERS) return !((const number_list *)field)->count;
-  if (key->kind == KEY_NAME) return strcmp(field, standard) == 0;
-  return memcmp(field, standard, key->kind == KEY_REAL ? sizeof(float) : sizeof(int64_t)) == 0;
+static const problem_syntax *syntax_of(const ts_operator *op) {
+#define RETURN_IF_IT_IS(name)                                                                      \
+  if (op == &ts_##name##_operator) return &name##_syntax;
+  TS_EACH_CODED_OPERATOR(RETURN_IF_IT_IS)
+  return &single_pass_syntax;
 }
 
 static bool write_line(problem *item) {
-  size_t size;
-  FILE *line = open_memstream(&item->line, &size);
-  if (!line) return false;
-  (void)fputs(item->syntax->name, line);
-  for (const problem_key *key = item->syntax->keys; key->name; ++key) {
-    const void *field = (const char *)item->fields + key->offset;
-    if (!key->required && !key->always_written &&
-        is_default(key, field, (const char *)item->syntax->defaults + key->offset))
-      continue;
-    (void)fprintf(line, " %s=", key->name);
-    if (key->kind == KEY_NUMBER) (void)fprintf(line, "%" PRId64, *(const int64_t *)field);
-    if (key->kind == KEY_NUMBERS) write_numbers(line, field);
-    if (key->kind == KEY_REAL) write_real(line, *(const float *)field);
-    if (key->kind == KEY_CHOICE) (void)fputs(key->words[*(const int64_t *)field], line);
-    if (key->kind == KEY_NAME) (void)fputs(field, line);
-  }
-  return fclose(line) == 0;
+  const size_t size = ts_write_line(item->op->schema, item->fields, NULL, 0) + 1;
+  item->line = malloc(size);
+  if (item->line) ts_write_line(item->op->schema, item->fields, item->line, size);
+  return item->line != NULL;
 }
 
 static bool out_of_memory(failure *why) {
@@ -189,29 +151,31 @@ static bool out_of_memory(failure *why) {
 
 static bool read_line(problem *item, const char *line, const ts_set *set, bool prunes,
                       failure *why) {
-  char words[PROBLEM_LINE_SIZE], *rest = NULL;
+  char words[TS_LINE_SIZE], *rest = NULL;
   size_t length = strcspn(line, "#");
   while (length && strchr(blanks, line[length - 1]))
     --length;
   if (length >= sizeof words)
-    return BAD(why, "the line is longer than %d characters", PROBLEM_LINE_SIZE - 1);
+    return BAD(why, "the line is longer than %d characters", TS_LINE_SIZE - 1);
   memcpy(words, line, length);
   words[length] = 0;
 
-  const problem_syntax *syntax = item->syntax = find_operator(strtok_r(words, blanks, &rest), why);
-  if (!syntax) return false;
-  item->fields = malloc(syntax->fields_size);
+  item->op = find_operator(strtok_r(words, blanks, &rest), set, why);
+  if (!item->op) return false;
+  const ts_schema *schema = item->op->schema;
+  item->syntax = syntax_of(item->op);
+  item->fields = calloc(1, item->syntax->fields_size);
   if (!item->fields) return out_of_memory(why);
-  memcpy(item->fields, syntax->defaults, syntax->fields_size);
+  memcpy(item->fields, schema->line_defaults, schema->line_size);
 
   bool given[MAX_KEYS] = {0};
   for (char *pair; (pair = strtok_r(NULL, blanks, &rest));)
     if (!read_pair(item, pair, given, why)) return false;
-  for (size_t i = 0; syntax->keys[i].name; ++i)
-    if (syntax->keys[i].required && !given[i])
-      return BAD(why, "%s needs the key %s", syntax->name, syntax->keys[i].name);
+  for (size_t i = 0; schema->keys[i].name; ++i)
+    if (schema->keys[i].required && !given[i])
+      return BAD(why, "%s needs the key %s", schema->name, schema->keys[i].name);
   failure idle = {0};
-  if (!syntax->complete(item->fields, set, &idle, why)) return false;
+  if (!item->syntax->complete(item->op, item->fields, set, &idle, why)) return false;
   if (*idle.message && !prunes) return BAD(why, "%s", idle.message);
   return write_line(item) || out_of_memory(why);
 }
@@ -309,7 +273,7 @@ const char *problem_origin(const problem *item) {
 }
 
 const char *problem_operator(const problem *item) {
-  return item->syntax->name;
+  return item->op->schema->name;
 }
 
 const char *problem_role(const problem *item) {
@@ -320,13 +284,9 @@ count_range problem_counts(const problem *item) {
   return item->counts;
 }
 
-const void *problem_fields(const problem *item, const problem_syntax *syntax) {
-  return item->syntax == syntax ? item->fields : NULL;
-}
-
 bool problem_type_exists(const problem *item, const ts_target *target) {
-  ts_type dtype = item->syntax->dtype(item->fields);
-  return ts_resolve_type(target, &dtype) == TS_OK;
+  _Alignas(max_align_t) char checked[TS_MAX_PROBLEM_BYTES];
+  return item->syntax->on_target(item->fields, target, checked) == TS_OK;
 }
 
 ts_status problem_select(const problem *item, ts_context *context, const char *instance,

@@ -3,7 +3,7 @@
 #define GEN_PROBLEM_H
 
 #include "gen/base/failure.h"
-#include "runtime/ops/gemm/gemm.h"
+#include "runtime/core/problem_line.h"
 
 // Opaque outside the operators' own files. Owns its strings.
 typedef struct problem problem;
@@ -21,8 +21,16 @@ bool problem_list_add_file(problem_list *list, const char *path, const ts_set *s
 // `origin` is "file:line", or "".
 bool problem_list_add_pruned(problem_list *list, const char *line, const char *origin,
                              const ts_set *set, failure *why);
+// Appends a line of a file; `origin` is "file:line".
+bool problem_list_add_from(problem_list *list, const char *line, const char *origin,
+                           const ts_set *set, failure *why);
+// Appends the lines of a file's decoded text, which it cuts up.
+bool problem_list_add_text(problem_list *list, char *text, const char *path, const ts_set *set,
+                           failure *why);
 void problem_list_drop_last(problem_list *list);
 void problem_list_free(problem_list *list);
+
+bool is_problem_operator(const char *word, const ts_set *set);
 
 // The canonical line: keys in a fixed order, and defaults left out, except `dtype` and `heads`.
 const char *problem_line(const problem *item);
@@ -38,6 +46,15 @@ typedef struct count_range {
   int64_t first, last;
 } count_range;
 count_range problem_counts(const problem *item);
+
+// One call of a model, whatever its token count.
+typedef struct problem_series {
+  const char *origin, *role;
+  const char *pattern; // a line in which each '$' stands for the count
+} problem_series;
+// Appends the call at the last of the counts, to stand for all of them.
+bool problem_list_add_sample(problem_list *list, problem_series series, count_range counts,
+                             const ts_set *set, failure *why);
 // Appends that call at one of those counts, with the same origin and role.
 bool problem_list_add_count(problem_list *list, const problem *item, int64_t count,
                             const ts_set *set, failure *why);

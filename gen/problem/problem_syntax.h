@@ -1,72 +1,56 @@
-// What an operator gives the reader of problem lines: its keys, and what they mean together.
+// What an operator gives the reader of problem lines beside its keys: what they mean together.
 #ifndef GEN_PROBLEM_SYNTAX_H
 #define GEN_PROBLEM_SYNTAX_H
 
+#include <jansson.h>
+
 #include "gen/problem/problem.h"
+#include "runtime/core/operator.h"
+#include "runtime/core/problem_line.h"
 
-enum { PROBLEM_NAME_SIZE = 128, PROBLEM_LINE_SIZE = 1024, PROBLEM_LIST_SIZE = 256 };
-
-typedef struct number_list {
-  int64_t count, items[PROBLEM_LIST_SIZE];
-} number_list;
-
-typedef enum key_kind {
-  KEY_NUMBER,  // int64_t, not negative
-  KEY_REAL,    // float
-  KEY_CHOICE,  // int64_t, an index into `words`
-  KEY_NAME,    // char[PROBLEM_NAME_SIZE]
-  KEY_NUMBERS, // number_list, written with commas; empty by default
-} key_kind;
-
-typedef struct problem_key {
-  const char *name;
-  key_kind kind;
-  size_t offset; // in the operator's fields
-  bool required, always_written;
-  bool positive;            // a real whose 0 would mean the default to the runtime; it may be `inf`
-  const char *const *words; // ends with NULL. For a number, words[0] spells 0
-} problem_key;
-
-// A key of a similar operator, and why this one has none.
-typedef struct absent_key {
-  const char *name, *reason;
-} absent_key;
-
+// `fields` is the operator's own struct, which begins with its line's keys.
 typedef struct problem_syntax {
-  const char *name;
-  const problem_key *keys;       // in canonical order; ends with a zeroed one
-  const absent_key *absent_keys; // likewise, or NULL
-  const void *defaults;          // the fields of a line that gives no key
   size_t fields_size;
   // Checks the keys together, and resets those that only restate their default. One that can have
   // no effect is reset too, and `idle` then names it.
-  bool (*complete)(void *fields, const ts_set *set, failure *idle, failure *why);
-  ts_type (*dtype)(const void *fields);
+  bool (*complete)(const ts_operator *op, void *fields, const ts_set *set, failure *idle,
+                   failure *why);
+  // The runtime's checked problem, with the target's own types. TS_NOT_SERVED if it lacks them.
+  ts_status (*on_target)(const void *fields, const ts_target *target, void *checked);
   ts_status (*select)(const void *fields, ts_context *context, const char *instance,
                       ts_selection *selection);
+  // Appends config entries that might serve it, the general instance's first. Takes over `entry`,
+  // which has only the architecture.
+  void (*propose)(const problem *item, json_t *entry, json_t *entries);
+  // NULL, or a function that gives NULL or why no tuning row may be for this line.
+  const char *(*why_not_tuned)(const void *fields);
 } problem_syntax;
 
+#define DECLARE_SYNTAX(name) extern const problem_syntax name##_syntax;
+TS_EACH_CODED_OPERATOR(DECLARE_SYNTAX)
+extern const problem_syntax single_pass_syntax;
+
+struct problem {
+  const ts_operator *op;
+  const problem_syntax *syntax;
+  void *fields;
+  char *line, *origin;
+  char *role, *pattern; // NULL unless it is a model's
+  count_range counts;
+};
+
 // The operator's own struct, or NULL for a problem of another operator.
-const void *problem_fields(const problem *item, const problem_syntax *syntax);
+static inline const void *problem_fields(const problem *item, const problem_syntax *syntax) {
+  return item->syntax == syntax ? item->fields : NULL;
+}
 
-// Appends a line of a file; `origin` is "file:line".
-bool problem_list_add_from(problem_list *list, const char *line, const char *origin,
-                           const ts_set *set, failure *why);
+// The operator's default arguments, with those that the line's keys set. Texts point into `line`.
+void line_arguments(const ts_schema *schema, const void *line, void *args);
 
-// Appends the lines of a file's decoded text, which it cuts up.
-bool problem_list_add_text(problem_list *list, char *text, const char *path, const ts_set *set,
-                           failure *why);
+// False, with ts_last_error() as the cause, unless the status is TS_OK.
+bool accepted(ts_status status, failure *why);
 
-bool is_problem_operator(const char *word);
-
-// One call of a model, whatever its token count.
-typedef struct problem_series {
-  const char *origin, *role;
-  const char *pattern; // a line in which each '$' stands for the count
-} problem_series;
-
-// Appends the call at the last of the counts, to stand for all of them.
-bool problem_list_add_sample(problem_list *list, problem_series series, count_range counts,
-                             const ts_set *set, failure *why);
+// A line's pointers are made up: they lie its `offset` past this address, or past NULL.
+enum { MADE_UP_ADDRESS = 256, MAX_PADDING = 1 << 20 };
 
 #endif

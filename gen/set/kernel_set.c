@@ -11,6 +11,7 @@
 #include "gen/base/files.h"
 #include "gen/catalog/tuning.h"
 #include "gen/config/lua_json.h"
+#include "gen/config/own_operators.h"
 #include "gen/config/rows.h"
 #include "gen/set/build_record.h"
 #include "gen/set/folder.h"
@@ -82,7 +83,8 @@ static bool read_instances(kernel_set *set, failure *why) {
   set->endings = (const char **)allocate_zeroed(count, sizeof(char *));
   set->code = allocate_zeroed(count, sizeof *set->code);
   for (size_t i = 0; i < count; ++i)
-    if (!read_instance(kernel_set_entry(set, i), set->strings, &set->instances[i], why))
+    if (!read_instance(&set->registry, kernel_set_entry(set, i), set->strings, &set->instances[i],
+                       why))
       return fail_within(why, "instance %zu", i + 1);
   return true;
 }
@@ -123,8 +125,9 @@ static bool read_tuning(kernel_set *set, failure *why) {
 }
 
 static bool read_rows(kernel_set *set, failure *why) {
-  if (read_definitions(set, why) && read_instances(set, why) && read_targets(set, why) &&
-      read_tuning(set, why))
+  const json_t *own = json_object_get(set->manifest, "operators");
+  if (read_own_operators(own, set->strings, &set->registry, why) && read_definitions(set, why) &&
+      read_instances(set, why) && read_targets(set, why) && read_tuning(set, why))
     return true;
   failure cause = *why;
   return fail_with(why, EXIT_BAD_INPUT, "%s/%s: %s; generate the set again", set->path,
@@ -159,6 +162,7 @@ void kernel_set_close(kernel_set *set) {
   free((void *)set->registry.winners);
   free(set->instances);
   free(set->definitions);
+  free_own_operators(&set->registry);
   free(set->targets);
   pool_free(set->strings);
   build_records_close(set->records);
@@ -230,19 +234,36 @@ static bool read_current_object(kernel_set *set, size_t instance, buffer *code, 
   return ok;
 }
 
-bool kernel_set_check_arguments(kernel_set *set, failure *why) {
-  static const char header[] = "runtime/kernel_args.h";
-  if (!set->registry.instance_count) return true;
-  const embedded_file *ours = embedded_files;
-  while (strcmp(ours->path, "runtime/core/kernel_args.h") != 0)
+// Whether the instance was built with this program's `asset`, if it has one.
+static bool check_header(kernel_set *set, size_t instance, const char *asset, failure *why) {
+  const embedded_file *ours = embedded_files, *const end = ours + embedded_file_count;
+  while (ours < end && strcmp(ours->path, asset) != 0)
     ++ours;
-  char *object = object_of(set, 0);
-  const bool same = was_built_with(set->records, object, header, ours->text);
+  char *object = object_of(set, instance), *header = new_string("runtime/%s", basename(asset));
+  const bool same =
+      ours == end || was_built_with(set->records, object, header, ours->text) ||
+      fail_with(why, EXIT_BAD_INPUT,
+                "%s/%s is not this release's, so the set's kernels take other arguments than this "
+                "program passes; generate it again with this release",
+                set->path, header);
   free(object);
-  return same || fail_with(why, EXIT_BAD_INPUT,
-                           "%s/%s is not this release's, so the set's kernels take other arguments "
-                           "than this program passes; generate it again with this release",
-                           set->path, header);
+  free(header);
+  return same;
+}
+
+bool kernel_set_check_arguments(kernel_set *set, failure *why) {
+  bool ok = true;
+  for (size_t i = 0; ok && i < set->registry.instance_count; ++i) {
+    if (i && set->instances[i].op == set->instances[i - 1].op) continue;
+    const ts_schema *schema = ts_operator_named(&set->registry, set->instances[i].op)->schema;
+    ok = check_header(set, i, "runtime/core/kernel_args.h", why);
+    for (const char *const *name = schema->kernel_headers; ok && name && *name; ++name) {
+      char *asset = new_string("rendered/%s_kernel.h", *name);
+      ok = check_header(set, i, asset, why);
+      free(asset);
+    }
+  }
+  return ok;
 }
 
 void kernel_set_remove_outdated(kernel_set *set) {

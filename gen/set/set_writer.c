@@ -40,36 +40,81 @@ typedef struct writer {
   json_t *runtime;       // the names of its .c files, without the ending
   json_t *headers;       // that kernels may include
   json_t *declaring;     // the runtime's headers
+  json_t *copied;        // by its place, the text of each file that no template gives
+  json_t *operators;     // see render.set in gen/lua/schema/render.lua
   json_t *rendered;      // pairs of a template in templates/set/ and its place
   json_t *winners;       // the registry's measured ones
   json_t *tuning;        // the same as a table's rows, for the manifest
   json_t *contents;      // the `set` of the templates in templates/set/
 } writer;
 
+// False for a file in the folder of an operator that the set does not link.
+static bool is_needed(const writer *w, const char *asset) {
+  const char *folder = strstr(asset, "/ops/");
+  const json_t *linked = json_object_get(w->operators, "linked");
+  bool needed = !folder || !strchr(folder += strlen("/ops/"), '/');
+  for (size_t i = 0; !needed && i < json_array_size(linked); ++i) {
+    const char *name = json_string_value(json_array_get(linked, i));
+    needed = !strncmp(folder, name, strlen(name)) && folder[strlen(name)] == '/';
+  }
+  return needed;
+}
+
 // Where the set has this asset, or NULL. The caller frees it.
-static char *place_of_copy(const char *asset) {
-  for (size_t i = 0; i < sizeof copies / sizeof *copies; ++i)
+static char *place_of_copy(const writer *w, const char *asset) {
+  for (size_t i = 0; is_needed(w, asset) && i < sizeof copies / sizeof *copies; ++i)
     if (!fnmatch(copies[i].pattern, asset, 0))
       return new_string("%s%s", copies[i].prefix, basename(asset));
   return NULL;
 }
 
-static void claim_copies(writer *w) {
-  for (size_t i = 0; i < w->source->sources.count; ++i) {
-    char *place = place_of_copy(w->source->sources.files[i].path);
-    if (!place) continue;
-    folder_claim(w->out, "%s", place);
-    if (!fnmatch("runtime/*.h", place, 0))
-      json_array_append_new(w->declaring, json_string(w->source->sources.files[i].path));
-    if (!fnmatch("runtime/*.c", place, 0)) {
-      size_t stem = strlen(basename(place)) - strlen(".c");
-      folder_claim(w->out, "obj/%.*s.o", (int)stem, basename(place));
-      json_array_append_new(w->runtime, json_stringn(basename(place), stem));
-    } else if (!fnmatch("include/*", place, 0) || !strcmp(place, "runtime/kernel_args.h")) {
-      json_array_append_new(w->headers, json_string(place));
-    }
+typedef bool copy_function(writer *w, const char *place, const char *text, size_t size,
+                           failure *why);
+
+// The assets that the set needs, and the files that were rendered for its operators.
+static bool each_copy(writer *w, copy_function *visit, failure *why) {
+  const json_t *files = json_object_get(w->operators, "files");
+  bool ok = true;
+  for (size_t i = 0; ok && i < w->source->sources.count; ++i) {
+    const embedded_file *file = &w->source->sources.files[i];
+    char *place = place_of_copy(w, file->path);
+    ok = !place || visit(w, place, file->text, file->size, why);
     free(place);
   }
+  for (size_t i = 0; ok && i < json_array_size(files); ++i) {
+    const char *text = text_member(json_array_get(files, i), "text");
+    char *place = new_string("runtime/%s", text_member(json_array_get(files, i), "path"));
+    ok = visit(w, place, text, strlen(text), why);
+    free(place);
+  }
+  return ok;
+}
+
+static bool claim_copy(writer *w, const char *place, const char *text, size_t size, failure *why) {
+  if (json_object_get(w->copied, place))
+    return fail_with(why, EXIT_BAD_INPUT, "two files would both be the set's %s; rename one",
+                     place);
+  json_object_set_new(w->copied, place, json_stringn_nocheck(text, size));
+  folder_claim(w->out, "%s", place);
+  if (!fnmatch("runtime/*.h", place, 0)) json_array_append_new(w->declaring, json_string(place));
+  if (!fnmatch("runtime/*.c", place, 0)) {
+    size_t stem = strlen(basename(place)) - strlen(".c");
+    folder_claim(w->out, "obj/%.*s.o", (int)stem, basename(place));
+    json_array_append_new(w->runtime, json_stringn(basename(place), stem));
+  } else if (!fnmatch("include/*", place, 0) || !fnmatch("runtime/*_kernel.h", place, 0) ||
+             !strcmp(place, "runtime/kernel_args.h")) {
+    json_array_append_new(w->headers, json_string(place));
+  }
+  return true;
+}
+
+static bool render_operators_job(void *context, size_t index, lua_State *lua, failure *why) {
+  writer *w = context;
+  json_t *used = allocated(json_object());
+  for (index = 0; index < w->all->count; ++index)
+    json_object_set_new(used, w->all->instances[index].row.op, json_true());
+  w->operators = script_call(lua, "schema.render", "set", json_pack("[o]", used), why);
+  return w->operators != NULL;
 }
 
 static void claim_rendered(writer *w, const char *template, const char *place) {
@@ -96,7 +141,6 @@ static void claim_files(writer *w) {
     claim_rendered(w, "set/prefixed_calls.h.in", own_header);
     free(own_header);
   }
-  claim_copies(w);
   const target *current = NULL;
   for (size_t i = 0; i < w->all->count; ++i) {
     const ts_instance *row = &w->all->instances[i].row;
@@ -113,24 +157,13 @@ static void claim_files(writer *w) {
   }
 }
 
-static bool write_copy(writer *w, const embedded_file *file, const char *place, failure *why) {
-  buffer text = {0};
+static bool write_copy(writer *w, const char *place, const char *text, size_t size, failure *why) {
+  buffer whole = {0};
   for (size_t i = 0; *w->options->prefix && i < sizeof preambles / sizeof *preambles; ++i)
-    if (!fnmatch(preambles[i].pattern, place, 0)) buffer_printf(&text, "%s", preambles[i].text);
-  buffer_append(&text, file->text, file->size);
-  bool ok = folder_write(w->out, place, text.data, text.size, why);
-  buffer_free(&text);
-  return ok;
-}
-
-static bool write_copies(writer *w, failure *why) {
-  bool ok = true;
-  for (size_t i = 0; ok && i < w->source->sources.count; ++i) {
-    const embedded_file *file = &w->source->sources.files[i];
-    char *place = place_of_copy(file->path);
-    ok = !place || write_copy(w, file, place, why);
-    free(place);
-  }
+    if (!fnmatch(preambles[i].pattern, place, 0)) buffer_printf(&whole, "%s", preambles[i].text);
+  buffer_append(&whole, text, size);
+  bool ok = folder_write(w->out, place, whole.data, whole.size, why);
+  buffer_free(&whole);
   return ok;
 }
 
@@ -139,7 +172,8 @@ static bool write_instance_job(void *context, size_t index, lua_State *lua, fail
   const instance *item = &w->all->instances[index];
   json_t *rendered = render_instance(w->all, item, lua, why);
   if (!rendered) return false;
-  json_t *entry = instance_json(&item->row), *facts = json_object_get(rendered, "facts");
+  json_t *entry = instance_json(w->all->names, &item->row),
+         *facts = json_object_get(rendered, "facts");
   if (facts) json_object_set(entry, "facts", facts);
   w->manifest_lines[index] = canonical_json(entry);
   buffer text = {0};
@@ -186,20 +220,21 @@ static json_t *describe_contents(const writer *w) {
     const target *on = config_target(w->source, text_member(json_array_get(w->targets, i), "arch"));
     json_array_append_new(targets, with_initialiser(target_json(on), target_initialiser(&on->row)));
   }
-  for (size_t i = 0; i < w->source->definition_count; ++i)
+  for (size_t i = 0; i < w->source->names.definition_count; ++i)
     json_array_append_new(
         definitions,
-        with_initialiser(json_object(), definition_initialiser(&w->source->definitions[i])));
+        with_initialiser(json_object(), definition_initialiser(&w->source->names.definitions[i])));
   for (size_t i = 0; i < w->all->count; ++i) {
     const ts_instance *row = &w->all->instances[i].row;
     json_t *entry = json_pack("{ssssss}", "name", row->name, "arch", row->arch, "object",
                               config_target(w->source, row->arch)->object);
-    json_array_append_new(instances, with_initialiser(entry, instance_initialiser(row)));
+    json_array_append_new(instances,
+                          with_initialiser(entry, instance_initialiser(w->all->names, row)));
   }
-  return allocated(json_pack("{sosososOsOsOsOss}", "targets", targets, "definitions", definitions,
+  return allocated(json_pack("{sosososOsOsOsOsOss}", "targets", targets, "definitions", definitions,
                              "instances", instances, "winners", w->winners, "runtime", w->runtime,
-                             "headers", w->headers, "declaring", w->declaring, "prefix",
-                             w->options->prefix));
+                             "headers", w->headers, "declaring", w->declaring, "texts", w->copied,
+                             "prefix", w->options->prefix));
 }
 
 static bool write_rendered_job(void *context, size_t index, lua_State *lua, failure *why) {
@@ -228,8 +263,8 @@ static void append_list(buffer *text, const char *name, const json_t *list) {
 static bool write_manifest(const writer *w, failure *why) {
   buffer text = {0};
   json_t *definitions = json_array();
-  for (size_t i = 0; i < w->source->definition_count; ++i)
-    json_array_append_new(definitions, definition_json(&w->source->definitions[i]));
+  for (size_t i = 0; i < w->source->names.definition_count; ++i)
+    json_array_append_new(definitions, definition_json(&w->source->names.definitions[i]));
   buffer_printf(&text, "{\n  \"format\": %d,\n  \"generator\": \"%s\",\n", MANIFEST_FORMAT,
                 TS_VERSION);
   if (*w->options->prefix) buffer_printf(&text, "  \"prefix\": \"%s\",\n", w->options->prefix);
@@ -238,6 +273,8 @@ static bool write_manifest(const writer *w, failure *why) {
   free(made_from);
   append_list(&text, "targets", w->targets);
   append_list(&text, "definitions", definitions);
+  const json_t *own = json_object_get(w->operators, "own");
+  if (json_array_size(own)) append_list(&text, "operators", own);
   append_list(&text, "headers", w->headers);
   if (json_array_size(w->tuning)) append_list(&text, "tuning", w->tuning);
   buffer_printf(&text, "  \"instances\": [");
@@ -270,10 +307,12 @@ bool write_set(folder *out, const config *source, const catalog *all, const set_
   writer w = {.out = out, .source = source, .all = all, .options = options};
   w.manifest_lines = (char **)allocate_zeroed(all->count, sizeof(char *));
   w.targets = json_array(), w.runtime = json_array(), w.headers = json_array();
-  w.declaring = json_array(), w.rendered = json_array();
+  w.declaring = json_array(), w.rendered = json_array(), w.copied = json_object();
   claim_files(&w);
   describe_tuning(&w);
-  bool ok = folder_begin(out, why) && write_copies(&w, why) &&
+  bool ok = workers_run(team, "rendering", 1, render_operators_job, &w, why) &&
+            each_copy(&w, claim_copy, why) && folder_begin(out, why) &&
+            each_copy(&w, write_copy, why) &&
             workers_run(team, "generating", all->count, write_instance_job, &w, why) &&
             write_manifest(&w, why);
   for (size_t i = 0; i < all->count; ++i)
@@ -287,6 +326,8 @@ bool write_set(folder *out, const config *source, const catalog *all, const set_
   json_decref(w.runtime);
   json_decref(w.headers);
   json_decref(w.declaring);
+  json_decref(w.copied);
+  json_decref(w.operators);
   json_decref(w.rendered);
   json_decref(w.winners);
   json_decref(w.tuning);

@@ -1,19 +1,13 @@
 // Opening a set on a device, and device memory for programs that link no GPU runtime.
 #include "context.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "problem_log.h"
 #include "status.h"
 
 static const ts_driver *const drivers[] = {&ts_hip_driver, &ts_cuda_driver};
-static const ts_indexed_operator *const operators[TS_OPERATOR_COUNT] = {
-    [TS_GEMM] = &ts_indexed_gemm,
-    [TS_FLATMM] = &ts_indexed_flatmm,
-    [TS_MOE] = &ts_indexed_moe,
-    [TS_ATTENTION] = &ts_indexed_attention,
-};
 
 static ts_status choose_target(ts_context *context, const char *arch, const char *whose) {
   const ts_set *set = context->set;
@@ -66,27 +60,59 @@ static ts_status open_device(ts_context *context, const char *library) {
   return ts_fail(furthest, "%s", *reasons ? reasons : "the set has no target with a known driver");
 }
 
-static ts_status set_up(ts_context *context, const ts_options *options) {
+static bool make_selectors(ts_context *context, bool ignore_tuning) {
   static const ts_set no_rows = {0};
+  size_t count = 0;
+  while (ts_operator_at(context->set, count))
+    ++count;
+  context->operators = (const ts_operator **)calloc(count + 1, sizeof(const ts_operator *));
+  context->selectors = calloc(count + 1, sizeof *context->selectors);
+  bool complete = context->operators && context->selectors;
+  for (size_t i = 0; complete && i < count; ++i) {
+    const ts_operator *op = context->operators[i] = ts_operator_at(context->set, i);
+    ts_selector *selector = &context->selectors[i];
+    selector->op = op;
+    selector->index = ts_index_build(context->set, op, &context->machine);
+    selector->tuning =
+        ts_tuning_build(ignore_tuning ? &no_rows : context->set, op, &context->machine);
+    selector->cache = ts_cache_create(op->problem_size);
+    complete = selector->index && selector->tuning && selector->cache;
+  }
+  return complete;
+}
+
+ts_selector *ts_selector_for(const ts_context *context, const ts_operator *op) {
+  for (size_t i = 0; context->operators[i]; ++i)
+    if (context->operators[i] == op) return &context->selectors[i];
+  return NULL;
+}
+
+ts_status ts_log_problems(ts_context *context, const char *path) {
+  TS_TRY(ts_check_context(context));
+  if (!path) return ts_log_report(atomic_exchange(&context->log, NULL));
+  ts_problem_log *log;
+  TS_TRY(ts_log_open(path, context->operators, &log));
+  ts_log_keep(log, atomic_exchange(&context->latest_log, log));
+  atomic_store(&context->log, log);
+  return TS_OK;
+}
+
+static ts_status log_from_environment(ts_context *context) {
+  const char *path = getenv("TILESMITH_PROBLEM_LOG");
+  const ts_status status = path && *path ? ts_log_problems(context, path) : TS_OK;
+  return status == TS_OK ? TS_OK : ts_fail(status, "TILESMITH_PROBLEM_LOG: %s", ts_last_error());
+}
+
+static ts_status set_up(ts_context *context, const ts_options *options) {
   TS_TRY(options->select_for_arch
              ? choose_target(context, options->select_for_arch, "the requested architecture")
              : open_device(context, options->library));
   if (options->compute_units)
     context->machine = ts_machine_of(context->machine.target, options->compute_units);
   context->loaded = calloc(context->set->instance_count + 1, sizeof *context->loaded);
-  bool complete = context->loaded != NULL;
-  for (int id = 0; id < TS_OPERATOR_COUNT; ++id) {
-    ts_selector *selector = &context->selectors[id];
-    selector->op = operators[id]->op;
-    selector->problem_size = operators[id]->problem_size;
-    selector->index = ts_index_build(context->set, operators[id], &context->machine);
-    selector->tuning = ts_tuning_build(options->ignore_tuning ? &no_rows : context->set,
-                                       operators[id], &context->machine);
-    selector->cache = ts_cache_create(operators[id]->problem_size);
-    complete = complete && selector->index && selector->tuning && selector->cache;
-  }
-  if (!complete) return ts_fail(TS_OUT_OF_MEMORY, "out of host memory");
-  return context->device ? ts_log_from_environment(context) : TS_OK;
+  if (!context->loaded || !make_selectors(context, options->ignore_tuning))
+    return ts_fail(TS_OUT_OF_MEMORY, "out of host memory");
+  return context->device ? log_from_environment(context) : TS_OK;
 }
 
 ts_status ts_open(const ts_set *set, const ts_options *options, ts_context **opened) {
@@ -131,11 +157,13 @@ void ts_close(ts_context *context) {
     unload_modules(context);
     context->device->driver->close(context->device);
   }
-  for (int id = 0; id < TS_OPERATOR_COUNT; ++id) {
-    ts_index_free(context->selectors[id].index);
-    ts_tuning_free(context->selectors[id].tuning);
-    ts_cache_free(context->selectors[id].cache);
+  for (ts_selector *selector = context->selectors; selector && selector->op; ++selector) {
+    ts_index_free(selector->index);
+    ts_tuning_free(selector->tuning);
+    ts_cache_free(selector->cache);
   }
+  free(context->selectors);
+  free((void *)context->operators);
   ts_log_free(context->latest_log);
   pthread_mutex_destroy(&context->loading);
   free(context->loaded);

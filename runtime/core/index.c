@@ -15,7 +15,7 @@ typedef struct trait_hashes {
 // qsort passes no context, so each member carries its operator.
 typedef struct member {
   const ts_instance *instance;
-  const ts_indexed_operator *kind;
+  const ts_operator *op;
   trait_hashes traits;
 } member;
 
@@ -26,11 +26,12 @@ typedef struct family {
 } family;
 
 struct ts_index {
-  const ts_indexed_operator *kind;
+  const ts_operator *op;
   const ts_machine *machine;
   const ts_instance **by_name, **candidates;
   family *families;
   uint32_t instance_count, family_count;
+  int trait_count;
 };
 
 static trait_hashes hash_traits(const char *const *traits, int count, bool any_is_wild) {
@@ -55,7 +56,11 @@ static int compare_behaviour(const member *left, const member *right) {
 #define COMPARE_TEXT(name) // the name differs by design, and arch and op are the index's own
 #define COMPARE(kind, name) COMPARE_##kind(name)
   TS_INSTANCE_FIELDS(COMPARE)
-  return left->kind->compare_rows(a, b);
+  for (const ts_field *f = left->op->schema->fields; !order && f->name; ++f)
+    order = f->kind == TS_TEXT ? strcmp(ts_text_in(&a->row, f), ts_text_in(&b->row, f))
+                               : (ts_int_in(&a->row, f) > ts_int_in(&b->row, f)) -
+                                     (ts_int_in(&a->row, f) < ts_int_in(&b->row, f));
+  return order;
 }
 
 // The model cannot tell sequencers apart. `spread` is the one that is meant to hide the loads.
@@ -76,16 +81,17 @@ static int compare_names(const void *left, const void *right) {
 }
 
 static void collect_members(ts_index *index, const ts_set *set, member *members) {
-  const ts_indexed_operator *kind = index->kind;
+  const ts_operator *op = index->op;
   for (size_t i = 0; i < set->instance_count; ++i) {
     const ts_instance *instance = &set->instances[i];
     if (strcmp(instance->arch, index->machine->target->arch) != 0 ||
-        strcmp(instance->op, kind->op->name) != 0)
+        strcmp(instance->op, op->schema->name) != 0)
       continue;
     const char *traits[TS_MAX_TRAITS];
-    kind->instance_traits(instance, traits);
+    for (int t = 0; t < index->trait_count; ++t)
+      traits[t] = ts_text_in(&instance->row, op->schema->traits[t]);
     members[index->instance_count] =
-        (member){instance, kind, hash_traits(traits, kind->trait_count, true)};
+        (member){instance, op, hash_traits(traits, index->trait_count, true)};
     index->by_name[index->instance_count++] = instance;
   }
 }
@@ -101,12 +107,13 @@ static void form_families(ts_index *index, const member *sorted) {
   }
 }
 
-ts_index *ts_index_build(const ts_set *set, const ts_indexed_operator *kind,
-                         const ts_machine *machine) {
+ts_index *ts_index_build(const ts_set *set, const ts_operator *op, const ts_machine *machine) {
   ts_index *index = calloc(1, sizeof *index);
   if (!index) return NULL;
   size_t room = set->instance_count + 1;
-  index->kind = kind;
+  index->op = op;
+  while (op->schema->traits[index->trait_count])
+    ++index->trait_count;
   index->machine = machine;
   index->by_name = (const ts_instance **)calloc(room, sizeof(const ts_instance *));
   index->candidates = (const ts_instance **)calloc(room, sizeof(const ts_instance *));
@@ -152,7 +159,7 @@ static const ts_instance *nearest_miss(const ts_index *index, const trait_hashes
   for (uint32_t f = 0; f < index->family_count; ++f) {
     const family *group = &index->families[f];
     int wrong = 0;
-    for (int trait = 0; trait < index->kind->trait_count; ++trait)
+    for (int trait = 0; trait < index->trait_count; ++trait)
       wrong += !trait_fits(group, wanted, trait);
     for (uint32_t i = group->first; i < group->end; ++i)
       if (wrong < fewest || (wrong == fewest && index->candidates[i] < nearest)) {
@@ -165,35 +172,35 @@ static const ts_instance *nearest_miss(const ts_index *index, const trait_hashes
 
 static ts_status explain_miss(const ts_index *index, const void *problem, const char *const *traits,
                               const trait_hashes *wanted) {
-  const ts_indexed_operator *kind = index->kind;
+  const ts_operator *op = index->op;
   const char *arch = index->machine->target->arch;
   const ts_instance *nearest = nearest_miss(index, wanted);
   if (!nearest)
-    return ts_fail(TS_NOT_SERVED, "the set has no %s instance for %s", kind->op->name, arch);
+    return ts_fail(TS_NOT_SERVED, "the set has no %s instance for %s", op->schema->name, arch);
   char text[TS_MESSAGE_SIZE / 2] = "";
-  for (int i = 0; i < kind->trait_count; ++i) {
+  for (int i = 0; i < index->trait_count; ++i) {
     size_t used = strlen(text);
     if (traits[i] && strcmp(traits[i], "none") != 0)
-      snprintf(text + used, sizeof text - used, " %s=%s", kind->trait_names[i], traits[i]);
+      snprintf(text + used, sizeof text - used, " %s=%s", op->schema->traits[i]->name, traits[i]);
   }
-  const char *refusal = kind->op->refusal(nearest, problem);
+  const char *refusal = op->refusal(nearest, problem);
   return ts_fail(TS_NOT_SERVED, "no %s instance serves this %s%s; the nearest is %s: %s", arch,
-                 kind->op->name, text, nearest->name, refusal ? refusal : "other traits");
+                 op->schema->name, text, nearest->name, refusal ? refusal : "other traits");
 }
 
 ts_status ts_index_cheapest(const ts_index *index, const void *problem, ts_choice *choice) {
-  const ts_indexed_operator *kind = index->kind;
+  const ts_operator *op = index->op;
   const char *traits[TS_MAX_TRAITS];
-  kind->problem_traits(problem, traits);
-  trait_hashes wanted = hash_traits(traits, kind->trait_count, false);
+  ts_problem_traits(op, problem, traits);
+  trait_hashes wanted = hash_traits(traits, index->trait_count, false);
   ts_choice best = {0};
   for (uint32_t f = 0; f < index->family_count; ++f) {
     const family *group = &index->families[f];
-    if (!family_fits(group, &wanted, kind->trait_count)) continue;
+    if (!family_fits(group, &wanted, index->trait_count)) continue;
     for (uint32_t i = group->first; i < group->end; ++i) {
       const ts_instance *instance = index->candidates[i];
-      if (kind->op->refusal(instance, problem)) continue;
-      ts_estimate estimate = kind->op->cost(instance, problem, index->machine, 0);
+      if (op->refusal(instance, problem)) continue;
+      ts_estimate estimate = op->cost(instance, problem, index->machine, 0);
       if (!best.instance || estimate.us < best.estimate.us ||
           (estimate.us == best.estimate.us && wins_tie(instance, best.instance)))
         best = (ts_choice){.instance = instance, .estimate = estimate};
@@ -205,14 +212,14 @@ ts_status ts_index_cheapest(const ts_index *index, const void *problem, ts_choic
 
 ts_status ts_index_named(const ts_index *index, const void *problem, const char *name,
                          int64_t split, ts_choice *choice) {
-  const ts_operator *op = index->kind->op;
+  const ts_operator *op = index->op;
   const ts_instance key = {.name = name}, *key_pointer = &key;
   const ts_instance *const *found = (const ts_instance *const *)bsearch(
       (const void *)&key_pointer, (const void *)index->by_name, index->instance_count,
       sizeof(const ts_instance *), compare_names);
   if (!found)
-    return ts_fail(TS_NOT_SERVED, "the set has no %s instance called '%s' for %s", op->name, name,
-                   index->machine->target->arch);
+    return ts_fail(TS_NOT_SERVED, "the set has no %s instance called '%s' for %s", op->schema->name,
+                   name, index->machine->target->arch);
   const char *refusal = op->refusal(*found, problem);
   if (refusal) return ts_fail(TS_NOT_SERVED, "%s does not serve this problem: %s", name, refusal);
   *choice =

@@ -6,12 +6,8 @@
 #include "log_target.h"
 
 #include <errno.h>
-#include <strings.h>
 #include <unistd.h>
 
-#include "attention.h"
-#include "gemm.h"
-#include "moe.h"
 #include "problem_line.h"
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
@@ -24,14 +20,6 @@ typedef struct scan {
   bool has_problem, has_note, is_log;
 } scan;
 
-static bool is_operator(const char *word) {
-  const ts_operator *const operators[] = {&ts_gemm_operator, &ts_flatmm_operator, &ts_moe_operator,
-                                          &ts_attention_operator};
-  for (size_t i = 0; i < sizeof operators / sizeof(ts_operator *); ++i)
-    if (strcasecmp(word, operators[i]->name) == 0) return true;
-  return false;
-}
-
 static bool is_pair(const char *word) {
   const size_t key = strspn(word, LETTERS);
   if (!key || word[key] != '=') return false;
@@ -42,7 +30,8 @@ static bool is_pair(const char *word) {
 static bool is_problem(char *text) {
   char *rest = NULL;
   const char *word = strtok_r(text, " ", &rest);
-  if (!word || !is_operator(word)) return false;
+  // Any name will do: other sets, with other operators, may share the file.
+  if (!word || word[strspn(word, LETTERS "0123456789")]) return false;
   int pairs = 0;
   for (; (word = strtok_r(NULL, " ", &rest)); ++pairs)
     if (!is_pair(word)) return false;

@@ -6,19 +6,21 @@
 
 #include "kernel_args.h"
 #include "registry.h"
+#include "tables.h"
 
 // NULL for a value that is not one of the enumerators.
 const char *ts_type_name(ts_type type);
-const char *ts_layout_name(ts_layout layout);
 const char *ts_scale_name(ts_scale scale);
 const char *ts_weights_name(ts_weights weights);
-const char *ts_step_name(int step); // of a TS_STEP_*; they count from TS_STEP_END + 1
 
 // TS_TYPE_DEFAULT for an unknown name.
 ts_type ts_type_named(const char *name);
 int ts_type_bytes(ts_type type);
 bool ts_is_fp8(ts_type type);
+bool ts_is_fnuz(ts_type type);
 ts_type ts_default_out(ts_type dtype);
+// Whether a product whose A has this type takes such a B.
+bool ts_takes_weights(ts_type dtype, ts_weights weights);
 // The same fp8 format in the other encoding, OCP or FNUZ; TS_TYPE_DEFAULT for other types.
 ts_type ts_fp8_twin(ts_type type);
 // Turns TS_FP8 into the target's own e4m3. TS_NOT_SERVED for a type that the target lacks.

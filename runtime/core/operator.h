@@ -5,8 +5,8 @@
 
 #include <stdbool.h>
 
-#include "kernel_args.h"
 #include "machine.h"
+#include "overlap.h"
 
 enum { TS_MAX_STEPS = 9, TS_MAX_TENSOR_MAPS = 3, TS_MAX_AXES = 5, TS_SWIZZLED_ROW_BYTES = 128 };
 
@@ -49,27 +49,77 @@ typedef struct ts_step {
   uint32_t blocks, threads, dynamic_lds;
   bool starts_early; // the kernel itself waits for the step before it, where the driver allows
   size_t args_size;
-  union {
-    ts_gemm_kernel_args gemm;
-    ts_moe_kernel_args moe;
-    ts_attention_kernel_args attention;
-  } args;
+  ts_any_kernel_args args;
   int map_count;
   ts_tensor_map_spec maps[TS_MAX_TENSOR_MAPS];
 } ts_step;
 
-// `problem` is the operator's checked problem, and `call` its public arguments.
-typedef struct ts_operator {
-  const char *name;
-  // NULL if the instance serves the problem, else the constraint that it breaks.
-  const char *(*refusal)(const ts_instance *instance, const void *problem);
-  // Unless the problem fixes a split, `split` suggests one in place of the model's own; 0 for none.
-  // Suggesting an estimate's `split_k` gives that estimate again.
-  ts_estimate (*cost)(const ts_instance *instance, const void *problem, const ts_machine *machine,
-                      int64_t split);
-  // Returns how many steps it wrote: none for an empty output.
-  int (*steps)(const ts_instance *instance, const void *problem, const ts_machine *machine,
-               const ts_estimate *estimate, const void *call, ts_step steps[TS_MAX_STEPS]);
-} ts_operator;
+enum { TS_MAX_FEATURES = 12 };
+
+// What a problem must share with a measured one besides its traits, and where it may differ.
+typedef struct ts_tuning_facts {
+  int64_t features[TS_MAX_FEATURES], sizes[TS_KEY_SIZES];
+} ts_tuning_facts;
+
+// The members of every operator's arguments that are no part of its problem.
+typedef struct ts_call_options {
+  const char *instance;
+  void *workspace;
+  size_t workspace_size;
+} ts_call_options;
+
+static inline void ts_set_options(const ts_schema *schema, void *args, ts_call_options options) {
+  memcpy((char *)args + schema->instance_offset, &options, sizeof options);
+}
+
+// `args` is the runtime's own copy of a call's arguments, and `problem` what `check` made of them.
+// A problem holds no pointer to a call's data and is zeroed first: its bytes are the key of the
+// selection cache.
+
+// Checks all that selection needs, and may complete `args`. `set` may be NULL.
+typedef ts_status ts_check_fn(const ts_operator *op, const ts_set *set, const ts_target *target,
+                              void *args, void *problem);
+// Checks what only a launch needs, and lists its tensors but for the workspace.
+typedef ts_status ts_check_launch_fn(const void *args, const void *problem, ts_footprint *tensors);
+// Sets the traits that matter in a zeroed row.
+typedef void ts_wanted_row_fn(const void *problem, ts_any_row *row);
+typedef ts_tuning_facts ts_tuning_facts_fn(const void *problem);
+// NULL if the instance serves the problem, else the constraint that it breaks.
+typedef const char *ts_refusal_fn(const ts_instance *instance, const void *problem);
+// Unless the problem fixes a split, `split` suggests one in place of the model's own; 0 for none.
+// Suggesting an estimate's `split_k` gives that estimate again.
+typedef ts_estimate ts_cost_fn(const ts_instance *instance, const void *problem,
+                               const ts_machine *machine, int64_t split);
+// Returns how many steps it wrote: none for an empty output.
+typedef int ts_steps_fn(const ts_instance *instance, const void *problem, const ts_machine *machine,
+                        const ts_estimate *estimate, const void *args, ts_step steps[TS_MAX_STEPS]);
+// Sets what selection sees in a line that has its defaults. Where one key stands for several
+// operands, the least aligned one decides. It may overwrite ts_last_error().
+typedef void ts_to_line_fn(const void *problem, const void *args, const ts_target *target,
+                           void *line);
+
+struct ts_operator {
+  const ts_schema *schema;
+  size_t problem_size; // a multiple of 8, up to TS_MAX_PROBLEM_BYTES
+  ts_check_fn *check;
+  ts_check_launch_fn *check_launch;
+  ts_wanted_row_fn *wanted_row;
+  ts_tuning_facts_fn *tuning_facts;
+  ts_refusal_fn *refusal;
+  ts_cost_fn *cost;
+  ts_steps_fn *steps;
+  ts_to_line_fn *to_line;
+};
+
+#define TS_CHECK_PROBLEM_TYPE(type)                                                                \
+  _Static_assert(sizeof(type) % 8 == 0 && sizeof(type) <= TS_MAX_PROBLEM_BYTES, "see "             \
+                                                                                "problem_size")
+
+// The index-th of the linked operators and then of the set's own; NULL past the last. `set` may be
+// NULL.
+const ts_operator *ts_operator_at(const ts_set *set, size_t index);
+const ts_operator *ts_operator_named(const ts_set *set, const char *name);
+// The problem's traits, each NULL where it does not matter. Returns their count.
+int ts_problem_traits(const ts_operator *op, const void *problem, const char **traits);
 
 #endif

@@ -31,6 +31,11 @@ static inline ts_view ts_array(const char *name, const void *data, int64_t eleme
   return ts_matrices(name, data, element_bytes, count, (ts_axis){1, 0}, (ts_axis){1, 0});
 }
 
+// Of floats or indices.
+static inline ts_view ts_words(const char *name, const void *data, int64_t count) {
+  return ts_array(name, data, 4, count);
+}
+
 // The tensors of one call. Only `count` needs a first value.
 typedef struct ts_footprint {
   int count;

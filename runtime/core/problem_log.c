@@ -7,13 +7,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdatomic.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cache.h"
 #include "log_target.h"
 #include "problem_line.h"
 #include "status.h"
@@ -30,8 +31,9 @@ typedef struct line_set {
 } line_set;
 
 struct ts_problem_log {
-  ts_problem_log *earlier; // kept until the context closes, as a thread may still be inside it
-  ts_cache *recent[TS_OPERATOR_COUNT];
+  ts_problem_log *earlier;
+  const ts_operator *const *operators;
+  ts_cache **recent;    // for each operator
   pthread_mutex_t lock; // of all below
   line_set lines;
   ino_t inode;
@@ -139,28 +141,46 @@ static int append(ts_problem_log *log, const char *text) {
   return close(file) && !error ? errno : error;
 }
 
-void ts_log_request(ts_problem_log *log, const ts_request *request, const ts_target *target) {
-  ts_choice unused = {0};
-  if (ts_cache_find(log->recent[request->op], request->problem, &unused)) return;
+// False when out of memory.
+static bool spell(const ts_operator *op, const void *problem, const void *args,
+                  const ts_target *target, char text[TS_LINE_SIZE]) {
+  void *line = malloc(op->schema->line_size);
+  if (!line) return false;
   char last_error[TS_MESSAGE_SIZE];
   snprintf(last_error, sizeof last_error, "%s", ts_last_error());
-  ts_line line;
-  ts_spell_request(request, target, &line);
+  op->to_line(problem, args, target,
+              memcpy(line, op->schema->line_defaults, op->schema->line_size));
   ts_fail(TS_OK, "%s", last_error);
+  ts_write_line(op->schema, line, text, TS_LINE_SIZE);
+  free(line);
+  return true;
+}
+
+void ts_log_call(ts_problem_log *log, size_t op, const void *problem, const void *args,
+                 const ts_target *target) {
+  ts_choice unused = {0};
+  if (ts_cache_find(log->recent[op], problem, &unused)) return;
+  char text[TS_LINE_SIZE];
+  const bool spelled = spell(log->operators[op], problem, args, target, text);
 
   pthread_mutex_lock(&log->lock);
-  const bool settled = log->error == EFBIG || has_line(&log->lines, hash_line(line.text));
-  const int error = settled ? 0 : append(log, line.text);
+  const bool settled = spelled && (log->error == EFBIG || has_line(&log->lines, hash_line(text)));
+  const int error = settled ? 0 : spelled ? append(log, text) : ENOMEM;
   if (!log->error) log->error = error;
   pthread_mutex_unlock(&log->lock);
-  ts_cache_store(log->recent[request->op], request->problem, &unused);
+  ts_cache_store(log->recent[op], problem, &unused);
+}
+
+void ts_log_keep(ts_problem_log *log, ts_problem_log *earlier) {
+  log->earlier = earlier;
 }
 
 void ts_log_free(ts_problem_log *log) {
   while (log) {
     ts_problem_log *earlier = log->earlier;
-    for (int id = 0; id < TS_OPERATOR_COUNT; ++id)
-      ts_cache_free(log->recent[id]);
+    for (ts_cache **cache = log->recent; cache && *cache; ++cache)
+      ts_cache_free(*cache);
+    free((void *)log->recent);
     pthread_mutex_destroy(&log->lock);
     free(log->lines.slots);
     free(log);
@@ -169,7 +189,7 @@ void ts_log_free(ts_problem_log *log) {
 }
 
 // The path is made absolute, as the program may change its folder.
-static ts_problem_log *new_log(const ts_context *context, const char *path) {
+static ts_problem_log *new_log(const char *path, const ts_operator *const *operators) {
   char folder[PATH_SIZE] = "";
   if (*path != '/' && !getcwd(folder, sizeof folder)) *folder = 0;
   const size_t size = strlen(folder) + strlen(path) + 2;
@@ -178,15 +198,19 @@ static ts_problem_log *new_log(const ts_context *context, const char *path) {
   snprintf(log->path, size, "%s%s%s", folder, *folder ? "/" : "", path);
   log->unfinished = EMPTY_HASH;
   pthread_mutex_init(&log->lock, NULL);
-  for (int id = 0; id < TS_OPERATOR_COUNT; ++id)
-    if (!(log->recent[id] = ts_cache_create(context->selectors[id].problem_size))) {
-      ts_log_free(log);
-      return NULL;
-    }
-  return log;
+  log->operators = operators;
+  size_t count = 0;
+  while (operators[count])
+    ++count;
+  bool complete = (log->recent = (ts_cache **)calloc(count + 1, sizeof(ts_cache *)));
+  for (size_t i = 0; complete && i < count; ++i)
+    complete = (log->recent[i] = ts_cache_create(operators[i]->problem_size));
+  if (complete) return log;
+  ts_log_free(log);
+  return NULL;
 }
 
-static ts_status report(ts_problem_log *log) {
+ts_status ts_log_report(ts_problem_log *log) {
   if (!log) return TS_OK;
   pthread_mutex_lock(&log->lock);
   const int error = log->error;
@@ -205,24 +229,10 @@ static ts_status report(ts_problem_log *log) {
                                         : strerror(error));
 }
 
-ts_status ts_log_problems(ts_context *context, const char *path) {
-  TS_TRY(ts_check_context(context));
-  if (!path) return report(atomic_exchange(&context->log, NULL));
-  ts_problem_log *log = new_log(context, path);
-  if (!log) return ts_fail(TS_OUT_OF_MEMORY, "out of host memory");
-  log->error = append(log, TS_LOG_HEADER);
-  const ts_status status = report(log);
-  if (status != TS_OK) {
-    ts_log_free(log);
-    return status;
-  }
-  log->earlier = atomic_exchange(&context->latest_log, log);
-  atomic_store(&context->log, log);
-  return TS_OK;
-}
-
-ts_status ts_log_from_environment(ts_context *context) {
-  const char *path = getenv("TILESMITH_PROBLEM_LOG");
-  const ts_status status = path && *path ? ts_log_problems(context, path) : TS_OK;
-  return status == TS_OK ? TS_OK : ts_fail(status, "TILESMITH_PROBLEM_LOG: %s", ts_last_error());
+ts_status ts_log_open(const char *path, const ts_operator *const *operators, ts_problem_log **log) {
+  if (!(*log = new_log(path, operators))) return ts_fail(TS_OUT_OF_MEMORY, "out of host memory");
+  (*log)->error = append(*log, TS_LOG_HEADER);
+  const ts_status status = ts_log_report(*log);
+  if (status != TS_OK) ts_log_free(*log);
+  return status;
 }

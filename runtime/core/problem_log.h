@@ -1,14 +1,20 @@
-// The file to which a context appends each distinct problem that it sees.
+// A file to which each distinct problem is appended.
 #ifndef TS_PROBLEM_LOG_H
 #define TS_PROBLEM_LOG_H
 
-#include "context.h"
+#include "operator.h"
 
-// Starts the log that TILESMITH_PROBLEM_LOG names, if it names one.
-ts_status ts_log_from_environment(ts_context *context);
-// Never fails a call: ts_log_problems reports what went wrong when the log ends.
-void ts_log_request(ts_problem_log *log, const ts_request *request, const ts_target *target);
-// Frees a log and all that came before it.
+typedef struct ts_problem_log ts_problem_log;
+
+// `operators` ends with NULL, and must outlive the log.
+ts_status ts_log_open(const char *path, const ts_operator *const *operators, ts_problem_log **log);
+// `op` indexes those operators. It never fails a call: ts_log_report tells what went wrong.
+void ts_log_call(ts_problem_log *log, size_t op, const void *problem, const void *args,
+                 const ts_target *target);
+// These take NULL too.
+ts_status ts_log_report(ts_problem_log *log);
+// Keeps an earlier log until this one is freed, as a thread may still be inside it.
+void ts_log_keep(ts_problem_log *log, ts_problem_log *earlier);
 void ts_log_free(ts_problem_log *log);
 
 #endif

@@ -1,10 +1,8 @@
-// From a checked problem of any operator to its launches: select, load on first use, enqueue.
+// From a call of any operator to its launches: check, select, load on first use, enqueue.
+#include "request.h"
+
 #include <stdatomic.h>
 #include <stdio.h>
-
-#include "context.h"
-#include "problem_log.h"
-#include "status.h"
 
 enum { WORKSPACE_ALIGNMENT = 16, KERNEL_NAME_SIZE = 512 };
 
@@ -24,6 +22,24 @@ typedef struct launches {
   void *kernels[TS_MAX_STEPS];
 } launches;
 
+// A call after its arguments have been checked.
+typedef struct ts_request {
+  const ts_selector *selector;
+  ts_call_options options;
+  _Alignas(max_align_t) char call[TS_MAX_ARGS_BYTES];
+  _Alignas(max_align_t) char problem[TS_MAX_PROBLEM_BYTES];
+} ts_request;
+
+static ts_status read_request(const ts_context *context, const ts_operator *op, const void *args,
+                              ts_request *request) {
+  TS_TRY(ts_check_context(context));
+  if (!(request->selector = ts_selector_for(context, op)))
+    return ts_fail(TS_NOT_SERVED, "the set has no %s instance", op->schema->name);
+  TS_TRY(ts_read_args(op->schema, args, request->call));
+  memcpy(&request->options, request->call + op->schema->instance_offset, sizeof request->options);
+  return op->check(op, context->set, context->machine.target, request->call, request->problem);
+}
+
 static ts_status choose_freely(const ts_selector *selector, const void *problem,
                                ts_choice *choice) {
   if (ts_cache_find(selector->cache, problem, choice)) return TS_OK;
@@ -34,12 +50,14 @@ static ts_status choose_freely(const ts_selector *selector, const void *problem,
 }
 
 static ts_status choose(ts_context *context, const ts_request *request, ts_choice *choice) {
-  const ts_selector *selector = &context->selectors[request->op];
+  const ts_selector *selector = request->selector;
   ts_problem_log *log = atomic_load_explicit(&context->log, memory_order_acquire);
-  if (log) ts_log_request(log, request, context->machine.target);
-  if (!request->forced) return choose_freely(selector, request->problem, choice);
-  TS_TRY(ts_index_named(selector->index, request->problem, request->forced, context->trial_split,
-                        choice));
+  if (log)
+    ts_log_call(log, (size_t)(selector - context->selectors), request->problem, request->call,
+                context->machine.target);
+  if (!request->options.instance) return choose_freely(selector, request->problem, choice);
+  TS_TRY(ts_index_named(selector->index, request->problem, request->options.instance,
+                        context->trial_split, choice));
   // Naming a measured winner must give its split too, or the workspace would not fit.
   ts_choice unforced;
   if (!context->trial_split && !ts_tuning_is_empty(selector->tuning) &&
@@ -49,12 +67,14 @@ static ts_status choose(ts_context *context, const ts_request *request, ts_choic
   return TS_OK;
 }
 
-ts_status ts_request_select(ts_context *context, const ts_request *request,
+ts_status ts_request_select(ts_context *context, const ts_operator *op, const void *args,
                             ts_selection *selection) {
+  ts_request request;
+  TS_TRY(read_request(context, op, args, &request));
   TS_TRY(
       ts_check_struct_size("ts_selection", selection, TS_SIZE_THROUGH(ts_selection, estimated_us)));
   ts_choice choice;
-  TS_TRY(choose(context, request, &choice));
+  TS_TRY(choose(context, &request, &choice));
   size_t size = selection->size;
   const ts_selection ours = {.size = size,
                              .instance = choice.instance->name,
@@ -100,9 +120,8 @@ static ts_status find_kernel(ts_context *context, const ts_instance *instance, c
 
 static ts_status plan_launches(ts_context *context, const ts_request *request,
                                const ts_choice *choice, launches *plan) {
-  plan->count = context->selectors[request->op].op->steps(choice->instance, request->problem,
-                                                          &context->machine, &choice->estimate,
-                                                          request->call, plan->steps);
+  plan->count = request->selector->op->steps(choice->instance, request->problem, &context->machine,
+                                             &choice->estimate, request->call, plan->steps);
   for (int i = 0; i < plan->count; ++i)
     TS_TRY(find_kernel(context, choice->instance, &plan->steps[i], &plan->kernels[i]));
   return TS_OK;
@@ -122,11 +141,13 @@ static ts_status load_and_launch(ts_context *context, const ts_request *request,
   return ts_fail(status, "%s: %s", choice->instance->name, ts_last_error());
 }
 
-ts_status ts_request_prepare(ts_context *context, const ts_request *request,
+ts_status ts_request_prepare(ts_context *context, const ts_operator *op, const void *args,
                              size_t *workspace_size) {
+  ts_request request;
   ts_choice choice;
-  TS_TRY(choose(context, request, &choice));
-  TS_TRY(load_and_launch(context, request, &choice, false, NULL));
+  TS_TRY(read_request(context, op, args, &request));
+  TS_TRY(choose(context, &request, &choice));
+  TS_TRY(load_and_launch(context, &request, &choice, false, NULL));
   if (workspace_size) *workspace_size = choice.estimate.workspace_size;
   return TS_OK;
 }
@@ -134,27 +155,32 @@ ts_status ts_request_prepare(ts_context *context, const ts_request *request,
 static ts_status check_workspace(const ts_request *request, const ts_choice *choice) {
   size_t needed = choice->estimate.workspace_size;
   if (!needed) return TS_OK;
-  if (!request->workspace)
+  if (!request->options.workspace)
     return ts_fail(TS_WORKSPACE_TOO_SMALL, "the workspace is null, but %s needs %zu bytes",
                    choice->instance->name, needed);
-  if (request->workspace_size < needed)
+  if (request->options.workspace_size < needed)
     return ts_fail(TS_WORKSPACE_TOO_SMALL, "workspace_size is %zu, but %s needs %zu bytes",
-                   request->workspace_size, choice->instance->name, needed);
-  if ((uintptr_t)request->workspace % WORKSPACE_ALIGNMENT)
+                   request->options.workspace_size, choice->instance->name, needed);
+  if ((uintptr_t)request->options.workspace % WORKSPACE_ALIGNMENT)
     return ts_fail(TS_INVALID_ARGUMENT, "the workspace (%p) is not aligned to %d bytes",
-                   request->workspace, WORKSPACE_ALIGNMENT);
+                   request->options.workspace, WORKSPACE_ALIGNMENT);
   return TS_OK;
 }
 
-ts_status ts_request_launch(ts_context *context, const ts_request *request, ts_footprint *tensors,
+ts_status ts_request_launch(ts_context *context, const ts_operator *op, const void *args,
                             void *stream) {
+  ts_request request;
   ts_choice choice;
-  TS_TRY(choose(context, request, &choice));
-  TS_TRY(check_workspace(request, &choice));
+  ts_footprint tensors;
+  tensors.count = 0;
+  TS_TRY(read_request(context, op, args, &request));
+  TS_TRY(op->check_launch(request.call, request.problem, &tensors));
+  TS_TRY(choose(context, &request, &choice));
+  TS_TRY(check_workspace(&request, &choice));
   // Only the bytes that are used: `workspace_size` may be all that is left of an arena.
   const size_t used = choice.estimate.workspace_size;
-  ts_add_output(tensors, ts_array("workspace", request->workspace, 1,
-                                  used < TS_MAX_BYTES ? (int64_t)used : TS_MAX_BYTES));
-  TS_TRY(ts_check_overlap(tensors));
-  return load_and_launch(context, request, &choice, true, stream);
+  ts_add_output(&tensors, ts_array("workspace", request.options.workspace, 1,
+                                   used < TS_MAX_BYTES ? (int64_t)used : TS_MAX_BYTES));
+  TS_TRY(ts_check_overlap(&tensors));
+  return load_and_launch(context, &request, &choice, true, stream);
 }

@@ -13,7 +13,7 @@ typedef struct entry {
 
 struct ts_tuning {
   const ts_set *set;
-  const ts_indexed_operator *kind;
+  const ts_operator *op;
   const ts_machine *machine;
   size_t count;
   entry entries[]; // by kind, then volume
@@ -24,13 +24,13 @@ static uint64_t mixed(uint64_t hash, uint64_t value) {
   return hash ^ hash >> 29;
 }
 
-ts_tuning_key ts_tuning_key_of(const ts_indexed_operator *kind, const void *problem) {
+ts_tuning_key ts_tuning_key_of(const ts_operator *op, const void *problem) {
   ts_tuning_key key = {.kind = 1};
   const char *traits[TS_MAX_TRAITS];
-  kind->problem_traits(problem, traits);
-  const ts_tuning_facts facts = kind->tuning_facts(problem);
+  const int trait_count = ts_problem_traits(op, problem, traits);
+  const ts_tuning_facts facts = op->tuning_facts(problem);
   memcpy(key.sizes, facts.sizes, sizeof key.sizes);
-  for (int i = 0; i < kind->trait_count; ++i) {
+  for (int i = 0; i < trait_count; ++i) {
     for (const char *c = traits[i]; c && *c; ++c)
       key.kind = mixed(key.kind, (unsigned char)*c);
     key.kind = mixed(key.kind, 0);
@@ -59,24 +59,23 @@ static int compare_entries(const void *left, const void *right) {
   return comes_before(b, a) ? 1 : (a->row > b->row) - (a->row < b->row);
 }
 
-static bool applies(const ts_set *set, const ts_winner *row, const ts_indexed_operator *kind,
+static bool applies(const ts_set *set, const ts_winner *row, const ts_operator *op,
                     const ts_machine *machine) {
   const ts_instance *winner = &set->instances[row->instance];
   return row->compute_units == machine->compute_units &&
          strcmp(winner->arch, machine->target->arch) == 0 &&
-         strcmp(winner->op, kind->op->name) == 0;
+         strcmp(winner->op, op->schema->name) == 0;
 }
 
-ts_tuning *ts_tuning_build(const ts_set *set, const ts_indexed_operator *kind,
-                           const ts_machine *machine) {
+ts_tuning *ts_tuning_build(const ts_set *set, const ts_operator *op, const ts_machine *machine) {
   size_t count = 0;
   for (size_t i = 0; i < set->winner_count; ++i)
-    count += applies(set, &set->winners[i], kind, machine);
+    count += applies(set, &set->winners[i], op, machine);
   ts_tuning *tuning = malloc(sizeof *tuning + count * sizeof(entry));
   if (!tuning) return NULL;
-  *tuning = (ts_tuning){set, kind, machine, 0};
+  *tuning = (ts_tuning){set, op, machine, 0};
   for (size_t i = 0; i < set->winner_count; ++i)
-    if (applies(set, &set->winners[i], kind, machine))
+    if (applies(set, &set->winners[i], op, machine))
       tuning->entries[tuning->count++] = entry_of(&set->winners[i].key, &set->winners[i]);
   qsort(tuning->entries, count, sizeof(entry), compare_entries);
   return tuning;
@@ -110,7 +109,7 @@ static bool consider(search *s, const entry *other) {
     smaller *= other->sizes[i] < wanted->sizes[i] ? other->sizes[i] : wanted->sizes[i];
   }
   if (s->nearest ? larger >= s->distance * smaller : larger > s->distance * smaller) return true;
-  if (s->tuning->kind->op->refusal(&s->tuning->set->instances[other->row->instance], s->problem))
+  if (s->tuning->op->refusal(&s->tuning->set->instances[other->row->instance], s->problem))
     return true;
   s->nearest = other->row;
   s->distance = larger / smaller;
@@ -136,13 +135,13 @@ static void find_nearest(search *s) {
 
 void ts_tuning_improve(const ts_tuning *tuning, const void *problem, ts_choice *choice) {
   if (!tuning->count) return;
-  const ts_tuning_key key = ts_tuning_key_of(tuning->kind, problem);
+  const ts_tuning_key key = ts_tuning_key_of(tuning->op, problem);
   search s = {tuning, problem, entry_of(&key, NULL), NULL, FARTHEST};
   find_nearest(&s);
   const ts_winner *row = s.nearest;
   if (!row) return;
   const ts_instance *winner = &tuning->set->instances[row->instance];
-  const ts_estimate estimate = tuning->kind->op->cost(winner, problem, tuning->machine, row->split);
+  const ts_estimate estimate = tuning->op->cost(winner, problem, tuning->machine, row->split);
   if (!ts_workspace_is_modest(estimate.workspace_size, choice->estimate.workspace_size)) return;
   if (memcmp(key.sizes, row->key.sizes, sizeof key.sizes) == 0)
     *choice = (ts_choice){winner, estimate, TS_BASIS_MEASURED, row->us};

@@ -5,14 +5,13 @@
 #include "index.h"
 
 // Strides and pointers count only through their alignment.
-ts_tuning_key ts_tuning_key_of(const ts_indexed_operator *kind, const void *problem);
+ts_tuning_key ts_tuning_key_of(const ts_operator *op, const void *problem);
 
 typedef struct ts_tuning ts_tuning;
 
 // Takes the set's rows for this architecture and CU count. NULL when out of memory. `machine` must
 // outlive the result.
-ts_tuning *ts_tuning_build(const ts_set *set, const ts_indexed_operator *kind,
-                           const ts_machine *machine);
+ts_tuning *ts_tuning_build(const ts_set *set, const ts_operator *op, const ts_machine *machine);
 void ts_tuning_free(ts_tuning *tuning);
 bool ts_tuning_is_empty(const ts_tuning *tuning);
 

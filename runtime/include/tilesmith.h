@@ -29,23 +29,7 @@ typedef enum ts_status {
   TS_FILE_ERROR = 9
 } ts_status;
 
-typedef enum ts_type {
-  TS_TYPE_DEFAULT = 0,
-  TS_BF16 = 1,
-  TS_F16 = 2,
-  TS_F32 = 3,
-  TS_I8 = 4,
-  TS_I32 = 5,
-  TS_E4M3 = 6, // OCP's
-  TS_E5M2 = 7,
-  TS_E4M3FNUZ = 8, // gfx942's
-  TS_E5M2FNUZ = 9,
-  TS_FP8 = 10 // the e4m3 of the context's architecture
-} ts_type;
-
-// All matrices are row-major. The first letter is A's: [M,K] for N, [K,M] for T.
-// The second is B's: [K,N] for N, [N,K] for T.
-typedef enum ts_layout { TS_NT = 0, TS_NN = 1, TS_TN = 2, TS_TT = 3 } ts_layout;
+#include "tilesmith_types.h"
 
 typedef enum ts_reduce {
   TS_REDUCE_ORDERED = 0, // through the workspace: the same bits on every run
@@ -143,61 +127,10 @@ typedef struct ts_selection {
   double measured_us; // 0 unless the basis is TS_BASIS_MEASURED
 } ts_selection;
 
+// The most D tensors that an epilogue takes.
 #define TS_MAX_D 4
 
-// A D has a value for each element of E, for each row, or for each column.
-typedef enum ts_d_shape { TS_D_FULL = 0, TS_D_ROW = 1, TS_D_COLUMN = 2 } ts_d_shape;
-
-// E = epilogue(a_op(A) * b_op(B), D0, D1, ...)
-typedef struct ts_gemm_args {
-  size_t size; // sizeof(ts_gemm_args)
-  int64_t m, n, k, batch;
-  ts_type dtype; // of A and B; bf16 by default
-  ts_type out;   // of E; by default `dtype`, or bf16 for 8-bit inputs
-  ts_layout layout;
-  ts_reduce reduce;
-  ts_input a, b;
-  // Each of the steps bias, add, mul and bilinear takes the next one, in E's type.
-  // A full D may be E itself. The `data` of the others is NULL.
-  ts_input d[TS_MAX_D];
-  ts_output e;
-  const char *epilogue;    // NULL, steps such as "bias+gelu", or a name from the config
-  const char *a_op, *b_op; // NULL, or names from the config
-  // Finite. Where the epilogue does not name them, as `bilinear` does, alpha multiplies the product
-  // and is not 0, and beta multiplies the D of each `add`.
-  float alpha, beta;
-  int64_t split_k;      // 0 lets selection choose
-  const char *instance; // NULL, or the name of the instance to force
-  void *workspace;      // 16-byte aligned; its contents never matter
-  size_t workspace_size;
-  ts_scale scale;
-  ts_scales a_scale, b_scale;
-} ts_gemm_args;
-
-static inline ts_gemm_args ts_gemm_defaults(void) {
-  ts_gemm_args args;
-  memset(&args, 0, sizeof args);
-  args.size = sizeof args;
-  args.batch = 1;
-  args.alpha = args.beta = 1;
-  return args;
-}
-
-// The D tensors that `args->epilogue` takes, for callers that check their own tensors against it.
-TS_API ts_status ts_gemm_d_inputs(ts_context *context, const ts_gemm_args *args, int *count,
-                                  ts_type types[TS_MAX_D], ts_d_shape shapes[TS_MAX_D]);
-// Selects without touching the device. Pointers count only for their alignment: NULL is aligned.
-TS_API ts_status ts_gemm_select(ts_context *context, const ts_gemm_args *args,
-                                ts_selection *selection);
-// Selects likewise and loads the code, so that ts_gemm allocates nothing and can be captured in
-// a graph. `workspace_size` may be NULL.
-TS_API ts_status ts_gemm_prepare(ts_context *context, const ts_gemm_args *args,
-                                 size_t *workspace_size);
-// Enqueues the product on a hipStream_t or CUstream. On a bad argument nothing is launched. It is
-// one if an output or the workspace shares a byte with another tensor, but for a D that is E.
-TS_API ts_status ts_gemm(ts_context *context, const ts_gemm_args *args, void *stream);
-
-// ---- flatmm: a product with weights that were packed beforehand
+// ---- Packed weights
 
 typedef enum ts_weights {
   TS_WEIGHTS_DTYPE = 0, // of A's type
@@ -214,50 +147,6 @@ typedef struct ts_weight_order {
 // The order that the context's kernels read. Its name lives as long as the library.
 TS_API ts_status ts_weight_order_for(const ts_context *context, ts_weights weights,
                                      ts_weight_order *order);
-
-// E = epilogue(a_op(A) * B^T, D0, ...), or if gated epilogue(act(gate) * up, D0, ...).
-// Members without a comment are as in ts_gemm_args. Weights take no element operation.
-typedef struct ts_flatmm_args {
-  size_t size; // sizeof(ts_flatmm_args)
-  int64_t m, n, k, batch;
-  ts_type dtype; // of A: an 8- or 16-bit type
-  ts_type out;
-  ts_weights weights;
-  ts_reduce reduce;
-  int64_t group;         // as the weights were packed
-  ts_weight_order order; // likewise; it has no default
-  const char *gated;     // NULL, or an activation: B has 2N rows, the gate's first
-  ts_input a;            // [M,K]
-  ts_input b;            // packed, with ts_packing's `ld`; the batch stride counts `dtype`s
-  ts_input d[TS_MAX_D];
-  ts_output e;
-  const char *epilogue, *a_op;
-  float alpha, beta;
-  int64_t split_k;
-  const char *instance;
-  void *workspace;
-  size_t workspace_size;
-  ts_scale scale;
-  ts_scales a_scale, b_scale; // gated: B has the gate's rows or blocks of rows, then up's
-} ts_flatmm_args;
-
-static inline ts_flatmm_args ts_flatmm_defaults(void) {
-  ts_flatmm_args args;
-  memset(&args, 0, sizeof args);
-  args.size = sizeof args;
-  args.batch = 1;
-  args.alpha = args.beta = 1;
-  return args;
-}
-
-// As their namesakes of gemm.
-TS_API ts_status ts_flatmm_d_inputs(ts_context *context, const ts_flatmm_args *args, int *count,
-                                    ts_type types[TS_MAX_D], ts_d_shape shapes[TS_MAX_D]);
-TS_API ts_status ts_flatmm_select(ts_context *context, const ts_flatmm_args *args,
-                                  ts_selection *selection);
-TS_API ts_status ts_flatmm_prepare(ts_context *context, const ts_flatmm_args *args,
-                                   size_t *workspace_size);
-TS_API ts_status ts_flatmm(ts_context *context, const ts_flatmm_args *args, void *stream);
 
 // ---- Preparing weights. These functions take host memory, and need no context. An output may
 // share no byte with another argument.
@@ -306,7 +195,6 @@ TS_API ts_status ts_convert_fp8(ts_type from, ts_type to, const void *values, vo
 }
 #endif
 
-#include "tilesmith_attention.h"
-#include "tilesmith_moe.h" // NOLINT(misc-header-include-cycle): either may be included first
+#include "tilesmith_operators.h"
 
 #endif

@@ -47,7 +47,7 @@ ts_status ts_plan_groups(ts_weights weights, ts_type dtype, int64_t group, int64
   if (weights == TS_WEIGHTS_DTYPE)
     return group ? TS_INVALID("group (%lld) goes only with 4-bit weights", (long long)group)
                  : TS_OK;
-  if (dtype != TS_BF16 && dtype != TS_F16)
+  if (!ts_takes_weights(dtype, weights))
     return TS_INVALID("weights=%s needs dtype bf16 or f16", ts_weights_name(weights));
   if (!group) group = ts_default_group(weights);
   if (weights == TS_WEIGHTS_MXFP4 && group != MXFP4_GROUP)

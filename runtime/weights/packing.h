@@ -2,12 +2,20 @@
 #ifndef TS_PACKING_H
 #define TS_PACKING_H
 
-#include "gemm.h"
+#include "tilesmith.h"
 
 // A band is TS_BAND_ROWS rows. Within it, each row in turn gives one chunk of K.
 enum { TS_BAND_ROWS = 16, TS_CHUNK_BYTES = 16, TS_PACKED_K_MULTIPLE = 32 };
 // The `group_shift` that puts every k into group 0.
 enum { TS_ONE_GROUP = 62 };
+
+// Where packed weights keep what, in bytes. A "band" is 16 rows of one side (gate or up).
+typedef struct ts_packed_geometry {
+  int64_t bands, band_bytes; // of one side, without any gap
+  int64_t band_stride, up;   // to the next band, and to the up side's first
+  int64_t scales;            // 4-bit: from the weights to their group scales
+  int64_t scale_band_stride, up_scales;
+} ts_packed_geometry;
 
 typedef struct ts_groups {
   int64_t count; // in one row

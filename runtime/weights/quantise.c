@@ -94,7 +94,7 @@ ts_status ts_quantise(const ts_host_matrix *from, ts_type to, int64_t block_rows
                       int64_t block_columns, void *values, float *scales) {
   TS_TRY(check_matrix(from, values, scales));
   if (ts_type_bytes(to) != 1 || to == TS_FP8)
-    return TS_INVALID("ts_quantise makes i8, e4m3, e5m2, e4m3fnuz or e5m2fnuz, not %s",
+    return TS_INVALID("ts_quantise makes i8 or a named 8-bit float, such as e4m3, not %s",
                       ts_type_name(to) ? ts_type_name(to) : "an unknown type");
   TS_TRY(ts_check_size("block_rows", block_rows));
   TS_TRY(ts_check_size("block_columns", block_columns));

@@ -7,13 +7,7 @@ enum { F32_FRACTION_BITS = 23, F32_BIAS = 127 };
 const ts_float_format ts_e2m1 = {4, 1, 1, 0x7, 0x7}; // it has no NaN, and saturates instead
 
 const ts_float_format *ts_format_of(ts_type type) {
-  static const ts_float_format formats[] = {
-      [TS_BF16] = {16, 7, 127, 0x7f7f, 0x7fc0}, [TS_F16] = {16, 10, 15, 0x7bff, 0x7e00},
-      [TS_E4M3] = {8, 3, 7, 0x7e, 0x7f},        [TS_E5M2] = {8, 2, 15, 0x7b, 0x7f},
-      [TS_E4M3FNUZ] = {8, 3, 8, 0x7f, 0x80},    [TS_E5M2FNUZ] = {8, 2, 16, 0x7f, 0x80},
-  };
-  bool known = (size_t)type < sizeof formats / sizeof *formats && formats[type].bits;
-  return known ? &formats[type] : NULL;
+  return (size_t)type < ts_type_count && ts_types[type].format.bits ? &ts_types[type].format : NULL;
 }
 
 static uint32_t sign_bit(const ts_float_format *format) {

@@ -4,13 +4,7 @@
 
 #include <stdbool.h>
 
-#include "tilesmith.h"
-
-typedef struct ts_float_format {
-  int bits, fraction_bits, bias;
-  uint32_t largest; // the code of the largest finite value
-  uint32_t nan;     // FNUZ has it in the place of minus zero
-} ts_float_format;
+#include "tables.h"
 
 extern const ts_float_format ts_e2m1;
 

@@ -25,8 +25,19 @@ template <class real> TS_DEVICE real ts_clamp(real x, real low, real high) {
   return ts_minimum(ts_maximum(x, low), high);
 }
 
+// What a limit makes of gate and up. NaN stays.
+template <class real> TS_DEVICE real ts_limit_gate(real gate, float limit) {
+  return gate > limit ? limit : gate;
+}
+template <class real> TS_DEVICE real ts_limit_up(real up, float limit) {
+  return up > limit ? limit : up < -limit ? -limit : up;
+}
+
 template <class real> TS_DEVICE real ts_relu(real x) { return x < 0 ? real(0) : x; }
 template <class real> TS_DEVICE real ts_exp(real x) { return ts_exp2((float)x * TS_LOG2_E); }
+template <class real> TS_DEVICE real ts_log(real x) { return ts_natural_log((float)x); }
+template <class real> TS_DEVICE real ts_sqrt(real x) { return ts_square_root((float)x); }
+template <class real> TS_DEVICE real ts_rsqrt(real x) { return ts_reciprocal(ts_sqrt((float)x)); }
 template <class real> TS_DEVICE real ts_sigmoid(real x) {
   return ts_reciprocal(1 + ts_exp2((float)x * -TS_LOG2_E));
 }

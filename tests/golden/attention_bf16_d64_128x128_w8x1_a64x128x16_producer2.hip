@@ -15,6 +15,7 @@
 //    65536 to  98304  ring of V
 //    98304 to  98560  posted tiles
 //    98560 to  98672  the slots' barriers
+#include "../runtime/attention_kernel.h"
 #include "../include/hopper_attention.h"
 
 namespace {

@@ -12,6 +12,7 @@
 // LDS       8192 bytes
 //        0 to   4096  k_lds
 //     4096 to   8192  v_lds
+#include "../runtime/attention_kernel.h"
 #include "../include/cdna_attention.h"
 
 namespace {

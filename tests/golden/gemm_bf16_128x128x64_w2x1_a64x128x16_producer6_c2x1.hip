@@ -9,6 +9,7 @@
 //   196608 to 229376  C-shuffle
 //   229376 to 229568  the stages' notices
 //   229568 to 229664  the stages' barriers
+#include "../runtime/gemm_kernel.h"
 #include "../include/hopper.h"
 
 namespace {

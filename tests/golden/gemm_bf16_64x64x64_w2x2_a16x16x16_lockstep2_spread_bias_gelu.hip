@@ -12,6 +12,7 @@
 // Schedule  of one iteration; STEP@N follows the first N of 16 matrix instructions
 //   sld_a@0 sld_b@0 sld_b@0 sld_a@0 barrier@2 sst@2 gld_a@2 sst@3 gld_a@3 sst@4 gld_b@5 sst@5
 //   gld_b@6 barrier@8 sld_a@8 sld_b@9 sld_b@11 sld_a@13
+#include "../runtime/gemm_kernel.h"
 #include "../include/cdna.h"
 
 namespace {

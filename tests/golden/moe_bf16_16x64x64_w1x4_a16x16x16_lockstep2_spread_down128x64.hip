@@ -27,6 +27,7 @@
 //        0 to   8192  C-shuffle, after the loop
 // Schedule  of one iteration; STEP@N follows the first N of 8 matrix instructions
 //   sld_a@0 gld_b@2 gld_b@4 await@6 barrier@6 sld_a@6 gld_a@6 gld_b@6 gld_a@7 gld_b@8
+#include "../runtime/moe_kernel.h"
 #include "../include/cdna.h"
 #include "../include/experts.h"
 
@@ -112,9 +113,8 @@ namespace gate_up {
   constexpr int SIDES = 2; // gate and up
   constexpr int ATOMS_M = 1, ATOMS_N = SIDES * 1; // of one wave
 
-  TS_DEVICE real activate(const Args &args, real acc) {
-    acc = ts_silu(acc);
-    return acc;
+  TS_DEVICE real activate(const Args &args, real gate, real up) {
+    return ts_silu(gate) * up;
   }
 
   // The row of A that a sorted row stands for, or -1 for padding.
@@ -146,7 +146,7 @@ namespace gate_up {
     TS_UNROLL for (int i = 0; i < COUNT; ++i) {
       const float gate = ts_limit_gate(sides[0][i] * terms.weight, args.limit);
       const float up = ts_limit_up(sides[1][i] * terms.weight, args.limit);
-      values[i] = activate(args, gate) * up;
+      values[i] = activate(args, gate, up);
     }
   }
 

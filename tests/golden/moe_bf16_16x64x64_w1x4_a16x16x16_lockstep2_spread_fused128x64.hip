@@ -21,6 +21,7 @@
 // Tile      16x128x64 an iteration, sequencer spread, ordered output
 // Schedule  of one iteration; STEP@N follows the first N of 8 matrix instructions
 //   gst_o@1 gld_b@2 gst_o@2 gld_b@4 gst_o@4 gld_b@6 gst_o@6 gld_b@8
+#include "../runtime/moe_kernel.h"
 #include "../include/cdna.h"
 #include "../include/experts.h"
 
@@ -95,9 +96,8 @@ namespace gate_up {
   constexpr int SIDES = 2; // gate and up
   constexpr int ATOMS_M = 1, ATOMS_N = SIDES * 1; // of one wave
 
-  TS_DEVICE real activate(const Args &args, real acc) {
-    acc = ts_silu(acc);
-    return acc;
+  TS_DEVICE real activate(const Args &args, real gate, real up) {
+    return ts_silu(gate) * up;
   }
 
   // The row of A that a sorted row stands for, or -1 for padding.
@@ -124,7 +124,7 @@ namespace gate_up {
     TS_UNROLL for (int i = 0; i < COUNT; ++i) {
       const float gate = ts_limit_gate(sides[0][i] * terms.weight, args.limit);
       const float up = ts_limit_up(sides[1][i] * terms.weight, args.limit);
-      values[i] = activate(args, gate) * up;
+      values[i] = activate(args, gate, up);
     }
   }
 

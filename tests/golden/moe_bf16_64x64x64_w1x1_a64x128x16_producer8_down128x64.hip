@@ -25,6 +25,7 @@
 //   196608 to 212992  C-shuffle
 //   212992 to 213248  the stages' notices
 //   213248 to 213440  the stages' barriers
+#include "../runtime/moe_kernel.h"
 #include "../include/hopper.h"
 #include "../include/experts.h"
 
@@ -112,9 +113,8 @@ namespace gate_up {
   constexpr int SIDES = 2; // gate and up
   constexpr int ATOMS_M = 1, ATOMS_N = SIDES * 8; // of one wave
 
-  TS_DEVICE real activate(const Args &args, real acc) {
-    acc = ts_silu(acc);
-    return acc;
+  TS_DEVICE real activate(const Args &args, real gate, real up) {
+    return ts_silu(gate) * up;
   }
 
   // The row of A that a sorted row stands for, or -1 for padding.
@@ -146,7 +146,7 @@ namespace gate_up {
     TS_UNROLL for (int i = 0; i < COUNT; ++i) {
       const float gate = ts_limit_gate(sides[0][i] * terms.weight, args.limit);
       const float up = ts_limit_up(sides[1][i] * terms.weight, args.limit);
-      values[i] = activate(args, gate) * up;
+      values[i] = activate(args, gate, up);
     }
   }
 

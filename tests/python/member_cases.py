@@ -7,7 +7,7 @@ then change what the call does, or be refused.
 import dataclasses
 from typing import Any
 
-from tilesmith import _abi, _attention_abi
+from tilesmith import _abi
 from tilesmith._abi import SCALES, TYPES, WEIGHTS
 
 MEMORY = "memory"  # a place of its own, with values that are valid in every type
@@ -145,7 +145,7 @@ def head_values(name: str) -> dict[str, Any]:
 
 
 ATTENTION = {"batch": 2, "heads": 4, "kv_heads": 2, "q_len": 2, "kv_len": 70, "dim": 8, "v_dim": 8}
-ATTENTION |= {"out": TYPES["f32"], "window_right": _attention_abi.WINDOW_BY_MASK}
+ATTENTION |= {"out": TYPES["f32"], "window_right": _abi.WINDOW_BY_MASK}
 ATTENTION |= {"dtype": TYPES["bf16"], "kv_type": TYPES["bf16"]}
 ATTENTION |= {"split_kv": 1} | rows("q") | rows("k") | rows("v") | rows("o")
 PACKED_Q = {"q_starts": [0, 2, 5, 6], "q_tokens": 7} | rows("lse")
@@ -155,7 +155,7 @@ NO_SPLIT = "workspace*: one split needs none\n"
 ATTENTIONS = {
     "attention": Case(
         "ts_attention",
-        _attention_abi.AttentionArgs,
+        _abi.AttentionArgs,
         ATTENTION,
         NO_PAGES
         + NO_SPLIT
@@ -163,7 +163,7 @@ ATTENTIONS = {
     ),
     "packed attention": Case(
         "ts_attention",
-        _attention_abi.AttentionArgs,
+        _abi.AttentionArgs,
         ATTENTION
         | PACKED_Q
         | {"kv_starts": [0, 80, 90, 99], "kv_tokens": 200, "bias": 1, "mask": 1, "softcap": 9}
@@ -175,7 +175,7 @@ ATTENTIONS = {
     ),
     "paged attention": Case(
         "ts_attention",
-        _attention_abi.AttentionArgs,
+        _abi.AttentionArgs,
         ATTENTION
         | {"kv_type": TYPES["e4m3fnuz"], "kv_lens": [90, 33, 5], "page": 32, "pages": 4}
         | {"page_table": [3, 1, 0, 2, 0, 1, 3, 2], "page_table_stride": 3, "bias": 2}

@@ -21,6 +21,7 @@ class DriverHeaders(unittest.TestCase):
             command = ["g++", "-std=c++17", f"-DCHECK_{driver.upper()}", "-I.", f"-I{found[0]}"]
             command += [
                 "-Iruntime/include",
+                f"-I{ROOT}/build/rendered",
                 f"-I{ROOT}",
                 str(ROOT / "tests/fixtures/driver_headers.cpp"),
                 "-o",

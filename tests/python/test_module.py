@@ -18,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "runtime" / "python
 import fake_torch
 import tilesmith
 from fake_torch import Tensor
-from tilesmith import _abi, _attention_abi, _simulator
+from tilesmith import _abi, _library, _simulator
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -30,7 +30,8 @@ def counting(*shape: int) -> Tensor:
 
 def declared_members() -> dict[str, list[str]]:
     """Of each public struct. A new one may hide in padding, where no size would show it."""
-    headers = "".join(path.read_text() for path in ROOT.glob("runtime/include/tilesmith*.h"))
+    paths = [ROOT / "runtime/include/tilesmith.h", *ROOT.glob("build/rendered/tilesmith_*.h")]
+    headers = "".join(path.read_text() for path in paths)
     structs = re.findall(r"typedef struct (\w+) {(.*?)}", re.sub("//.*", "", headers), re.DOTALL)
     return {name: re.findall(r"(\w+)(?:\[\w+\])?[,;]", body) for name, body in structs}
 
@@ -51,12 +52,14 @@ class Declarations(unittest.TestCase):
             "ts_sorted_tokens": _abi.SortedTokens,
             "ts_expert_weights": _abi.ExpertWeights,
             "ts_moe_args": _abi.MoeArgs,
-            "ts_attention_args": _attention_abi.AttentionArgs,
-            "ts_attention_input": _attention_abi.Rows,
-            "ts_attention_output": _attention_abi.Rows,
-            "ts_head_values": _attention_abi.HeadValues,
+            "ts_attention_args": _abi.AttentionArgs,
+            "ts_attention_input": _abi.Rows,
+            "ts_attention_output": _abi.Rows,
+            "ts_head_values": _abi.HeadValues,
             "ts_sim_options": _simulator.Options,
         }
+        for op in _library.single_pass_operators(ROOT).values():
+            structs[f"ts_{op['name']}_args"] = type(_abi.new_args(op))
         ours = {name: [field for field, _ in struct._fields_] for name, struct in structs.items()}
         self.assertEqual(declared_members() | {"ts_sim_options": ours["ts_sim_options"]}, ours)
         facts = {f"TS_{status.name}": status.value for status in _abi.Status}
@@ -68,9 +71,9 @@ class Declarations(unittest.TestCase):
         facts |= {f"TS_FORM_{key.upper()}": code for key, code in _abi.FORMS.items()}
         facts |= {f"TS_WEIGHT_ON_{key.upper()}": code for key, code in _abi.WEIGHT_SIDES.items()}
         facts |= {f"TS_{k}": code for k, code in vars(_abi).items() if k.startswith("MOE_")}
-        facts |= {f"TS_MASK_{key.upper()}": code for key, code in _attention_abi.MASKS.items()}
-        facts |= {f"TS_BIAS_{key.upper()}": code for key, code in _attention_abi.BIASES.items()}
-        facts["TS_WINDOW_BY_MASK"] = _attention_abi.WINDOW_BY_MASK
+        facts |= {f"TS_MASK_{key.upper()}": code for key, code in _abi.MASKS.items()}
+        facts |= {f"TS_BIAS_{key.upper()}": code for key, code in _abi.BIASES.items()}
+        facts["TS_WINDOW_BY_MASK"] = _abi.WINDOW_BY_MASK
         for name, struct in structs.items():
             facts[f"sizeof({name})"] = ctypes.sizeof(struct)
             for field, _ in struct._fields_:
@@ -80,7 +83,14 @@ class Declarations(unittest.TestCase):
             f'static_assert({fact} == {value}, "");\n' for fact, value in facts.items()
         )
         # As C++, which the header must also be.
-        command = ["g++", "-fsyntax-only", f"-I{ROOT}/runtime/include", "-xc++", "-"]
+        command = [
+            "g++",
+            "-fsyntax-only",
+            f"-I{ROOT}/runtime/include",
+            f"-I{ROOT}/build/rendered",
+            "-xc++",
+            "-",
+        ]
         done = subprocess.run(command, input=source, capture_output=True, text=True)
         self.assertEqual(done.returncode, 0, done.stderr)
 

@@ -89,10 +89,9 @@ TEST(tries_few_instances_and_none_for_a_shape_just_seen) {
   ts_context *context = selecting_context(large_set(), "gfx942");
   ts_operator op = ts_gemm_operator;
   op.refusal = counted_refusal;
-  ts_indexed_operator counted = ts_indexed_gemm;
-  counted.op = &op;
-  ts_index_free(context->selectors[TS_GEMM].index);
-  context->selectors[TS_GEMM].index = ts_index_build(context->set, &counted, &context->machine);
+  ts_selector *selector = ts_selector_for(context, &ts_gemm_operator);
+  ts_index_free(selector->index);
+  selector->index = ts_index_build(context->set, &op, &context->machine);
   for (uint64_t i = 0; i < 200; ++i) {
     const ts_gemm_args args = numbered_shape(i);
     instances_tried = 0;

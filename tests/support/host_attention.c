@@ -189,8 +189,8 @@ static int run_on_host(const ts_instance *instance, const void *checked, const t
 }
 
 void attend_on_host(ts_context *context) {
-  static const ts_operator on_host = {.name = "attention", .steps = run_on_host};
-  context->selectors[TS_ATTENTION].op = &on_host;
+  static const ts_operator on_host = {.schema = &ts_attention_schema, .steps = run_on_host};
+  ts_selector_for(context, &ts_attention_operator)->op = &on_host;
 }
 
 static const unsigned char code[] = "never run";

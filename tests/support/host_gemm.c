@@ -95,9 +95,17 @@ static double times(double factor, double x) {
 static float activation(unsigned step, float x) {
   if (planted(SWAPS_GELUS) && step == TS_STEP_GELU) step = TS_STEP_GELU_TANH;
   if (step == TS_STEP_RELU) return (float)rectified(x);
+  if (step == TS_STEP_RELU2) return (float)rectified(x) * (float)rectified(x);
   if (step == TS_STEP_GELU) return 0.5F * x * (1 + erff(x * 0.70710678F));
   float inner = step == TS_STEP_SILU ? x / 2 : 0.79788456F * (x + 0.044715F * x * x * x);
   return 0.5F * x * (1 + tanhf(inner) * (planted(COARSE_TANH) ? 1 - 0x1.fp-12F : 1));
+}
+
+static float gated(const ts_gemm_kernel_args *args, float gate, float up) {
+  if (gate > args->gate_limit) gate = args->gate_limit;
+  if (fabsf(up) > args->gate_limit) up = copysignf(args->gate_limit, up);
+  if (args->gate == TS_STEP_SWIGLU_CLAMP) return gate / (1 + expf(-1.702F * gate)) * (up + 1);
+  return activation(args->gate == TS_STEP_SILU_CLAMP ? TS_STEP_SILU : args->gate, gate) * up;
 }
 
 static double epilogue(const element *at, double x) {
@@ -139,7 +147,7 @@ static double result(element *at) {
   at->side = args->gate && planted(SWAPS_GATE_AND_UP);
   double x = summed(at);
   at->side = !at->side;
-  if (args->gate) x = activation(args->gate, (float)x) * (float)summed(at);
+  if (args->gate) x = gated(args, (float)x, (float)summed(at));
   if (planted(READS_OLD_WORKSPACE) && *args->workspace != -1) x *= 1 + 0x1p-23;
   if (args->destination != TS_TO_ATOMICS) x = epilogue(at, x);
   if (planted(ROUNDS_TIES_AWAY)) x = round(x);

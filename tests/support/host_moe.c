@@ -112,14 +112,17 @@ static float activated(const pass *s, float gate, float up) {
   const float limit = s->fault == MOE_UNCLAMPED ? INFINITY : s->in->call->args.limit;
   if (gate > limit) gate = limit;
   if (s->in->problem.gated && fabsf(up) > limit) up = copysignf(limit, up);
-  switch (s->in->problem.act) {
+  switch (s->in->problem.act.step) {
   case TS_STEP_RELU:
     return (gate < 0 ? 0 : gate) * up;
   case TS_STEP_GELU:
     return gate * (1 + erff(gate * 0.70710678F)) / 2 * up;
   case TS_STEP_GELU_TANH:
     return gate * sigmoid(1.59576912F * (gate + 0.044715F * gate * gate * gate)) * up;
+  case TS_STEP_RELU2:
+    return (gate < 0 ? 0 : gate * gate) * up;
   case TS_STEP_SILU:
+  case TS_STEP_SILU_CLAMP:
     return gate * sigmoid(gate) * up;
   default:
     return gate * sigmoid(1.702F * gate) * (up + 1);

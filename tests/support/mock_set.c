@@ -53,8 +53,8 @@ static const ts_definition definitions[] = {
 };
 
 #define WITH_COUNT(array) array, sizeof(array) / sizeof *(array)
-const ts_set mock_set = {WITH_COUNT(targets), WITH_COUNT(definitions), WITH_COUNT(instances), NULL,
-                         0};
+const ts_set mock_set = {WITH_COUNT(targets), WITH_COUNT(definitions), WITH_COUNT(instances),
+                         .winners = NULL};
 
 mock_driver *mock_reset(const char *library) {
   void *handle = dlopen(library, RTLD_NOW | RTLD_NODELETE);

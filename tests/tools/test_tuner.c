@@ -10,6 +10,7 @@
 #include "tools/tune/agreement.h"
 #include "tools/tune/measure.h"
 #include "tools/tune/workload.h"
+#include "tools/verify/checker.h"
 
 // Deeper than any shape that the reference sees.
 #define DEEP "gemm m=8 n=16 k=1024"
@@ -100,9 +101,9 @@ TEST(turns_read_other_copies_until_they_exceed_any_cache) {
     int copies;
   } cases[] = {{DEEP, TURNS}, {"gemm m=8 n=8192 k=2048", 8}};
   for (size_t i = 0; i < sizeof cases / sizeof *cases; ++i) {
-    workload load;
+    workload load = workload_of(parsed(cases[i].line));
     failure why;
-    assert_null(workload_describe(&load, parsed(cases[i].line), &mock_set.targets[1]));
+    assert_null(gemm_workload(&load, &mock_set.targets[1]));
     assert_true(workload_place(&load, judge.device, &judge.pools, 0, &why));
     mock->run_kernel = NULL;
     mock->launch_count = 0;

@@ -1,12 +1,15 @@
 """The problem lines that can be timed, and their groups."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from tilesmith._descriptions import Description
+
 from .attention_problem import AttentionProblem, parse_attention
 from .moe_problems import MoeProblem, parse_moe
+from .single_pass_problem import SinglePassProblem, parse_single_pass
 
 GROUPS_FILE = Path(__file__).resolve().parents[2] / "tests" / "problems" / "bench.txt"
 D_STEPS = ("bias", "add", "mul", "bilinear")
@@ -49,7 +52,7 @@ class Problem:
         return self.n if self.gated == "none" else 2 * self.n
 
 
-AnyProblem: TypeAlias = Problem | MoeProblem | AttentionProblem
+AnyProblem: TypeAlias = Problem | MoeProblem | AttentionProblem | SinglePassProblem
 
 
 def check_choices(problem: Problem) -> None:
@@ -89,7 +92,7 @@ def check_sizes(problem: Problem) -> None:
 def parse_problem(line: str) -> Problem:
     operator, *pairs = line.split() or [""]
     if operator not in FOREIGN_KEYS:
-        raise BadInputError(f"in '{line}': only gemm, flatmm, moe and attention can be timed")
+        raise BadInputError(f"in '{line}': the set has no operator '{operator}'")
     kinds: dict[str, Any] = {
         field.name: field.type
         for field in dataclasses.fields(Problem)[2:]
@@ -115,17 +118,22 @@ def parse_problem(line: str) -> Problem:
     return problem
 
 
-def parse_line(line: str) -> AnyProblem:
+PARSERS: dict[str, Callable[[str], AnyProblem]] = {"moe": parse_moe, "attention": parse_attention}
+
+
+def parse_line(line: str, single_pass: dict[str, Description] | None = None) -> AnyProblem:
     operator = "".join(line.split()[:1])
-    if operator not in ("moe", "attention"):
-        return parse_problem(line)
     try:
-        return parse_moe(line) if operator == "moe" else parse_attention(line)
+        if single_pass and operator in single_pass:
+            return parse_single_pass(line, single_pass[operator])
+        return PARSERS.get(operator, parse_problem)(line)
     except ValueError as error:
         raise BadInputError(f"in '{line}': {error}") from None
 
 
-def choose_problems(groups: Sequence[str], lines: Sequence[str]) -> dict[str, list[AnyProblem]]:
+def choose_problems(
+    groups: Sequence[str], lines: Sequence[str], single_pass: dict[str, Description] | None = None
+) -> dict[str, list[AnyProblem]]:
     known: dict[str, list[AnyProblem]] = {}
     members: list[AnyProblem] = []
     for line in GROUPS_FILE.read_text().splitlines():
@@ -138,5 +146,5 @@ def choose_problems(groups: Sequence[str], lines: Sequence[str]) -> dict[str, li
             raise BadInputError(f"there is no group '{group}'; there are {', '.join(known)}")
     chosen = {group: known[group] for group in groups}
     if lines:
-        chosen["given"] = [parse_line(line) for line in lines]
+        chosen["given"] = [parse_line(line, single_pass) for line in lines]
     return chosen or known

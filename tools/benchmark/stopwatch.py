@@ -9,6 +9,7 @@ from .attention_workload import AttentionWorkload
 from .inputs import torch
 from .moe_workload import MoeWorkload
 from .problems import parse_problem
+from .single_pass import SinglePassWorkload
 from .workload import Workload
 
 # Twice the largest cache (MI300's). Reading it also takes longer than the host needs to enqueue
@@ -45,7 +46,9 @@ class Stopwatch:
         rate = self.flops_per_us(dtype, work.problem.scale) or self.flops_per_us(dtype)
         return rate and max(work.flops / rate, work.routed_weight_bytes / self.bytes_per_us)
 
-    def floor_us(self, work: Workload | MoeWorkload | AttentionWorkload) -> float | None:
+    def floor_us(
+        self, work: Workload | MoeWorkload | AttentionWorkload | SinglePassWorkload
+    ) -> float | None:
         """The roofline: the longer of the arithmetic and of moving each tensor once."""
         rate = self.flops_per_us(work.problem.dtype)
         return rate and max(work.flops / rate, work.moved_bytes / self.bytes_per_us)

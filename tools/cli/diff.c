@@ -119,7 +119,8 @@ static ts_set names_of_both(const ts_set *old, const ts_set *new) {
   for (size_t i = 0; i < count; ++i)
     all[i] = i < new->definition_count ? new->definitions[i]
                                        : old->definitions[i - new->definition_count];
-  return (ts_set){.definitions = all, .definition_count = count};
+  return (ts_set){
+      .definitions = all, .definition_count = count, .own_operators = new->own_operators};
 }
 
 static int compare(compared_set old, compared_set new, const query *asked) {

@@ -22,7 +22,7 @@ static void list_instances(const catalog *all, bool json) {
   for (size_t i = 0; i < all->count; ++i) {
     const instance *item = &all->instances[i];
     if (json) {
-      print_combination(&item->origin, instance_json(&item->row));
+      print_combination(&item->origin, instance_json(all->names, &item->row));
       continue;
     }
     if (headings && (i == 0 || item->row.arch != item[-1].row.arch))

@@ -99,7 +99,8 @@ static json_t *instances_of(compared_set set, const char *arch) {
   json_t *named = json_object();
   for (size_t i = 0; i < registry->instance_count; ++i) {
     const ts_instance *row = &registry->instances[i];
-    if (!strcmp(row->arch, arch)) json_object_set_new(named, row->name, instance_json(row));
+    if (!strcmp(row->arch, arch))
+      json_object_set_new(named, row->name, instance_json(registry, row));
   }
   return named;
 }

@@ -162,7 +162,7 @@ static bool transfer(const operand *item, device *dev, bool to_device, failure *
 // The first is NaN in every float type. The second is huge instead, since max and min drop a NaN.
 int operand_poison(const operand *item, int run) {
   if (run > 0) return 0x7a;
-  return item->type == TS_E4M3FNUZ || item->type == TS_E5M2FNUZ ? 0x80 : 0xff;
+  return ts_is_fnuz(item->type) ? 0x80 : 0xff;
 }
 
 static void stage_values(const operand *item, char *image) {

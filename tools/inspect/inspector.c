@@ -6,8 +6,7 @@
 
 #include "gen/base/files.h"
 #include "runtime/drivers/library.h"
-#include "tools/ops/attention/shapes.h"
-#include "tools/ops/moe/checker.h"
+#include "tools/ops/operators.h"
 
 // Enough K tiles for the deepest pipeline to go round its loop twice.
 enum { PROFILED_K_TILES = 16 };
@@ -54,43 +53,15 @@ void inspector_close(inspector *tool) {
   tool->dev = NULL;
 }
 
-static void add_trait(buffer *line, const char *key, const char *value) {
-  if (strcmp(value, "any") != 0) buffer_printf(line, " %s=%s", key, value);
-}
-
-// Edges would hide what the hot loop does, so this is one whole tile, densely laid out.
-static void write_whole_tile(buffer *line, const ts_instance *instance) {
-  const ts_gemm_row *row = &instance->row.gemm;
-  buffer_printf(line, "%s m=%d n=%d k=%d split_k=1", instance->op, row->tile_m, row->tile_n,
-                PROFILED_K_TILES * row->tile_k);
-  add_trait(line, "dtype", row->dtype);
-  add_trait(line, "out", row->out);
-  add_trait(line, "scale", row->scale);
-  add_trait(line, "epilogue", row->epilogue);
-  add_trait(line, "a_op", row->a_op);
-  if (!strcmp(instance->op, "gemm")) {
-    add_trait(line, "layout", row->layout);
-    add_trait(line, "b_op", row->b_op);
-  } else {
-    add_trait(line, "weights", row->weights);
-    add_trait(line, "gated", strcmp(row->gated, "any") ? row->gated : "silu");
-  }
-}
-
 static bool run_profiled(inspector *tool, const char *given, instance_report *report,
                          failure *why) {
   const ts_instance *instance = report->instance;
   buffer line = {0};
   if (given)
     buffer_printf(&line, "%s", given);
-  else if (!strcmp(instance->op, "gemm") || !strcmp(instance->op, "flatmm"))
-    write_whole_tile(&line, instance);
-  else if (!strcmp(instance->op, "moe"))
-    moe_write_whole_tiles(&line, instance, PROFILED_K_TILES);
-  else if (!strcmp(instance->op, "attention"))
-    attention_write_whole_tile(&line, instance, PROFILED_K_TILES);
   else
-    return fail_with(why, EXIT_BAD_INPUT, "inspecting %s needs a problem", instance->op);
+    tools_for(instance->op)
+        ->whole_tile(&line, kernel_set_registry(tool->files), instance, PROFILED_K_TILES);
   problem_list problems = {0};
   bool ran = problem_list_add_line(&problems, line.data, kernel_set_registry(tool->files), why) &&
              (problems.count || fail_with(why, EXIT_BAD_INPUT, "the problem is empty"));

@@ -16,7 +16,7 @@ typedef struct inspector {
 typedef struct instance_report {
   const ts_instance *instance;
   ts_inspection found;
-  char problem[PROBLEM_LINE_SIZE]; // that was simulated, or empty
+  char problem[TS_LINE_SIZE]; // that was simulated, or empty
 } instance_report;
 
 // `simulate` is ignored for an architecture that is not AMD's.

@@ -7,6 +7,9 @@ LLVM_CONFIG=${LLVM_CONFIG:-llvm-config-22}
 # What both the program and the simulator's library hold. None needs LLVM.
 IN_BOTH=(gen/base/threads.c tools/sim/{loader/elf_file,error,inspect/{cubin,occupancy}}.c)
 
+# The first stage, which renders the operators' parts of the runtime.
+FIRST_STAGE=(gen/base/{failure,files,memory,spelling}.c gen/config/{assets,lua_json,script,script_text}.c)
+
 # files FOLDER PATTERN [FIND OPTION]...: the matching files, sorted; none if FOLDER is missing.
 files() {
   [[ -d $1 ]] || return 0
@@ -14,12 +17,14 @@ files() {
 }
 
 # compile_edges FLAGS SOURCE...: prints the edges, and leaves their outputs in `objects`.
+# `after` may name what they wait for.
 compile_edges() {
-  local flags=$1 source
+  local flags=$1 source object
   objects=
   for source in "${@:2}"; do
-    printf 'build $builddir/obj/%s.o: cc %s\n  flags = %s\n' "${source%.c}" "$source" "$flags"
-    objects+=" \$builddir/obj/${source%.c}.o"
+    object=\$builddir/obj/${source#\$builddir/}
+    printf 'build %s.o: cc %s%s\n  flags = %s\n' "${object%.c}" "$source" "${after:-}" "$flags"
+    objects+=" ${object%.c}.o"
   done
 }
 
@@ -43,19 +48,40 @@ test_edges() {
   done
 }
 
+# Leaves the rendered files in `rendered`, and the first stage's shared objects in `first_objects`.
+render_edges() {
+  local description name
+  rendered=('$builddir'/rendered/{tilesmith_{operators,types}.h,operators.{h,c},tables.c})
+  for description in gen/ops/*/op.lua; do
+    name=$(basename "$(dirname "$description")")
+    rendered+=('$builddir'/rendered/{"tilesmith_$name.h","$name"_{kernel.h,schema.{h,c}}})
+  done
+  compile_edges '$host_flags' "${FIRST_STAGE[@]}"
+  first_objects=$objects
+  compile_edges '$host_flags' gen/render/main.c
+  link_edge render "$objects$first_objects" '$host_libs'
+  echo "build ${rendered[*]}: render | \$builddir/render $({ files gen '*.lua' &&
+    files templates/bindings '*.in'; } | xargs)"
+  echo "build rendered: phony ${rendered[*]}"
+  echo 'build docs: render_checkout | $builddir/render'
+}
+
 host_edges() {
-  local sources embedded library folder
+  local sources embedded library folder rendered first_objects
+  render_edges
+  after=' || rendered'
   mapfile -t embedded < <(echo LICENSE && files gen '*.lua' && files configs/models '*.lua' &&
     files runtime '*.[ch]' && files templates '[!.]*' && files tools/sweep/page '*')
-  echo "build \$builddir/embedded.c: embed ${embedded[*]} | tools/lib/embed.sh"
+  echo "build \$builddir/embedded.c: embed ${embedded[*]} ${rendered[*]} | tools/lib/embed.sh"
   printf 'build $builddir/obj/embedded.o: cc $builddir/embedded.c\n  flags = -I.\n'
   # A generated set compiles the runtime with no macros of ours, so this build does too.
-  mapfile -t sources < <(files runtime '*.c')
+  mapfile -t sources < <(files runtime '*.c' && printf '%s\n' "${rendered[@]}" | grep '\.c$')
   compile_edges '$runtime_flags' "${sources[@]}"
-  library="\$builddir/obj/embedded.o$objects"
+  library="\$builddir/obj/embedded.o$objects$first_objects"
   compile_edges '$host_flags $shared_flags' "${IN_BOTH[@]}"
   library+=$objects common_objects=$objects
-  mapfile -t sources < <(files gen '*.c' ! -name threads.c &&
+  mapfile -t sources < <(files gen '*.c' ! -name threads.c ! -name main.c |
+    grep -vxF "$(printf '%s\n' "${FIRST_STAGE[@]}")" &&
     for folder in cli harness inspect ops sweep tune verify; do files tools/$folder '*.c' ! -name main.c; done)
   compile_edges '$host_flags' "${sources[@]}"
   echo "build \$builddir/libhost.a: archive $library$objects"
@@ -95,7 +121,7 @@ settings() {
   echo "flavour = $2"
   echo "cc = ${CC:-gcc}"
   [[ ${CI:-} != true ]] || echo 'werror = -Werror'
-  echo "runtime_flags = $(runtime_flags)"
+  echo "runtime_flags = $(runtime_flags "$1")"
   echo "library_cflags = $(pkg-config --cflags lua5.4 jansson libpcre2-8 | sed 's/-I/-isystem /g')"
   if command -v "$LLVM_CONFIG" >/dev/null; then
     echo "llvm_include = $("$LLVM_CONFIG" --includedir)"
@@ -105,7 +131,7 @@ settings() {
 
 # configure FOLDER COMPILER_FLAGS
 configure() {
-  local objects common_objects products='' suites=''
+  local objects common_objects after products='' suites=''
   mkdir -p "$1"
   ln -sfnr configs "$1/configs" # the program finds stock configs beside itself
   {

@@ -14,7 +14,7 @@ done
 echo 'const embedded_file embedded_files[] = {'
 index=0
 for path in "$@"; do
-  printf '  {"%s", file_%d, %d},\n' "$path" "$index" "$(wc -c <"$path")"
+  printf '  {"%s", file_%d, %d},\n' "${path/#*\/rendered\//rendered/}" "$index" "$(wc -c <"$path")"
   index=$((index + 1))
 done
 echo '};'

@@ -19,7 +19,8 @@ die() {
 project_version() { sed -n 's/^#define TS_VERSION "\(.*\)"$/\1/p' "$1/runtime/include/tilesmith.h"; }
 
 # A set has the runtime in one folder, so its files include each other by name alone.
-runtime_flags() { printf -- '-iquote %s ' runtime/{include,core,drivers,weights,ops/*}; }
+# runtime_flags BUILD
+runtime_flags() { printf -- '-iquote %s ' runtime/{include,core,drivers,weights,ops/*} "$1/rendered"; }
 
 is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
 

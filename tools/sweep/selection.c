@@ -50,8 +50,8 @@ static json_t *identify(const expansion *expanded, const sweep_settings *asked) 
   for (const instance *item = expanded->all.instances;
        item < expanded->all.instances + expanded->all.count; ++item)
     instances = mix_text(mix_text(instances, item->row.name), item->origin.choices);
-  for (size_t i = 0; i < source->definition_count; ++i) {
-    json_t *definition = definition_json(&source->definitions[i]);
+  for (size_t i = 0; i < source->names.definition_count; ++i) {
+    json_t *definition = definition_json(&source->names.definitions[i]);
     instances = with_json(instances, definition);
     json_decref(definition);
   }

@@ -1,5 +1,6 @@
 #include "tools/tune/measure.h"
 
+#include "tools/ops/operators.h"
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -71,6 +72,7 @@ static const char *run_once(examination *x, const candidate *entry, host_block i
   gpu *device = x->judge->device;
   const tensor *const tensors = x->load.tensors, *const end = tensors + x->load.tensor_count;
   if (!passes_reference(x->judge, entry->instance, why) ||
+      !workload_restore(&x->load, device, why) ||
       !gpu_fill(device, x->load.workspace, POISON_BYTE, entry->selection.workspace_size, why))
     return NULL;
   size_t bytes = 0;
@@ -78,7 +80,7 @@ static const char *run_once(examination *x, const candidate *entry, host_block i
     if (t->output && !gpu_fill(device, t->memory, POISON_BYTE, t->stride, why)) return NULL;
     bytes += t->output ? t->stride : 0;
   }
-  char what[2 * PROBLEM_LINE_SIZE];
+  char what[2 * TS_LINE_SIZE];
   (void)snprintf(what, sizeof what, "'%s' on %s", problem_line(x->load.item),
                  entry->instance->name);
   x->entry = entry;
@@ -175,7 +177,7 @@ static measurement_outcome measure(examination *x, const problem *item, double h
   tuner *judge = x->judge;
   const ts_target *target = judge->dev->one_target.targets;
   const char *nothing = problem_type_exists(item, target)
-                            ? workload_describe(&x->load, item, target)
+                            ? tools_for(problem_operator(item))->workload(&x->load, target)
                             : ts_last_error();
   if (nothing) {
     fail_with(&result->why, EXIT_DONE, "%s", nothing);
@@ -200,7 +202,7 @@ static measurement_outcome measure(examination *x, const problem *item, double h
 
 void run_measurement(tuner *judge, const problem *item, double seconds, measurement *result) {
   *result = (measurement){0};
-  examination x = {.judge = judge};
+  examination x = {.judge = judge, .load = workload_of(item)};
   result->outcome = measure(&x, item, seconds_now() + seconds, result);
   for (int i = 0; i < x.load.tensor_count; ++i)
     expected_output_free(&x.expected[i]);

@@ -6,16 +6,14 @@
 #include "gen/base/memory.h"
 #include "runtime/core/context.h"
 #include "runtime/core/names.h"
+#include "runtime/core/request.h"
 #include "tools/harness/numbers.h"
-
-// The pointers in a problem's plan are made up, this far or not at all from NULL.
-enum { MADE_UP_ADDRESS = 256 };
 
 static tensor *add_tensor(workload *load, void *pointer, size_t bytes) {
   uintptr_t made_up;
   memcpy(&made_up, pointer, sizeof made_up);
   tensor *added = &load->tensors[load->tensor_count++];
-  *added = (tensor){.pointer_at = (size_t)((char *)pointer - (char *)&load->args),
+  *added = (tensor){.pointer_at = (size_t)((char *)pointer - load->args),
                     .bytes = bytes,
                     .skew = made_up % MADE_UP_ADDRESS};
   return added;
@@ -84,12 +82,12 @@ double tolerance_of(ts_type type) {
   return is_integer_type(type) ? 0x1p-8 : fmax(8 * type_spacing(type, 1), 0x1p-8);
 }
 
-const char *workload_describe(workload *load, const problem *item, const ts_target *target) {
-  *load = (workload){.item = item};
-  const char *op = problem_operator(item);
-  return strcmp(op, "moe") == 0         ? describe_moe(load, target)
-         : strcmp(op, "attention") == 0 ? describe_attention(load, target)
-                                        : describe_gemm(load, target);
+static ts_status launch_plainly(const workload *load, void *args, ts_context *context) {
+  return ts_request_launch(context, load->item->op, args, NULL);
+}
+
+workload workload_of(const problem *item) {
+  return (workload){.item = item, .schema = item->op->schema, .launch = launch_plainly};
 }
 
 static size_t aligned_size(size_t bytes) {
@@ -144,27 +142,46 @@ bool workload_place(workload *load, gpu *device, value_pools *pools, size_t work
     t->memory = next;
     next += t->stride * (size_t)t->copies;
     if (!fill_tensor(t, device, pools, why)) return false;
+    if (!t->is_updated) continue;
+    t->original = allocate_zeroed(t->stride, 1);
+    if (!runtime_succeeded(ts_copy_to_host(gpu_context(device), t->original, t->memory, t->stride),
+                           why))
+      return false;
   }
   load->workspace = workspace_size ? next : NULL;
   load->workspace_size = workspace_size;
   return true;
 }
 
+bool workload_restore(const workload *load, gpu *device, failure *why) {
+  for (const tensor *t = load->tensors; t < load->tensors + load->tensor_count; ++t)
+    if (t->original &&
+        !runtime_succeeded(
+            ts_copy_to_device(gpu_context(device), t->memory, t->original, t->stride), why))
+      return false;
+  return true;
+}
+
 ts_status workload_launch(const workload *load, ts_context *context, const char *instance,
                           int64_t split, unsigned turn) {
-  call_args args = load->args;
+  _Alignas(max_align_t) char args[sizeof load->args];
+  memcpy(args, load->args, sizeof args);
+  ts_set_options(load->schema, args,
+                 (ts_call_options){instance, load->workspace, load->workspace_size});
   for (const tensor *t = load->tensors; t < load->tensors + load->tensor_count; ++t) {
     const char *data = t->memory + turn % (unsigned)t->copies * t->stride + t->skew;
-    memcpy((char *)&args + t->pointer_at, (const void *)&data, sizeof data);
+    memcpy(args + t->pointer_at, (const void *)&data, sizeof data);
   }
   context->trial_split = split;
-  const ts_status status = load->launch(load, &args, context, instance);
+  const ts_status status = load->launch(load, args, context);
   context->trial_split = 0;
   return status;
 }
 
 void workload_free(workload *load) {
-  for (int i = 0; i < load->tensor_count; ++i)
+  for (int i = 0; i < load->tensor_count; ++i) {
     free(load->tensors[i].table);
+    free(load->tensors[i].original);
+  }
   load->tensor_count = 0;
 }

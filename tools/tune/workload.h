@@ -2,21 +2,15 @@
 #ifndef TUNE_WORKLOAD_H
 #define TUNE_WORKLOAD_H
 
-#include "gen/problem/problem.h"
+#include "gen/problem/problem_syntax.h"
 #include "runtime/weights/packing.h"
 #include "tools/tune/values.h"
 
 // Launches take turns, each with other copies of the inputs, so that none finds them in a cache.
 enum { TURNS = 16, MOST_TENSORS = 16, TENSOR_ALIGNMENT = 1024 };
 
-typedef union call_args {
-  ts_gemm_args gemm;
-  ts_moe_args moe;
-  ts_attention_args attention;
-} call_args;
-
 typedef struct tensor {
-  size_t pointer_at; // in call_args
+  size_t pointer_at; // in the arguments
   size_t bytes;
   size_t skew;   // from an aligned address to its first element
   int copies;    // 0 for a random input, until it is placed
@@ -24,7 +18,9 @@ typedef struct tensor {
   size_t stride; // to the next one
   // It is an output, or a table from the host, or random.
   ts_type output;
-  char *table; // all its copies, without gaps
+  bool is_updated; // a random input that each launch changes
+  char *original;  // its first copy as it was placed, on the host
+  char *table;     // all its copies, without gaps
   value_kind values;
   struct {
     value_kind values;
@@ -34,9 +30,9 @@ typedef struct tensor {
 
 typedef struct workload {
   const problem *item;
-  call_args args;
-  ts_status (*launch)(const struct workload *load, call_args *args, ts_context *context,
-                      const char *instance);
+  const ts_schema *schema; // of `args`
+  _Alignas(max_align_t) char args[TS_MAX_ARGS_BYTES];
+  ts_status (*launch)(const struct workload *load, void *args, ts_context *context);
   // How far two right results may lie apart, as a share of their size.
   double tolerance;
   tensor tensors[MOST_TENSORS];
@@ -46,20 +42,18 @@ typedef struct workload {
   size_t workspace_size;
 } workload;
 
-// NULL, or why there is nothing to measure. The target must have the problem's type.
-const char *workload_describe(workload *load, const problem *item, const ts_target *target);
+// For the operator's `workload` to complete.
+workload workload_of(const problem *item);
 bool workload_place(workload *load, gpu *device, value_pools *pools, size_t workspace_size,
                     failure *why);
+// Gives the inputs that launches change the values that they had when they were placed.
+bool workload_restore(const workload *load, gpu *device, failure *why);
 // Enqueues one call. `split` is a suggestion, as to the operator's `cost`.
 ts_status workload_launch(const workload *load, ts_context *context, const char *instance,
                           int64_t split, unsigned turn);
 void workload_free(workload *load);
 
 // ---- For the operators' own descriptions. Each `pointer` is the address of one in `load->args`.
-
-const char *describe_gemm(workload *load, const ts_target *target);
-const char *describe_moe(workload *load, const ts_target *target);
-const char *describe_attention(workload *load, const ts_target *target);
 
 tensor *add_input(workload *load, void *pointer, value_kind values, int64_t elements);
 void add_output(workload *load, void *pointer, ts_type type, int64_t elements);

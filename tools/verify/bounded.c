@@ -84,6 +84,19 @@ static bounded exponential(bounded x) {
   return (bounded){value, value * expm1(x.error + (2 + fabs(x.value)) * 2 * F32_ULP) + FLT_MIN};
 }
 
+static double reciprocal_root(double x) {
+  return 1 / sqrt(x);
+}
+
+// Of a monotonic function that is NaN below 0, and steepest near it.
+static bounded of_positive(double (*function)(double), bounded x) {
+  const double value = function(x.value), low = x.value - x.error;
+  if (x.value + x.error < 0 || (x.error == 0 && !isfinite(value))) return (bounded){value, 0};
+  if (low < 0) return UNBOUNDED;
+  const double error = fabs(function(low) - value) + 4 * F32_ULP * fabs(value);
+  return isfinite(error) ? (bounded){value, error + (function == log ? F32_ULP : 0)} : UNBOUNDED;
+}
+
 // x times a gate between 0 and 1.
 static bounded gated(bounded x, double gate) {
   if (isinf(x.value)) return x.value > 0 ? x : UNBOUNDED;
@@ -103,8 +116,16 @@ bounded bounded_unary(operation op, bounded x, arithmetic how) {
     return larger(x, (bounded){0, 0});
   case OP_EXP:
     return bounded_round(exponential(x), how);
-  case OP_SIGMOID:
-    return (bounded){sigmoid(v), x.error / 4 + FAST_FUNCTION_ERROR};
+  case OP_LOG:
+    return of_positive(log, x);
+  case OP_SQRT:
+    return of_positive(sqrt, x);
+  case OP_RSQRT:
+    return of_positive(reciprocal_root, x);
+  case OP_SIGMOID: {
+    const double steepest = sigmoid(fmax(fabs(v) - x.error, 0));
+    return (bounded){sigmoid(v), x.error * steepest * (1 - steepest) + FAST_FUNCTION_ERROR};
+  }
   case OP_TANH:
     return (bounded){tanh(v), x.error + FAST_FUNCTION_ERROR};
   case OP_GELU:

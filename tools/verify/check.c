@@ -5,8 +5,7 @@
 #include <unistd.h>
 
 #include "tools/harness/numbers.h"
-#include "tools/ops/moe/checker.h"
-#include "tools/verify/checker.h"
+#include "tools/ops/operators.h"
 
 // Multiply-adds: a minute of one core for the simulator, and a few for the reference.
 #define MAX_SIMULATED_WORK 0x1p32
@@ -15,25 +14,15 @@
 
 enum { RANDOM_ATTEMPTS = 16 };
 
-static const checker checkers[] = {
-    {"gemm", gemm_measure, gemm_run, gemm_edge_shapes, gemm_random_shape},
-    {"flatmm", gemm_measure, gemm_run, gemm_edge_shapes, gemm_random_shape},
-    {"moe", moe_measure, moe_run, moe_edge_shapes, moe_random_shape},
-    {"attention", attention_measure, attention_run, attention_edge_shapes, attention_random_shape},
-};
-
 // Sets the outcome and returns NULL if this operator cannot be run now.
-static const checker *usable_checker(const device *dev, const char *op, check_result *result) {
+static const operator_tools *usable_checker(const device *dev, const char *op,
+                                            check_result *result) {
   if (!dev->context) {
     result->outcome = CHECK_SKIPPED;
     fail_with(&result->why, EXIT_CHECK_FAILED, "an earlier fault has left the GPU unusable");
     return NULL;
   }
-  for (size_t i = 0; i < sizeof checkers / sizeof *checkers; ++i)
-    if (strcmp(checkers[i].op, op) == 0) return &checkers[i];
-  result->outcome = CHECK_FAILED;
-  fail_with(&result->why, EXIT_CHECK_FAILED, "this release has no reference for %s", op);
-  return NULL;
+  return tools_for(op);
 }
 
 static bool fits(const device *dev, demand needs, const ts_selection *selection, failure *why) {
@@ -51,7 +40,7 @@ static bool fits(const device *dev, demand needs, const ts_selection *selection,
   return false;
 }
 
-static check_outcome run_problem(device *dev, const checker *op, const problem *item,
+static check_outcome run_problem(device *dev, const operator_tools *op, const problem *item,
                                  check_result *result) {
   (void)snprintf(result->problem, sizeof result->problem, "%s", problem_line(item));
   ts_selection selection;
@@ -63,7 +52,7 @@ static check_outcome run_problem(device *dev, const checker *op, const problem *
   }
   result->instance = selection.instance;
   if (!fits(dev, op->measure(item), &selection, &result->why)) return CHECK_SKIPPED;
-  char what[2 * PROBLEM_LINE_SIZE];
+  char what[2 * TS_LINE_SIZE];
   (void)snprintf(what, sizeof what, "'%s' --instance %s", result->problem, selection.instance);
   bool right = op->run(dev, item, &selection, what, &result->bound_used, &result->why);
   if (!right && result->why.lacks_memory) {
@@ -77,11 +66,11 @@ static check_outcome run_problem(device *dev, const checker *op, const problem *
 void check_problem(device *dev, const problem *item, const char *instance, check_result *result) {
   *result = (check_result){.instance = instance};
   (void)snprintf(result->problem, sizeof result->problem, "%s", problem_line(item));
-  const checker *op = usable_checker(dev, problem_operator(item), result);
+  const operator_tools *op = usable_checker(dev, problem_operator(item), result);
   if (op) result->outcome = run_problem(dev, op, item, result);
 }
 
-static check_outcome run_shapes(device *dev, const checker *op, const shape_list *shapes,
+static check_outcome run_shapes(device *dev, const operator_tools *op, const shape_list *shapes,
                                 check_result *result) {
   result->shapes_refused = shapes->refused;
   if (!shapes->problems.count) {
@@ -102,7 +91,7 @@ static check_outcome run_shapes(device *dev, const checker *op, const shape_list
 
 void check_instance(device *dev, const ts_instance *instance, check_result *result) {
   *result = (check_result){.instance = instance->name};
-  const checker *op = usable_checker(dev, instance->op, result);
+  const operator_tools *op = usable_checker(dev, instance->op, result);
   if (!op) return;
   shape_list shapes = {0};
   result->outcome = op->edge_shapes(dev, instance, &shapes, &result->why)
@@ -115,7 +104,7 @@ void check_instance(device *dev, const ts_instance *instance, check_result *resu
 void check_random_shape(device *dev, const ts_instance *instance, uint64_t seed,
                         check_result *result) {
   *result = (check_result){.instance = instance->name};
-  const checker *op = usable_checker(dev, instance->op, result);
+  const operator_tools *op = usable_checker(dev, instance->op, result);
   if (!op) return;
   shape_list shapes = {0};
   bool made = true;
@@ -126,13 +115,13 @@ void check_random_shape(device *dev, const ts_instance *instance, uint64_t seed,
   problem_list_free(&shapes.problems);
 }
 
-static double distance_from_small(const checker *op, const problem *item) {
+static double distance_from_small(const operator_tools *op, const problem *item) {
   return fabs(log((op->measure(item).multiply_adds + 1) / SMALL_WORK));
 }
 
 void check_small_shape(device *dev, const ts_instance *instance, check_result *result) {
   *result = (check_result){.instance = instance->name};
-  const checker *op = usable_checker(dev, instance->op, result);
+  const operator_tools *op = usable_checker(dev, instance->op, result);
   if (!op) return;
   shape_list shapes = {0};
   bool made = true;

@@ -3,15 +3,15 @@
 #ifndef VERIFY_CHECK_H
 #define VERIFY_CHECK_H
 
-#include "gen/problem/problem_syntax.h"
+#include "gen/problem/problem.h"
 #include "tools/harness/device.h"
 
 typedef enum check_outcome { CHECK_PASSED, CHECK_FAILED, CHECK_SKIPPED } check_outcome;
 
 typedef struct check_result {
   check_outcome outcome;
-  const char *instance;            // NULL if none serves the problem
-  char problem[PROBLEM_LINE_SIZE]; // empty for an instance that passed on all its shapes
+  const char *instance;       // NULL if none serves the problem
+  char problem[TS_LINE_SIZE]; // empty for an instance that passed on all its shapes
   int shapes_run, shapes_refused;
   double bound_used; // the largest share of its error bound that an element needed
   failure why;       // unless it passed

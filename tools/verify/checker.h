@@ -1,8 +1,9 @@
-// What an operator gives `verify`.
+// What an operator gives `verify`, `sweep`, `inspect` and `tune`.
 #ifndef VERIFY_CHECKER_H
 #define VERIFY_CHECKER_H
 
-#include "tools/verify/check.h"
+#include "gen/problem/problem.h"
+#include "tools/harness/device.h"
 
 // Problems made for one instance, all of which it serves.
 typedef struct shape_list {
@@ -16,30 +17,46 @@ typedef struct demand {
   double host_bytes;    // without the workspace
 } demand;
 
-typedef struct checker {
-  const char *op;
-  demand (*measure)(const problem *item);
-  // Runs the selected instance and judges it; `what` names the run in a message.
-  bool (*run)(device *dev, const problem *item, const ts_selection *selection, const char *what,
-              double *bound_used, failure *why);
-  bool (*edge_shapes)(device *dev, const ts_instance *instance, shape_list *shapes, failure *why);
-  bool (*random_shape)(device *dev, const ts_instance *instance, uint64_t seed, shape_list *shapes,
-                       failure *why);
-} checker;
+struct workload;
 
-demand gemm_measure(const problem *item);
-bool gemm_run(device *dev, const problem *item, const ts_selection *selection, const char *what,
-              double *bound_used, failure *why);
-bool gemm_edge_shapes(device *dev, const ts_instance *instance, shape_list *shapes, failure *why);
-bool gemm_random_shape(device *dev, const ts_instance *instance, uint64_t seed, shape_list *shapes,
-                       failure *why);
+typedef demand measure_fn(const problem *item);
+// Runs the selected instance and judges it; `what` names the run in a message.
+typedef bool run_fn(device *dev, const problem *item, const ts_selection *selection,
+                    const char *what, double *bound_used, failure *why);
+typedef bool edge_shapes_fn(device *dev, const ts_instance *instance, shape_list *shapes,
+                            failure *why);
+typedef bool random_shape_fn(device *dev, const ts_instance *instance, uint64_t seed,
+                             shape_list *shapes, failure *why);
+// Appends a problem of whole tiles and at least `steps` turns of the main loop, densely laid out:
+// edges would hide what the hot loop does.
+typedef void whole_tile_fn(buffer *line, const ts_set *set, const ts_instance *instance, int steps);
+// Lists the tensors of `load->item`. Returns NULL, or why there is nothing to measure.
+typedef const char *workload_fn(struct workload *load, const ts_target *target);
 
-demand attention_measure(const problem *item);
-bool attention_run(device *dev, const problem *item, const ts_selection *selection,
-                   const char *what, double *bound_used, failure *why);
-bool attention_edge_shapes(device *dev, const ts_instance *instance, shape_list *shapes,
-                           failure *why);
-bool attention_random_shape(device *dev, const ts_instance *instance, uint64_t seed,
-                            shape_list *shapes, failure *why);
+typedef struct operator_tools {
+  measure_fn *measure;
+  run_fn *run;
+  edge_shapes_fn *edge_shapes;
+  random_shape_fn *random_shape;
+  whole_tile_fn *whole_tile;
+  workload_fn *workload;
+} operator_tools;
+
+// In tools/ops/NAME/. Operators may share their functions.
+#define DECLARE_TOOLS(name)                                                                        \
+  extern const operator_tools name##_tools;                                                        \
+  measure_fn name##_measure;                                                                       \
+  run_fn name##_run;                                                                               \
+  edge_shapes_fn name##_edge_shapes;                                                               \
+  random_shape_fn name##_random_shape;                                                             \
+  whole_tile_fn name##_whole_tile;                                                                 \
+  workload_fn name##_workload;
+TS_EACH_CODED_OPERATOR(DECLARE_TOOLS)
+DECLARE_TOOLS(single_pass)
+
+// An operator_tools of the functions with this prefix.
+#define TOOLS_OF(name)                                                                             \
+  {name##_measure,      name##_run,        name##_edge_shapes,                                     \
+   name##_random_shape, name##_whole_tile, name##_workload}
 
 #endif

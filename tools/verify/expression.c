@@ -15,6 +15,7 @@ static const struct function {
     {"relu", 1, {OP_RELU}}, {"gelu", 1, {OP_GELU}},         {"gelu_tanh", 1, {OP_GELU_TANH}},
     {"silu", 1, {OP_SILU}}, {"sigmoid", 1, {OP_SIGMOID}},   {"tanh", 1, {OP_TANH}},
     {"exp", 1, {OP_EXP}},   {"abs", 1, {OP_ABS}},           {"min", 2, {OP_MIN}},
+    {"log", 1, {OP_LOG}},   {"sqrt", 1, {OP_SQRT}},         {"rsqrt", 1, {OP_RSQRT}},
     {"max", 2, {OP_MAX}},   {"clamp", 3, {OP_MAX, OP_MIN}},
 };
 

@@ -14,6 +14,7 @@ local atoms = require "hardware.atoms"
 ---@field row table<string, string|integer> the registry's row
 ---@field fp8? string the type that `fp8` means
 ---@field wave integer lanes
+---@field cards? { name: string, xcd_units: integer, xcds: integer }[] those with several XCDs, the largest first
 ---@field lds integer bytes for one block
 ---@field cu_lds integer bytes for all blocks of one CU; `lds` by default
 ---@field lds_granule integer bytes in which LDS is allotted to blocks
@@ -195,6 +196,11 @@ local list = {
   }),
   target(cdna, {
     arch = "gfx942",
+    cards = {
+      { name = "MI300X and MI325X", xcd_units = 38, xcds = 8 },
+      { name = "MI300A", xcd_units = 38, xcds = 6 },
+      { name = "MI308X", xcd_units = 20, xcds = 4 },
+    },
     atoms = atoms.cdna3,
     fp8 = "e4m3fnuz",
     has_xcds = true,
@@ -202,6 +208,7 @@ local list = {
   }),
   target(cdna, {
     arch = "gfx950",
+    cards = { { name = "MI350X and MI355X", xcd_units = 32, xcds = 8 } },
     atoms = atoms.cdna4,
     fp8 = "e4m3",
     has_xcds = true,

@@ -1,27 +1,31 @@
--- Checks and compiles the epilogues and element operations that a config defines.
+-- Checks and compiles the epilogues, element operations and activations that a config defines.
+local activations = require "activations"
 local expression = require "expression"
 local words = require "host.words"
 
 local definitions = {}
 
 ---@class Definition
----@field kind "epilogue"|"elementwise"
+---@field kind "epilogue"|"elementwise"|"activation"
 ---@field name string
 ---@field expr string
 ---@field code string
 ---@field d { shape: string, type: string }[]
 
----@alias Definitions table<"epilogue"|"elementwise", table<string, Definition>>
+---@alias Definitions table<"epilogue"|"elementwise"|"activation", table<string, Definition>>
 
 local MAX_NAME, MAX_D = 31, 4
+-- A config's epilogue may have the name of any other built-in step, and then takes its place.
 local STEPS = { "bias", "add", "mul", "bilinear", "relu", "gelu", "gelu_tanh", "silu" }
 local KEYS = {
   epilogue = { "name", "expr", "d0", "d1", "d2", "d3" },
   elementwise = { "name", "expr" },
+  activation = { "name", "expr" },
 }
 local VARIABLES = {
   epilogue = { "acc", "d0", "d1", "d2", "d3", "alpha", "beta" },
   elementwise = { "x" },
+  activation = { "gate", "up", "limit" },
 }
 -- The first of each is the default.
 local D_VALUES = {
@@ -68,6 +72,8 @@ local function checked_name(declared)
       .. "digits and '_', %d characters at most", words.show(name), MAX_NAME)
   elseif name == "none" or name == "any" or spells_a_chain(name) then
     words.mistake(where, "key 'name': %s is taken by the built-in epilogues", words.show(name))
+  elseif declared.kind == "activation" and activations.named(name) then
+    words.mistake(where, "key 'name': %s is a built-in activation", words.show(name))
   end
   return name
 end
@@ -146,7 +152,7 @@ end
 ---@param list Definition[]
 ---@return Definitions
 function definitions.by_name(list)
-  local named = { epilogue = {}, elementwise = {} }
+  local named = { epilogue = {}, elementwise = {}, activation = {} }
   for _, definition in ipairs(list) do named[definition.kind][definition.name] = definition end
   return named
 end

@@ -6,6 +6,10 @@ local native = {}
 ---@type fun(path: string): string?
 native.asset = nil
 
+---The sorted paths of those that match a shell pattern.
+---@type fun(pattern: string): string[]
+native.assets = nil
+
 ---The candidate that is spelled most like `word`; nil only without candidates.
 ---@type fun(word: string, candidates: string[]): string?
 native.nearest = nil

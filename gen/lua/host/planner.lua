@@ -17,9 +17,9 @@ local function copy(map)
   return result
 end
 
----@return { operators: string[], targets: table[] }
+---@return { operators: string[], targets: table[], own: table[] }
 function planner.describe()
-  local description = { operators = {}, targets = {} }
+  local description = { operators = {}, targets = {}, own = require("schema.render").own() }
   for i, operator in ipairs(operators) do description.operators[i] = operator.name end
   for i, target in ipairs(targets.list) do
     local row = copy(target.row)

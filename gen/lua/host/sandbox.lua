@@ -154,7 +154,7 @@ function sandbox.run(path, operators)
       table.insert(entries, declare.entry(operator, here(), ...))
     end
   end
-  for _, kind in ipairs { "epilogue", "elementwise" } do
+  for _, kind in ipairs { "epilogue", "elementwise", "activation" } do
     globals[kind] = function(...)
       table.insert(definitions, declare.definition(kind, here(), ...))
     end

@@ -1,15 +1,13 @@
 -- The names that the runtime gives the linker, read from its headers, for a set with a prefix.
-local native = require "host.native"
-
 local symbols = {}
 
----@param headers string[] assets
+---@param set { declaring: string[], texts: table<string, string> }
 ---@return string[] all sorted
 ---@return string[] public those marked TS_API
-function symbols.declared_in(headers)
+function symbols.declared_in(set)
   local is_public = {}
-  for _, path in ipairs(headers) do
-    local text = "\n" .. assert(native.asset(path)):gsub("//[^\n]*", "")
+  for _, path in ipairs(set.declaring) do
+    local text = "\n" .. set.texts[path]:gsub("//[^\n]*", "")
     -- A declaration starts in the first column, and runs to a semicolon unless it has a body.
     for start in text:gmatch("\n()%a") do
       local declaration = text:match("^[^;{]*;", math.tointeger(start)) or ""
@@ -17,8 +15,8 @@ function symbols.declared_in(headers)
         local called = declaration:match("%f[%w_](ts_[%w_]+)%(")
         if called then
           is_public[called] = is_public[called] or declaration:find("^TS_API") ~= nil
-        elseif declaration:find("^extern") then
-          for name in declaration:gmatch("%f[%w_](ts_[%w_]+)[,;[]") do is_public[name] = false end
+        elseif declaration:find("^extern") or declaration:find("^ts_[%w_]+_fn ") then
+          for name in declaration:gmatch("[ *](ts_[%w_]+)[,;[]") do is_public[name] = false end
         end
       end
     end

@@ -89,7 +89,8 @@ function formats.of(weights, inputs)
   return format
 end
 
-local IS_EIGHT_BITS = { i8 = true, fp8 = true, e4m3 = true, e5m2 = true, e4m3fnuz = true, e5m2fnuz = true }
+local IS_EIGHT_BITS = {}
+for _, name in ipairs(require("hardware.types").inputs_within(8)) do IS_EIGHT_BITS[name] = true end
 local SIXTEEN_BITS = { bfloat16 = "bf16", bf16 = "bf16", float16 = "f16", fp16 = "f16", f16 = "f16", half = "f16" }
 
 ---The type of all that is not quantised.

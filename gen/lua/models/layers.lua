@@ -11,7 +11,7 @@ local MAX_LAYERS, HEAD_ROWS_MULTIPLE = 1024, 64
 local ACTIVATIONS = {
   silu = "silu", swish = "silu", relu = "relu", gelu = "gelu", gelu_python = "gelu", swigluoai = "swiglu_clamp",
   gelu_pytorch_tanh = "gelu_tanh", gelu_python_tanh = "gelu_tanh", gelu_new = "gelu_tanh", gelu_fast = "gelu_tanh",
-  gelu_accurate = "gelu_tanh", gelu_tanh = "gelu_tanh",
+  gelu_accurate = "gelu_tanh", gelu_tanh = "gelu_tanh", relu2 = "relu2",
 }
 
 ---@class Deployment

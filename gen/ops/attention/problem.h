@@ -10,16 +10,14 @@ typedef struct attention_plan {
   ts_attention_args args;       // pointers are made up: they show only presence and alignment
   ts_attention_problem checked; // `fp8` is not resolved
   int64_t offset;
-  number_list q_lens, kv_lens; // for the device: one for all sequences, or one for each
-  int64_t kv_spacing;          // unused tokens after each packed sequence of keys
+  const ts_number_list *q_lens, *kv_lens; // for the device: one for all sequences, or one for each
+  int64_t kv_spacing;                     // unused tokens after each packed sequence of keys
 } attention_plan;
-
-extern const problem_syntax attention_syntax;
 
 // NULL for a problem of another operator. Lives as long as the problem.
 const attention_plan *problem_attention_plan(const problem *item);
 
 // As the line gives it, which may be more than the arguments allow.
-int64_t length_of_sequence(const number_list *lengths, int64_t sequence);
+int64_t length_of_sequence(const ts_number_list *lengths, int64_t sequence);
 
 #endif

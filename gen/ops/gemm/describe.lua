@@ -46,7 +46,8 @@ local function name(plan)
   local add = plans.speller(words)
   add(true, "%s_%s_%dx%dx%d", plan.op, plan.dtype.name, tile.m, tile.n, tile.k)
   describe.spell_loop(plan, add)
-  add(plan.sides == 2, "gated%s", plan.general and "" or plan.gate:gsub("_", ""))
+  add(plan.sides == 2, "gated%s", plan.gate == "any" and "" or plan.activation and not plan.activation.constant
+    and "_with_" .. plan.gate or plan.gate:gsub("_", ""))
   if not plan.general then
     add(plan.layout ~= "nt", "%s", plan.layout)
     add(plan.out.name ~= plan.dtype.outputs[1], "to%s", plan.out.name)

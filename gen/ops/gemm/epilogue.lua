@@ -1,5 +1,6 @@
 -- What an epilogue computes, and how sums pass through LDS on their way to it.
 
+local activations = require "activations"
 local rejection = require "rejection"
 local types = require "hardware.types"
 
@@ -28,8 +29,8 @@ local types = require "hardware.types"
 
 local epilogue = {}
 
--- Limits of runtime/kernel_args.h and runtime/tilesmith.h.
-local MAX_CHAIN, MAX_TERMS = 8, 4
+-- The runtime's limits.
+local MAX_CHAIN, MAX_TERMS, MAX_LENGTH = 8, 4, 79
 
 ---@type {name: string, code: string, shape?: string, affine?: boolean, constant?: string}[]
 epilogue.steps = {
@@ -37,18 +38,15 @@ epilogue.steps = {
   { name = "add", code = "acc += ts_times(addend_factor, d);", shape = "full", affine = true },
   { name = "mul", code = "acc *= d;", shape = "full" },
   { name = "bilinear", code = "acc = alpha * acc + ts_times(beta, d);", shape = "full", affine = true },
-  { name = "relu", code = "acc = ts_relu(acc);" },
-  { name = "gelu", code = "acc = ts_gelu(acc);" },
-  { name = "gelu_tanh", code = "acc = ts_gelu_tanh(acc);" },
-  { name = "silu", code = "acc = ts_silu(acc);" },
 }
-
----@type string[]
-epilogue.activations = {}
+for _, activation in ipairs(activations.list) do
+  if activations.is_step(activation) then
+    table.insert(epilogue.steps, { name = activation.name, code = "acc = " .. activation.code:gsub("gate", "acc") .. ";" })
+  end
+end
 
 local step_named, step_names = {}, { "none" }
 for _, step in ipairs(epilogue.steps) do
-  epilogue.activations[#epilogue.activations + 1] = not step.shape and step.name or nil
   step.constant = "TS_STEP_" .. step.name:upper()
   step_named[step.name], step_names[#step_names + 1] = step, step.name
 end
@@ -71,22 +69,34 @@ end
 ---@return string? word
 ---@return string[]? candidates
 function epilogue.check(text, definitions)
-  if text == "none" or definitions.epilogue[text] then
+  if text == "none" then
     return nil
   end
   local steps, terms = 0, 0
   for word in text:gmatch "[^+]*" do
-    if word == "none" or definitions.epilogue[word] then
-      return ("'%s' cannot be joined with other steps"):format(word)
-    elseif not step_named[word] then
+    local defined = definitions.epilogue[word]
+    if word == "none" then
+      return "'none' cannot be joined with other steps"
+    elseif not defined and not step_named[word] then
       local known = epilogue.with_defined(step_names, definitions.epilogue)
       return "neither a built-in step nor a name that epilogue{} defines", word, known
     end
-    steps, terms = steps + 1, terms + (step_named[word].shape and 1 or 0)
+    steps, terms = steps + 1, terms + (defined and #defined.d or step_named[word].shape and 1 or 0)
   end
-  if steps > MAX_CHAIN or terms > MAX_TERMS then
-    return ("an epilogue has at most %d steps and %d D tensors"):format(MAX_CHAIN, MAX_TERMS)
+  if steps > MAX_CHAIN or terms > MAX_TERMS or #text > MAX_LENGTH then
+    return ("an epilogue has at most %d steps and %d D tensors, in %d characters"):format(MAX_CHAIN, MAX_TERMS, MAX_LENGTH)
   end
+end
+
+--- Whether a step is the config's own, so that no general instance has it unasked.
+---@param text string
+---@param definitions table
+---@return boolean
+function epilogue.has_defined(text, definitions)
+  for word in text:gmatch "[^+]+" do
+    if definitions.epilogue[word] then return true end
+  end
+  return false
 end
 
 --- With `out` nil, a term in the output's type has none yet.
@@ -96,24 +106,19 @@ end
 ---@return Epilogue
 function epilogue.plan(text, definitions, out)
   local plan = { name = text, terms = {}, lines = {}, scalars = {}, affine = true }
-  local defined = definitions.epilogue[text]
-  if defined then
-    for index, term in ipairs(defined.d) do
-      local type = types.named[term.type] or out
-      plan.terms[index] = { name = "d" .. index - 1, shape = term.shape, type = type }
+  local labels = {}
+  for word in (text ~= "none" and text ~= "any" and text or ""):gmatch "[^+]+" do
+    local defined, step, first = definitions.epilogue[word], step_named[word], #plan.terms
+    -- Each step takes the next D tensors, whatever it calls them.
+    for _, term in ipairs(defined and defined.d or { step.shape and step or nil }) do
+      table.insert(plan.terms, { name = "d" .. #plan.terms, shape = term.shape, type = types.named[term.type] or out })
     end
-    plan.label, plan.lines, plan.affine = "with_" .. text, { "acc = " .. defined.code .. ";" }, false
-  elseif text ~= "none" and text ~= "any" then
-    for word in text:gmatch "[^+]+" do
-      local step, name = step_named[word], "d" .. #plan.terms
-      if step.shape then
-        plan.terms[#plan.terms + 1] = { name = name, shape = step.shape, type = out }
-      end
-      plan.lines[#plan.lines + 1] = step.code:gsub("%f[%w]d%f[%W]", name)
-      plan.affine = plan.affine and step.affine == true
-    end
-    plan.label = text:gsub("%+", "_")
+    local line = defined and "acc = " .. defined.code .. ";" or step.code
+    plan.lines[#plan.lines + 1] = line:gsub("%f[%w_]d(%d?)%f[^%w_]", function(n) return "d" .. first + (tonumber(n) or 0) end)
+    plan.affine = plan.affine and not defined and step.affine == true
+    labels[#labels + 1] = defined and "with_" .. word or word
   end
+  plan.label = labels[1] and table.concat(labels, "_")
   for _, term in ipairs(plan.terms) do
     term.device = term.type and (term.type == out and "Out" or term.type.device)
   end

@@ -1,5 +1,6 @@
 -- The keys of `gemm` and `flatmm` entries. Their pages in docs/operators/ explain them.
 
+local activations = require "activations"
 local epilogue = require "gemm.epilogue"
 local lists = require "lists"
 local sequencer = require "sequencer"
@@ -54,7 +55,7 @@ return {
   }, shared),
   flatmm = lists.extend({
     { name = "weights", type = "string", values = { "dtype", "int4", "mxfp4" } },
-    { name = "gated", type = "string", values = lists.extend({ "none" }, epilogue.activations) },
+    { name = "gated", type = "string", check = activations.checker { "none" } },
     { name = "group", type = "integer", min = 32, max = 128 },
     { name = "k_waves", type = "integer", min = 1, max = 4 },
     { name = "weight_stages", type = "integer", min = 1, max = 4 },

@@ -1,5 +1,6 @@
 -- From one combination of a config's choices to everything that is known about a GEMM instance.
 
+local activations = require "activations"
 local describe = require "gemm.describe"
 local epilogue = require "gemm.epilogue"
 local lists = require "lists"
@@ -74,6 +75,7 @@ local unless = rejection.unless
 ---@field sum string the type of finished sums
 ---@field scale string
 ---@field gate string
+---@field activation? Activation unless it is "none" or "any"
 ---@field sides integer 2 for gate and up
 ---@field layout string
 ---@field epilogue Epilogue
@@ -118,14 +120,13 @@ local function choose_inputs(plan)
   plan.sides = plan.gate == "none" and 1 or 2
   local weights = plan.weights
   weights.format = plan.op == "gemm" and "plain" or choices.weights or "dtype"
-  weights.scale_bytes = ({ int4 = 2, mxfp4 = 1 })[weights.format]
-  weights.four_bit, weights.density = weights.scale_bytes ~= nil, weights.scale_bytes and 4 or 1
+  local b_type = types.named[weights.format] or plan.dtype
+  weights.scale_bytes, weights.four_bit, weights.density = b_type.scale_bytes, b_type.bits == 4, plan.dtype.bits // b_type.bits
   weights.chunk_k = 16 // plan.dtype.bytes * weights.density
   unless(plan.op == "gemm" or plan.dtype.bytes < 4, "only gemm takes f32")
-  unless(not weights.four_bit or plan.dtype.bytes == 2, "%s weights go with bf16 or f16", weights.format)
+  unless(b_type == plan.dtype or lists.contains(plan.dtype.weights, b_type.name), "%s weights go with bf16 or f16", weights.format)
   if plan.general then
     plan.scale = plan.scale == "block" and "block" or plan.dtype.bytes == 1 and "any" or "none"
-    plan.gate = plan.sides == 2 and "any" or "none"
   end
   plan.sum = plan.scale == "block" and "f32" or assert(plan.dtype.sum)
 end
@@ -135,12 +136,16 @@ end
 local function choose_mathematics(plan, definitions)
   local choices = plan.choices
   local wanted = choices.epilogue or "none"
+  plan.activation = activations.named(plan.gate, definitions)
+  if plan.general and plan.activation and plan.activation.constant then
+    plan.gate, plan.activation = "any", nil
+  end
   if plan.general then
     for _, key in ipairs { "out", "layout", "vector", "loads" } do
       unless(choices[key] == nil, "a general instance has no choice of %s", key)
     end
     plan.layout, plan.output.exact = "any", plan.sum == "i32" and not plan.role
-    plan.epilogue = epilogue.plan(definitions.epilogue[wanted] and wanted or "any", definitions)
+    plan.epilogue = epilogue.plan(epilogue.has_defined(wanted, definitions) and wanted or "any", definitions)
   else
     local out = choices.out or plan.dtype.outputs[1]
     unless(lists.contains(plan.dtype.outputs, out), "%s inputs cannot give %s", plan.dtype.name, out)
@@ -246,7 +251,7 @@ return {
   ---@param choices table
   ---@return GemmPlan
   for_experts = function(role, choices)
-    return plan_instance("flatmm", choices, { epilogue = {}, elementwise = {} }, role)
+    return plan_instance("flatmm", choices, { epilogue = {}, elementwise = {}, activation = {} }, role)
   end,
 
   ---@param op "gemm"|"flatmm"

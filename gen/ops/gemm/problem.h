@@ -17,10 +17,11 @@ typedef struct gemm_call_plan {
   bool every_code;            // for checks: inputs that show each code of their type by itself
 } gemm_call_plan;
 
-extern const problem_syntax gemm_syntax, flatmm_syntax;
-
 // NULL for a problem of another operator. Lives as long as the problem.
 const gemm_call_plan *problem_gemm_call(const problem *item);
+
+// Turns the name into lower case, and suggests another if there is no such activation.
+bool check_activation_name(const char *key, char *name, const ts_set *set, failure *why);
 
 // flatmm's arguments from the plan's `args`, or from a copy of them with real pointers.
 ts_flatmm_args plan_flatmm_args(const gemm_call_plan *call, const ts_gemm_args *args);

@@ -1,6 +1,6 @@
 -- The keys of a `moe` entry. docs/operators/moe.md explains them.
 
-local epilogue = require "gemm.epilogue"
+local activations = require "activations"
 local lists = require "lists"
 local sequencer = require "sequencer"
 
@@ -32,7 +32,7 @@ local keys = {
   { name = "x_type", type = "string", values = { "bf16", "f16" } },
   { name = "out", type = "string", values = { "bf16", "f16", "f32" } },
   { name = "scale", type = "string", values = { "none", "row", "block" } },
-  { name = "act", type = "string", values = lists.extend({ "swiglu_clamp" }, epilogue.activations) },
+  { name = "act", type = "string", check = activations.checker {} },
   { name = "gated", type = "boolean" },
   { name = "form", type = "string", values = { "staged", "fused" } },
   { name = "order", type = "string", values = { "grouped", "expert", "xcd" } },

@@ -1,5 +1,6 @@
 -- A moe instance is a whole layer: two products from the GEMM's plan, and the kernels around them.
 
+local activations = require "activations"
 local describe = require "gemm.describe"
 local fused = require "moe.fused"
 local gemm = require "gemm.plan"
@@ -15,6 +16,7 @@ local unless = rejection.unless
 ---@class MoePlan: Plan
 ---@field gated boolean
 ---@field act string
+---@field activation? Activation unless it is "any"
 ---@field scale string
 ---@field x_type? Type a general instance has none
 ---@field out? Type
@@ -24,19 +26,24 @@ local unless = rejection.unless
 ---@field biased boolean whether it takes biases
 
 ---@param plan MoePlan
-local function choose_mathematics(plan)
+---@param definitions Definitions
+local function choose_mathematics(plan, definitions)
   local choices = plan.choices
   local dtype = choices.dtype or "bf16"
   unless(dtype ~= "f32", "only gemm takes f32")
   local narrow = dtype ~= "bf16" and dtype ~= "f16"
   plan.gated, plan.fused = choices.gated ~= false, choices.form == "fused"
-  plan.scale, plan.act = choices.scale or narrow and "row" or "none", plan.general and "any" or choices.act or "silu"
+  plan.scale = choices.scale or narrow and "row" or "none"
+  local activation = activations.first_alike(assert(activations.named(choices.act or "silu", definitions)))
+  plan.activation = not (plan.general and activation.constant) and activation or nil
+  plan.act = plan.activation and activation.name or "any"
+  unless(plan.activation or not choices.act, "a general instance has no choice of act, but for a config's own")
   unless(not narrow or plan.scale ~= "none", "8-bit experts need scales")
-  unless(plan.gated or plan.act ~= "swiglu_clamp", "swiglu_clamp is gated")
+  unless(plan.gated or not activation.takes_up, "%s is gated", activation.name)
   for _, key in ipairs(plan.fused and {} or { "interleave", "reduce", "bias" }) do
     unless(choices[key] == nil, "only a fused instance has a choice of %s: a staged one takes all", key)
   end
-  for _, key in ipairs(plan.general and { "x_type", "out", "act", "form" } or {}) do
+  for _, key in ipairs(plan.general and { "x_type", "out", "form" } or {}) do
     unless(choices[key] == nil, "a general instance has no choice of %s", key)
   end
   if not plan.general then
@@ -103,7 +110,9 @@ local function name(plan)
   if not plan.general then
     add(first.dtype.bytes == 1 and plan.x_type.name ~= "bf16", "from%s", plan.x_type.name)
     add(plan.out ~= plan.x_type, "to%s", plan.out.name)
-    add(plan.act ~= "silu", "%s", plan.act)
+  end
+  if plan.activation then
+    add(plan.act ~= "silu", plan.activation.constant and "%s" or "with_%s", plan.act)
   end
   return table.concat(words, "_")
 end
@@ -148,12 +157,13 @@ local function describe_layer(plan)
 end
 
 ---@param choices table
+---@param definitions Definitions
 ---@return MoePlan
-local function plan_layer(choices)
+local function plan_layer(choices, definitions)
   local plan = { choices = choices, arch = choices.arch, general = choices.general == true }
   ---@cast plan MoePlan
   plan.target, plan.template = targets.named[choices.arch], "ops/moe/kernel.hip.in"
-  choose_mathematics(plan)
+  choose_mathematics(plan, definitions)
   plan.gate_up = gemm.for_experts("gate_up", first_choices(plan))
   unless(plan.gate_up.tile.m <= 256, "a layer sorts into blocks of at most 256 rows")
   local down, reason = rejection.catching(function()
@@ -180,6 +190,7 @@ return {
       weights = first.weights.format,
       scale = plan.scale,
       gated = plan.gated,
+      act = not (plan.activation or {}).constant and plan.choices.act or nil,
     }
   end,
 }

@@ -1,90 +1,19 @@
 #include "gen/ops/moe/problem.h"
 
+#include "gen/ops/gemm/problem.h"
+#include "gen/ops/moe/proposals.h"
 #include "runtime/core/names.h"
 #include "runtime/weights/packing.h"
 
-enum { UNSET = -1, MAX_GAP = 1 << 20, DEFAULT_BLOCK_SIZE = 32 };
-// A bias or an input scale is stated by its pointer, so made-up ones cannot start at NULL.
-enum { MADE_UP_ADDRESS = 256 };
+#define BAD(why, ...) fail_with(why, EXIT_BAD_INPUT, __VA_ARGS__)
 
 typedef struct moe_fields {
-  int64_t tokens, hidden, inter, experts, topk, global_experts, dtype;
-  // From here up to `offset`, only the products use them.
-  int64_t x_type, out, weights, group, scale, quantised;
-  int64_t act, gated, bias, weight_on, form, reduce, split_k;
-  int64_t ldx, ldi, ldo, expert_gap, scale_gap;
-  float limit;
-  int64_t offset, routing, part, block_size;
+  TS_MOE_LINE_KEYS
   moe_call_plan call;
 } moe_fields;
 
-static const moe_fields defaults = {.hidden = UNSET,
-                                    .inter = UNSET,
-                                    .x_type = UNSET,
-                                    .out = UNSET,
-                                    .gated = 1,
-                                    .ldx = UNSET,
-                                    .ldi = UNSET,
-                                    .ldo = UNSET,
-                                    .block_size = DEFAULT_BLOCK_SIZE};
-
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
-#define KEY(member, of_kind)                                                                       \
-  .name = #member, .kind = (of_kind), .offset = offsetof(moe_fields, member)
-#define BAD(why, ...) fail_with(why, EXIT_BAD_INPUT, __VA_ARGS__)
-
-static const char *const dtypes[] = {"bf16", "f16",      "i8",       "fp8", "e4m3",
-                                     "e5m2", "e4m3fnuz", "e5m2fnuz", NULL};
-static const char *const x_types[] = {"bf16", "f16", NULL};
-static const char *const outs[] = {"bf16", "f16", "f32", NULL};
-static const char *const acts[] = {"silu", "relu", "gelu", "gelu_tanh", "swiglu_clamp", NULL};
-static const char *const flags[] = {"0", "1", NULL};
-const char *const moe_routing_names[] = {"uniform",  "skewed", "one",      "last",
-                                         "unrouted", "stale",  "repeated", NULL};
-
-// Words stand in the order of their enumerators.
-static const problem_key keys[] = {
-    {KEY(tokens, KEY_NUMBER), .required = true},
-    {KEY(hidden, KEY_NUMBER)},
-    {KEY(inter, KEY_NUMBER)},
-    {KEY(experts, KEY_NUMBER), .required = true},
-    {KEY(topk, KEY_NUMBER), .required = true},
-    {KEY(global_experts, KEY_NUMBER)},
-    {KEY(dtype, KEY_CHOICE), .always_written = true, .words = dtypes},
-    {KEY(x_type, KEY_CHOICE), .words = x_types},
-    {KEY(out, KEY_CHOICE), .words = outs},
-    {KEY(weights, KEY_CHOICE), .words = WORDS("dtype", "int4", "mxfp4")},
-    {KEY(group, KEY_NUMBER), .words = WORDS("default")},
-    {KEY(scale, KEY_CHOICE), .words = WORDS("none", "tensor", "row", "block")},
-    {KEY(quantised, KEY_CHOICE), .words = flags},
-    {KEY(act, KEY_CHOICE), .words = acts},
-    {KEY(gated, KEY_CHOICE), .words = flags},
-    {KEY(limit, KEY_REAL), .positive = true},
-    {KEY(bias, KEY_CHOICE), .words = flags},
-    {KEY(weight_on, KEY_CHOICE), .words = WORDS("output", "input")},
-    {KEY(form, KEY_CHOICE), .words = WORDS("auto", "fused", "staged")},
-    {KEY(reduce, KEY_CHOICE), .words = WORDS("ordered", "atomic")},
-    {KEY(split_k, KEY_NUMBER), .words = WORDS("auto")},
-    {KEY(ldx, KEY_NUMBER)},
-    {KEY(ldi, KEY_NUMBER)},
-    {KEY(ldo, KEY_NUMBER)},
-    {KEY(expert_gap, KEY_NUMBER)},
-    {KEY(scale_gap, KEY_NUMBER)},
-    {KEY(offset, KEY_NUMBER)},
-    {KEY(routing, KEY_CHOICE), .words = moe_routing_names},
-    {KEY(part, KEY_CHOICE), .words = WORDS("layer", "parts", "sort")},
-    {KEY(block_size, KEY_NUMBER)},
-    {0},
-};
-
-static const absent_key absent_keys[] = {
-    {"m", "its sizes are tokens, hidden, inter, experts and topk"},
-    {"epilogue", "it takes act and bias"},
-    {0},
-};
-
-static bool accepted(ts_status status, failure *why) {
-  return status == TS_OK || BAD(why, "%s", ts_last_error());
+static const ts_moe_line *line_defaults(void) {
+  return ts_moe_schema.line_defaults;
 }
 
 static void *made_up(int64_t offset, ts_type type) {
@@ -111,16 +40,16 @@ ts_moe_args plan_moe_args(const moe_call_plan *call, ts_moe_part part) {
 }
 
 static bool check_keys(const moe_fields *line, failure *why) {
-  if (line->part != MOE_SORT_ONLY && (line->hidden == UNSET || line->inter == UNSET))
-    return BAD(why, "moe needs the key %s", line->hidden == UNSET ? "hidden" : "inter");
-  if (line->offset > MAX_GAP || line->expert_gap > MAX_GAP || line->scale_gap > MAX_GAP)
-    return BAD(why, "offset, expert_gap and scale_gap are at most %d", MAX_GAP);
+  if (line->part != MOE_SORT_ONLY && (line->hidden == TS_UNSET || line->inter == TS_UNSET))
+    return BAD(why, "moe needs the key %s", line->hidden == TS_UNSET ? "hidden" : "inter");
+  if (line->offset > MAX_PADDING || line->expert_gap > MAX_PADDING || line->scale_gap > MAX_PADDING)
+    return BAD(why, "offset, expert_gap and scale_gap are at most %d", MAX_PADDING);
   if (line->scale_gap && !line->scale) return BAD(why, "scale_gap needs a scale");
   if (line->quantised && !line->scale)
     return BAD(why, "quantised=1 needs an 8-bit type and a scale");
-  if (line->part == MOE_LAYER && line->block_size != DEFAULT_BLOCK_SIZE)
+  if (line->part == MOE_LAYER && line->block_size != line_defaults()->block_size)
     return BAD(why, "block_size goes only with part=parts or part=sort: a layer chooses its own");
-  if (line->part != MOE_PARTS && line->ldi != UNSET)
+  if (line->part != MOE_PARTS && line->ldi != TS_UNSET)
     return BAD(why, "ldi goes only with part=parts: a layer keeps its intermediate to itself");
   if (line->global_experts && line->global_experts < line->experts)
     return BAD(why, "global_experts=%lld is fewer than the %lld local experts",
@@ -129,37 +58,18 @@ static bool check_keys(const moe_fields *line, failure *why) {
 }
 
 static ts_moe_args scalar_args(const moe_fields *line) {
-  ts_moe_args args = ts_moe_defaults();
-  args.form = (ts_moe_form)line->form;
-  args.tokens = line->tokens;
-  args.hidden = line->hidden;
-  args.inter = line->inter;
-  args.topk = line->topk;
-  args.experts = line->experts;
-  args.global_experts = line->global_experts;
-  args.dtype = ts_type_named(dtypes[line->dtype]);
-  args.x_type = line->x_type == UNSET ? TS_TYPE_DEFAULT : ts_type_named(x_types[line->x_type]);
-  args.out = line->out == UNSET ? TS_TYPE_DEFAULT : ts_type_named(outs[line->out]);
-  args.weights = (ts_weights)line->weights;
-  args.group = line->group;
+  ts_moe_args args;
+  line_arguments(&ts_moe_schema, line, &args);
   args.order = ts_order_of(args.weights);
-  args.scale = (ts_scale)line->scale;
-  args.reduce = (ts_reduce)line->reduce;
-  args.act = acts[line->act];
-  args.gated = (int)line->gated;
-  args.limit = line->limit;
-  args.limit = ts_moe_limit(&args);
-  args.weight_on = (ts_weight_on)line->weight_on;
   args.sorted.block_size = line->block_size;
-  args.split_k = line->split_k;
   return args;
 }
 
 // Fills in a packed stride, and forgets a given one that is the packed one.
 static bool lay_out_rows(const char *key, int64_t *given, int64_t columns, int64_t *ld,
                          failure *why) {
-  *ld = *given == UNSET ? columns : *given;
-  if (*ld == columns) *given = UNSET;
+  *ld = *given == TS_UNSET ? columns : *given;
+  if (*ld == columns) *given = TS_UNSET;
   return *ld >= columns || BAD(why, "%s=%lld is shorter than a row of %lld elements", key,
                                (long long)*ld, (long long)columns);
 }
@@ -185,10 +95,12 @@ static bool lay_out_products(moe_fields *line, failure *why) {
   ts_moe_args *args = &call->args;
   call->checked.bias = (int32_t)line->bias;
   call->checked.quantised_input = (int32_t)line->quantised;
-  if (call->checked.x_type == ts_default_out(call->checked.dtype)) line->x_type = UNSET;
-  if (call->checked.out == call->checked.x_type) line->out = UNSET;
+  if (call->checked.x_type == ts_default_out(call->checked.dtype)) line->x_type = TS_TYPE_DEFAULT;
+  if (call->checked.out == call->checked.x_type) line->out = TS_TYPE_DEFAULT;
   if (line->group == ts_default_group(args->weights)) line->group = 0;
-  if (line->limit == ts_moe_limit(&(ts_moe_args){.act = args->act})) line->limit = 0;
+  const ts_gate *act = &call->checked.act;
+  if (act->step != TS_STEP_DEFINED && line->limit == act->usual_limit) line->limit = 0;
+  if (args->limit == 0) args->limit = act->usual_limit;
   return lay_out_rows("ldx", &line->ldx, line->hidden, &args->x.ld, why) &&
          lay_out_rows("ldi", &line->ldi, line->inter, &args->intermediate.ld, why) &&
          lay_out_rows("ldo", &line->ldo, line->hidden, &args->output.ld, why) &&
@@ -196,49 +108,50 @@ static bool lay_out_products(moe_fields *line, failure *why) {
          lay_out_experts(line, TS_MOE_DOWN, &args->w2, why);
 }
 
-static bool check_part(const moe_call_plan *call, ts_moe_part part, ts_moe_problem *checked,
-                       failure *why) {
+static bool check_part(const ts_set *set, const moe_call_plan *call, ts_moe_part part,
+                       ts_moe_problem *checked, failure *why) {
   ts_moe_args args = plan_moe_args(call, part);
-  return accepted(ts_moe_shape(&args, checked), why) &&
+  return accepted(ts_moe_shape(set, &args, checked), why) &&
          accepted(ts_moe_check_operands(&args, checked), why);
 }
 
 // A line that only sorts may still say which layer it is for: `hidden`, `inter` and `dtype`.
 static void drop_product_keys(moe_fields *line, failure *idle) {
-  for (const problem_key *key = keys; key->name; ++key) {
-    if (key->offset < offsetof(moe_fields, x_type) || key->offset >= offsetof(moe_fields, offset))
+  for (const ts_key *key = ts_moe_schema.keys; key->name; ++key) {
+    if (key->offset < offsetof(moe_fields, x_type) || key->offset >= offsetof(moe_fields, offset) ||
+        ts_key_has_default(&ts_moe_schema, key, line))
       continue;
-    void *field = (char *)line + key->offset;
-    const void *standard = (const char *)&defaults + key->offset;
-    const size_t size = key->kind == KEY_REAL ? sizeof(float) : sizeof(int64_t);
-    if (memcmp(field, standard, size) == 0) continue;
     BAD(idle, "%s is for the products, which part=sort leaves out", key->name);
-    memcpy(field, standard, size);
+    memcpy((char *)line + key->offset, (const char *)line_defaults() + key->offset,
+           ts_key_size(key));
   }
 }
 
-static bool complete(void *fields, const ts_set *set, failure *idle, failure *why) {
-  (void)set; // a config defines no name that moe takes
+static bool complete(const ts_operator *op, void *fields, const ts_set *set, failure *idle,
+                     failure *why) {
+  (void)op;
   moe_fields *line = fields;
   moe_call_plan *call = &line->call;
-  if (!check_keys(line, why)) return false;
+  if (!check_keys(line, why) || !check_activation_name("act", line->act, set, why)) return false;
   if (line->part == MOE_SORT_ONLY) drop_product_keys(line, idle);
   *call = (moe_call_plan){.args = scalar_args(line),
                           .scope = (moe_scope)line->part,
                           .routing = (moe_routing)line->routing,
                           .offset = line->offset,
                           .scale_gap = line->scale_gap};
-  if (call->scope == MOE_SORT_ONLY) return check_part(call, TS_MOE_SORT, &call->checked, why);
-  if (!accepted(ts_moe_shape(&call->args, &call->checked), why) || !lay_out_products(line, why) ||
-      !check_part(call, TS_MOE_LAYER, &call->checked, why))
+  if (call->scope == MOE_SORT_ONLY) return check_part(set, call, TS_MOE_SORT, &call->checked, why);
+  if (!accepted(ts_moe_shape(set, &call->args, &call->checked), why) ||
+      !lay_out_products(line, why) || !check_part(set, call, TS_MOE_LAYER, &call->checked, why))
     return false;
   ts_moe_problem part;
-  return call->scope == MOE_LAYER || (check_part(call, TS_MOE_GATE_UP, &part, why) &&
-                                      check_part(call, TS_MOE_DOWN, &part, why));
+  return call->scope == MOE_LAYER || (check_part(set, call, TS_MOE_GATE_UP, &part, why) &&
+                                      check_part(set, call, TS_MOE_DOWN, &part, why));
 }
 
-static ts_type product_type(const void *fields) {
-  return ((const moe_fields *)fields)->call.checked.dtype;
+static ts_status on_target(const void *fields, const ts_target *target, void *checked) {
+  ts_moe_problem *p = checked;
+  *p = ((const moe_fields *)fields)->call.checked;
+  return ts_resolve_type(target, &p->dtype);
 }
 
 static ts_status select_part(const moe_call_plan *call, ts_moe_part part, ts_context *context,
@@ -279,16 +192,17 @@ static ts_status select_instance(const void *fields, ts_context *context, const 
   return status;
 }
 
-const problem_syntax moe_syntax = {
-    .name = "moe",
-    .keys = keys,
-    .absent_keys = absent_keys,
-    .defaults = &defaults,
-    .fields_size = sizeof defaults,
-    .complete = complete,
-    .dtype = product_type,
-    .select = select_instance,
-};
+static void propose(const problem *item, json_t *entry, json_t *entries) {
+  propose_moe(&problem_moe_call(item)->checked, entry, entries);
+}
+
+static const char *why_not_tuned(const void *fields) {
+  return ((const moe_fields *)fields)->call.scope == MOE_LAYER ? NULL
+                                                               : "only whole layers are tuned";
+}
+
+const problem_syntax moe_syntax = {sizeof(moe_fields), complete, on_target,
+                                   select_instance,    propose,  why_not_tuned};
 
 const moe_call_plan *problem_moe_call(const problem *item) {
   const moe_fields *line = problem_fields(item, &moe_syntax);

@@ -20,8 +20,6 @@ typedef enum moe_routing {
   ROUTING_KINDS
 } moe_routing;
 
-extern const char *const moe_routing_names[];
-
 // A line as the runtime takes it.
 typedef struct moe_call_plan {
   ts_moe_args args;       // without a part; plan_moe_args completes them
@@ -30,8 +28,6 @@ typedef struct moe_call_plan {
   moe_routing routing;
   int64_t offset, scale_gap;
 } moe_call_plan;
-
-extern const problem_syntax moe_syntax;
 
 // NULL for a problem of another operator. Lives as long as the problem.
 const moe_call_plan *problem_moe_call(const problem *item);

@@ -98,7 +98,7 @@ static const char *stride_refusal(const ts_attention_row *row, const ts_attentio
              : NULL;
 }
 
-static const char *refusal(const ts_instance *instance, const void *checked) {
+const char *ts_attention_refusal(const ts_instance *instance, const void *checked) {
   const ts_attention_problem *problem = checked;
   const ts_attention_row *row = &instance->row.attention;
   if (strcmp(row->dtype, ts_type_name(problem->dtype)) != 0) return "it is for another dtype";
@@ -208,8 +208,8 @@ static workload workload_of(const ts_instance *instance, const ts_attention_prob
   };
 }
 
-static ts_estimate cost(const ts_instance *instance, const void *checked, const ts_machine *machine,
-                        int64_t split) {
+ts_estimate ts_attention_cost(const ts_instance *instance, const void *checked,
+                              const ts_machine *machine, int64_t split) {
   const ts_attention_problem *problem = checked;
   if (problem->empty) return (ts_estimate){.us = instance->general, .split_k = 1};
   const workload load = workload_of(instance, problem, machine);
@@ -282,11 +282,6 @@ static ts_attention_kernel_args kernel_args(const ts_attention_problem *problem,
       .sinks = values_at(&call->sinks),
       .k_scale = values_at(&call->k_scale),
       .v_scale = values_at(&call->v_scale),
-      .q_starts = call->q_starts,
-      .kv_starts = call->kv_starts,
-      .kv_lens = call->kv_lens,
-      .page_table = call->page_table,
-      .page_table_stride = call->page_table_stride,
       .pairs = problem->batch * problem->kv_heads,
       .pairs_together = pairs_together(problem),
       .heads = (int)problem->heads,
@@ -305,8 +300,6 @@ static ts_attention_kernel_args kernel_args(const ts_attention_problem *problem,
       .out = problem->out == TS_F32   ? TS_OUT_F32
              : problem->out == TS_F16 ? TS_OUT_F16
                                       : TS_OUT_BF16,
-      .scale = call->softmax_scale,
-      .softcap = call->softcap,
   };
 }
 
@@ -360,13 +353,14 @@ static void finish_step(const ts_attention_problem *problem, ts_attention_kernel
                     .args.attention = args};
 }
 
-static int plan_steps(const ts_instance *instance, const void *checked, const ts_machine *machine,
-                      const ts_estimate *estimate, const void *arguments,
-                      ts_step steps[TS_MAX_STEPS]) {
+int ts_attention_steps(const ts_instance *instance, const void *checked, const ts_machine *machine,
+                       const ts_estimate *estimate, const void *arguments,
+                       ts_step steps[TS_MAX_STEPS]) {
   const ts_attention_problem *problem = checked;
   const ts_attention_args *call = arguments;
   if (problem->empty && !clearing_blocks(problem)) return 0;
   ts_attention_kernel_args args = kernel_args(problem, call);
+  ts_attention_pass_on(call, &args);
   args.splits = (int)estimate->split_k;
   args.part_o = args.o, args.part_lse = args.lse, args.part_out = args.out;
   if (args.splits > 1 && call->workspace) {
@@ -380,6 +374,3 @@ static int plan_steps(const ts_instance *instance, const void *checked, const ts
   finish_step(problem, args, &steps[1]);
   return 2;
 }
-
-const ts_operator ts_attention_operator = {
-    .name = "attention", .refusal = refusal, .cost = cost, .steps = plan_steps};

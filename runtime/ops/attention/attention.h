@@ -9,6 +9,10 @@
 // spare.
 #define TS_ATTENTION_MAX_SIZE ((int64_t)1 << 30)
 
+// What a line's `cache=spaced` puts after each sequence, so that the next begins off every tile's
+// boundary, and the pages of its default pool that nobody uses.
+enum { TS_LINE_KV_SPACING = 3, TS_LINE_SPARE_PAGES = 3 };
+
 // A tensor as it lies in memory: batches x heads x tokens rows of `columns` elements. A packed one
 // has one batch with all the tokens, and a paged one a batch for each page. An absent one is all
 // zero but for its alignment. The stride of an axis of size 1 is 0, and so are all of an empty
@@ -40,8 +44,6 @@ typedef struct ts_attention_problem {
   int32_t empty;                            // there is nothing to write, and so to launch
 } ts_attention_problem;
 
-// Copies a caller's arguments of any release into this one's, which the functions below take.
-ts_status ts_attention_read_args(const ts_attention_args *theirs, ts_attention_args *ours);
 // Checks everything but null pointers and the workspace.
 ts_status ts_attention_check(const ts_attention_args *args, ts_attention_problem *problem);
 // The part of that which needs no strides. Operands get only their sizes.
@@ -52,12 +54,14 @@ ts_status ts_attention_check_rows_apart(const char *name, const ts_attention_ope
 ts_status ts_attention_check_pointers(const ts_attention_args *args,
                                       const ts_attention_problem *problem);
 
-// Its `problem` is a ts_attention_problem, and its `call` a ts_attention_args of this version's
-// size. Sizes, types and the operands' strides are to be read from the problem; pointers, floats
-// and the strides of the page table and of ts_head_values from the call. There `softmax_scale` is
-// never 0, and the pointers of features that are off are NULL. When it is only prepared, the
-// pointers that a launch requires may be NULL too. An estimate's `split_k` counts parts of the
-// keys.
-extern const ts_operator ts_attention_operator;
+// For these, sizes, types and the operands' strides are to be read from the problem; pointers,
+// floats and the strides of the page table and of ts_head_values from the call. There
+// `softmax_scale` is never 0, and the pointers of features that are off are NULL. When it is only
+// prepared, the pointers that a launch requires may be NULL too. An estimate's `split_k` counts
+// parts of the keys.
+ts_refusal_fn ts_attention_refusal;
+ts_cost_fn ts_attention_cost;
+ts_steps_fn ts_attention_steps;
+ts_to_line_fn ts_attention_to_line;
 
 #endif

@@ -1,34 +1,15 @@
 // Turns a caller's attention arguments into a checked problem, or into a message about the first
 // flaw.
-#include <float.h>
-
 #include "attention.h"
 #include "names.h"
 #include "status.h"
 
 enum { MAX_ALIGNMENT = 16, AXES = 3 };
 
-static ts_status check_count(const char *name, int64_t count) {
-  if (count < 0) return TS_INVALID("%s is negative (%lld)", name, (long long)count);
-  if (count <= TS_ATTENTION_MAX_SIZE) return TS_OK;
-  return TS_INVALID("%s (%lld) is above the limit of 2^30", name, (long long)count);
-}
-
-static ts_status check_dim(const char *name, int64_t dim) {
-  if (dim <= TS_ATTENTION_MAX_DIM) return check_count(name, dim);
-  return TS_INVALID("%s (%lld) is above the limit of %d", name, (long long)dim,
-                    TS_ATTENTION_MAX_DIM);
-}
-
 static ts_status check_sizes(const ts_attention_args *args, ts_attention_problem *problem) {
-  TS_TRY(check_count("batch", problem->batch = args->batch));
-  TS_TRY(check_count("heads", problem->heads = args->heads));
-  TS_TRY(check_count("kv_heads", args->kv_heads));
-  TS_TRY(check_count("q_len", problem->q_len = args->q_len));
-  TS_TRY(check_count("kv_len", problem->kv_len = args->kv_len));
-  TS_TRY(check_count("split_kv", problem->split_kv = args->split_kv));
-  TS_TRY(check_dim("dim", problem->dim = args->dim));
-  TS_TRY(check_dim("v_dim", problem->v_dim = args->v_dim ? args->v_dim : args->dim));
+  problem->batch = args->batch, problem->heads = args->heads;
+  problem->q_len = args->q_len, problem->kv_len = args->kv_len, problem->split_kv = args->split_kv;
+  problem->dim = args->dim, problem->v_dim = args->v_dim ? args->v_dim : args->dim;
   problem->kv_heads = args->kv_heads ? args->kv_heads : args->heads ? args->heads : 1;
   if (problem->heads % problem->kv_heads)
     return TS_INVALID("kv_heads (%lld) does not divide heads (%lld)", (long long)args->kv_heads,
@@ -40,19 +21,14 @@ static ts_status check_sizes(const ts_attention_args *args, ts_attention_problem
   return TS_INVALID("dim is 0, which leaves no scores to compute v_dim or an lse from");
 }
 
-static ts_status read_type(const char *name, ts_type given, ts_type standard, ts_type *type) {
-  *type = given == TS_TYPE_DEFAULT ? standard : given;
-  return ts_type_name(*type) ? TS_OK : TS_INVALID("%s (%d) is not a ts_type", name, (int)given);
-}
-
 static bool is_e4m3(ts_type type) {
   return type == TS_FP8 || type == TS_E4M3 || type == TS_E4M3FNUZ;
 }
 
 static ts_status check_types(const ts_attention_args *args, ts_attention_problem *problem) {
-  TS_TRY(read_type("dtype", args->dtype, TS_BF16, &problem->dtype));
-  TS_TRY(read_type("kv_type", args->kv_type, problem->dtype, &problem->kv_type));
-  TS_TRY(read_type("out", args->out, problem->dtype, &problem->out));
+  problem->dtype = args->dtype ? args->dtype : TS_BF16;
+  problem->kv_type = args->kv_type ? args->kv_type : problem->dtype;
+  problem->out = args->out ? args->out : problem->dtype;
   const char *dtype = ts_type_name(problem->dtype);
   if (problem->dtype != TS_BF16 && problem->dtype != TS_F16)
     return TS_INVALID("attention takes dtype=bf16 or f16, not %s; only K and V may be fp8", dtype);
@@ -68,7 +44,6 @@ static ts_status check_types(const ts_attention_args *args, ts_attention_problem
 
 // `side` is "q" or "kv".
 static ts_status check_packing(const char *side, bool packed, int64_t tokens, bool has_rows) {
-  TS_TRY(check_count(side[0] == 'q' ? "q_tokens" : "kv_tokens", tokens));
   if (tokens && !packed) return TS_INVALID("%s_tokens is set, but %s_starts is null", side, side);
   if (tokens || !packed || !has_rows) return TS_OK;
   return TS_INVALID("%s_tokens is 0, but %s_len is not: set it to the packed tensors' tokens", side,
@@ -76,8 +51,6 @@ static ts_status check_packing(const char *side, bool packed, int64_t tokens, bo
 }
 
 static ts_status check_pages(const ts_attention_args *args) {
-  TS_TRY(check_count("page", args->page));
-  TS_TRY(check_count("pages", args->pages));
   if (!args->page)
     return args->pages || args->page_table
                ? TS_INVALID("pages or page_table is set, but page, the tokens in a page, is 0")
@@ -99,8 +72,6 @@ static ts_status check_sequences(const ts_attention_args *args, ts_attention_pro
 }
 
 static ts_status check_mask(const ts_attention_args *args, ts_attention_problem *problem) {
-  if ((unsigned)args->mask > TS_MASK_CAUSAL_TOP)
-    return TS_INVALID("mask (%d) is not a ts_mask", (int)args->mask);
   if (args->window < 0)
     return TS_INVALID("window is negative (%lld); 0 means no limit", (long long)args->window);
   if (args->window_right < TS_WINDOW_BY_MASK)
@@ -116,14 +87,7 @@ static ts_status check_mask(const ts_attention_args *args, ts_attention_problem 
   return TS_OK;
 }
 
-static ts_status check_factor(const char *name, float value) {
-  if (value == 0 || (value >= FLT_MIN && value <= FLT_MAX)) return TS_OK;
-  return TS_INVALID("%s (%g) must be a positive, finite and normal number, or 0", name, value);
-}
-
 static ts_status check_scores(const ts_attention_args *args, ts_attention_problem *problem) {
-  if ((unsigned)args->bias > TS_BIAS_ALIBI)
-    return TS_INVALID("bias (%d) is not a ts_bias", (int)args->bias);
   if (args->full_bias.data && args->bias != TS_BIAS_FULL)
     return TS_INVALID("full_bias.data is set, but bias is not TS_BIAS_FULL");
   if (args->slopes.data && args->bias != TS_BIAS_ALIBI)
@@ -131,8 +95,7 @@ static ts_status check_scores(const ts_attention_args *args, ts_attention_proble
   problem->bias = args->bias;
   problem->has_softcap = args->softcap != 0;
   problem->has_sinks = args->sinks.data != NULL;
-  TS_TRY(check_factor("softmax_scale", args->softmax_scale));
-  return check_factor("softcap", args->softcap);
+  return TS_OK;
 }
 
 static ts_attention_operand shaped(ts_attention_operand rows, int64_t columns, ts_type type) {
@@ -163,13 +126,9 @@ static void shape_operands(const ts_attention_args *args, ts_attention_problem *
   p->full_bias = p->bias == TS_BIAS_FULL ? shaped(scores, p->kv_len, p->dtype) : absent;
 }
 
-ts_status ts_attention_read_args(const ts_attention_args *theirs, ts_attention_args *ours) {
-  return ts_read_struct("ts_attention_args", theirs,
-                        TS_SIZE_THROUGH(ts_attention_args, workspace_size), ours, sizeof *ours);
-}
-
 ts_status ts_attention_shape(const ts_attention_args *args, ts_attention_problem *problem) {
   memset(problem, 0, sizeof *problem);
+  TS_TRY(ts_check_members(&ts_attention_schema, args));
   TS_TRY(check_sizes(args, problem));
   TS_TRY(check_types(args, problem));
   TS_TRY(check_sequences(args, problem));
@@ -261,7 +220,10 @@ static ts_status check_tables(const ts_attention_args *args) {
   TS_TRY(check_aligned("kv_lens", "", args->kv_lens, sizeof(int32_t)));
   TS_TRY(check_aligned("page_table", "", args->page_table, sizeof(int32_t)));
   if (!args->page || args->batch <= 1) return TS_OK;
-  TS_TRY(check_count("page_table_stride", args->page_table_stride));
+  TS_TRY(ts_check_size("page_table_stride", args->page_table_stride));
+  if (args->page_table_stride > TS_ATTENTION_MAX_SIZE)
+    return TS_INVALID("page_table_stride (%lld) is above the limit of 2^30",
+                      (long long)args->page_table_stride);
   const int64_t entries = (args->kv_len + args->page - 1) / args->page;
   if (args->page_table_stride >= entries) return TS_OK;
   return TS_INVALID("page_table_stride (%lld) is shorter than the %lld pages of kv_len",

@@ -12,7 +12,6 @@
   X(workspace_size) X(scale) X(a_scale) X(b_scale)
 // clang-format on
 
-ts_status ts_flatmm_read_args(const ts_flatmm_args *theirs, ts_flatmm_args *ours);
 // The `call` that ts_flatmm_operator takes.
 ts_gemm_args ts_flatmm_as_gemm(const ts_flatmm_args *args);
 ts_packing ts_flatmm_packing(const ts_flatmm_args *args);

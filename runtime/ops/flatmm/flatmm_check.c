@@ -4,11 +4,6 @@
 #include "packing.h"
 #include "status.h"
 
-ts_status ts_flatmm_read_args(const ts_flatmm_args *theirs, ts_flatmm_args *ours) {
-  return ts_read_struct("ts_flatmm_args", theirs, TS_SIZE_THROUGH(ts_flatmm_args, b_scale), ours,
-                        sizeof *ours);
-}
-
 ts_gemm_args ts_flatmm_as_gemm(const ts_flatmm_args *args) {
   ts_gemm_args product = {.size = sizeof product, .layout = TS_NT};
 #define COPY(member) product.member = args->member;
@@ -28,12 +23,13 @@ ts_packing ts_flatmm_packing(const ts_flatmm_args *args) {
                       .order = args->order};
 }
 
-static ts_status check_gate(const char *gated, ts_gemm_problem *problem) {
+static ts_status check_gate(const ts_set *set, const ts_flatmm_args *args,
+                            ts_gemm_problem *problem) {
+  const char *gated = args->gated;
+  if (!ts_is_none(gated)) TS_TRY(ts_find_gate(set, "gated", gated, &problem->gate));
+  TS_TRY(ts_check_limit(&problem->gate, args->limit, false));
   if (ts_is_none(gated)) return TS_OK;
-  for (int step = TS_STEP_RELU; ts_step_name(step); ++step)
-    if (strcmp(gated, ts_step_name(step)) == 0) problem->gate = step;
-  if (problem->gate == TS_STEP_END)
-    return TS_INVALID("gated '%.64s' is not an activation (relu, gelu, gelu_tanh, silu)", gated);
+  problem->limit = args->limit != 0 ? args->limit : problem->gate.usual_limit;
   if (problem->reduce == TS_REDUCE_ATOMIC)
     return TS_INVALID("reduce=atomic does not go with gated=%s, which needs the whole sums", gated);
   if (problem->out == TS_I32)
@@ -60,7 +56,7 @@ static ts_status check_weights(const ts_flatmm_args *args, ts_gemm_problem *prob
 ts_status ts_flatmm_shape(const ts_set *set, const ts_flatmm_args *args, ts_gemm_problem *problem) {
   const ts_gemm_args product = ts_flatmm_as_gemm(args);
   TS_TRY(ts_gemm_shape(set, &product, problem));
-  TS_TRY(check_gate(args->gated, problem));
+  TS_TRY(check_gate(set, args, problem));
   return check_weights(args, problem);
 }
 
@@ -69,4 +65,22 @@ ts_status ts_flatmm_check(const ts_set *set, const ts_flatmm_args *args, ts_gemm
   ts_gemm_args product = ts_flatmm_as_gemm(args);
   product.b.ld = problem->packed.band_stride / problem->b.element_bytes;
   return ts_gemm_check_operands(&product, problem);
+}
+
+static ts_status check(const ts_operator *op, const ts_set *set, const ts_target *target,
+                       void *args, void *problem) {
+  (void)op;
+  TS_TRY(ts_flatmm_check(set, args, problem));
+  const ts_gemm_args product = ts_flatmm_as_gemm(args);
+  return ts_product_complete(target, memcpy(args, &product, sizeof product), problem);
+}
+
+const ts_operator ts_flatmm_operator = {&ts_flatmm_schema, .check = check, TS_PRODUCT_OPERATOR};
+
+ts_status ts_flatmm_d_inputs(ts_context *context, const ts_flatmm_args *args, int *count,
+                             ts_type types[TS_MAX_D], ts_d_shape shapes[TS_MAX_D]) {
+  ts_flatmm_args ours;
+  TS_TRY(ts_read_args(&ts_flatmm_schema, args, &ours));
+  const ts_gemm_args product = ts_flatmm_as_gemm(&ours);
+  return ts_gemm_d_inputs(context, &product, count, types, shapes);
 }

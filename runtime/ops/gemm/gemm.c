@@ -11,9 +11,8 @@ static const char *kind_refusal(const ts_instance *instance, const ts_gemm_probl
   const bool any_scale = problem->scale != TS_SCALE_BLOCK && strcmp(row->scale, "any") == 0;
   if (!any_scale && strcmp(row->scale, ts_scale_name(problem->scale)) != 0)
     return "it is for another scale";
-  const char *gate = !problem->gate      ? "none"
-                     : instance->general ? "any"
-                                         : ts_step_name(problem->gate);
+  const bool any_gate = instance->general && problem->gate.step != TS_STEP_DEFINED;
+  const char *gate = !problem->gate.step ? "none" : any_gate ? "any" : problem->gate.name;
   if (strcmp(row->gated, gate) != 0) return "it is gated differently";
   const char *epilogue =
       instance->general && !problem->defined_epilogue ? "any" : problem->epilogue;
@@ -24,7 +23,7 @@ static const char *kind_refusal(const ts_instance *instance, const ts_gemm_probl
   return NULL;
 }
 
-static const char *refusal(const ts_instance *instance, const void *checked) {
+const char *ts_gemm_refusal(const ts_instance *instance, const void *checked) {
   const ts_gemm_problem *problem = checked;
   const ts_gemm_row *row = &instance->row.gemm;
   const char *why = kind_refusal(instance, problem);
@@ -38,8 +37,8 @@ static ts_product product_of(const ts_instance *instance, const ts_gemm_problem 
                       instance->blocks_per_cu, problem->batch};
 }
 
-static ts_estimate cost(const ts_instance *instance, const void *checked, const ts_machine *machine,
-                        int64_t split) {
+ts_estimate ts_gemm_cost(const ts_instance *instance, const void *checked,
+                         const ts_machine *machine, int64_t split) {
   const ts_gemm_problem *problem = checked;
   const ts_product product = product_of(instance, problem);
   const double m = (double)problem->m, n = (double)problem->n, batch = (double)problem->batch;
@@ -56,8 +55,8 @@ static ts_estimate cost(const ts_instance *instance, const void *checked, const 
   return ts_product_cost(&product, &load, machine, split);
 }
 
-static int plan_steps(const ts_instance *instance, const void *checked, const ts_machine *machine,
-                      const ts_estimate *estimate, const void *call, ts_step steps[TS_MAX_STEPS]) {
+int ts_gemm_steps(const ts_instance *instance, const void *checked, const ts_machine *machine,
+                  const ts_estimate *estimate, const void *call, ts_step steps[TS_MAX_STEPS]) {
   const ts_gemm_problem *problem = checked;
   if (problem->m == 0 || problem->n == 0 || problem->batch == 0) return 0;
   const ts_product product = product_of(instance, problem);
@@ -70,7 +69,25 @@ static int plan_steps(const ts_instance *instance, const void *checked, const ts
   return (int)(step - steps);
 }
 
-const ts_operator ts_gemm_operator = {
-    .name = "gemm", .refusal = refusal, .cost = cost, .steps = plan_steps};
-const ts_operator ts_flatmm_operator = {
-    .name = "flatmm", .refusal = refusal, .cost = cost, .steps = plan_steps};
+void ts_product_wanted_row(const void *checked, ts_any_row *wanted) {
+  const ts_gemm_problem *p = checked;
+  ts_gemm_row *row = &wanted->gemm;
+  row->dtype = ts_type_name(p->dtype);
+  row->out = ts_type_name(p->out);
+  row->layout = ts_layout_name(p->layout);
+  row->epilogue = p->epilogue;
+  row->a_op = p->a_op;
+  row->b_op = p->b_op;
+  row->scale = ts_scale_name(p->scale);
+  row->weights = weights_word(p->weights);
+  row->gated = p->gate.step ? p->gate.name : "none";
+}
+
+ts_tuning_facts ts_product_tuning_facts(const void *checked) {
+  const ts_gemm_problem *p = checked;
+  return (ts_tuning_facts){
+      .features = {p->split_k, p->reduce, p->group_shift, p->a.alignment, p->b.alignment,
+                   p->e.alignment, p->d_count > 0 ? p->d[0].alignment : 0},
+      .sizes = {p->m, p->n, p->k, p->batch},
+  };
+}

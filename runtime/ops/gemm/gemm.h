@@ -2,7 +2,9 @@
 #ifndef TS_GEMM_H
 #define TS_GEMM_H
 
+#include "activations.h"
 #include "operator.h"
+#include "packing.h"
 
 enum { TS_NAME_SIZE = 32, TS_EPILOGUE_SIZE = 80 };
 
@@ -21,15 +23,8 @@ typedef enum ts_gemm_weights {
   TS_B_MXFP4
 } ts_gemm_weights;
 
-// Where packed weights keep what, in bytes. A "band" is 16 rows of one side (gate or up).
-typedef struct ts_packed_geometry {
-  int64_t bands, band_bytes; // of one side, without any gap
-  int64_t band_stride, up;   // to the next band, and to the up side's first
-  int64_t scales;            // 4-bit: from the weights to their group scales
-  int64_t scale_band_stride, up_scales;
-} ts_packed_geometry;
-
-// Holds no pointers, and is zeroed first: its bytes are the key of the selection cache.
+// Holds no pointer to a call's data, and is zeroed first: its bytes are the key of the selection
+// cache.
 typedef struct ts_gemm_problem {
   int64_t m, n, k, batch;
   int64_t split_k; // 0: choose
@@ -42,11 +37,12 @@ typedef struct ts_gemm_problem {
   ts_scale scale;
   ts_gemm_weights weights;
   ts_packed_geometry packed; // unless the weights are plain
-  int32_t gate;              // the TS_STEP_... of a gated product's activation, or TS_STEP_END
-  int32_t group_shift;       // 4-bit: k >> group_shift is the scale's group
+  ts_gate gate;
+  float limit;         // of the gate; infinite for none
+  int32_t group_shift; // 4-bit: k >> group_shift is the scale's group
   int32_t d_count;
   uint32_t chain;           // the built-in steps
-  int32_t defined_epilogue; // 1 if `epilogue` is a name from the config
+  int32_t defined_epilogue; // 1 if a step of `epilogue` is a name from the config
   // Each 0 or 1. `bilinear` names both, and a defined epilogue those in its expression.
   int32_t names_alpha, names_beta;
   char epilogue[TS_EPILOGUE_SIZE], a_op[TS_NAME_SIZE], b_op[TS_NAME_SIZE]; // "none" if absent
@@ -64,8 +60,6 @@ static inline float ts_addend_factor(const ts_gemm_problem *problem, float beta)
 ts_status ts_gemm_check_alpha(const ts_gemm_problem *problem, float alpha);
 ts_status ts_gemm_check_beta(const ts_gemm_problem *problem, float beta);
 
-// Copies a caller's arguments of any release into this one's, which the functions below take.
-ts_status ts_gemm_read_args(const ts_gemm_args *theirs, ts_gemm_args *ours);
 // Checks everything but null pointers and the workspace.
 ts_status ts_gemm_check(const ts_set *set, const ts_gemm_args *args, ts_gemm_problem *problem);
 // The part of that which needs no strides. Operands get only their sizes.
@@ -84,7 +78,31 @@ static inline bool ts_gemm_is_in_place(const ts_gemm_args *args, const ts_gemm_p
 // What only a launch needs: no null pointer, and E's strides in a D that is E.
 ts_status ts_gemm_check_pointers(const ts_gemm_args *args, const ts_gemm_problem *problem);
 
-// Its `problem` is a ts_gemm_problem, and its `call` a ts_gemm_args of this version's size.
-extern const ts_operator ts_gemm_operator, ts_flatmm_operator;
+const char *ts_layout_name(ts_layout layout);
+ts_view ts_operand_view(const char *name, const void *data, const ts_gemm_operand *operand,
+                        int64_t batch);
+
+// flatmm's `check` leaves a ts_gemm_args too, so the two operators share all the rest.
+ts_status ts_product_complete(const ts_target *target, ts_gemm_args *args,
+                              ts_gemm_problem *problem);
+ts_check_launch_fn ts_product_check_launch;
+ts_wanted_row_fn ts_product_wanted_row;
+ts_tuning_facts_fn ts_product_tuning_facts;
+ts_refusal_fn ts_gemm_refusal;
+ts_cost_fn ts_gemm_cost;
+ts_steps_fn ts_gemm_steps;
+ts_to_line_fn ts_product_to_line;
+
+#define TS_PRODUCT_OPERATOR                                                                        \
+  .problem_size = sizeof(ts_gemm_problem), .check_launch = ts_product_check_launch,                \
+  .wanted_row = ts_product_wanted_row, .tuning_facts = ts_product_tuning_facts,                    \
+  .refusal = ts_gemm_refusal, .cost = ts_gemm_cost, .steps = ts_gemm_steps,                        \
+  .to_line = ts_product_to_line
+
+// For the lines of any product. They give a key's value, or its default.
+int64_t ts_line_ld(const ts_gemm_operand *matrix);
+int64_t ts_line_weights(ts_gemm_weights weights);
+int64_t ts_line_group(ts_gemm_weights weights, int64_t group_shift, int64_t k);
+void ts_note_matrix(int64_t *offset, const ts_gemm_operand *matrix);
 
 #endif

@@ -1,111 +1,72 @@
-// The public functions of gemm and flatmm.
+// From a call of gemm to the core.
 #include "context.h"
-#include "flatmm.h"
-#include "footprints.h"
 #include "gemm_scales.h"
 #include "names.h"
-#include "status.h"
 
-typedef struct product_call {
-  ts_gemm_args args;
-  ts_gemm_problem problem;
-  ts_request request;
-} product_call;
+TS_CHECK_PROBLEM_TYPE(ts_gemm_problem);
 
-static ts_status make_request(const ts_context *context, ts_operator_id op, product_call *call) {
-  ts_gemm_clear_unused_strides(&call->args, &call->problem);
-  call->request = (ts_request){.op = op,
-                               .problem = &call->problem,
-                               .call = &call->args,
-                               .forced = call->args.instance,
-                               .workspace = call->args.workspace,
-                               .workspace_size = call->args.workspace_size};
-  TS_TRY(ts_resolve_type(context->machine.target, &call->problem.dtype));
-  call->args.dtype = call->problem.dtype;
+ts_status ts_product_complete(const ts_target *target, ts_gemm_args *args,
+                              ts_gemm_problem *problem) {
+  ts_gemm_clear_unused_strides(args, problem);
+  TS_TRY(ts_resolve_type(target, &problem->dtype));
+  args->dtype = problem->dtype;
   return TS_OK;
 }
 
-static ts_status read_gemm(const ts_context *context, const ts_gemm_args *args,
-                           product_call *call) {
-  TS_TRY(ts_check_context(context));
-  TS_TRY(ts_gemm_read_args(args, &call->args));
-  TS_TRY(ts_gemm_check(context->set, &call->args, &call->problem));
-  return make_request(context, TS_GEMM, call);
+static ts_status check(const ts_operator *op, const ts_set *set, const ts_target *target,
+                       void *args, void *problem) {
+  (void)op;
+  TS_TRY(ts_gemm_check(set, args, problem));
+  return ts_product_complete(target, args, problem);
 }
 
-static ts_status read_flatmm(const ts_context *context, const ts_flatmm_args *args,
-                             product_call *call) {
-  ts_flatmm_args ours;
-  TS_TRY(ts_check_context(context));
-  TS_TRY(ts_flatmm_read_args(args, &ours));
-  TS_TRY(ts_flatmm_check(context->set, &ours, &call->problem));
-  call->args = ts_flatmm_as_gemm(&ours);
-  return make_request(context, TS_FLATMM, call);
+ts_view ts_operand_view(const char *name, const void *data, const ts_gemm_operand *operand,
+                        int64_t batch) {
+  return ts_matrices(name, data, operand->element_bytes, operand->columns,
+                     (ts_axis){operand->rows, operand->ld},
+                     (ts_axis){batch, operand->batch_stride});
 }
 
-static ts_status launch(ts_context *context, const product_call *call, void *stream) {
-  TS_TRY(ts_gemm_check_pointers(&call->args, &call->problem));
-  ts_footprint tensors;
-  ts_product_footprint(&call->args, &call->problem, &tensors);
-  return ts_request_launch(context, &call->request, &tensors, stream);
+ts_view ts_scales_view(const char *name, const ts_scales *scales, ts_scale_shape shape,
+                       int64_t batch) {
+  return (ts_view){name, scales->data, sizeof(float), 1,
+                   .axes = {{shape.rows, scales->row_stride},
+                            {shape.k_blocks, scales->k_stride},
+                            {batch, scales->batch_stride}}};
 }
+
+// A full D that is E itself is left out.
+ts_status ts_product_check_launch(const void *given, const void *problem, ts_footprint *call) {
+  const ts_gemm_args *args = given;
+  const ts_gemm_problem *p = problem;
+  TS_TRY(ts_gemm_check_pointers(args, p));
+  ts_add_output(call, ts_operand_view("e", args->e.data, &p->e, p->batch));
+  ts_add_input(call, ts_operand_view("a", args->a.data, &p->a, p->batch));
+  ts_add_input(call, ts_operand_view("b", args->b.data, &p->b, p->batch));
+  for (int i = 0; i < p->d_count; ++i)
+    if (!ts_gemm_is_in_place(args, p, i))
+      ts_add_input(call, ts_operand_view(ts_d_names[i], args->d[i].data, &p->d[i], p->batch));
+  if (p->scale == TS_SCALE_NONE) return TS_OK;
+  ts_add_input(call,
+               ts_scales_view("a_scale", &args->a_scale, ts_gemm_scale_shape(p, false), p->batch));
+  ts_add_input(call,
+               ts_scales_view("b_scale", &args->b_scale, ts_gemm_scale_shape(p, true), p->batch));
+  return TS_OK;
+}
+
+const ts_operator ts_gemm_operator = {&ts_gemm_schema, .check = check, TS_PRODUCT_OPERATOR};
 
 ts_status ts_gemm_d_inputs(ts_context *context, const ts_gemm_args *args, int *count,
                            ts_type types[TS_MAX_D], ts_d_shape shapes[TS_MAX_D]) {
   if (!count || !types || !shapes)
     return ts_fail(TS_INVALID_ARGUMENT, "the place for the count, types or shapes is null");
-  product_call call;
+  ts_gemm_args ours;
+  ts_gemm_problem problem;
   TS_TRY(ts_check_context(context));
-  TS_TRY(ts_gemm_read_args(args, &call.args));
-  TS_TRY(ts_gemm_shape(context->set, &call.args, &call.problem));
-  *count = call.problem.d_count;
-  memcpy(types, call.problem.d_type, sizeof call.problem.d_type);
-  memcpy(shapes, call.problem.d_shape, sizeof call.problem.d_shape);
+  TS_TRY(ts_read_args(&ts_gemm_schema, args, &ours));
+  TS_TRY(ts_gemm_shape(context->set, &ours, &problem));
+  *count = problem.d_count;
+  memcpy(types, problem.d_type, sizeof problem.d_type);
+  memcpy(shapes, problem.d_shape, sizeof problem.d_shape);
   return TS_OK;
-}
-
-ts_status ts_gemm_select(ts_context *context, const ts_gemm_args *args, ts_selection *selection) {
-  product_call call;
-  TS_TRY(read_gemm(context, args, &call));
-  return ts_request_select(context, &call.request, selection);
-}
-
-ts_status ts_gemm_prepare(ts_context *context, const ts_gemm_args *args, size_t *workspace_size) {
-  product_call call;
-  TS_TRY(read_gemm(context, args, &call));
-  return ts_request_prepare(context, &call.request, workspace_size);
-}
-
-ts_status ts_gemm(ts_context *context, const ts_gemm_args *args, void *stream) {
-  product_call call;
-  TS_TRY(read_gemm(context, args, &call));
-  return launch(context, &call, stream);
-}
-
-ts_status ts_flatmm_d_inputs(ts_context *context, const ts_flatmm_args *args, int *count,
-                             ts_type types[TS_MAX_D], ts_d_shape shapes[TS_MAX_D]) {
-  ts_flatmm_args ours;
-  TS_TRY(ts_flatmm_read_args(args, &ours));
-  const ts_gemm_args product = ts_flatmm_as_gemm(&ours);
-  return ts_gemm_d_inputs(context, &product, count, types, shapes);
-}
-
-ts_status ts_flatmm_select(ts_context *context, const ts_flatmm_args *args,
-                           ts_selection *selection) {
-  product_call call;
-  TS_TRY(read_flatmm(context, args, &call));
-  return ts_request_select(context, &call.request, selection);
-}
-
-ts_status ts_flatmm_prepare(ts_context *context, const ts_flatmm_args *args,
-                            size_t *workspace_size) {
-  product_call call;
-  TS_TRY(read_flatmm(context, args, &call));
-  return ts_request_prepare(context, &call.request, workspace_size);
-}
-
-ts_status ts_flatmm(ts_context *context, const ts_flatmm_args *args, void *stream) {
-  product_call call;
-  TS_TRY(read_flatmm(context, args, &call));
-  return launch(context, &call, stream);
 }

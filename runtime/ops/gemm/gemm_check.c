@@ -1,5 +1,5 @@
 // Turns a caller's GEMM arguments into a checked problem, or into a message about the first flaw.
-#include <math.h>
+#include <stdio.h>
 
 #include "gemm.h"
 #include "gemm_scales.h"
@@ -10,47 +10,37 @@ enum { MAX_ALIGNMENT = 16 };
 
 const char *const ts_d_names[TS_MAX_D] = {"d[0]", "d[1]", "d[2]", "d[3]"};
 
-static ts_status check_sizes(const ts_gemm_args *args, ts_gemm_problem *problem) {
-  TS_TRY(ts_check_size("m", problem->m = args->m));
-  TS_TRY(ts_check_size("n", problem->n = args->n));
-  TS_TRY(ts_check_size("k", problem->k = args->k));
-  TS_TRY(ts_check_size("batch", problem->batch = args->batch));
-  return ts_check_size("split_k", problem->split_k = args->split_k);
+const char *ts_layout_name(ts_layout layout) {
+  static const char *const names[] = {
+      [TS_NT] = "nt", [TS_NN] = "nn", [TS_TN] = "tn", [TS_TT] = "tt"};
+  return names[layout];
 }
 
 static ts_status check_out(ts_type dtype, ts_type out, ts_scale scale) {
-  if (!ts_type_name(out)) return TS_INVALID("out (%d) is not a ts_type", (int)out);
-  if (dtype == TS_I8 && out == TS_I32)
-    return scale == TS_SCALE_NONE
-               ? TS_OK
-               : TS_INVALID("out=i32 does not go with scale=%s: use bf16, f16 or f32",
-                            ts_scale_name(scale));
-  bool narrow = ts_type_bytes(dtype) == 1;
-  if (out == TS_F32 || (narrow ? out == TS_BF16 || out == TS_F16 : out == dtype)) return TS_OK;
-  const char *choices = dtype == TS_I8     ? "bf16, f16, f32 or i32"
-                        : narrow           ? "bf16, f16 or f32"
-                        : dtype == TS_BF16 ? "bf16 or f32"
-                        : dtype == TS_F16  ? "f16 or f32"
-                                           : "f32";
+  if (dtype == TS_I8 && out == TS_I32 && scale != TS_SCALE_NONE)
+    return TS_INVALID("out=i32 does not go with scale=%s: use bf16, f16 or f32",
+                      ts_scale_name(scale));
+  for (const ts_type *type = ts_types[dtype].outputs; *type; ++type)
+    if (*type == out) return TS_OK;
+  char choices[64] = "";
+  for (const ts_type *type = ts_types[dtype].outputs; *type; ++type)
+    snprintf(choices + strlen(choices), sizeof choices - strlen(choices), "%s%s",
+             !*choices ? ""
+             : type[1] ? ", "
+                       : " or ",
+             ts_type_name(*type));
   return TS_INVALID("out=%s does not go with dtype=%s: use %s", ts_type_name(out),
                     ts_type_name(dtype), choices);
 }
 
-static ts_status check_enumerators(const ts_gemm_args *args, ts_gemm_problem *problem) {
+static ts_status check_types(const ts_gemm_args *args, ts_gemm_problem *problem) {
   ts_type dtype = args->dtype == TS_TYPE_DEFAULT ? TS_BF16 : args->dtype;
-  if (!ts_type_name(dtype)) return TS_INVALID("dtype (%d) is not a ts_type", (int)dtype);
   if (dtype == TS_I32) return TS_INVALID("dtype cannot be i32: use bf16, f16, f32, i8 or fp8");
-  if (!ts_scale_name(args->scale))
-    return TS_INVALID("scale (%d) is not a ts_scale", (int)args->scale);
   if (args->scale != TS_SCALE_NONE && ts_type_bytes(dtype) != 1)
     return TS_INVALID("scale=%s goes only with 8-bit inputs, not with dtype=%s",
                       ts_scale_name(args->scale), ts_type_name(dtype));
   ts_type out = args->out == TS_TYPE_DEFAULT ? ts_default_out(dtype) : args->out;
   TS_TRY(check_out(dtype, out, args->scale));
-  if (!ts_layout_name(args->layout))
-    return TS_INVALID("layout (%d) is not a ts_layout", (int)args->layout);
-  if (args->reduce != TS_REDUCE_ORDERED && args->reduce != TS_REDUCE_ATOMIC)
-    return TS_INVALID("reduce (%d) is not a ts_reduce", (int)args->reduce);
   problem->dtype = dtype;
   problem->out = out;
   problem->scale = args->scale;
@@ -74,74 +64,73 @@ static ts_status check_element_operation(const ts_set *set, const char *key, con
   return keep_name(key, name, kept, TS_NAME_SIZE);
 }
 
-static int step_named(const char *name, size_t length) {
-  const char *known;
-  for (int step = TS_STEP_END + 1; (known = ts_step_name(step)); ++step)
-    if (*known == *name && strncmp(known, name, length) == 0 && !known[length]) return step;
+static int step_named(const char *name) {
+  for (int step = TS_STEP_END + 1; step < TS_STEP_DEFINED; ++step) {
+    const char *known = ts_step_name(step);
+    if (known && strcmp(known, name) == 0) return step;
+  }
   return TS_STEP_END;
 }
 
-static ts_status append_step(ts_gemm_problem *problem, const char *epilogue, int step, int index) {
-  if (index == TS_MAX_CHAIN)
-    return TS_INVALID("epilogue '%s' has more than %d steps", epilogue, TS_MAX_CHAIN);
-  bool linear = step == TS_STEP_BIAS || step == TS_STEP_ADD || step == TS_STEP_BILINEAR;
-  if (problem->reduce == TS_REDUCE_ATOMIC && !linear)
-    return TS_INVALID("reduce=atomic takes only bias, add and bilinear, not %s",
-                      ts_step_name(step));
-  problem->chain |= (uint32_t)step << (TS_STEP_BITS * index);
-  if (step == TS_STEP_BILINEAR) problem->names_alpha = problem->names_beta = 1;
-  if (!linear && step != TS_STEP_MUL) return TS_OK;
+static ts_status append_d(ts_gemm_problem *problem, ts_d_shape shape, ts_type type) {
   if (problem->d_count == TS_MAX_D)
-    return TS_INVALID("epilogue '%s' needs more than %d D tensors", epilogue, TS_MAX_D);
-  problem->d_shape[problem->d_count] = step == TS_STEP_BIAS ? TS_D_COLUMN : TS_D_FULL;
-  problem->d_type[problem->d_count++] = problem->out;
+    return TS_INVALID("epilogue '%s' needs more than %d D tensors", problem->epilogue, TS_MAX_D);
+  problem->d_shape[problem->d_count] = shape;
+  problem->d_type[problem->d_count++] = type == TS_TYPE_DEFAULT ? problem->out : type;
   return TS_OK;
 }
 
-static ts_status read_steps(const char *epilogue, ts_gemm_problem *problem) {
-  const char *name = epilogue;
-  for (int index = 0;; ++index) {
-    size_t length = strcspn(name, "+");
-    int step = step_named(name, length);
-    if (step == TS_STEP_END)
-      return TS_INVALID("epilogue '%s' is not defined by the config, and '%.*s' is not a built-in "
-                        "step (bias, add, mul, bilinear, relu, gelu, gelu_tanh, silu)",
-                        epilogue, (int)length, name);
-    TS_TRY(append_step(problem, epilogue, step, index));
-    if (!name[length]) return TS_OK;
-    name += length + 1;
-  }
-}
-
-static ts_status read_definition(const ts_definition *definition, ts_gemm_problem *problem) {
-  if (problem->reduce == TS_REDUCE_ATOMIC)
-    return TS_INVALID("reduce=atomic takes only bias, add and bilinear, not %s", definition->name);
+static ts_status append_definition(ts_gemm_problem *problem, const ts_definition *definition) {
   problem->defined_epilogue = 1;
   // No other name in an expression contains these.
-  problem->names_alpha = strstr(definition->expr, "alpha") != NULL;
-  problem->names_beta = strstr(definition->expr, "beta") != NULL;
-  problem->d_count = definition->d_count;
+  problem->names_alpha |= strstr(definition->expr, "alpha") != NULL;
+  problem->names_beta |= strstr(definition->expr, "beta") != NULL;
   for (int i = 0; i < definition->d_count; ++i) {
     const char *shape = definition->d[i].shape;
-    ts_type type = ts_type_named(definition->d[i].type);
-    problem->d_type[i] = type == TS_TYPE_DEFAULT ? problem->out : type;
-    problem->d_shape[i] = strcmp(shape, "row") == 0      ? TS_D_ROW
-                          : strcmp(shape, "column") == 0 ? TS_D_COLUMN
-                                                         : TS_D_FULL;
+    TS_TRY(append_d(problem,
+                    strcmp(shape, "row") == 0      ? TS_D_ROW
+                    : strcmp(shape, "column") == 0 ? TS_D_COLUMN
+                                                   : TS_D_FULL,
+                    ts_type_named(definition->d[i].type)));
   }
   return TS_OK;
+}
+
+static ts_status append_step(const ts_set *set, ts_gemm_problem *problem, const char *name) {
+  const ts_definition *definition = ts_definition_named(set, "epilogue", name);
+  const int step = definition ? TS_STEP_DEFINED : step_named(name);
+  if (step == TS_STEP_END)
+    return TS_INVALID(
+        "epilogue '%s' is not defined by the config, and '%s' is not a built-in step (%s)",
+        problem->epilogue, name, ts_step_names().text);
+  const bool linear = step == TS_STEP_BIAS || step == TS_STEP_ADD || step == TS_STEP_BILINEAR;
+  if (problem->reduce == TS_REDUCE_ATOMIC && !linear)
+    return TS_INVALID("reduce=atomic takes only bias, add and bilinear, not %s", name);
+  if (definition) return append_definition(problem, definition);
+  int shift = 0;
+  while (problem->chain >> shift)
+    shift += TS_STEP_BITS;
+  problem->chain |= (uint32_t)step << shift;
+  if (step == TS_STEP_BILINEAR) problem->names_alpha = problem->names_beta = 1;
+  if (!linear && step != TS_STEP_MUL) return TS_OK;
+  return append_d(problem, step == TS_STEP_BIAS ? TS_D_COLUMN : TS_D_FULL, TS_TYPE_DEFAULT);
 }
 
 static ts_status check_epilogue(const ts_set *set, const char *epilogue, ts_gemm_problem *problem) {
-  if (!ts_is_none(epilogue)) {
-    const ts_definition *definition = ts_definition_named(set, "epilogue", epilogue);
-    TS_TRY(definition ? read_definition(definition, problem) : read_steps(epilogue, problem));
+  TS_TRY(keep_name("epilogue", epilogue, problem->epilogue, sizeof problem->epilogue));
+  if (ts_is_none(epilogue)) return TS_OK;
+  char names[TS_EPILOGUE_SIZE], *name = memcpy(names, problem->epilogue, sizeof names);
+  for (int index = 0; index < TS_MAX_CHAIN; ++index) {
+    char *plus = strchr(name, '+');
+    if (plus) *plus = 0;
+    TS_TRY(append_step(set, problem, name));
+    if (!plus) return TS_OK;
+    name = plus + 1;
   }
-  return keep_name("epilogue", epilogue, problem->epilogue, sizeof problem->epilogue);
+  return TS_INVALID("epilogue '%s' has more than %d steps", epilogue, TS_MAX_CHAIN);
 }
 
 ts_status ts_gemm_check_alpha(const ts_gemm_problem *problem, float alpha) {
-  if (!isfinite(alpha)) return TS_INVALID("alpha (%g) is not finite", (double)alpha);
   if (alpha != 0 || problem->names_alpha) return TS_OK;
   // Far more likely a struct that was only zeroed than a wish for zeros.
   return TS_INVALID("alpha is 0, which would discard the product: leave it at its default, 1, or "
@@ -155,7 +144,6 @@ static bool has_step(const ts_gemm_problem *problem, uint32_t step) {
 }
 
 ts_status ts_gemm_check_beta(const ts_gemm_problem *problem, float beta) {
-  if (!isfinite(beta)) return TS_INVALID("beta (%g) is not finite", (double)beta);
   if (beta == 1 || problem->names_beta || has_step(problem, TS_STEP_ADD)) return TS_OK;
   // BLAS's way to say that nothing is added. What a defined epilogue adds is not known here.
   if (beta == 0 && !problem->defined_epilogue) return TS_OK;
@@ -251,15 +239,12 @@ ts_status ts_gemm_check_operands(const ts_gemm_args *args, ts_gemm_problem *prob
   return ts_gemm_check_scales(args, problem);
 }
 
-ts_status ts_gemm_read_args(const ts_gemm_args *theirs, ts_gemm_args *ours) {
-  return ts_read_struct("ts_gemm_args", theirs, TS_SIZE_THROUGH(ts_gemm_args, b_scale), ours,
-                        sizeof *ours);
-}
-
 ts_status ts_gemm_shape(const ts_set *set, const ts_gemm_args *args, ts_gemm_problem *problem) {
   memset(problem, 0, sizeof *problem);
-  TS_TRY(check_sizes(args, problem));
-  TS_TRY(check_enumerators(args, problem));
+  TS_TRY(ts_check_members(&ts_gemm_schema, args));
+  problem->m = args->m, problem->n = args->n, problem->k = args->k;
+  problem->batch = args->batch, problem->split_k = args->split_k;
+  TS_TRY(check_types(args, problem));
   TS_TRY(check_epilogue(set, args->epilogue, problem));
   TS_TRY(check_element_operation(set, "a_op", args->a_op, problem->a_op));
   TS_TRY(check_element_operation(set, "b_op", args->b_op, problem->b_op));

@@ -7,7 +7,7 @@ static int64_t blocks_in(int64_t size) {
 }
 
 ts_scale_shape ts_gemm_scale_shape(const ts_gemm_problem *problem, bool of_b) {
-  const int64_t sides = problem->gate == TS_STEP_END ? 1 : 2;
+  const int64_t sides = problem->gate.step == TS_STEP_END ? 1 : 2;
   switch (problem->scale) {
   case TS_SCALE_TENSOR:
     return (ts_scale_shape){1, 1};

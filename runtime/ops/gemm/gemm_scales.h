@@ -15,5 +15,7 @@ ts_status ts_check_scale_strides(const char *name, const ts_scales *scales, ts_s
 ts_status ts_gemm_check_scales(const ts_gemm_args *args, const ts_gemm_problem *problem);
 // Sets the scales' stride to 0 along each axis that has only one scale.
 void ts_gemm_clear_unused_strides(ts_gemm_args *args, const ts_gemm_problem *problem);
+ts_view ts_scales_view(const char *name, const ts_scales *scales, ts_scale_shape shape,
+                       int64_t batch);
 
 #endif

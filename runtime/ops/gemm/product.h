@@ -64,7 +64,7 @@ static inline bool has_short_box(const ts_gemm_row *row, const ts_gemm_problem *
 }
 
 static inline int64_t sides(const ts_gemm_problem *problem) {
-  return problem->gate ? 2 : 1;
+  return problem->gate.step ? 2 : 1;
 }
 
 static inline const char *weights_word(ts_gemm_weights weights) {

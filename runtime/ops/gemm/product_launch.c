@@ -40,7 +40,8 @@ static void add_scales_and_weights(const ts_gemm_problem *problem, const ts_gemm
   const int64_t batch_bytes = problem->b.batch_stride * problem->b.element_bytes;
   args->b = (ts_kernel_matrix){args->b.data, packed->band_stride, 0, batch_bytes};
   args->up_weights = packed->up;
-  args->gate = (unsigned)problem->gate;
+  args->gate = (unsigned)problem->gate.step;
+  args->gate_limit = problem->limit;
   if (problem->weights == TS_B_PACKED) return;
   char *scales = args->b.data ? args->b.data + packed->scales : NULL;
   args->b_scale = (ts_kernel_matrix){scales, packed->scale_band_stride, 0, batch_bytes};
@@ -72,12 +73,11 @@ ts_gemm_kernel_args ts_product_args(const ts_product *product, const ts_gemm_arg
                                                 : TS_TO_WORKSPACE,
       .chain = problem->chain,
       .out = kernel_out(problem->out),
-      .alpha = call->alpha,
-      .beta = call->beta,
       .product_factor = factor,
       .addend_factor = ts_addend_factor(problem, call->beta),
       .gain = factor * slope,
   };
+  ts_gemm_pass_on(call, &args);
   add_scales_and_weights(problem, call, &args);
   args.work_items = problem->batch * slices * args.tiles_m * args.tiles_n;
   for (int i = 0; i < problem->d_count; ++i) {

@@ -1,4 +1,5 @@
 // Which instances serve a layer of experts, and at what cost.
+#include "moe_check.h"
 #include "moe_stages.h"
 #include "names.h"
 
@@ -16,13 +17,14 @@ static bool differs(const char *own, const char *wanted) {
 
 static const char *kind_refusal(const ts_moe_row *row, const ts_moe_problem *layer) {
   const ts_scale scale = layer->scale == TS_SCALE_TENSOR ? TS_SCALE_ROW : layer->scale;
-  const char *act = layer->act == TS_STEP_SWIGLU_CLAMP ? "swiglu_clamp" : ts_step_name(layer->act);
   if (differs(row->dtype, ts_type_name(layer->dtype))) return "it is for another dtype";
   if (differs(row->weights, weights_word(layer->weights))) return "it is for other weights";
   if (differs(row->scale, ts_scale_name(scale))) return "it is for another scale";
   if (differs(row->x_type, ts_type_name(layer->x_type))) return "it is for another x_type";
   if (differs(row->out, ts_type_name(layer->out))) return "it has another output type";
-  if (differs(row->act, act)) return "it has another activation";
+  if (layer->act.step == TS_STEP_DEFINED ? strcmp(row->act, layer->act.name) != 0
+                                         : differs(row->act, ts_moe_kernel_act(layer)))
+    return "it has another activation";
   if (row->gated != layer->gated) return "it is gated differently";
   return layer->bias && !row->takes_bias ? "it takes no bias" : NULL;
 }
@@ -46,7 +48,7 @@ static const char *stage_refusal(const ts_product *product) {
   return ts_product_refusal(product->row, product->problem, a_rows);
 }
 
-static const char *refusal(const ts_instance *instance, const void *checked) {
+const char *ts_moe_refusal(const ts_instance *instance, const void *checked) {
   const ts_moe_problem *layer = checked;
   const ts_moe_row *row = &instance->row.moe;
   if (layer->part == TS_MOE_SORT) return NULL;
@@ -127,7 +129,7 @@ static ts_estimate fused_cost(const ts_moe_stages *stages, traffic routed, doubl
   return ts_product_cost(&product, &load, machine, 0);
 }
 
-static ts_estimate cost(const ts_instance *instance, const void *checked, const ts_machine *machine,
+ts_estimate ts_moe_cost(const ts_instance *instance, const void *checked, const ts_machine *machine,
                         int64_t split) {
   const ts_moe_problem *layer = checked;
   ts_moe_stages stages;
@@ -155,6 +157,3 @@ static ts_estimate cost(const ts_instance *instance, const void *checked, const 
   total.workspace_size = (size_t)ts_moe_map_workspace(&stages, total.split_k).size;
   return total;
 }
-
-const ts_operator ts_moe_operator = {
-    .name = "moe", .refusal = refusal, .cost = cost, .steps = ts_moe_steps};

@@ -3,7 +3,6 @@
 #define TS_MOE_H
 
 #include "gemm.h"
-#include "tilesmith_moe.h"
 
 // Holds no pointers, and is zeroed first: its bytes are the key of the selection cache.
 typedef struct ts_moe_problem {
@@ -23,7 +22,7 @@ typedef struct ts_moe_problem {
   ts_scale scale;
   ts_reduce reduce;
   ts_weight_on weight_on;
-  int32_t act;                          // a TS_STEP_...
+  ts_gate act;
   int32_t gated, bias, quantised_input; // 0 or 1
 } ts_moe_problem;
 
@@ -34,7 +33,8 @@ static inline int64_t ts_moe_most_rows(const ts_moe_problem *problem, int64_t bl
   return (entries + busy * (block_size - 1)) / block_size * block_size;
 }
 
-// Its `problem` is a ts_moe_problem, and its `call` a ts_moe_args of this version's size.
-extern const ts_operator ts_moe_operator;
+ts_refusal_fn ts_moe_refusal;
+ts_cost_fn ts_moe_cost;
+ts_to_line_fn ts_moe_to_line;
 
 #endif

@@ -1,32 +1,18 @@
 // Checks the sizes, types and choices of a mixture-of-experts call.
 #include "moe_check.h"
 
-#include <math.h>
-
 #include "names.h"
 #include "packing.h"
 #include "status.h"
 
 // A layer sorts into blocks of its instance's M tile, and none is taller than this.
 enum { TALLEST_TILE = 256 };
-static const float SWIGLU_LIMIT = 7;
 
-const char *ts_expert_activation_name(int step) {
-  if (step == TS_STEP_SWIGLU_CLAMP) return "swiglu_clamp";
-  return step >= TS_STEP_RELU ? ts_step_name(step) : NULL;
-}
-
-float ts_moe_limit(const ts_moe_args *args) {
-  if (args->limit != 0) return args->limit;
-  return args->act && strcmp(args->act, "swiglu_clamp") == 0 ? SWIGLU_LIMIT : INFINITY;
-}
-
-ts_status ts_moe_read_args(const ts_moe_args *theirs, ts_moe_args *ours) {
-  const size_t first_size = TS_SIZE_THROUGH(ts_moe_args, workspace_size);
-  TS_TRY(ts_read_struct("ts_moe_args", theirs, first_size, ours, sizeof *ours));
-  // The header of that size compiles a 7 into every caller, whatever its activation.
-  if (theirs->size == first_size && ours->limit == SWIGLU_LIMIT) ours->limit = 0;
-  return TS_OK;
+const char *ts_moe_kernel_act(const ts_moe_problem *problem) {
+  for (const ts_activation *a = ts_activations; problem->act.step != TS_STEP_DEFINED && a->name;
+       ++a)
+    if (strcmp(a->expr, problem->act.expr) == 0) return a->name;
+  return problem->act.name;
 }
 
 static ts_status check_32_bits(const char *name, int64_t size) {
@@ -44,8 +30,7 @@ static ts_status check_block_size(int64_t block_size) {
 
 static ts_status check_sorted_format(const ts_moe_args *args, int64_t block_size,
                                      ts_moe_problem *problem) {
-  TS_TRY(ts_check_size("tokens", problem->tokens = args->tokens));
-  TS_TRY(ts_check_size("topk", problem->topk = args->topk));
+  problem->tokens = args->tokens, problem->topk = args->topk;
   TS_TRY(check_32_bits("experts", problem->experts = args->experts));
   TS_TRY(check_block_size(block_size));
   if (args->tokens >> TS_MOE_TOKEN_BITS)
@@ -66,7 +51,8 @@ ts_status ts_moe_sorted_rows(const ts_moe_args *args, int64_t *rows) {
   if (!rows) return TS_INVALID("the place for the rows is null");
   ts_moe_args ours;
   ts_moe_problem problem = {0};
-  TS_TRY(ts_moe_read_args(args, &ours));
+  TS_TRY(ts_read_args(&ts_moe_schema, args, &ours));
+  TS_TRY(ts_check_members(&ts_moe_schema, &ours));
   TS_TRY(check_sorted_format(&ours, ours.sorted.block_size, &problem));
   *rows = ts_moe_most_rows(&problem, ours.sorted.block_size);
   return TS_OK;
@@ -82,15 +68,10 @@ static ts_status check_routing(const ts_moe_args *args, ts_moe_problem *problem)
   return check_32_bits("global_experts", problem->global_experts = args->global_experts);
 }
 
-static ts_status check_type(const char *name, ts_type given, ts_type standard, ts_type *type) {
-  *type = given == TS_TYPE_DEFAULT ? standard : given;
-  return ts_type_name(*type) ? TS_OK : TS_INVALID("%s (%d) is not a ts_type", name, (int)given);
-}
-
 static ts_status check_types(const ts_moe_args *args, ts_moe_problem *p) {
-  TS_TRY(check_type("dtype", args->dtype, TS_BF16, &p->dtype));
-  TS_TRY(check_type("x_type", args->x_type, ts_default_out(p->dtype), &p->x_type));
-  TS_TRY(check_type("out", args->out, p->x_type, &p->out));
+  p->dtype = args->dtype ? args->dtype : TS_BF16;
+  p->x_type = args->x_type ? args->x_type : ts_default_out(p->dtype);
+  p->out = args->out ? args->out : p->x_type;
   const char *dtype = ts_type_name(p->dtype), *x_type = ts_type_name(p->x_type);
   if (ts_type_bytes(p->dtype) > 2)
     return TS_INVALID("moe takes 8- and 16-bit types, not dtype=%s", dtype);
@@ -107,7 +88,6 @@ static ts_status check_types(const ts_moe_args *args, ts_moe_problem *p) {
 static ts_status check_scaling(const ts_moe_args *args, ts_moe_problem *problem) {
   const char *dtype = ts_type_name(problem->dtype), *scale = ts_scale_name(args->scale);
   const bool narrow = ts_type_bytes(problem->dtype) == 1;
-  if (!scale) return TS_INVALID("scale (%d) is not a ts_scale", (int)args->scale);
   if (narrow && args->scale == TS_SCALE_NONE)
     return TS_INVALID("dtype=%s needs a scale: tensor, row or block", dtype);
   if (!narrow && args->scale != TS_SCALE_NONE)
@@ -119,28 +99,16 @@ static ts_status check_scaling(const ts_moe_args *args, ts_moe_problem *problem)
   return TS_OK;
 }
 
-static ts_status check_activation(const ts_moe_args *args, ts_moe_problem *problem) {
-  const char *act = args->act ? args->act : "silu";
-  for (int step = TS_STEP_RELU; ts_expert_activation_name(step); ++step)
-    if (strcmp(act, ts_expert_activation_name(step)) == 0) problem->act = step;
-  if (!problem->act)
-    return TS_INVALID(
-        "act '%.64s' is not an activation (relu, gelu, gelu_tanh, silu, swiglu_clamp)", act);
+static ts_status check_activation(const ts_set *set, const ts_moe_args *args,
+                                  ts_moe_problem *problem) {
+  TS_TRY(ts_find_gate(set, "act", args->act ? args->act : "silu", &problem->act));
   problem->gated = args->gated != 0;
-  if (problem->act == TS_STEP_SWIGLU_CLAMP && !args->gated)
-    return TS_INVALID("act=swiglu_clamp needs gate and up, but gated is 0");
-  if (args->limit >= 0) return TS_OK;
-  return TS_INVALID("limit (%g) must be positive, or 0 for the activation's own",
-                    (double)args->limit);
+  if (!args->gated && ts_gate_takes_up(&problem->act))
+    return TS_INVALID("act=%s needs gate and up, but gated is 0", problem->act.name);
+  return ts_check_limit(&problem->act, args->limit, true);
 }
 
 static ts_status check_choices(const ts_moe_args *args, ts_moe_problem *problem) {
-  if ((unsigned)args->form > TS_FORM_STAGED)
-    return TS_INVALID("form (%d) is not a ts_moe_form", (int)args->form);
-  if ((unsigned)args->reduce > TS_REDUCE_ATOMIC)
-    return TS_INVALID("reduce (%d) is not a ts_reduce", (int)args->reduce);
-  if ((unsigned)args->weight_on > TS_WEIGHT_ON_INPUT)
-    return TS_INVALID("weight_on (%d) is not a ts_weight_on", (int)args->weight_on);
   if (args->part != TS_MOE_LAYER && args->form == TS_FORM_FUSED)
     return TS_INVALID("form=fused goes only with a whole layer, not with one of its parts");
   problem->form = args->form;
@@ -176,13 +144,13 @@ static ts_status check_packing(const ts_moe_args *args, ts_moe_part product,
   return TS_OK;
 }
 
-static ts_status check_products(const ts_moe_args *args, ts_moe_problem *problem) {
-  TS_TRY(ts_check_size("hidden", problem->hidden = args->hidden));
-  TS_TRY(ts_check_size("inter", problem->inter = args->inter));
-  TS_TRY(ts_check_size("split_k", problem->split_k = args->split_k));
+static ts_status check_products(const ts_set *set, const ts_moe_args *args,
+                                ts_moe_problem *problem) {
+  TS_TRY(ts_check_other_members(&ts_moe_schema, args));
+  problem->hidden = args->hidden, problem->inter = args->inter, problem->split_k = args->split_k;
   TS_TRY(check_types(args, problem));
   TS_TRY(check_scaling(args, problem));
-  TS_TRY(check_activation(args, problem));
+  TS_TRY(check_activation(set, args, problem));
   TS_TRY(check_choices(args, problem));
   TS_TRY(check_packing(args, TS_MOE_GATE_UP, &problem->packed1, &problem->group_shift1));
   TS_TRY(check_packing(args, TS_MOE_DOWN, &problem->packed2, &problem->group_shift2));
@@ -192,16 +160,15 @@ static ts_status check_products(const ts_moe_args *args, ts_moe_problem *problem
   return TS_OK;
 }
 
-ts_status ts_moe_shape(const ts_moe_args *args, ts_moe_problem *problem) {
+ts_status ts_moe_shape(const ts_set *set, const ts_moe_args *args, ts_moe_problem *problem) {
   memset(problem, 0, sizeof *problem);
-  if ((unsigned)args->part > TS_MOE_DOWN)
-    return TS_INVALID("part (%d) is not a ts_moe_part", (int)args->part);
+  TS_TRY(ts_check_members(&ts_moe_schema, args));
   problem->part = args->part;
   TS_TRY(check_routing(args, problem));
-  if (args->part != TS_MOE_SORT) return check_products(args, problem);
+  if (args->part != TS_MOE_SORT) return check_products(set, args, problem);
   // Sorting reads none of these, but every problem has valid ones.
   problem->dtype = problem->x_type = problem->out = TS_BF16;
   problem->weights = TS_B_PACKED;
-  problem->act = TS_STEP_SILU;
+  problem->act = ts_gate_of(TS_STEP_SILU);
   return TS_OK;
 }

@@ -8,11 +8,8 @@
 // A sorted entry is token | slot << TS_MOE_TOKEN_BITS, and padding must fit as well.
 enum { TS_MOE_TOKEN_BITS = 24, TS_MOE_MOST_SLOTS = 127 };
 
-// The name of an expert's activation, a TS_STEP_...; NULL for another step.
-const char *ts_expert_activation_name(int step);
-
-// What the activation clamps to, with the default filled in: infinity for no limit.
-float ts_moe_limit(const ts_moe_args *args);
+// The activation of the instances that serve it: built-in ones may differ only in their limit.
+const char *ts_moe_kernel_act(const ts_moe_problem *problem);
 
 // Whether a call of `part` does `stage`: TS_MOE_SORT, TS_MOE_GATE_UP or TS_MOE_DOWN.
 static inline bool ts_moe_includes(ts_moe_part part, ts_moe_part stage) {
@@ -28,8 +25,7 @@ ts_scale_shape ts_moe_weight_scales(const ts_moe_problem *problem, ts_moe_part p
 ts_scale_shape ts_moe_input_scales(const ts_moe_problem *problem, ts_moe_part product);
 
 // As their namesakes of gemm.
-ts_status ts_moe_read_args(const ts_moe_args *theirs, ts_moe_args *ours);
-ts_status ts_moe_shape(const ts_moe_args *args, ts_moe_problem *problem);
+ts_status ts_moe_shape(const ts_set *set, const ts_moe_args *args, ts_moe_problem *problem);
 // Also sets the scales' strides in `args` to 0 along each axis that has only one scale.
 ts_status ts_moe_check_operands(ts_moe_args *args, ts_moe_problem *problem);
 ts_status ts_moe_check_pointers(const ts_moe_args *args, const ts_moe_problem *problem);

@@ -123,7 +123,7 @@ static ts_gemm_kernel_args product_args(const launcher *l, const ts_product *pro
   args.a_scale =
       (ts_kernel_matrix){(char *)a->scale.data, a->scale.row_stride, a->scale.k_stride, 0};
   args.d[0] = bias_of(weights);
-  args.gate = (unsigned)l->stages->layer->act;
+  args.gate = (unsigned)l->stages->layer->act.step;
   return args;
 }
 
@@ -242,8 +242,8 @@ int ts_moe_steps(const ts_instance *instance, const void *problem, const ts_mach
                 .machine = machine,
                 .map = ts_moe_map_workspace(&stages, estimate->split_k),
                 .next = steps};
-  l.common = (ts_moe_kernel_args){
-      .routing = routing_of(&l), .x_type = kernel_out(layer->x_type), .limit = l.call->limit};
+  l.common = (ts_moe_kernel_args){.routing = routing_of(&l), .x_type = kernel_out(layer->x_type)};
+  ts_moe_pass_on(l.call, &l.common);
   if (layer->part == TS_MOE_SORT) {
     add_sorting(&l, &(input){0});
   } else {

@@ -23,7 +23,8 @@ ts_scale_shape ts_moe_weight_scales(const ts_moe_problem *problem, ts_moe_part p
   const ts_gemm_problem one_expert = {.n = down ? problem->hidden : problem->inter,
                                       .k = depth_of(problem, product),
                                       .scale = problem->scale,
-                                      .gate = !down && problem->gated ? problem->act : TS_STEP_END};
+                                      .gate =
+                                          !down && problem->gated ? problem->act : (ts_gate){0}};
   return ts_gemm_scale_shape(&one_expert, true);
 }
 

@@ -54,7 +54,7 @@ static void plan_products(ts_moe_stages *stages, const ts_moe_row *row) {
   first->out = stages->intermediate_type;
   first->packed = layer->packed1;
   first->group_shift = layer->group_shift1;
-  first->gate = layer->gated ? layer->act : TS_STEP_END;
+  first->gate = layer->gated ? layer->act : (ts_gate){0};
 
   const int64_t k_tiles = layer->inter ? divide_up(layer->inter, row->down.tile_k) : 1;
   const int64_t wanted = stages->fused ? k_tiles : layer->split_k ? layer->split_k : 1;

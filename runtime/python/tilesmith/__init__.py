@@ -13,6 +13,7 @@ from ._flatmm import FlatmmCall, FlatmmOptions
 from ._gemm import GemmCall, GemmOptions, ProductCall
 from ._moe import Experts, MoeCall, MoeOptions, SortedTokens
 from ._set import KernelSet
+from ._single_pass import SinglePassCall
 from ._weights import PackedWeights
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "PackedWeights",
     "ProductCall",
     "Selection",
+    "SinglePassCall",
     "SortedTokens",
     "Status",
     "TilesmithError",

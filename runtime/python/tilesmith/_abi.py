@@ -1,25 +1,24 @@
-"""tilesmith.h in ctypes."""
+"""tilesmith.h in ctypes, and the operators' headers from their descriptions."""
 
 import ctypes
 import enum
-import json
+import functools
 from ctypes import POINTER, c_char_p, c_double, c_float, c_int, c_int64, c_size_t, c_void_p
-from pathlib import Path
 from typing import Any
 
-from ._attention_abi import AttentionArgs
+from . import _descriptions
+from ._descriptions import BUILT_IN, Description, Member, codes
 
 MAX_D = 4
-TYPES = {"bf16": 1, "f16": 2, "f32": 3, "i8": 4, "i32": 5}
-TYPES |= {"e4m3": 6, "e5m2": 7, "e4m3fnuz": 8, "e5m2fnuz": 9}
+TYPES: dict[str, int] = {it["name"]: it["code"] for it in _descriptions.TYPES}
 SCALES = {"none": 0, "tensor": 1, "row": 2, "block": 3}
 WEIGHTS = {"dtype": 0, "int4": 1, "mxfp4": 2}
-LAYOUTS = {"nt": 0, "nn": 1, "tn": 2, "tt": 3}
 REDUCTIONS = {"ordered": 0, "atomic": 1}
-D_FULL, D_ROW, D_COLUMN = range(3)
-MOE_LAYER, MOE_SORT, MOE_GATE_UP, MOE_DOWN = range(4)
-FORMS = {"auto": 0, "fused": 1, "staged": 2}
-WEIGHT_SIDES = {"output": 0, "input": 1}
+LAYOUTS, FORMS, WEIGHT_SIDES = codes("ts_layout"), codes("ts_moe_form"), codes("ts_weight_on")
+MASKS, BIASES = codes("ts_mask"), codes("ts_bias")
+D_FULL, D_ROW, D_COLUMN = codes("ts_d_shape").values()
+MOE_LAYER, MOE_SORT, MOE_GATE_UP, MOE_DOWN = codes("ts_moe_part").values()
+WINDOW_BY_MASK = -1
 
 
 class Status(enum.IntEnum):
@@ -84,57 +83,6 @@ class WeightOrder(ctypes.Structure):
     _fields_ = (("name", c_char_p), ("version", c_int))
 
 
-_FIRST_MEMBERS = (
-    ("size", c_size_t),
-    *((name, c_int64) for name in ("m", "n", "k", "batch")),
-    ("dtype", c_int),
-    ("out", c_int),
-)
-_OPERAND_MEMBERS = (
-    ("a", Operand),
-    ("b", Operand),
-    ("d", Operand * MAX_D),
-    ("e", Operand),
-    ("epilogue", c_char_p),
-    ("a_op", c_char_p),
-)
-_LAST_MEMBERS = (
-    ("alpha", c_float),
-    ("beta", c_float),
-    ("split_k", c_int64),
-    ("instance", c_char_p),
-    ("workspace", c_void_p),
-    ("workspace_size", c_size_t),
-    ("scale", c_int),
-    ("a_scale", Scales),
-    ("b_scale", Scales),
-)
-
-
-class GemmArgs(ctypes.Structure):
-    _fields_ = (
-        *_FIRST_MEMBERS,
-        ("layout", c_int),
-        ("reduce", c_int),
-        *_OPERAND_MEMBERS,
-        ("b_op", c_char_p),
-        *_LAST_MEMBERS,
-    )
-
-
-class FlatmmArgs(ctypes.Structure):
-    _fields_ = (
-        *_FIRST_MEMBERS,
-        ("weights", c_int),
-        ("reduce", c_int),
-        ("group", c_int64),
-        ("order", WeightOrder),
-        ("gated", c_char_p),
-        *_OPERAND_MEMBERS,
-        *_LAST_MEMBERS,
-    )
-
-
 class Packing(ctypes.Structure):
     _fields_ = (
         ("size", c_size_t),
@@ -159,53 +107,75 @@ class HostMatrix(ctypes.Structure):
     )
 
 
+_C_TYPES: dict[str, Any] = {"int64_t": c_int64, "size_t": c_size_t, "float": c_float}
+_C_TYPES |= {"const char *": c_char_p, "ts_input": Operand, "ts_output": Operand}
+_C_TYPES |= {"ts_scales": Scales, "ts_weight_order": WeightOrder}
+
+
+def _fields(members: list[Member]) -> list[tuple[str, Any]]:
+    fields = []
+    for member in members:
+        name, ctype = member["name"], member["ctype"]
+        is_int = member["kind"] in ("flag", "type", "choice")
+        kind = c_int if is_int else _C_TYPES.get(ctype, c_void_p if "*" in ctype else None)
+        count = {"TS_MAX_D": MAX_D}.get(member.get("count", ""), member.get("count"))
+        fields.append((name, kind * count if count else kind))
+    return fields
+
+
+def _struct_fields(name: str) -> list[tuple[str, Any]]:
+    return _fields(_descriptions.declared("structs", name)["parts"])
+
+
 class SortedTokens(ctypes.Structure):
-    _fields_ = (
-        ("block_size", c_int64),
-        *((name, c_void_p) for name in ("token_ids", "weights", "expert_ids")),
-        *((name, c_void_p) for name in ("num_valid", "first_blocks")),
-    )
+    _fields_ = _struct_fields("ts_sorted_tokens")
 
 
 class ExpertWeights(ctypes.Structure):
-    _fields_ = (
-        ("data", c_void_p),
-        ("expert_stride", c_int64),
-        ("scale", Scales),
-        ("bias", c_void_p),
-        ("bias_stride", c_int64),
-    )
+    _fields_ = _struct_fields("ts_expert_weights")
+
+
+class Rows(ctypes.Structure):
+    _fields_ = _struct_fields("ts_attention_input")
+
+
+class HeadValues(ctypes.Structure):
+    _fields_ = _struct_fields("ts_head_values")
+
+
+_C_TYPES |= {"ts_sorted_tokens": SortedTokens, "ts_expert_weights": ExpertWeights}
+_C_TYPES |= {"ts_attention_input": Rows, "ts_attention_output": Rows, "ts_head_values": HeadValues}
+
+
+class GemmArgs(ctypes.Structure):
+    _fields_ = _fields(BUILT_IN["gemm"]["members"])
+
+
+class FlatmmArgs(ctypes.Structure):
+    _fields_ = _fields(BUILT_IN["flatmm"]["members"])
 
 
 class MoeArgs(ctypes.Structure):
-    _fields_ = (
-        ("size", c_size_t),
-        *((name, c_int) for name in ("part", "form")),
-        *((name, c_int64) for name in ("tokens", "hidden", "inter", "topk")),
-        *((name, c_int64) for name in ("experts", "global_experts")),
-        *((name, c_int) for name in ("dtype", "x_type", "out", "weights")),
-        ("group", c_int64),
-        ("order", WeightOrder),
-        *((name, c_int) for name in ("scale", "reduce")),
-        ("act", c_char_p),
-        ("gated", c_int),
-        ("limit", c_float),
-        ("weight_on", c_int),
-        *((name, c_void_p) for name in ("ids", "ids_weights", "expert_map")),
-        ("sorted", SortedTokens),
-        ("x", Operand),
-        *((name, ExpertWeights) for name in ("w1", "w2")),
-        *((name, Operand) for name in ("intermediate", "output")),
-        ("input_scale", Scales),
-        ("split_k", c_int64),
-        ("instance", c_char_p),
-        ("workspace", c_void_p),
-        ("workspace_size", c_size_t),
-        ("token_count", c_void_p),
-    )
+    _fields_ = _fields(BUILT_IN["moe"]["members"])
 
 
-def _operator_functions(name: str, args: Any) -> dict[str, tuple[Any, ...]]:
+class AttentionArgs(ctypes.Structure):
+    _fields_ = _fields(BUILT_IN["attention"]["members"])
+
+
+@functools.cache
+def _struct_of(fields: tuple[tuple[str, Any], ...]) -> Any:
+    return type("Args", (ctypes.Structure,), {"_fields_": fields})
+
+
+def new_args(op: Description, struct: Any = None) -> Any:
+    """The operator's arguments with their defaults."""
+    struct = struct or _struct_of(tuple(_fields(op["members"])))
+    defaults = {it["name"]: it["default"] for it in op["members"] if "default" in it}
+    return struct(size=ctypes.sizeof(struct), **defaults)
+
+
+def operator_functions(name: str, args: Any) -> dict[str, tuple[Any, ...]]:
     start = (Status, c_void_p, POINTER(args))
     return {
         f"{name}_select": (*start, POINTER(Selection)),
@@ -216,13 +186,13 @@ def _operator_functions(name: str, args: Any) -> dict[str, tuple[Any, ...]]:
 
 def _product_functions(name: str, args: Any) -> dict[str, tuple[Any, ...]]:
     d_inputs = (Status, c_void_p, POINTER(args), *[POINTER(c_int)] * 3)
-    return {f"{name}_d_inputs": d_inputs, **_operator_functions(name, args)}
+    return {f"{name}_d_inputs": d_inputs, **operator_functions(name, args)}
 
 
 _TRANSFER = (Status, POINTER(Packing), c_void_p, c_int64, c_void_p, c_void_p, c_size_t)
 
 # The result's type, then the parameters'. Functions that return a status raise instead.
-_FUNCTIONS: dict[str, tuple[Any, ...]] = {
+FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "ts_last_error": (c_char_p,),
     "ts_linked_set": (c_void_p,),
     "ts_instance_name": (c_char_p, c_void_p, c_size_t),
@@ -239,9 +209,9 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "ts_synchronize": (Status, c_void_p, c_void_p),
     **_product_functions("ts_gemm", GemmArgs),
     **_product_functions("ts_flatmm", FlatmmArgs),
-    **_operator_functions("ts_moe", MoeArgs),
+    **operator_functions("ts_moe", MoeArgs),
     "ts_moe_sorted_rows": (Status, POINTER(MoeArgs), POINTER(c_int64)),
-    **_operator_functions("ts_attention", AttentionArgs),
+    **operator_functions("ts_attention", AttentionArgs),
     "ts_weight_order_for": (Status, c_void_p, c_int, POINTER(WeightOrder)),
     "ts_packed_size": (Status, POINTER(Packing), POINTER(c_size_t)),
     "ts_pack_weights": _TRANSFER,
@@ -252,43 +222,10 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
 }
 
 
-def _prefix_of(folder: Path) -> str:
-    """What `--prefix` put before the set's symbols. A plain library needs no manifest."""
-    try:
-        return str(json.loads((folder / "manifest.json").read_bytes()).get("prefix", ""))
-    except (OSError, ValueError, AttributeError):
-        return ""
-
-
-def load(folder: Path) -> ctypes.CDLL:
-    prefix = "" if (folder / "libtilesmith.so").exists() else _prefix_of(folder)
-    path = folder / f"lib{prefix}tilesmith.so"
-    try:
-        library = ctypes.CDLL(str(path.resolve()))
-    except OSError as error:
-        raise TilesmithError(f"{error}; `tilesmith build` makes a set's library") from error
-
-    def raise_on_failure(status: Any, _function: Any, _arguments: Any) -> Any:
-        if status != Status.OK:
-            raise TilesmithError(library.ts_last_error().decode(errors="replace"), Status(status))
-        return status
-
-    for name, (result, *parameters) in _FUNCTIONS.items():
-        function = getattr(library, prefix + name, None)
-        if function is None:
-            raise TilesmithError(f"{path} lacks {prefix}{name}; build the set again")
-        setattr(library, name, function)
-        function.argtypes = parameters
-        function.restype = c_int if result is Status else result
-        if result is Status:
-            function.errcheck = raise_on_failure
-    return library
-
-
-def choice(name: str, word: str, codes: dict[str, int]) -> int:
-    if word not in codes:
-        raise TilesmithError(f"{name} is {word!r}, not one of {', '.join(codes)}")
-    return codes[word]
+def choice(name: str, word: str, known: dict[str, int]) -> int:
+    if word not in known:
+        raise TilesmithError(f"{name} is {word!r}, not one of {', '.join(known)}")
+    return known[word]
 
 
 def c_text(text: str | None) -> bytes | None:

@@ -1,14 +1,14 @@
 """From tensors to a ts_attention call."""
 
-import ctypes
 from dataclasses import dataclass
 from typing import Any
 
 from . import _abi, _tensors, _values
-from ._abi import TilesmithError, c_text
-from ._attention_abi import BIASES, MASKS, WINDOW_BY_MASK, AttentionArgs, HeadValues, Rows
+from ._abi import BIASES, AttentionArgs, HeadValues, Rows, TilesmithError, c_text
 from ._call import Call, Contents
 from ._context import Context
+from ._descriptions import BUILT_IN
+from ._scalars import set_scalar
 from ._tensors import Tensor
 
 
@@ -41,6 +41,8 @@ class AttentionOptions:
     instance: str | None = None
 
 
+# Those that the description marks as an `option` need no code here.
+SCALAR_OPTIONS = {it["name"]: it for it in BUILT_IN["attention"]["members"] if it.get("option")}
 _TENSOR_OPTIONS = ("out", "lse", "q_starts", "kv_starts", "kv_lens", "page_table", "bias")
 _HEAD_VALUES = ("slopes", "sinks", "k_scale", "v_scale")
 
@@ -153,13 +155,10 @@ def _set_bias(args: AttentionArgs, q: Tensor, bias: Tensor) -> None:
 def _set_scores(args: AttentionArgs, q: Tensor, options: AttentionOptions) -> None:
     if options.bias is not None and options.slopes is not None:
         raise TilesmithError("bias and slopes do not go together; add ALiBi to the bias")
-    args.mask = _abi.choice("mask", options.mask, MASKS)
-    args.window, args.window_right = _values.whole("window", options.window), WINDOW_BY_MASK
     if options.window_right is not None:
         args.window_right = _values.whole("window_right", options.window_right)
         if args.window_right < 0:
             raise TilesmithError("give a window_right not negative, or None for the mask's own")
-    args.softcap = _values.real("softcap", options.softcap)
     args.softmax_scale = _values.positive("softmax_scale", options.softmax_scale)
     args.bias = BIASES["none" if options.slopes is None else "alibi"]
     if options.bias is not None:
@@ -192,14 +191,22 @@ class AttentionCall(Call[Tensor]):
     """Each run reads the lengths and the page table anew, also from a captured graph."""
 
     def __init__(
-        self, context: Context, q: Tensor, k: Tensor, v: Tensor, options: AttentionOptions
+        self,
+        context: Context,
+        q: Tensor,
+        k: Tensor,
+        v: Tensor,
+        options: AttentionOptions,
+        scalars: dict[str, Any] | None = None,
     ) -> None:
         given = {name: getattr(options, name) for name in (*_TENSOR_OPTIONS, *_HEAD_VALUES)}
         for name, value in {"q": q, "k": k, "v": v, **given}.items():
             if value is not None or name not in given:
                 _tensors.check_device(name, value, context.device_index)
-        args = AttentionArgs(size=ctypes.sizeof(AttentionArgs))
-        args.split_kv = _values.whole("split_kv", options.split_kv)
+        args = _abi.new_args(BUILT_IN["attention"], AttentionArgs)
+        for name, value in (vars(options) | (scalars or {})).items():
+            if name in SCALAR_OPTIONS:
+                set_scalar(args, SCALAR_OPTIONS[name], value)
         args.instance = c_text(options.instance)
         _set_queries(args, q, options)
         _set_cache(args, k, v, options)

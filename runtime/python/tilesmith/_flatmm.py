@@ -3,7 +3,7 @@
 import ctypes
 from dataclasses import dataclass
 
-from . import _abi, _tensors, _weights
+from . import _abi, _tensors, _values, _weights
 from ._abi import TilesmithError, c_text
 from ._context import Context
 from ._gemm import ProductCall, ProductOptions, set_scales
@@ -16,6 +16,7 @@ class FlatmmOptions(ProductOptions):
     """The keyword arguments of KernelSet.flatmm. Block scales of B are [N blocks, K blocks]."""
 
     gated: str | None = None  # the activation, for weights that were packed with gated=True
+    limit: float | None = None  # for an activation that has one; by default its own
 
 
 def _check_match(a: Tensor, b: PackedWeights, gated: str | None) -> None:
@@ -42,6 +43,7 @@ class FlatmmCall(ProductCall):
         m, batch_shape = a.shape[-2], tuple(a.shape[:-2] or b.data.shape[:-1])
         batch, packing = (*batch_shape, 1)[0], _weights.describe(b)
         args = _abi.FlatmmArgs(size=ctypes.sizeof(_abi.FlatmmArgs), m=m, n=b.n, k=b.k, batch=batch)
+        args.limit = _values.positive("limit", options.limit)
         args.weights, args.group, args.order = packing.weights, packing.group, packing.order
         args.gated = c_text(options.gated)
         args.a = _tensors.operand("a", a, (m, b.k), batch)

@@ -16,6 +16,7 @@ from typing import Any
 
 from . import _abi
 from ._abi import Status, TilesmithError
+from ._descriptions import BUILT_IN, Description
 
 _RECORD_HEADING = b"Tilesmith built this from\n"
 _MIRRORED_BYTES = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
@@ -36,6 +37,12 @@ def _manifest(folder: Path) -> dict[str, Any]:
 def may_use_hip(folder: Path) -> bool:
     targets = _manifest(folder).get("targets")
     return not targets or any(target.get("driver") == "hip" for target in targets)
+
+
+def single_pass_operators(folder: Path) -> dict[str, Description]:
+    """The built-in ones, and the set's own."""
+    described = (*BUILT_IN.values(), *_manifest(folder).get("operators", ()))
+    return {op["name"]: op for op in described if "reference" in op}
 
 
 def tuned_compute_units(folder: Path, arch: str) -> set[int]:
@@ -98,16 +105,19 @@ def _load_copy(image: mmap.mmap, name: str) -> ctypes.CDLL:
         raise
 
 
-def _declare_functions(library: ctypes.CDLL, path: Path, prefix: str) -> ctypes.CDLL:
+def declare(library: ctypes.CDLL, functions: dict[str, tuple[Any, ...]]) -> ctypes.CDLL:
+    """Makes each an attribute of the library, without the set's prefix."""
+    prefix = library.__dict__["prefix"]
+
     def raise_on_failure(status: Any, _function: Any, _arguments: Any) -> Any:
         if status != Status.OK:
             raise TilesmithError(library.ts_last_error().decode(errors="replace"), Status(status))
         return status
 
-    for name, (result, *parameters) in _abi._FUNCTIONS.items():
+    for name, (result, *parameters) in functions.items():
         function = getattr(library, prefix + name, None)
         if function is None:
-            raise TilesmithError(f"{path} lacks {prefix}{name}; build the set again")
+            raise TilesmithError(f"the set's library lacks {prefix}{name}; build the set again")
         setattr(library, name, function)
         function.argtypes = parameters
         function.restype = ctypes.c_int if result is Status else result
@@ -129,7 +139,9 @@ def load(folder: Path) -> ctypes.CDLL:
             key = (zlib.crc32(image), len(image))
             with _LOADING:
                 if key not in _LOADED:
-                    _LOADED[key] = _declare_functions(_load_copy(image, path.name), path, prefix)
+                    library = _load_copy(image, path.name)
+                    library.__dict__["prefix"] = prefix
+                    _LOADED[key] = declare(library, _abi.FUNCTIONS)
                 return _LOADED[key]
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error

@@ -2,17 +2,19 @@
 
 import itertools
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
-from . import _weights
+from . import _library, _weights
 from ._abi import TilesmithError
 from ._arguments import adapted, for_device, result
-from ._attention import AttentionCall, AttentionOptions
+from ._attention import SCALAR_OPTIONS, AttentionCall, AttentionOptions
 from ._context import Context
 from ._flatmm import FlatmmCall, FlatmmOptions
 from ._gemm import GemmCall, GemmOptions
 from ._moe_methods import MoeMethods
+from ._single_pass import SinglePassCall
 from ._tensors import Tensor
 from ._weights import PackedWeights
 
@@ -36,6 +38,7 @@ class KernelSet(MoeMethods):
         ignore_tuning: bool = False,
     ) -> None:
         self._context = Context(Path(folder), library, select_for_arch, simulate, ignore_tuning)
+        self._single_pass = _library.single_pass_operators(Path(folder))
         runtime, handle = self._context.library, self._context.handle
         self.arch: str = runtime.ts_arch(handle).decode()
         self.device_name: str = runtime.ts_device_name(handle).decode()
@@ -61,8 +64,9 @@ class KernelSet(MoeMethods):
 
     def prepare_attention(self, q: Tensor, k: Tensor, v: Tensor, **options: Any) -> AttentionCall:
         """Like `attention`, but returns the call, to repeat or to capture in a graph."""
+        scalars = {name: options.pop(name) for name in SCALAR_OPTIONS.keys() & options.keys()}
         given = for_device(self._context, q, k, v, AttentionOptions(**options))
-        return AttentionCall(self._context, *given)
+        return AttentionCall(self._context, *given, scalars)
 
     def attention(self, q: Tensor, k: Tensor, v: Tensor, **options: Any) -> Tensor:
         """softmax(q @ k.T) @ v on the current stream. AttentionOptions lists the options.
@@ -79,6 +83,19 @@ class KernelSet(MoeMethods):
     def flatmm(self, a: Tensor, b: PackedWeights, **options: Any) -> Tensor:
         """epilogue(a @ weights.T) on the current stream. FlatmmOptions lists the options."""
         return self.prepare_flatmm(a, b, **options)()
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        """NAME and prepare_NAME for each single-pass operator, as its page in the docs says."""
+        op = vars(self).get("_single_pass", {}).get(name.removeprefix("prepare_"))
+        if op is None:
+            raise AttributeError(f"neither KernelSet nor an operator of this set has {name!r}")
+
+        def method(*inputs: Tensor, **options: Any) -> Any:
+            call = SinglePassCall(self._context, op, inputs, options)
+            return call() if name == op["name"] else call
+
+        method.__doc__ = op.get("doc")
+        return method
 
     def pack_weights(
         self,

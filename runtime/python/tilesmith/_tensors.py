@@ -6,16 +6,12 @@ NumPy arrays arrive here behind the same interface: see _numpy.py.
 import importlib
 from typing import Any, TypeAlias
 
-from . import _abi, _numpy
+from . import _abi, _descriptions, _numpy
 from ._abi import TilesmithError
 
 Tensor: TypeAlias = Any  # torch.Tensor or numpy.ndarray
 
-# PyTorch, NumPy and ml_dtypes agree on these names.
-_THEIR_NAMES = {"bf16": "bfloat16", "f16": "float16", "f32": "float32"}
-_THEIR_NAMES |= {"i8": "int8", "i32": "int32"}
-_THEIR_NAMES |= {"e4m3": "float8_e4m3fn", "e4m3fnuz": "float8_e4m3fnuz"}
-_THEIR_NAMES |= {"e5m2": "float8_e5m2", "e5m2fnuz": "float8_e5m2fnuz"}
+_THEIR_NAMES: dict[str, str] = {it["name"]: it["python"] for it in _descriptions.TYPES}
 _OUR_NAMES = {theirs: ours for ours, theirs in _THEIR_NAMES.items()}
 
 

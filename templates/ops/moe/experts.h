@@ -2,16 +2,6 @@
 // same on every target, and follows the family's header.
 #pragma once
 
-// A layer's `limit`. Both keep NaN.
-TS_DEVICE float ts_limit_gate(float gate, float limit) { return gate > limit ? limit : gate; }
-TS_DEVICE float ts_limit_up(float up, float limit) {
-  return up > limit ? limit : up < -limit ? -limit : up;
-}
-
-TS_DEVICE float ts_swiglu(float gate, float up) {
-  return gate * ts_sigmoid(1.702f * gate) * (up + 1);
-}
-
 // One sorted row. Unless a kernel is ALWAYS_SORTED, a single token is not: each of its slots is the
 // first row of a block.
 template <int BLOCK_ROWS, bool ALWAYS_SORTED = false> struct ts_entry_of {

@@ -150,6 +150,8 @@ TS_DEVICE float ts_exp2(float x) { return __builtin_amdgcn_exp2f(x); }
 #else // in older compilers this is the same single instruction
 TS_DEVICE float ts_exp2(float x) { return __builtin_exp2f(x); }
 #endif
+TS_DEVICE float ts_square_root(float x) { return __builtin_sqrtf(x); }
+TS_DEVICE float ts_natural_log(float x) { return __builtin_logf(x); }
 TS_DEVICE float ts_reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
 TS_DEVICE float ts_min(float x, float y) { return __builtin_fminf(x, y); }
 TS_DEVICE float ts_max(float x, float y) { return __builtin_fmaxf(x, y); }

@@ -121,6 +121,8 @@ TS_DEVICE float ts_exp2(float x) {
   return x;
 }
 
+TS_DEVICE float ts_square_root(float x) { return sqrtf(x); }
+TS_DEVICE float ts_natural_log(float x) { return logf(x); }
 TS_DEVICE float ts_reciprocal(float x) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;

@@ -7,7 +7,7 @@ static problem_list list;
 static failure why;
 
 static bool read_keys(const char *keys) {
-  char line[2 * PROBLEM_LINE_SIZE];
+  char line[2 * TS_LINE_SIZE];
   (void)snprintf(line, sizeof line, "attention %s", keys);
   problem_list_free(&list);
   return problem_list_add_line(&list, line, NULL, &why);
@@ -94,10 +94,10 @@ TEST(names_the_cause_of_a_bad_line) {
 }
 
 TEST(limits_the_length_of_a_list) {
-  char keys[PROBLEM_LINE_SIZE] = "dim=8 q_len=1 kv_len=1";
-  for (int i = 1; i < PROBLEM_LIST_SIZE; ++i)
+  char keys[TS_LINE_SIZE] = "dim=8 q_len=1 kv_len=1";
+  for (int i = 1; i < TS_LINE_LIST_SIZE; ++i)
     memcpy(strchr(keys, 0), ",1", sizeof ",1");
-  assert_int_equal(args_of(keys)->batch, PROBLEM_LIST_SIZE);
+  assert_int_equal(args_of(keys)->batch, TS_LINE_LIST_SIZE);
   memcpy(strchr(keys, 0), ",1", sizeof ",1");
   assert_false(read_keys(keys));
   assert_contains(why.message, "kv_len lists more than 256 numbers");

@@ -26,7 +26,7 @@ static device *host_device(const char *arch, uint64_t seed) {
 }
 
 static void run_keys(device *dev, const char *keys) {
-  char line[PROBLEM_LINE_SIZE];
+  char line[TS_LINE_SIZE];
   (void)snprintf(line, sizeof line, "attention %s", keys);
   problem_list list = {0};
   failure why;

@@ -174,7 +174,7 @@ TEST(names_what_is_wrong_in_a_line) {
   assert_contains(read_line(FLAT "scale_gap=1"), "scale_gap needs a scale");
   assert_contains(read_line(FLAT "values=codes"), "needs fp8 inputs or 4-bit weights");
   assert_contains(read_line(FLAT "dtype=fp8 batch=2 values=codes"), "takes no batch");
-  assert_contains(read_line("gemm m=1 n=1 k=1 gated=silu"), "unknown key 'gated' for gemm");
+  assert_contains(read_line("gemm m=1 n=1 k=1 gated=silu"), "gemm has no key gated");
 }
 
 int main(void) {

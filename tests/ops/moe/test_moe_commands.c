@@ -80,7 +80,7 @@ TEST(a_wrong_kernel_fails_whole_and_in_parts) {
 
   assert_runs(SIZES " part=sort'");
   assert_runs("sed -i 's/ | (unsigned)routing.topk << TS_SLOT_SHIFT//' "
-              "set/include/experts.h && ninja -C set $(cd set && ls gfx942/*.hsaco)");
+              "set/include/experts_sort.h && ninja -C set $(cd set && ls gfx942/*.hsaco)");
   assert_status(1, SIZES " part=sort'");
   assert_contains(shell_output(), "is token 5, slot 0, not token 5, slot 2");
 }

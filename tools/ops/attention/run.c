@@ -20,17 +20,19 @@ typedef struct attention_execution {
   void *results[RUNS][ATTENTION_SLOTS]; // of O and the LSE
 } attention_execution;
 
+const operator_tools attention_tools = TOOLS_OF(attention);
+
 demand attention_measure(const problem *item) {
   const attention_plan *plan = problem_attention_plan(item);
   const ts_attention_problem *p = &plan->checked;
-  const int64_t listed = plan->q_lens.count > 1 || plan->kv_lens.count > 1 ? p->batch : 1;
+  const int64_t listed = plan->q_lens->count > 1 || plan->kv_lens->count > 1 ? p->batch : 1;
   const double width = (double)(p->dim + p->v_dim), heads = (double)p->heads;
   const double kv_heads = (double)p->kv_heads, copies = listed > 1 ? 1 : (double)p->batch;
   const double bias_row = p->bias == TS_BIAS_FULL ? (double)p->kv_len : 0;
   demand needs = {0};
   for (int64_t b = 0; b < listed; ++b) {
-    const double queries = fmin((double)length_of_sequence(&plan->q_lens, b), (double)p->q_len);
-    const double keys = fmin((double)length_of_sequence(&plan->kv_lens, b), (double)p->kv_len);
+    const double queries = fmin((double)length_of_sequence(plan->q_lens, b), (double)p->q_len);
+    const double keys = fmin((double)length_of_sequence(plan->kv_lens, b), (double)p->kv_len);
     needs.multiply_adds += copies * fmax(queries * heads, SMALL_TILE * kv_heads) *
                            fmax(keys, SMALL_TILE) * fmax(width, SMALL_TILE);
     // A row lies packed, staged with its gaps and, on the simulator, on the device.

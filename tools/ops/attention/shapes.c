@@ -1,5 +1,4 @@
 // Problems of attention made for one instance: around the edges of its tile, or at random.
-#include "tools/ops/attention/shapes.h"
 
 #include "runtime/core/kernel_args.h"
 #include "tools/harness/numbers.h"
@@ -52,7 +51,8 @@ static void write_traits(buffer *line, const ts_attention_row *row, uint64_t var
   if (has_fp8_cache(row) && variant % 5 == 4) buffer_printf(line, " kv_scale=0");
 }
 
-void attention_write_whole_tile(buffer *line, const ts_instance *instance, int steps) {
+void attention_whole_tile(buffer *line, const ts_set *set, const ts_instance *instance, int steps) {
+  (void)set;
   const ts_attention_row *row = &instance->row.attention;
   write_traits(line, row, 0);
   buffer_printf(line, " q_len=%d kv_len=%d dim=%d v_dim=%d split_kv=1", row->tile_q,

@@ -17,8 +17,8 @@ static void measure_sequences(attention_trial *t) {
   t->sequences = allocate_zeroed((size_t)p->batch + 1, sizeof *t->sequences);
   for (int64_t b = 0; b < p->batch; ++b) {
     sequence *s = &t->sequences[b];
-    s->queries = at_most(length_of_sequence(&t->plan->q_lens, b), p->q_len);
-    s->keys = at_most(length_of_sequence(&t->plan->kv_lens, b), p->kv_len);
+    s->queries = at_most(length_of_sequence(t->plan->q_lens, b), p->q_len);
+    s->keys = at_most(length_of_sequence(t->plan->kv_lens, b), p->kv_len);
     s[1].queries_before = s->queries_before + s->queries;
     s[1].keys_before = s->keys_before + s->keys;
   }
@@ -38,7 +38,7 @@ static int32_t *describe_table(attention_trial *t, attention_slot slot, const ch
 }
 
 static void fill_starts(attention_trial *t, attention_slot slot, const char *name,
-                        const number_list *lengths, int64_t spacing) {
+                        const ts_number_list *lengths, int64_t spacing) {
   int32_t *starts = describe_table(t, slot, name, t->problem.batch + 1);
   for (int64_t b = 0; b < t->problem.batch; ++b)
     starts[b + 1] = (int32_t)(starts[b] + length_of_sequence(lengths, b) + spacing);
@@ -77,13 +77,13 @@ static void fill_page_table(attention_trial *t) {
 static void fill_tables(attention_trial *t) {
   const attention_plan *plan = t->plan;
   const ts_attention_problem *p = &t->problem;
-  if (p->packed_q) fill_starts(t, SLOT_Q_STARTS, "q_starts", &plan->q_lens, 0);
-  if (p->packed_kv) fill_starts(t, SLOT_KV_STARTS, "kv_starts", &plan->kv_lens, plan->kv_spacing);
+  if (p->packed_q) fill_starts(t, SLOT_Q_STARTS, "q_starts", plan->q_lens, 0);
+  if (p->packed_kv) fill_starts(t, SLOT_KV_STARTS, "kv_starts", plan->kv_lens, plan->kv_spacing);
   if (p->page) fill_page_table(t);
   if (!p->has_kv_lens) return;
   int32_t *lengths = describe_table(t, SLOT_KV_LENS, "kv_lens", p->batch);
   for (int64_t b = 0; b < p->batch; ++b)
-    lengths[b] = (int32_t)length_of_sequence(&plan->kv_lens, b);
+    lengths[b] = (int32_t)length_of_sequence(plan->kv_lens, b);
 }
 
 static const ts_attention_operand *shape_of(const attention_trial *t, attention_slot slot) {

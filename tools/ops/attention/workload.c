@@ -6,14 +6,7 @@
 #include "runtime/core/names.h"
 #include "tools/harness/numbers.h"
 #include "tools/tune/workload.h"
-
-static ts_status launch(const workload *load, call_args *args, ts_context *context,
-                        const char *instance) {
-  args->attention.instance = instance;
-  args->attention.workspace = load->workspace;
-  args->attention.workspace_size = load->workspace_size;
-  return ts_attention(context, &args->attention, NULL);
-}
+#include "tools/verify/checker.h"
 
 static int64_t span_of(const ts_attention_operand *operand) {
   return matrices_span(
@@ -25,19 +18,20 @@ static void add_head_values(workload *load, ts_head_values *values, int64_t head
                             double magnitude) {
   if (!values->data) return;
   add_input(load, (void *)&values->data, (value_kind){SCALES, TS_F32, magnitude},
-            matrices_span(load->args.attention.batch, values->batch_stride, heads,
+            matrices_span(((ts_attention_args *)load->args)->batch, values->batch_stride, heads,
                           values->head_stride, 1));
 }
 
-static void add_starts(workload *load, void *pointer, const number_list *lengths, int64_t spacing) {
-  const int64_t batch = load->args.attention.batch;
+static void add_starts(workload *load, void *pointer, const ts_number_list *lengths,
+                       int64_t spacing) {
+  const int64_t batch = ((ts_attention_args *)load->args)->batch;
   int32_t *starts = add_table(load, pointer, batch + 1, 1);
   for (int64_t b = 0; b < batch; ++b)
     starts[b + 1] = (int32_t)(starts[b] + length_of_sequence(lengths, b) + spacing);
 }
 
-static void add_page_table(workload *load, const number_list *lengths) {
-  ts_attention_args *args = &load->args.attention;
+static void add_page_table(workload *load, const ts_number_list *lengths) {
+  ts_attention_args *args = (ts_attention_args *)load->args;
   int32_t *shuffled = allocate_zeroed((size_t)args->pages + 1, sizeof *shuffled);
   for (int64_t i = 0; i < args->pages; ++i) {
     const uint64_t other = mix_bits(0, (uint64_t)i) % (uint64_t)(i + 1);
@@ -55,26 +49,25 @@ static void add_page_table(workload *load, const number_list *lengths) {
 }
 
 static void add_lengths(workload *load, const attention_plan *plan) {
-  ts_attention_args *args = &load->args.attention;
-  if (args->q_starts) add_starts(load, (void *)&args->q_starts, &plan->q_lens, 0);
-  if (args->kv_starts) add_starts(load, (void *)&args->kv_starts, &plan->kv_lens, plan->kv_spacing);
-  if (args->page) add_page_table(load, &plan->kv_lens);
+  ts_attention_args *args = (ts_attention_args *)load->args;
+  if (args->q_starts) add_starts(load, (void *)&args->q_starts, plan->q_lens, 0);
+  if (args->kv_starts) add_starts(load, (void *)&args->kv_starts, plan->kv_lens, plan->kv_spacing);
+  if (args->page) add_page_table(load, plan->kv_lens);
   if (!args->kv_lens) return;
   int32_t *lengths = add_table(load, (void *)&args->kv_lens, args->batch, 1);
   for (int64_t b = 0; b < args->batch; ++b)
-    lengths[b] = (int32_t)length_of_sequence(&plan->kv_lens, b);
+    lengths[b] = (int32_t)length_of_sequence(plan->kv_lens, b);
 }
 
-const char *describe_attention(workload *load, const ts_target *target) {
+const char *attention_workload(workload *load, const ts_target *target) {
   const attention_plan *plan = problem_attention_plan(load->item);
   const ts_attention_problem *p = &plan->checked;
   if (p->empty || !p->kv_len) return "it is empty";
   ts_type kv_type = p->kv_type;
   ts_resolve_type(target, &kv_type);
-  ts_attention_args *args = &load->args.attention;
+  ts_attention_args *args = (ts_attention_args *)load->args;
   *args = plan->args;
   args->softmax_scale = 0; // the default spreads these scores by 1, so each key counts
-  load->launch = launch;
   load->tolerance = tolerance_of(p->dtype);
 
   const value_kind queries = {LEFT_FACTORS, p->dtype, 1}, cache = {RIGHT_FACTORS, kv_type, 1};

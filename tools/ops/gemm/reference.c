@@ -10,13 +10,12 @@
 #include "runtime/ops/gemm/gemm_scales.h"
 #include "tools/harness/numbers.h"
 #include "tools/harness/tasks.h"
+#include "tools/ops/gemm/gate.h"
 #include "tools/verify/product.h"
 
 enum { ACC, ALPHA, BETA, D0, VARIABLE_COUNT = D0 + TS_MAX_D };
-static const char *const epilogue_variables[] = {"acc", "alpha", "beta", "d0",
-                                                 "d1",  "d2",    "d3",   NULL};
 
-enum { BLOCK_PANELS = 4, STEPS_TEXT_SIZE = 512 };
+enum { BLOCK_PANELS = 4 };
 
 typedef struct position {
   int64_t batch, row, column;
@@ -36,7 +35,9 @@ static const tally empty_tally = {
 typedef struct comparison {
   const gemm_evidence *evidence;
   const ts_gemm_problem *problem;
-  expression epilogue, a_op, b_op, activation;
+  expression steps[TS_MAX_CHAIN], a_op, b_op;
+  int step_count;
+  gate_reference gate;
   arithmetic how;
   factor a, b[2]; // if gated, the gate and up
   int sides;
@@ -47,36 +48,60 @@ typedef struct comparison {
   tally total;
 } comparison;
 
-// Built-in steps as one expression, from the problem's text and not from the runtime's chain.
-// As in BLAS, a beta of 0 leaves its D unused.
-static void spell_steps(const char *epilogue, float beta, char text[STEPS_TEXT_SIZE]) {
-  char steps[TS_EPILOGUE_SIZE], *rest = steps, inner[STEPS_TEXT_SIZE - TS_EPILOGUE_SIZE] = "acc";
-  (void)snprintf(steps, sizeof steps, "%s", epilogue);
-  const bool add_takes_beta = beta != 1 && !strstr(epilogue, "bilinear");
-  int d = 0;
-  for (const char *step; (step = strsep(&rest, "+"));) {
-    const bool bilinear = !strcmp(step, "bilinear");
-    if (bilinear || (add_takes_beta && !strcmp(step, "add")))
-      (void)snprintf(text, STEPS_TEXT_SIZE, "%s(%s) + %s%d", bilinear ? "alpha * " : "", inner,
-                     beta == 0 ? "0 * " : "beta * d", d++);
-    else if (!strcmp(step, "bias") || !strcmp(step, "add") || !strcmp(step, "mul"))
-      (void)snprintf(text, STEPS_TEXT_SIZE, "(%s) %c d%d", inner, *step == 'm' ? '*' : '+', d++);
-    else
-      (void)snprintf(text, STEPS_TEXT_SIZE, "%.32s(%s)", strcmp(step, "none") ? step : "", inner);
-    memcpy(inner, text, sizeof inner - 1);
-  }
+// A step as an expression in which its own D tensors count from d0, and a built-in activation's
+// `gate` is the sum. As in BLAS, a beta of 0 leaves its D unused.
+static const char *spell_step(const comparison *c, const char *name, bool add_takes_beta,
+                              int *d_count) {
+  const ts_definition *defined = ts_definition_named(c->evidence->set, "epilogue", name);
+  const bool without_d = c->evidence->beta == 0;
+  *d_count = defined ? defined->d_count : 1;
+  if (defined) return defined->expr;
+  if (!strcmp(name, "bilinear")) return without_d ? "alpha * acc + 0" : "alpha * acc + beta * d0";
+  if (!strcmp(name, "add") && add_takes_beta) return without_d ? "acc + 0" : "acc + beta * d0";
+  if (!strcmp(name, "add") || !strcmp(name, "bias")) return "acc + d0";
+  if (!strcmp(name, "mul")) return "acc * d0";
+  *d_count = 0;
+  for (const ts_activation *built_in = ts_activations; built_in->name; ++built_in)
+    if (!strcmp(name, built_in->name)) return built_in->expr;
+  return "acc";
 }
 
+static bool some_step_names(const comparison *c, const char *variable) {
+  char names[TS_EPILOGUE_SIZE], *rest = memcpy(names, c->problem->epilogue, sizeof names);
+  int d_count;
+  for (const char *name; (name = strsep(&rest, "+"));)
+    if (!strcmp(name, "bilinear") || strstr(spell_step(c, name, false, &d_count), variable))
+      return true;
+  return false;
+}
+
+// From the problem's text, and not from the runtime's chain.
 static bool parse_epilogue(comparison *c, failure *why) {
-  const char *name = c->problem->epilogue;
-  const ts_definition *defined = ts_definition_named(c->evidence->set, "epilogue", name);
-  char steps[STEPS_TEXT_SIZE] = "";
-  if (!defined) spell_steps(name, c->evidence->beta, steps);
-  const char *text = defined ? defined->expr : steps;
+  static const char *const d_names[TS_MAX_D] = {"d0", "d1", "d2", "d3"};
+  char names[TS_EPILOGUE_SIZE], *rest = memcpy(names, c->problem->epilogue, sizeof names);
+  const bool add_takes_beta = c->evidence->beta != 1 && !some_step_names(c, "beta");
+  int first_d = 0, d_count;
+  for (const char *name; (name = strsep(&rest, "+")); first_d += d_count) {
+    const char *text = spell_step(c, name, add_takes_beta, &d_count);
+    const char *variables[VARIABLE_COUNT + 1] = {strstr(text, "gate") ? "gate" : "acc", "alpha",
+                                                 "beta"};
+    for (int i = 0; i < TS_MAX_D; ++i)
+      variables[D0 + i] = i < first_d ? "an earlier step's" : d_names[i - first_d];
+    if (!expression_parse(&c->steps[c->step_count++], text, variables, why)) return false;
+  }
   // An alpha that the epilogue does not name multiplies the product, and one of 0 discards it.
   const float alpha = c->evidence->alpha;
-  c->product_factor = !strstr(text, "alpha") || (alpha == 0 && !defined) ? alpha : 1;
-  return expression_parse(&c->epilogue, text, epilogue_variables, why);
+  c->product_factor =
+      !some_step_names(c, "alpha") || (alpha == 0 && !c->problem->defined_epilogue) ? alpha : 1;
+  return true;
+}
+
+static bounded run_epilogue(const comparison *c, const bounded given[VARIABLE_COUNT]) {
+  bounded variables[VARIABLE_COUNT];
+  memcpy(variables, given, sizeof variables);
+  for (int i = 0; i < c->step_count; ++i)
+    variables[ACC] = expression_evaluate(&c->steps[i], variables, c->how);
+  return variables[ACC];
 }
 
 static bool pack_operand(comparison *c, factor *packed, factor_source source, const char *op_name,
@@ -133,25 +158,22 @@ static bool pack_operands(comparison *c, failure *why) {
   return packed;
 }
 
-static bool parse_activation(comparison *c, failure *why) {
-  char text[STEPS_TEXT_SIZE] = "";
-  spell_steps(c->sides == 2 ? ts_step_name(c->problem->gate) : "none", 1, text);
-  return expression_parse(&c->activation, text, epilogue_variables, why);
-}
-
 static bool prepare(comparison *c, failure *why) {
   const gemm_evidence *evidence = c->evidence;
   const ts_gemm_problem *p = c->problem;
-  c->sides = p->gate == TS_STEP_END ? 1 : 2;
+  c->sides = p->gate.step == TS_STEP_END ? 1 : 2;
   c->how = (arithmetic){.in_double = p->out == TS_I32};
-  if (!parse_epilogue(c, why) || !parse_activation(c, why) || !pack_operands(c, why)) return false;
+  if (!parse_epilogue(c, why) ||
+      (c->sides == 2 && !gate_parse(&c->gate, &p->gate, true, p->limit, why)) ||
+      !pack_operands(c, why))
+    return false;
   c->accumulation_error = accumulation_error(p->dtype, p->k, evidence->split_k);
   if (p->scale != TS_SCALE_NONE)
     c->accumulation_error +=
         scaling_error(ts_gemm_scale_shape(p, false).k_blocks + evidence->split_k);
   const bounded unit[VARIABLE_COUNT] = {[ACC] = {c->product_factor, 0},
                                         [ALPHA] = {evidence->alpha, 0}};
-  c->gain = expression_evaluate(&c->epilogue, unit, c->how).value;
+  c->gain = run_epilogue(c, unit).value;
   c->blocks_down = (c->a.panels_per_batch + BLOCK_PANELS - 1) / BLOCK_PANELS;
   c->blocks_across = (c->b[0].panels_per_batch + BLOCK_PANELS - 1) / BLOCK_PANELS;
   return true;
@@ -173,7 +195,7 @@ static bounded load_d(const comparison *c, int i, position at) {
 static double atomic_error(const comparison *c, bounded *variables, double partial_sum) {
   double slices = (double)c->evidence->split_k, term = fabs(c->gain) * partial_sum;
   variables[ACC] = (bounded){0, 0};
-  bounded first = expression_evaluate(&c->epilogue, variables, c->how);
+  bounded first = run_epilogue(c, variables);
   return first.error + slices * (term * 0x1p-22 + (fabs(first.value) + term) * 0x1p-24 + FLT_MIN);
 }
 
@@ -202,10 +224,7 @@ static dot bound_dot(const comparison *c, double sum, const line_measures *a,
 static bounded expect(const comparison *c, position at, const dot sides[2]) {
   bounded variables[VARIABLE_COUNT];
   variables[ACC] = sides[0].sum;
-  if (c->sides == 2) {
-    bounded gate = expression_evaluate(&c->activation, variables, c->how);
-    variables[ACC] = bounded_binary(OP_MULTIPLY, gate, sides[1].sum, c->how);
-  }
+  if (c->sides == 2) variables[ACC] = gate_evaluate(&c->gate, sides[0].sum, sides[1].sum, c->how);
   const bounded factor = {c->product_factor, 0};
   if (factor.value != 1)
     variables[ACC] =
@@ -214,7 +233,7 @@ static bounded expect(const comparison *c, position at, const dot sides[2]) {
   variables[BETA] = (bounded){c->evidence->beta, 0};
   for (int i = 0; i < TS_MAX_D; ++i)
     variables[D0 + i] = i < c->problem->d_count ? load_d(c, i, at) : (bounded){0, 0};
-  bounded result = expression_evaluate(&c->epilogue, variables, c->how);
+  bounded result = run_epilogue(c, variables);
   if (c->problem->reduce == TS_REDUCE_ATOMIC && c->problem->out == TS_F32 && isfinite(result.value))
     result.error += atomic_error(c, variables, sides[0].partial_sum);
   return result;

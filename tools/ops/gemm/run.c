@@ -24,10 +24,12 @@ typedef struct execution {
   void *results[RUNS];
 } execution;
 
+const operator_tools gemm_tools = TOOLS_OF(gemm), flatmm_tools = TOOLS_OF(gemm);
+
 demand gemm_measure(const problem *item) {
   const ts_gemm_problem *p = &problem_gemm_call(item)->checked;
   double m = (double)p->m, n = (double)p->n, k = (double)p->k, batch = (double)p->batch;
-  double b_rows = p->gate == TS_STEP_END ? n : 2 * n;
+  double b_rows = p->gate.step == TS_STEP_END ? n : 2 * n;
   // Each operand lies packed, staged and, on the simulator, on the device; weights also plain and
   // padded; A and B also as doubles.
   double copies = p->weights == TS_B_PLAIN ? 3 : 5;

@@ -2,8 +2,10 @@
 #include <stdio.h>
 
 #include "runtime/core/names.h"
+#include "runtime/ops/gemm/gemm.h"
 #include "runtime/weights/packing.h"
 #include "tools/harness/numbers.h"
+#include "tools/ops/gemm/gate.h"
 #include "tools/verify/checker.h"
 
 enum { WIDEST_VECTOR = 16 };
@@ -76,8 +78,8 @@ static const char *choose_scale(const ts_gemm_row *row, uint64_t variant) {
 
 static const char *choose_epilogue(const ts_gemm_row *row, const sketch *s) {
   static const char *const all[] = {
-      "none", "bias+relu", "gelu",     "mul+silu",  "bias+gelu_tanh+add",        "bilinear",
-      "bias", "add+mul",   "bias+add", "relu+bias", "bias+mul+gelu+bilinear+add"};
+      "none", "bias+relu",     "gelu",     "mul+silu",  "bias+gelu_tanh+add",        "bilinear",
+      "bias", "add+relu2+mul", "bias+add", "relu+bias", "bias+mul+gelu+bilinear+add"};
   static const char *const linear[] = {"bias+add", "bias+bilinear", "add+bilinear+bias"};
   if (!is_any(row->epilogue)) return row->epilogue;
   return s->atomic || s->in_place ? PICK(linear, s->variant) : PICK(all, s->variant);
@@ -124,8 +126,9 @@ static void write_scales(FILE *line, const ts_gemm_row *row, const sketch *s) {
   if (strcmp(scale, "block") == 0 && s->variant % 2) (void)fputs(" scale_order=rows", line);
 }
 
-static void write_weights(FILE *line, const ts_gemm_row *row, const sketch *s, alignment align) {
-  static const char *const gates[] = {"silu", "gelu", "relu", "gelu_tanh"};
+static void write_weights(FILE *line, const ts_set *set, const ts_gemm_row *row, const sketch *s,
+                          alignment align) {
+  const char *gate = is_any(row->gated) ? some_activation(s->variant, true) : row->gated;
   const int64_t groups[] = {128, 32, 64, 256, s->k + 1};
   ts_packing packing = {.size = sizeof packing,
                         .n = s->n,
@@ -136,8 +139,9 @@ static void write_weights(FILE *line, const ts_gemm_row *row, const sketch *s, a
          strcmp(row->weights, ts_weights_name(packing.weights)) != 0)
     ++packing.weights;
   packing.order = ts_order_of(packing.weights);
-  (void)fprintf(line, " weights=%s gated=%s", row->weights,
-                is_any(row->gated) ? PICK(gates, s->variant) : row->gated);
+  (void)fprintf(line, " weights=%s gated=%s", row->weights, gate);
+  if (is_gated(row) && takes_limit(set, gate, false))
+    (void)fputs(" limit=1.5", line); // low enough to bite
   if (packing.weights == TS_WEIGHTS_INT4 && !align.default_group) {
     packing.group = PICK(groups, s->variant);
     (void)fprintf(line, " group=%lld", (long long)packing.group);
@@ -160,7 +164,8 @@ static void write_factors(FILE *line, const char *epilogue, uint64_t variant) {
   (void)fputs(discards ? " alpha=0 beta=2" : PICK(factors, variant), line);
 }
 
-static void write_problem(FILE *line, const ts_gemm_row *row, sketch s, alignment align) {
+static void write_problem(FILE *line, const ts_set *set, const ts_gemm_row *row, sketch s,
+                          alignment align) {
   const char *layout = ts_layout_name(choose_layout(row, s.variant));
   const char *epilogue = choose_epilogue(row, &s);
   int64_t *a_rows = layout[0] == 'n' ? &s.m : &s.k, *a_columns = layout[0] == 'n' ? &s.k : &s.m;
@@ -181,7 +186,7 @@ static void write_problem(FILE *line, const ts_gemm_row *row, sketch s, alignmen
   if (s.split_k) (void)fprintf(line, " split_k=%lld", (long long)s.split_k);
   write_strides(line, 'a', *a_rows, *a_columns, align.a, &s);
   if (is_flatmm(row)) {
-    write_weights(line, row, &s, align);
+    write_weights(line, set, row, &s, align);
   } else {
     (void)fprintf(line, " layout=%s b_op=%s", layout, row->b_op);
     write_strides(line, 'b', *b_rows, *b_columns, align.b, &s);
@@ -196,10 +201,10 @@ static void write_problem(FILE *line, const ts_gemm_row *row, sketch s, alignmen
 
 static bool parse_sketch(problem_list *list, const ts_set *set, const ts_gemm_row *row, sketch s,
                          alignment align, failure *why) {
-  char text[PROBLEM_LINE_SIZE] = "";
+  char text[TS_LINE_SIZE] = "";
   FILE *line = fmemopen(text, sizeof text - 1, "w");
   if (!line) return fail_with(why, EXIT_CHECK_FAILED, "out of memory");
-  write_problem(line, row, s, align);
+  write_problem(line, set, row, s, align);
   (void)fclose(line);
   return problem_list_add_pruned(list, text, "", set, why);
 }
@@ -330,4 +335,27 @@ bool gemm_random_shape(device *dev, const ts_instance *instance, uint64_t seed, 
   s.shared_b = !below(&d, 3);
   s.variant = (uint64_t)below(&d, 1 << 20);
   return add_sketch(dev, instance, s, shapes, why);
+}
+
+static void add_trait(buffer *line, const char *key, const char *value) {
+  if (strcmp(value, "any") != 0) buffer_printf(line, " %s=%s", key, value);
+}
+
+void gemm_whole_tile(buffer *line, const ts_set *set, const ts_instance *instance, int steps) {
+  (void)set;
+  const ts_gemm_row *row = &instance->row.gemm;
+  buffer_printf(line, "%s m=%d n=%d k=%d split_k=1", instance->op, row->tile_m, row->tile_n,
+                steps * row->tile_k);
+  add_trait(line, "dtype", row->dtype);
+  add_trait(line, "out", row->out);
+  add_trait(line, "scale", row->scale);
+  add_trait(line, "epilogue", row->epilogue);
+  add_trait(line, "a_op", row->a_op);
+  if (!strcmp(instance->op, "gemm")) {
+    add_trait(line, "layout", row->layout);
+    add_trait(line, "b_op", row->b_op);
+  } else {
+    add_trait(line, "weights", row->weights);
+    add_trait(line, "gated", strcmp(row->gated, "any") ? row->gated : "silu");
+  }
 }

@@ -74,7 +74,7 @@ static double input_magnitude(const ts_gemm_problem *p, double root_k) {
   if (!is_integer_type(p->dtype) || p->scale != TS_SCALE_NONE)
     return exp2(round(log2(6 / root_k) / 2));
   if (p->out != TS_F16) return 128;
-  return fmin(128, p->gate == TS_STEP_END ? sqrt(6000 / root_k) : fmax(1, sqrt(150 / root_k)));
+  return fmin(128, p->gate.step == TS_STEP_END ? sqrt(6000 / root_k) : fmax(1, sqrt(150 / root_k)));
 }
 
 static double finite_code(ts_type type, int64_t index) {

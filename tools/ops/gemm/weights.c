@@ -17,7 +17,7 @@ bool has_4bit_weights(const ts_gemm_problem *p) {
 }
 
 static int64_t sides_of(const ts_gemm_problem *p) {
-  return p->gate == TS_STEP_END ? 1 : 2;
+  return p->gate.step == TS_STEP_END ? 1 : 2;
 }
 
 static operand host_rows(const ts_gemm_problem *p, ts_type type, int64_t columns) {

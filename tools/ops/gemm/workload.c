@@ -4,15 +4,11 @@
 #include "gen/ops/gemm/problem.h"
 #include "runtime/core/names.h"
 #include "tools/tune/workload.h"
+#include "tools/verify/checker.h"
 
-static ts_status launch(const workload *load, call_args *args, ts_context *context,
-                        const char *instance) {
-  const gemm_call_plan *call = problem_gemm_call(load->item);
-  args->gemm.instance = instance;
-  args->gemm.workspace = load->workspace;
-  args->gemm.workspace_size = load->workspace_size;
-  if (call->checked.weights == TS_B_PLAIN) return ts_gemm(context, &args->gemm, NULL);
-  const ts_flatmm_args flat = plan_flatmm_args(call, &args->gemm);
+// Both operators' operands are described in gemm's arguments.
+static ts_status launch_flatmm(const workload *load, void *args, ts_context *context) {
+  const ts_flatmm_args flat = plan_flatmm_args(problem_gemm_call(load->item), args);
   return ts_flatmm(context, &flat, NULL);
 }
 
@@ -22,7 +18,8 @@ static int64_t span_of(const ts_gemm_problem *p, const ts_gemm_operand *operand)
 }
 
 static void add_scales(workload *load, const ts_gemm_problem *p, bool of_b, value_kind values) {
-  ts_scales *scales = of_b ? &load->args.gemm.b_scale : &load->args.gemm.a_scale;
+  ts_scales *scales =
+      of_b ? &((ts_gemm_args *)load->args)->b_scale : &((ts_gemm_args *)load->args)->a_scale;
   const ts_scale_shape shape = ts_gemm_scale_shape(p, of_b);
   add_input(load, (void *)&scales->data, values,
             matrices_span(p->batch, scales->batch_stride, shape.rows, scales->row_stride,
@@ -36,15 +33,16 @@ static double tolerance_for(const ts_gemm_problem *p, ts_type dtype) {
 }
 
 // A D that the line has in place gets memory of its own: launches would feed on each other.
-const char *describe_gemm(workload *load, const ts_target *target) {
+const char *gemm_workload(workload *load, const ts_target *target) {
   const gemm_call_plan *call = problem_gemm_call(load->item);
   const ts_gemm_problem *p = &call->checked;
   if (!p->m || !p->n || !p->k || !p->batch) return "it is empty";
   ts_type dtype = p->dtype;
   ts_resolve_type(target, &dtype);
-  ts_gemm_args *args = &load->args.gemm;
+  ts_gemm_args *args = (ts_gemm_args *)load->args;
   *args = call->args;
-  load->launch = launch;
+  load->schema = &ts_gemm_schema;
+  if (p->weights != TS_B_PLAIN) load->launch = launch_flatmm;
   load->tolerance = tolerance_for(p, dtype);
 
   const product_values values = values_for_product(dtype, p->scale, p->k);

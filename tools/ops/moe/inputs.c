@@ -108,6 +108,8 @@ static bool draw_bank(const moe_inputs *in, expert_bank *bank, ts_moe_part produ
 }
 
 bool moe_inputs_draw(moe_inputs *in, uint64_t seed, failure *why) {
+  if (!gate_parse(&in->gate, &in->problem.act, in->problem.gated, in->call->args.limit, why))
+    return false;
   const ts_moe_problem *p = &in->problem;
   routes_draw(&in->routing, p, in->call->routing, mix_bits(seed, ROUTING_SEED));
   if (p->part == TS_MOE_SORT) return true;

@@ -2,6 +2,7 @@
 #ifndef VERIFY_MOE_INPUTS_H
 #define VERIFY_MOE_INPUTS_H
 
+#include "tools/ops/gemm/gate.h"
 #include "tools/ops/gemm/trial.h"
 #include "tools/ops/moe/routing.h"
 
@@ -18,6 +19,7 @@ typedef struct moe_inputs {
   const moe_call_plan *call;
   ts_moe_problem problem; // with `fp8` resolved
   bool on_grid;           // quantised x and W1 are such that 128 products add exactly in 13 bits
+  gate_reference gate;
   routes routing;
   void *x; // [tokens][hidden] in x_type; NaN in unrouted rows
   expert_bank w1, w2;

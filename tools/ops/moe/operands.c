@@ -17,7 +17,7 @@ _Static_assert(SLOT_W2 + 1 <= DEVICE_SLOTS, "each operand has its own device mem
 
 static int poison_for(ts_type type, int run) {
   if (run > 0) return HUGE_BYTE;
-  return type == TS_E4M3FNUZ || type == TS_E5M2FNUZ ? FNUZ_NAN_BYTE : NAN_BYTE;
+  return ts_is_fnuz(type) ? FNUZ_NAN_BYTE : NAN_BYTE;
 }
 
 static void *room_for(const operand *item) {

@@ -11,7 +11,6 @@
 #include "tools/ops/moe/quantiser.h"
 #include "tools/verify/product.h"
 
-#define SWIGLU_SLOPE 1.702
 // What a product may lose where it, or the product of its scales, is subnormal in f32.
 #define UNDERFLOW 0x1p-110
 // Hoeffding's inequality leaves a chance of 3e-8 that terms of random signs add up to more than
@@ -174,29 +173,6 @@ static bounded biased_and_weighted(bounded sum, double bias, double weight) {
   return (bounded){(sum.value + bias) * weight, (sum.error + rounding) * weight};
 }
 
-static bounded activate(const job *j, bounded gate, bounded up) {
-  const ts_moe_problem *p = &j->in->problem;
-  const arithmetic how = in_f32;
-  const double limit = j->in->call->args.limit;
-  gate = bounded_binary(OP_MIN, gate, (bounded){limit, 0}, how);
-  up = bounded_binary(OP_MIN, up, (bounded){limit, 0}, how);
-  up = bounded_binary(OP_MAX, up, (bounded){-limit, 0}, how);
-  if (p->act == TS_STEP_SWIGLU_CLAMP) {
-    up = bounded_binary(OP_ADD, up, (bounded){1, 0}, how);
-    // gate * sigmoid(c * gate) is silu(c * gate) / c.
-    const bounded slope = bounded_round((bounded){SWIGLU_SLOPE, 0}, how);
-    gate = bounded_unary(OP_SILU, bounded_binary(OP_MULTIPLY, gate, slope, how), how);
-    gate = bounded_binary(OP_DIVIDE, gate, slope, how);
-  } else {
-    gate = bounded_unary(p->act == TS_STEP_RELU        ? OP_RELU
-                         : p->act == TS_STEP_GELU      ? OP_GELU
-                         : p->act == TS_STEP_GELU_TANH ? OP_GELU_TANH
-                                                       : OP_SILU,
-                         gate, how);
-  }
-  return p->gated ? bounded_binary(OP_MULTIPLY, gate, up, how) : gate;
-}
-
 static void gate_up_column(void *shared, int64_t column) {
   const job *j = shared;
   const ts_moe_problem *p = &j->in->problem;
@@ -211,7 +187,8 @@ static void gate_up_column(void *shared, int64_t column) {
       sums[side] = biased_and_weighted(bound_sum(j, sum, &j->inputs[i], &weights[side]),
                                        bias_of(j, side * p->inter + column), routed_weight(j, i));
     }
-    j->activated[j->entries[i] * p->inter + column] = activate(j, sums[0], sums[1]);
+    j->activated[j->entries[i] * p->inter + column] =
+        gate_evaluate(&j->in->gate, sums[0], sums[1], in_f32);
   }
   free(weights[0].values);
   free(weights[1].values);

@@ -4,9 +4,9 @@
 
 #include "runtime/core/names.h"
 #include "tools/harness/numbers.h"
-#include "tools/ops/moe/checker.h"
 #include "tools/ops/moe/operands.h"
 #include "tools/ops/moe/reference.h"
+#include "tools/verify/checker.h"
 
 enum { RUNS = 2, SMALL_TILE = 32 };
 
@@ -18,6 +18,8 @@ typedef struct execution {
   bounded *expected_output;
   void *first_intermediate, *first_output; // of run 0
 } execution;
+
+const operator_tools moe_tools = TOOLS_OF(moe);
 
 demand moe_measure(const problem *item) {
   const moe_call_plan *call = problem_moe_call(item);

@@ -2,7 +2,8 @@
 #include "gen/ops/moe/problem.h"
 #include "runtime/core/names.h"
 #include "tools/harness/numbers.h"
-#include "tools/ops/moe/checker.h"
+#include "tools/ops/gemm/gate.h"
+#include "tools/verify/checker.h"
 
 enum {
   WIDEST_VECTOR = 16,
@@ -63,22 +64,22 @@ static void write_types(buffer *line, const ts_moe_row *row, const sketch *s, co
   if (narrow) buffer_printf(line, " quantised=%d scale_gap=%lld", s->quantised, (long long)s->gap);
 }
 
-static void write_choices(buffer *line, const ts_moe_row *row, const sketch *s) {
-  static const char *const acts[] = {"silu", "gelu", "swiglu_clamp", "gelu_tanh", "relu"};
-  const char *act = PICK(acts, s->variant);
-  act = or_else(row->act, row->gated || !is(act, "swiglu_clamp") ? act : "silu");
+static void write_choices(buffer *line, const ts_set *set, const ts_moe_row *row, const sketch *s) {
+  const char *act = or_else(row->act, some_activation(s->variant, row->gated));
   buffer_printf(line, " act=%s gated=%d bias=%d weight_on=%s form=%s reduce=%s", act, row->gated,
                 row->takes_bias && s->variant % 4 != 1, s->variant % 3 == 1 ? "input" : "output",
                 row->form, or_else(row->reduce, s->atomic ? "atomic" : "ordered"));
-  if (is(act, "swiglu_clamp") || s->variant % 4 == 3)
+  if (takes_limit(set, act, s->variant % 4 == 3))
     buffer_printf(line, " limit=1.5"); // low enough to bite
   if (s->split_k) buffer_printf(line, " split_k=%lld", (long long)s->split_k);
 }
 
-static void write_problem(buffer *line, const ts_instance *instance, sketch s, concession c) {
+static void write_problem(buffer *line, const ts_set *set, const ts_instance *instance, sketch s,
+                          concession c) {
   buffer_printf(line, "moe tokens=%lld experts=%lld topk=%lld global_experts=%lld routing=%s",
                 (long long)s.tokens, (long long)s.experts, (long long)s.topk,
-                (long long)s.global_experts, moe_routing_names[s.routing]);
+                (long long)s.global_experts,
+                ts_key_named(&ts_moe_schema, "", "routing")->words[s.routing]);
   if (s.scope != MOE_LAYER)
     buffer_printf(line, " part=%s block_size=%lld", s.scope == MOE_PARTS ? "parts" : "sort",
                   instance->row.moe.gate_up.tile_m * (c.plain ? 1 : 1 + (long long)s.blocks));
@@ -89,10 +90,10 @@ static void write_problem(buffer *line, const ts_instance *instance, sketch s, c
                 hidden, inter, hidden + gap, hidden + 2 * gap, gap, gap);
   if (s.scope == MOE_PARTS) buffer_printf(line, " ldi=%lld", inter + gap);
   write_types(line, &instance->row.moe, &s, c);
-  write_choices(line, &instance->row.moe, &s);
+  write_choices(line, set, &instance->row.moe, &s);
 }
 
-void moe_write_whole_tiles(buffer *line, const ts_instance *instance, int k_tiles) {
+void moe_whole_tile(buffer *line, const ts_set *set, const ts_instance *instance, int k_tiles) {
   const ts_moe_row *row = &instance->row.moe;
   // The work grows with both depths, and must stay within what is simulated.
   const int64_t deepest_tile =
@@ -106,7 +107,8 @@ void moe_write_whole_tiles(buffer *line, const ts_instance *instance, int k_tile
                     .experts = 1,
                     .topk = 1,
                     .split_k = 1};
-  write_problem(line, instance, s, (concession){is(row->form, "fused") ? FUSED_UNIT : 1, true});
+  write_problem(line, set, instance, s,
+                (concession){is(row->form, "fused") ? FUSED_UNIT : 1, true});
 }
 
 // The least aligned form that the instance accepts is the hardest for it.
@@ -120,7 +122,7 @@ static bool add_sketch(device *dev, const ts_instance *instance, sketch s, shape
   for (int64_t unit = 1; unit <= WIDEST_UNIT; unit = larger(8, 2 * unit))
     for (int plain = 0; plain <= 1; ++plain) {
       buffer line = {0};
-      write_problem(&line, instance, s, (concession){unit, plain});
+      write_problem(&line, &dev->one_target, instance, s, (concession){unit, plain});
       const bool read = problem_list_add_pruned(list, line.data, "", &dev->one_target, why);
       buffer_free(&line);
       if (!read) return false;

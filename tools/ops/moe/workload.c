@@ -2,15 +2,7 @@
 #include "tools/tune/workload.h"
 #include "runtime/core/names.h"
 #include "tools/ops/moe/routing.h"
-
-// A fused instance adds a term for each this many columns of the intermediate, or for more.
-static ts_status launch(const workload *load, call_args *args, ts_context *context,
-                        const char *instance) {
-  args->moe.instance = instance;
-  args->moe.workspace = load->workspace;
-  args->moe.workspace_size = load->workspace_size;
-  return ts_moe(context, &args->moe, NULL);
-}
+#include "tools/verify/checker.h"
 
 // Each turn has the same loads on other experts: it takes as long, but reads other weights.
 static void add_rotated_ids(workload *load, void *pointer, const int32_t *ids, int64_t count,
@@ -25,7 +17,7 @@ static void add_rotated_ids(workload *load, void *pointer, const int32_t *ids, i
 
 static void add_routing(workload *load, const moe_call_plan *call) {
   const ts_moe_problem *p = &call->checked;
-  ts_moe_args *args = &load->args.moe;
+  ts_moe_args *args = (ts_moe_args *)load->args;
   const int64_t entries = p->tokens * p->topk;
   routes drawn;
   routes_draw(&drawn, p, call->routing, 1);
@@ -43,7 +35,7 @@ static void add_routing(workload *load, const moe_call_plan *call) {
 
 static void add_experts(workload *load, const ts_moe_problem *p, ts_type dtype,
                         ts_moe_part product) {
-  ts_moe_args *args = &load->args.moe;
+  ts_moe_args *args = (ts_moe_args *)load->args;
   const bool down = product == TS_MOE_DOWN;
   ts_expert_weights *w = down ? &args->w2 : &args->w1;
   const product_values values = values_for_product(dtype, p->scale, down ? p->inter : p->hidden);
@@ -56,16 +48,15 @@ static void add_experts(workload *load, const ts_moe_problem *p, ts_type dtype,
               p->experts * w->bias_stride);
 }
 
-const char *describe_moe(workload *load, const ts_target *target) {
+const char *moe_workload(workload *load, const ts_target *target) {
   const moe_call_plan *call = problem_moe_call(load->item);
   const ts_moe_problem *p = &call->checked;
   if (call->scope != MOE_LAYER) return "only whole layers are tuned";
   if (!p->tokens || !p->hidden || !p->inter || !p->experts || !p->topk) return "it is empty";
   ts_type dtype = p->dtype;
   ts_resolve_type(target, &dtype);
-  ts_moe_args *args = &load->args.moe;
+  ts_moe_args *args = (ts_moe_args *)load->args;
   *args = plan_moe_args(call, TS_MOE_LAYER);
-  load->launch = launch;
   // Instances quantise the intermediate in different groups, so their roundings are unrelated.
   load->tolerance = p->scale != TS_SCALE_NONE ? 0.5 : tolerance_of(p->x_type);
 

@@ -1,0 +1,218 @@
+-- Operators that make one pass over memory. Their sizes, types, choices and tensors are all that the
+-- runtime and the tools need, so the rest of a description follows from those.
+local lists = require "lists"
+local spelling = require "host.words"
+local targets = require "hardware.targets"
+local types = require "hardware.types"
+local words = require "schema.words"
+
+local single_pass = {}
+
+-- The limits of runtime/core/schema.h.
+local MOST = { scalar = 16, type = 4, tensor = 8 }
+local MOST_AXES = 3
+local TENSORS = { input = true, output = true, update = true }
+local SCALARS = { size = true, real = true, type = true, choice = true }
+local ELEMENT_TYPES = { "bf16", "f16", "f32" }
+
+local OPTIONS = {
+  size = { "default", "limit", "in_config" }, real = { "default", "factor" }, type = { "like" }, choice = {},
+  tensor = { "type", "optional", "in_place" },
+}
+
+local RESERVED = {}
+for name in ("a i across batch blocks column columns down end first line row rows start tile tiles"):gmatch "%S+" do
+  RESERVED[name] = true
+end
+
+local ROW = {
+  words.row_number "rows_per_block tile_columns most_columns vector block_cycles",
+}
+
+local function options_of(group)
+  local options = {}
+  for option in pairs(group) do options[#options + 1] = type(option) == "string" and option or nil end
+  table.sort(options)
+  return options
+end
+
+local function keys_of_tensor(tensor, name, given, strides)
+  if tensor.optional then
+    table.insert(given, words.key(name) { switch = true, doc = "whether there is one: " .. (tensor.doc or name) })
+  end
+  for axis, prefix in ipairs { "ld_", "stride_" } do
+    local doc = ("the %s stride of `%s`, in elements"):format(axis == 1 and "row" or "outer", name)
+    if #tensor > axis then table.insert(strides, words.key(prefix .. name) { unset = true, doc = doc }) end
+  end
+end
+
+---A tile of whole rows or of a run of columns, moved 16 bytes at a time where it is not general.
+local function elementwise_plan(plan)
+  plan.threads, plan.vector = 256, plan.general and 1 or 8
+  plan.tile_columns = plan.threads * plan.vector
+end
+
+local INDICES, STRIDES = { "column", "row", "batch" }, { "", " * a.%s.ld", " * a.%s.batch_stride" }
+
+---What templates/pipelines/single_pass.hip.in needs to address a tensor. From the contiguous axis
+---outwards, each of its axes is the result's next one of that size.
+local function addressed(op, tensor, row)
+  local terms, theirs = {}, #op.result + 1
+  local found = { name = tensor.name, optional = tensor.optional, type = types.named[row[tensor.type] or tensor.type] }
+  found.is_read, found.is_written = tensor.kind ~= "output", tensor.kind ~= "input"
+  for axis = #tensor, 1, -1 do
+    repeat theirs = theirs - 1 until theirs <= 0 or op.result[theirs] == tensor[axis]
+    if theirs <= 0 then
+      error(("%s: '%s' has an axis that '%s' lacks, or in another order"):format(op.name, tensor.name, op.result.name), 0)
+    end
+    local index = INDICES[#op.result + 1 - theirs]
+    found.has_columns = found.has_columns or index == "column"
+    if index ~= "column" then table.insert(terms, 1, index .. STRIDES[#tensor + 1 - axis]:format(tensor.name)) end
+  end
+  found.place = terms[1] and table.concat(terms, " + ")
+  return found
+end
+
+---@param op Description
+---@return Operator
+local function config_of(op)
+  local architectures = {}
+  for i, target in ipairs(targets.list) do architectures[i] = target.arch end
+  local keys = { { name = "arch", type = "string", values = architectures }, { name = "general", type = "boolean" } }
+  local type_members = {}
+  for _, member in ipairs(op.members) do
+    if member.kind == "type" then
+      table.insert(type_members, member)
+      table.insert(keys, { name = member.name, type = "string", values = member.words })
+    elseif member.in_config then
+      table.insert(keys, { name = member.name, type = "integer", min = 1, max = 1 << 30 })
+    end
+  end
+  lists.extend(keys, op.config_keys or {})
+
+  local function make_plan(choices)
+    local plan = {
+      arch = choices.arch, target = targets.named[choices.arch], choices = choices, general = choices.general == true,
+      template = ("ops/%s/kernel.hip.in"):format(op.name), name = op.name, operator = op.name,
+      row = {}, facts = { choices = choices }, tensors = {}, sizes = {},
+    }
+    for _, member in ipairs(type_members) do
+      local standard = member.like and plan.row[member.like] or member.words[1]
+      local chosen = choices[member.name] or standard
+      plan.row[member.name] = chosen
+      if not member.like then plan.name = plan.name .. "_" .. chosen end
+      if member.like and chosen ~= standard then plan.name = plan.name .. "_" .. member.name .. chosen end
+    end
+    for i, tensor in ipairs(op.tensors) do
+      plan.tensors[i] = addressed(op, tensor, plan.row)
+      plan.tensors[tensor.name] = plan.tensors[i]
+    end
+    for i, index in ipairs(INDICES) do
+      plan.sizes[index] = op.result[#op.result + 1 - i] and "a." .. op.result[#op.result + 1 - i] or 1
+    end
+    local reason = (op.plan or elementwise_plan)(plan)
+    if reason then return nil, reason end
+    if plan.general then plan.name = plan.name .. "_general" end
+    for _, field in ipairs(ROW[1].names) do plan.row[field] = plan[field] or 0 end
+    plan.row.rows_per_block = plan.rows_per_block or 1
+    plan.instance = {
+      general = plan.general and 1 or 0, threads = plan.threads, dynamic_lds = plan.dynamic_lds or 0,
+      blocks_per_cu = plan.blocks_per_cu or math.max(1, 1024 // plan.threads),
+    }
+    return plan
+  end
+
+  local function general(plan)
+    local choices = { arch = plan.arch, general = true }
+    for _, member in ipairs(type_members) do choices[member.name] = plan.row[member.name] end
+    return choices
+  end
+  return { name = op.name, keys = keys, plan = make_plan, general = general }
+end
+
+---Turns the list of its members into the parts that any description has.
+---@param op Description
+function single_pass.expand(op)
+  local scalars, given, strides, kernel = {}, {}, {}, { words.c "long long" "blocks" { doc = "of this launch" } }
+  op.arguments, op.declarations, op.row, op.traits = { words.call_members }, {}, { ROW }, {}
+  op.reference = op.reference or error(op.name .. " needs a `reference`, which says what it computes", 0)
+  for _, group in ipairs(op) do
+    local name = group.names and group.names[1]
+    if not (TENSORS[group.kind] or SCALARS[group.kind]) or group.names[2] then
+      error(op.name .. ": each member is one size, real, type, choice, input, output or update", 0)
+    end
+    for _, option in ipairs(options_of(group)) do
+      local known = { "doc", "kind", "ctype", "names", table.unpack(OPTIONS[TENSORS[group.kind] and "tensor" or group.kind]) }
+      if not spelling.among(option, known) then
+        error(("%s: '%s' has no option '%s'%s"):format(op.name, name, option, spelling.suggest(option, known)), 0)
+      end
+    end
+    if group.default and not (group.kind == "real" and math.type(group.default) or math.type(group.default) == "integer") then
+      error(("%s: '%s' needs a number as its default, and a size a whole one"):format(op.name, name), 0)
+    end
+    group.is_tensor = TENSORS[group.kind]
+    if group.is_tensor then
+      keys_of_tensor(group, name, given, strides)
+    else
+      local leads = group.kind == "type" and not group.like
+      local required = group.kind == "size" and not group.default
+      table.insert(scalars, words.key(name) { required = required, always = leads, doc = group.doc })
+    end
+    if group.kind == "choice" then
+      local enum = ("ts_%s_%s"):format(op.name, name)
+      group.enum = words.enum(enum) { prefix = enum:upper() .. "_", table.unpack(group) }
+      table.insert(op.declarations, group.enum)
+    elseif group.kind == "type" then
+      table.insert(op.row, words.row_text(name))
+      table.insert(op.traits, name)
+    end
+    table.insert(op.arguments, group)
+    table.insert(kernel, words.passed(name))
+  end
+  local offset = words.key "offset" { doc = "how many elements past an aligned address every tensor begins" }
+  op.keys, op.kernel = { scalars, given, strides, offset }, kernel
+  op.config = function() return config_of(op) end
+end
+
+---@param op Description
+function single_pass.check(op)
+  local counts, members = { scalar = 0, type = 0, tensor = 0 }, op.members
+  local function demand(holds, member, format, ...)
+    if not holds then error(("%s: '%s' " .. format):format(op.name, member.name, ...), 0) end
+  end
+  local function is_kind(name, kind) return members[name] and members[name].kind == kind end
+  local function precedes(name, kind, member) return is_kind(name, kind) and members[name].index < member.index end
+  op.tensors = {}
+  for _, member in ipairs(members) do
+    for _, sort in ipairs { member.is_tensor and "tensor" or SCALARS[member.kind] and "scalar" or false, member.kind } do
+      counts[sort] = counts[sort] and counts[sort] + 1
+      demand(not MOST[sort] or counts[sort] <= MOST[sort], member, "is one %s more than %s", sort, MOST[sort])
+    end
+    demand(not member.is_tensor or not RESERVED[member.name], member, "is a name that kernels use for themselves")
+    if member.kind == "choice" or member.kind == "type" then
+      demand(member.words, member, "must list its values, with the default first")
+      for _, word in ipairs(member.words) do demand(word:find "^[a-z0-9_]+$", member, "cannot be '%s'", word) end
+    end
+    if member.kind == "type" then
+      for _, name in ipairs(member.words) do
+        demand(lists.contains(ELEMENT_TYPES, name), member, "cannot be %s, only bf16, f16 or f32", name)
+      end
+      demand(not member.like or precedes(member.like, "type", member), member, "must be `like` an earlier type")
+    elseif member.is_tensor then
+      demand(member[1] and not member[MOST_AXES + 1], member, "must list 1 to %d sizes", MOST_AXES)
+      for _, axis in ipairs(member) do
+        demand(precedes(axis, "size", member), member, "has the axis '%s', which is no earlier size", axis)
+      end
+      member.type = member.type or op.traits[1]
+      demand(precedes(member.type, "type", member) or lists.contains(ELEMENT_TYPES, member.type), member,
+        "needs a `type`: an earlier one's name, or bf16, f16 or f32")
+      demand(not member.in_place or is_kind(member.in_place, "input"), member, "can be `in_place` only of an input")
+      op.result = op.result or member.kind == "output" and not member.optional and member or nil
+      table.insert(op.tensors, member)
+    end
+  end
+  if not op.result then error(op.name .. " needs an output that is not optional", 0) end
+  for _, tensor in ipairs(op.tensors) do addressed(op, tensor, {}) end
+end
+
+return single_pass

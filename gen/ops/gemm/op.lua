@@ -1,0 +1,101 @@
+local product = require "gemm.product"
+local s = require "schema.words"
+
+local steps = s.enum "ts_step_code" {
+  prefix = "TS_STEP_", "end", "bias", "add", "mul", "bilinear",
+  doc = "An epilogue's built-in steps, and the activations. A chain has four bits a step, the first lowest.",
+}
+for _, name in ipairs(require("activations").names) do table.insert(steps, name) end
+table.insert(steps, { "defined", doc = "a config's own, which only an instance made for it has" })
+assert(#steps <= 17, "the built-in steps must fit in four bits")
+
+local layout = s.enum "ts_layout" {
+  prefix = "TS_", "nt", "nn", "tn", "tt",
+  doc = [[
+All matrices are row-major. The first letter is A's: [M,K] for N, [K,M] for T.
+The second is B's: [K,N] for N, [N,K] for T.]],
+}
+
+return s.operator "gemm" {
+  doc = "E = epilogue(a_op(A) * b_op(B), D0, D1, ...)",
+  config = product.config "gemm",
+
+  declarations = {
+    layout,
+    s.enum "ts_d_shape" {
+      prefix = "TS_D_", "full", "row", "column",
+      doc = "A D has a value for each element of E, for each row, or for each column.",
+    },
+    product.d_inputs "gemm",
+  },
+
+  arguments = {
+    product.sizes,
+    s.type "dtype" { doc = "of A and B; bf16 by default" },
+    product.out,
+    s.choice "layout" { enum = layout },
+    product.reduce,
+    s.c "ts_input" "a b",
+    product.results,
+    s.text "b_op" { doc = "likewise" },
+    product.options,
+  },
+  released_through = "b_scale",
+
+  keys = product.keys(false),
+
+  kernel = {
+    declarations = {
+      s.constant "TS_SCALE_BLOCK_SIZE" { 128, doc = "Rows of B and elements of K under one block scale." },
+      steps,
+      s.constant "TS_STEP_BITS" { 4 },
+      s.constant "TS_MAX_CHAIN" { 8 },
+      s.enum "ts_destination" { prefix = "TS_TO_", "output", "workspace", "atomics", doc = "Where a block's sums go." },
+    },
+    s.c "ts_kernel_matrix" "a b e",
+    s.c "ts_kernel_matrix" "d" { count = 4 },
+    s.c "ts_kernel_matrix" "a_scale b_scale" {
+      doc = [[Scales in f32, with a column for each block of K. For 4-bit weights `b_scale` has their
+        group scales. Packed weights and those scales have a row for each 16 of N, and count in bytes.]],
+    },
+    s.c "long long" "up_weights up_scales" { doc = "gated: from the gate's to the up projection's" },
+    s.c "long long" "m n k",
+    s.c "long long" "tiles_m tiles_n slices k_per_slice work_items" {
+      doc = "The work is batches x slices x tiles_m x tiles_n items; a cluster's tiles count as one.",
+    },
+    s.c "char *" "workspace" { doc = "sums as [batch][slice][gate, up][m][workspace_ld]" },
+    s.c "long long" "workspace_ld",
+    s.c "unsigned" "blocks" { doc = "of this launch" },
+    s.c "unsigned" "destination" { doc = "TS_TO_..." },
+    s.c "unsigned" "slice_groups" { doc = "finish: how many threads share the slices of one sum" },
+    s.c "unsigned" "chain out" { doc = "general instances: the built-in steps, and TS_OUT_..." },
+    s.c "unsigned" "gate" { doc = "general instances: the TS_STEP_... of the gate's activation" },
+    s.c "unsigned" "group_shift" { doc = "4-bit weights: k >> group_shift is the scale's group" },
+    s.c "unsigned" "xcds" { doc = "among which the device deals out consecutive blocks" },
+    s.passed "alpha beta",
+    s.c "float" "product_factor" { doc = "ahead of the epilogue's first step" },
+    s.c "float" "addend_factor" { doc = "of the D of each `add`" },
+    s.c "float" "gain" { doc = "atomics: what becomes of a sum of 1" },
+    s.c "float" "gate_limit" { doc = "flatmm: infinite for none" },
+  },
+
+  row = {
+    doc = [["any" means a run-time argument: in `epilogue` built-in steps, in `scale` all but block, ]]
+      .. "and in `gated` all but none.",
+    s.row_text "dtype out layout epilogue",
+    s.row_text "a_op b_op" { doc = '"none" or a defined name' },
+    s.row_text "scale",
+    s.row_text "weights" { doc = '"plain" for gemm; "dtype", "int4" or "mxfp4" for flatmm' },
+    s.row_text "gated",
+    s.row_number "tile_m tile_n tile_k",
+    s.row_number "vector_a vector_b vector_e" { doc = "elements; pointers and strides must be multiples" },
+    s.row_number "cluster_m cluster_n persistent",
+    s.row_number "box_a box_b box_e" { doc = "rows of a tensor map's box; 0 without tensor maps" },
+    s.row_number "least_group" { doc = "where a tensor map brings the scales of 4-bit weights, else 0" },
+    s.row_number "staggered" { doc = "1 if columns of tiles begin at different places in K" },
+    s.row_number "step_cycles" { doc = "estimate for one K tile on one CU" },
+    s.row_number "wait_cycles" { doc = "the least that a K tile takes for one block, waiting for loads" },
+    s.row_number "tile_cycles" { doc = "estimate for the epilogue of one output tile" },
+  },
+  traits = { "dtype", "out", "layout", "epilogue", "a_op", "b_op", "scale" },
+}

@@ -1,0 +1,45 @@
+// The operator of a description that has only sizes, types, choices and tensors: its checks, its
+// cost and its one launch all follow from its schema.
+#ifndef TS_SINGLE_PASS_H
+#define TS_SINGLE_PASS_H
+
+#include "request.h"
+
+// An absent one is all zero. So is the stride of an axis of size 1.
+typedef struct ts_pass_tensor {
+  int64_t batches, rows, columns, batch_stride, ld;
+  ts_type type;
+  int32_t alignment; // bytes that divide the pointer and the strides, at most 16
+} ts_pass_tensor;
+
+// Zeroed first: its bytes are the key of the selection cache.
+typedef struct ts_pass_problem {
+  const ts_schema *schema;
+  int64_t scalars[TS_MAX_SCALARS]; // as the schema's members, with types resolved and reals 0
+  ts_pass_tensor tensors[TS_MAX_TENSORS];
+  int64_t result; // the first output that is always there, whose rows are the work
+} ts_pass_problem;
+
+// The part of the check that needs no strides. Tensors get their sizes and types.
+ts_status ts_pass_shape(const ts_schema *schema, void *args, ts_pass_problem *problem);
+ts_input *ts_pass_argument(void *args, const ts_tensor *tensor);
+// Where a line has the key that is a tensor's name after `prefix`; NULL if it has none.
+int64_t *ts_pass_key(const ts_schema *schema, void *line, const char *prefix, const char *name);
+
+ts_check_fn ts_pass_check;
+ts_check_launch_fn ts_pass_check_launch;
+ts_wanted_row_fn ts_pass_wanted_row;
+ts_tuning_facts_fn ts_pass_tuning_facts;
+ts_refusal_fn ts_pass_refusal;
+ts_cost_fn ts_pass_cost;
+ts_steps_fn ts_pass_steps;
+ts_to_line_fn ts_pass_to_line;
+
+// All of a ts_operator but its schema.
+#define TS_SINGLE_PASS                                                                             \
+  .problem_size = sizeof(ts_pass_problem), .check = ts_pass_check,                                 \
+  .check_launch = ts_pass_check_launch, .wanted_row = ts_pass_wanted_row,                          \
+  .tuning_facts = ts_pass_tuning_facts, .refusal = ts_pass_refusal, .cost = ts_pass_cost,          \
+  .steps = ts_pass_steps, .to_line = ts_pass_to_line
+
+#endif

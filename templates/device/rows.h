@@ -1,0 +1,31 @@
+// For kernels that make one pass over rows in memory. Include it after a family's header.
+#pragma once
+
+// What a store of this type would keep of the value.
+template <class T> TS_DEVICE float ts_rounded(float value) {
+  return ts_element<T>(ts_pack<T, 1>(&value), 0);
+}
+
+// Rounds COUNT values and writes them, 16 bytes at a time.
+template <class T, int COUNT> TS_DEVICE void ts_write_values(char *at, const float *values) {
+  constexpr int PIECE = COUNT * T::BYTES > 16 ? 16 / T::BYTES : COUNT;
+  TS_UNROLL for (int first = 0; first < COUNT; first += PIECE) {
+    ts_write<T, PIECE>(at + first * T::BYTES, ts_pack<T, PIECE>(values + first));
+  }
+}
+
+// The sum over the LANES consecutive threads that share a row, for each of them. Past one wave,
+// the whole block must call it, and `lds` holds a float for each of the block's waves.
+template <int LANES, int WAVE> TS_DEVICE float ts_block_row_sum(float value, char *lds) {
+  value = ts_row_sum<(LANES < WAVE ? LANES : WAVE)>(value);
+  if constexpr (LANES > WAVE) {
+    constexpr int WAVES = LANES / WAVE;
+    const int thread = ts_thread();
+    if (thread % WAVE == 0) ts_write_lds(lds + thread / WAVE * 4, value);
+    ts_barrier();
+    value = ts_read_lds<float>(lds + (thread / LANES * WAVES + thread % WAVES) * 4);
+    ts_barrier();
+    value = ts_row_sum<WAVES>(value);
+  }
+  return value;
+}

@@ -1,0 +1,36 @@
+"""The lines of single-pass operators that can be timed: those without strides or an offset."""
+
+import dataclasses
+from typing import Any
+
+from tilesmith._descriptions import Description
+
+
+@dataclasses.dataclass(frozen=True)
+class SinglePassProblem:
+    line: str
+    op: Description
+    values: dict[str, Any]  # of every key
+    dtype: str
+    split_k: int = 0
+
+
+def parse_single_pass(line: str, op: Description) -> SinglePassProblem:
+    given = dict(pair.partition("=")[::2] for pair in line.split()[1:])
+    values: dict[str, Any] = {}
+    for member in op["members"]:
+        name, kind = member["name"], member["kind"]
+        words = ["0", "1"] if member.get("optional") else member.get("words")
+        if words:
+            values[name] = given.pop(name, values.get(member.get("like"), words[0]))
+            if values[name] not in words:
+                raise ValueError(f"{name} takes {', '.join(words)}, not '{values[name]}'")
+        elif kind in ("size", "real"):
+            number = int if kind == "size" else float
+            values[name] = number(given.pop(name, member.get("default", 0)))
+            if kind == "size" and values[name] < 1:
+                raise ValueError(f"{name} must be at least 1")
+    if given:
+        raise ValueError(f"'{next(iter(given))}' is not one of {', '.join(values)}")
+    types = (values[it["name"]] for it in op["members"] if it["kind"] == "type")
+    return SinglePassProblem(" ".join(line.split()), op, values, next(types, "f32"))

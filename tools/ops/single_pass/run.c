@@ -1,0 +1,166 @@
+// Runs one problem of a single-pass operator on poisoned memory: twice with ordinary values, and
+// once with hard ones.
+#include <math.h>
+#include <stdlib.h>
+
+#include "runtime/core/names.h"
+#include "tools/harness/numbers.h"
+#include "tools/harness/operand.h"
+#include "tools/ops/single_pass/reference.h"
+#include "tools/verify/checker.h"
+
+typedef enum row_kind {
+  ORDINARY,
+  HUGE_VALUES,
+  SUBNORMAL,
+  ZEROS,
+  CONSTANT,
+  FAR_FROM_ZERO,
+  OUTLIER,
+  WITH_NAN,
+  WITH_INFINITY,
+  ROW_KINDS
+} row_kind;
+
+enum { RUNS = 2, MAGNITUDE = 4 };
+
+typedef struct execution {
+  const pass_plan *plan;
+  device *dev;
+  const char *instance, *what;
+  operand operands[TS_MAX_TENSORS]; // without a name if absent
+  void *results[RUNS][TS_MAX_TENSORS];
+} execution;
+
+const operator_tools single_pass_tools = TOOLS_OF(single_pass);
+
+demand single_pass_measure(const problem *item) {
+  const ts_pass_problem *p = &problem_pass_plan(item)->checked;
+  double elements = 0;
+  for (const ts_pass_tensor *t = p->tensors; t < p->tensors + TS_MAX_TENSORS; ++t)
+    elements += (double)t->batches * (double)t->rows * (double)t->columns;
+  // An element costs the simulator and the reference about as much as 32 of a product's terms.
+  return (demand){32 * elements, elements * sizeof(float) * (3 + RUNS)};
+}
+
+static double hard_element(ts_type type, row_kind kind, double value, bool chosen) {
+  // Its square is still far from overflowing f32.
+  const double huge = fmin(type_largest(type), 0x1p40);
+  switch (kind) {
+  case HUGE_VALUES:
+    return value / MAGNITUDE * huge / 2;
+  case SUBNORMAL:
+    return value / MAGNITUDE * type_smallest_normal(type);
+  case ZEROS:
+    return 0;
+  case CONSTANT:
+    return -MAGNITUDE;
+  case FAR_FROM_ZERO:
+    return value + (type == TS_F32 ? 4096 : 64) * MAGNITUDE;
+  case OUTLIER:
+    return chosen ? -huge / 2 : value;
+  case WITH_NAN:
+    return chosen ? NAN : value;
+  case WITH_INFINITY:
+    return chosen ? copysign(INFINITY, value) : value;
+  default:
+    return value;
+  }
+}
+
+static void harden(const operand *item, uint64_t seed) {
+  for (int64_t row = 0; item->columns && row < item->batches * item->rows; ++row) {
+    const row_kind kind = (row_kind)((seed % ROW_KINDS + (uint64_t)row) % ROW_KINDS);
+    const int64_t chosen = (int64_t)(mix_bits(seed, (uint64_t)row) % (uint64_t)item->columns);
+    for (int64_t column = 0, at = row * item->columns; column < item->columns; ++column, ++at) {
+      const double value = load_element(item->type, item->values, at);
+      store_element(
+          item->type, item->values, at,
+          round_to_type(item->type, hard_element(item->type, kind, value, column == chosen)));
+    }
+  }
+}
+
+static bool make_operand(execution *x, int slot, uint64_t seed, bool hard, failure *why) {
+  const ts_pass_problem *p = &x->plan->checked;
+  const ts_tensor *tensor = &p->schema->tensors[slot];
+  const ts_pass_tensor *t = &p->tensors[slot], *result = &p->tensors[p->result];
+  operand *item = &x->operands[slot];
+  *item = (operand){tensor->name, t->type,         t->batches,
+                    t->rows,      t->columns,      t->batch_stride,
+                    t->ld,        x->plan->offset, .written = tensor->role != TS_TENSOR_INPUT};
+  for (int run = 0; item->written && run < RUNS; ++run)
+    x->results[run][slot] = allocate_zeroed(operand_packed_size(item) + 1, 1);
+  if (!operand_place(item, x->dev, slot, why)) return false;
+  if (tensor->role == TS_TENSOR_OUTPUT) return true;
+  if (!operand_draw_values(item,
+                           (distribution){mix_bits(seed, slot), .magnitudes = {1, MAGNITUDE}}))
+    return fail_with(why, EXIT_CHECK_FAILED, "out of host memory");
+  // What all rows share stays ordinary, or one NaN in it would hide every row.
+  if (hard && t->batches == result->batches && t->rows == result->rows && tensor->axes[1])
+    harden(item, seed);
+  operand_settle(item, x->dev);
+  return true;
+}
+
+static ts_status enqueue(ts_context *context, const void *call) {
+  const execution *x = call;
+  pass_plan plan = *x->plan;
+  const ts_schema *schema = plan.op->schema;
+  for (int slot = 0; slot < TS_MAX_TENSORS; ++slot)
+    if (x->operands[slot].name)
+      ts_pass_argument(plan.args, &schema->tensors[slot])->data = operand_data(&x->operands[slot]);
+  ts_set_options(schema, plan.args, (ts_call_options){.instance = x->instance});
+  return ts_request_launch(context, plan.op, plan.args, NULL);
+}
+
+static bool run_once(execution *x, int run, failure *why) {
+  const operand *const end = x->operands + TS_MAX_TENSORS;
+  for (const operand *o = x->operands; o < end; ++o)
+    if (o->name && !operand_upload(o, x->dev, operand_poison(o, run), why)) return false;
+  if (!device_launch(x->dev, enqueue, x, x->what, why)) return false;
+  for (const operand *o = x->operands; o < end; ++o)
+    if (o->name &&
+        !operand_download(o, x->dev, operand_poison(o, run), x->results[run][o - x->operands], why))
+      return false;
+  return true;
+}
+
+static bool runs_agree(const execution *x, failure *why) {
+  for (int slot = 0; slot < TS_MAX_TENSORS; ++slot)
+    if (x->results[0][slot] && memcmp(x->results[0][slot], x->results[1][slot],
+                                      operand_packed_size(&x->operands[slot])) != 0)
+      return fail_with(why, EXIT_CHECK_FAILED, "two runs differ in %s; a race, or a read of a gap",
+                       x->operands[slot].name);
+  return true;
+}
+
+static bool run_trial(execution *x, uint64_t seed, bool hard, double *bound_used, failure *why) {
+  pass_evidence evidence = {.plan = x->plan};
+  for (int slot = 0; slot < TS_MAX_TENSORS; ++slot) {
+    if (x->plan->checked.tensors[slot].type && !make_operand(x, slot, seed, hard, why))
+      return false;
+    evidence.before[slot] = x->operands[slot].values;
+    evidence.after[slot] = x->results[0][slot];
+  }
+  return run_once(x, 0, why) && pass_matches_reference(&evidence, bound_used, why) &&
+         (hard || (run_once(x, 1, why) && runs_agree(x, why)));
+}
+
+bool single_pass_run(device *dev, const problem *item, const ts_selection *selection,
+                     const char *what, double *bound_used, failure *why) {
+  const uint64_t seed = mix_text(dev->options.seed, problem_line(item));
+  bool right = device_load_instance(dev, selection->instance, why);
+  for (int hard = 0; right && hard < 2; ++hard) {
+    execution x = {problem_pass_plan(item), dev, selection->instance, .what = what};
+    right = run_trial(&x, seed, hard, bound_used, why);
+    if (!right && hard) fail_within(why, "with hard values");
+    for (int slot = 0; slot < TS_MAX_TENSORS; ++slot) {
+      operand_free(&x.operands[slot]);
+      for (int run = 0; run < RUNS; ++run)
+        free(x.results[run][slot]);
+    }
+    device_reset(dev);
+  }
+  return right;
+}
