@@ -1,0 +1,11 @@
+-- RMS and layer normalisation. Few rows run best with one run of 16 bytes a thread, and many with more.
+
+local half = each { "bf16", "f16" }
+
+norm { dtype = half, columns = each { 64, 128, 256, 512, 1024, 2048, 4096, 8192 }, runs = each { 1, 2 } }
+norm { dtype = half, columns = each { 3072, 6144, 24576 }, runs = 3 }
+norm { dtype = half, columns = each { 8192, 16384 }, runs = 4 }
+norm { dtype = "f32", columns = each { 256, 1024, 4096, 16384 }, runs = 4 }
+-- Longer rows are read more than once.
+norm { dtype = each { "bf16", "f16", "f32" } }
+norm { general = true, dtype = each { "bf16", "f16", "f32" }, out = each { "bf16", "f16", "f32" } }
