@@ -1,0 +1,2 @@
+-- luacheck: read globals softcap
+softcap { dtype = each { "bf16", "f32" } }
