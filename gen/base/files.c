@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -30,6 +31,12 @@ bool read_file_at(int folder, const char *path, size_t limit, buffer *into) {
   close(descriptor);
   errno = cause;
   return whole;
+}
+
+bool read_regular_file_at(int folder, const char *path, buffer *into) {
+  struct stat status;
+  return !fstatat(folder, path, &status, 0) && S_ISREG(status.st_mode) &&
+         read_file_at(folder, path, SIZE_MAX, into);
 }
 
 bool write_fully(int descriptor, const char *data, size_t size) {

@@ -10,6 +10,8 @@
 bool read_to_end(int descriptor, size_t limit, buffer *into);
 // `folder` is a descriptor, or AT_FDCWD.
 bool read_file_at(int folder, const char *path, size_t limit, buffer *into);
+// Fails on anything else, such as a pipe, which could block.
+bool read_regular_file_at(int folder, const char *path, buffer *into);
 bool write_fully(int descriptor, const char *data, size_t size);
 // Creates the folder and its missing parents.
 bool make_folders(const char *path);

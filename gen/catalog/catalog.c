@@ -88,6 +88,16 @@ json_t *render_instance(const catalog *all, const instance *item, lua_State *lua
   return answer;
 }
 
+json_t *render_and_keep(const catalog *all, instance *item, lua_State *lua, failure *why) {
+  json_t *answer = render_instance(all, item, lua, why);
+  if (answer && all->rendered && !item->source.size) park_rendering(all->rendered, answer, item);
+  return answer;
+}
+
+static source_cache *early_cache(const catalog *all) {
+  return all->renders_all ? all->rendered : NULL;
+}
+
 // Fills the rest of `item` from its origin, or sets `reason`. With a cache, renders it too.
 static bool plan(const config *source, source_cache *store, instance *item, const char **reason,
                  lua_State *lua, failure *why) {
@@ -126,8 +136,8 @@ static bool plan_combination(const builder *b, size_t index, bool on_wanted, out
     found->planned.origin =
         (combination){text_member(entry, "operator"), on->row.arch,
                       keep_json(source->strings, choices), text_member(entry, "where")};
-    ok = plan(source, on_wanted ? b->result->rendered : NULL, &found->planned, &found->reason, lua,
-              why);
+    ok = plan(source, on_wanted ? early_cache(b->result) : NULL, &found->planned, &found->reason,
+              lua, why);
   }
   json_decref(choices);
   return ok;
@@ -207,7 +217,7 @@ static bool plan_general_job(void *context, size_t index, lua_State *lua, failur
   const char *reason = NULL;
   general->origin = asker->origin;
   general->origin.choices = asker->general_choices;
-  if (!plan(b->source, b->result->rendered, general, &reason, lua, why)) return false;
+  if (!plan(b->source, early_cache(b->result), general, &reason, lua, why)) return false;
   general->general_name = general->row.name;
   if (!reason) return true;
   fail_with(why, EXIT_BAD_INPUT, "internal error: the general instance behind %s is rejected: %s",
@@ -295,7 +305,8 @@ static bool merge_namesakes(catalog *all, workers *team, failure *why) {
 
 bool catalog_build(catalog *result, const config *source, const bool *wanted, bool render_all,
                    workers *team, failure *why) {
-  *result = (catalog){.names = &source->names, .rendered = render_all ? source_cache_new() : NULL};
+  *result =
+      (catalog){.names = &source->names, .rendered = source_cache_new(), .renders_all = render_all};
   builder b = {.source = source, .wanted = wanted, .result = result};
   b.outcomes = (outcome **)allocate_zeroed(source->combination_count, sizeof(outcome *));
   size_t entry_count = json_array_size(json_object_get(source->checked, "entries"));

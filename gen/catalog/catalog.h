@@ -18,7 +18,7 @@ typedef struct instance {
   combination origin;
   ts_instance row;
   const char *general_choices, *general_name;
-  spooled source, facts; // if it was rendered while it was planned
+  spooled source, facts; // if it has been rendered and kept
 } instance;
 
 typedef struct rejection {
@@ -33,6 +33,7 @@ typedef struct catalog {
   rejection *rejections; // in the config's order
   size_t rejection_count, rejection_capacity;
   source_cache *rendered; // or NULL
+  bool renders_all;       // each while it is planned
 } catalog;
 
 // `wanted` has a flag for each of the config's targets. `render_all` says that every instance will
@@ -49,6 +50,8 @@ void catalog_keep(catalog *all, const bool *kept);
 
 // An object with the `source` that the instance's template gives, and its plan's `facts`.
 json_t *render_instance(const catalog *all, const instance *item, lua_State *lua, failure *why);
+// The same, and makes the next call cheap. No other thread may have the item.
+json_t *render_and_keep(const catalog *all, instance *item, lua_State *lua, failure *why);
 
 // "key=value ..." for messages. The caller frees it.
 char *describe_choices(const combination *origin);

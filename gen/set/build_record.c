@@ -41,16 +41,12 @@ static char *checksum_line(const buffer *contents, const char *name) {
   return new_string("%" PRIu32 " %zu %s", checksum(contents), contents->size, name);
 }
 
-static bool read_regular(const build_records *records, const char *name, buffer *into) {
-  struct stat status;
-  return !fstatat(records->folder, name, &status, 0) && S_ISREG(status.st_mode) &&
-         read_file_at(records->folder, name, SIZE_MAX, into);
-}
-
 static const char *present_line(build_records *records, const char *name) {
   if (!json_object_get(records->lines, name)) {
     buffer contents = {0};
-    char *line = read_regular(records, name, &contents) ? checksum_line(&contents, name) : NULL;
+    char *line = read_regular_file_at(records->folder, name, &contents)
+                     ? checksum_line(&contents, name)
+                     : NULL;
     json_object_set_new_nocheck(records->lines, name, json_string_nocheck(line ? line : ""));
     free(line);
     buffer_free(&contents);
@@ -103,36 +99,33 @@ bool check_libraries(build_records *records, const char *prefix, failure *why) {
 
 static bool is_newer(const build_records *records, const char *name, struct timespec than) {
   struct stat status;
-  return name && !fstatat(records->folder, name, &status, 0) &&
+  return !fstatat(records->folder, name, &status, 0) &&
          (status.st_mtim.tv_sec > than.tv_sec ||
           (status.st_mtim.tv_sec == than.tv_sec && status.st_mtim.tv_nsec > than.tv_nsec));
 }
 
-static bool check_date(const build_records *records, const char *object, const json_t *headers,
+static bool check_date(const build_records *records, const char *object, const json_t *sources,
                        failure *why) {
   struct stat status = {0};
   fstatat(records->folder, object, &status, 0);
-  char *source = new_string("%.*s.hip", (int)(strrchr(object, '.') - object), object);
-  const char *newer = NULL;
-  for (size_t i = 0; !newer && i <= json_array_size(headers); ++i) {
-    const char *input = i ? json_string_value(json_array_get(headers, i - 1)) : source;
-    if (is_newer(records, input, status.st_mtim)) newer = input;
+  for (size_t i = 0; i < json_array_size(sources); ++i) {
+    const char *input = json_string_value(json_array_get(sources, i));
+    if (is_newer(records, input, status.st_mtim)) return is_current(records, object, input, why);
   }
-  const bool ok = is_current(records, object, newer, why);
-  free(source);
-  return ok;
+  return true;
 }
 
 bool check_code_object(build_records *records, const char *object, const buffer *code,
-                       const json_t *headers, failure *why) {
+                       const json_t *sources, failure *why) {
   char *name = new_string("%s" RECORD_ENDING, object), *line = checksum_line(code, object);
   buffer record = {0};
   // The object's own line comes last. Without it the record is that of an earlier object.
-  char *own = read_regular(records, name, &record) ? strstr(record.data, line) : NULL;
+  char *own =
+      read_regular_file_at(records->folder, name, &record) ? strstr(record.data, line) : NULL;
   char *rest = record.data;
   if (own) *own = 0;
   const bool ok = own ? is_current(records, object, next_changed(records, &rest), why)
-                      : check_date(records, object, headers, why);
+                      : check_date(records, object, sources, why);
   buffer_free(&record);
   free(line);
   free(name);
@@ -146,7 +139,8 @@ bool was_built_with(build_records *records, const char *object, const char *name
   const char *now = present_line(records, name);
   buffer record = {0};
   const bool same =
-      *now ? !strcmp(now, line) : read_regular(records, path, &record) && strstr(record.data, line);
+      *now ? !strcmp(now, line)
+           : read_regular_file_at(records->folder, path, &record) && strstr(record.data, line);
   buffer_free(&record);
   free(path);
   free(line);
@@ -187,7 +181,7 @@ static const char *changed_program(const build_records *records, const char *ent
 bool check_compiler(const build_records *records, const char *arch, failure *why) {
   char *name = new_string("obj/compile-%s.memo", arch);
   buffer memo = {0};
-  read_regular(records, name, &memo);
+  read_regular_file_at(records->folder, name, &memo);
   char *place = memo_entry(&memo, "\nplace "), *compiler = memo_entry(&memo, "\ncompiler ");
   const bool ok = !is_this_place(records, place) ||
                   is_current(records, arch, changed_program(records, compiler), why);
@@ -212,7 +206,7 @@ static void remove_runtime_objects(const build_records *records, const char *rec
 void remove_outdated_library(build_records *records, const char *prefix) {
   buffer record = {0};
   bool outdated = false, runtime_changed = false;
-  read_regular(records, LIBRARY_RECORD, &record);
+  read_regular_file_at(records->folder, LIBRARY_RECORD, &record);
   char *copy = new_string("%s", record.data ? record.data : ""), *rest = copy;
   for (const char *changed; (changed = next_changed(records, &rest)); outdated = true)
     runtime_changed |= !strncmp(changed, "runtime/", strlen("runtime/"));

@@ -29,9 +29,9 @@ void build_records_close(build_records *records);
 // A library that is missing, or that another build system made without a record, passes.
 bool check_libraries(build_records *records, const char *prefix, failure *why);
 // `code` is the file `object`. Without a record of its own, it goes by its date against those of
-// its source and `headers`.
+// its `sources`.
 bool check_code_object(build_records *records, const char *object, const buffer *code,
-                       const json_t *headers, failure *why);
+                       const json_t *sources, failure *why);
 // Only in the folder and on the machine that chose the compiler: elsewhere its path means another.
 bool check_compiler(const build_records *records, const char *arch, failure *why);
 

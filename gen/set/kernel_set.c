@@ -15,6 +15,7 @@
 #include "gen/config/rows.h"
 #include "gen/set/build_record.h"
 #include "gen/set/folder.h"
+#include "gen/set/includes.h"
 #include "gen/set/manifest.h"
 
 enum { MAX_CODE_BYTES = 256 << 20 };
@@ -23,6 +24,7 @@ struct kernel_set {
   char *path;
   int descriptor;
   json_t *manifest;
+  json_t *headers; // as all_includes takes them; NULL until they are needed
   build_records *records;
   pool *strings;
   ts_set registry;
@@ -166,6 +168,7 @@ void kernel_set_close(kernel_set *set) {
   free(set->targets);
   pool_free(set->strings);
   build_records_close(set->records);
+  json_decref(set->headers);
   json_decref(set->manifest);
   free(set->path);
   free(set);
@@ -225,11 +228,38 @@ bool kernel_set_read_object(const kernel_set *set, size_t instance, buffer *code
   return ok;
 }
 
+static json_t *read_headers(const kernel_set *set) {
+  json_t *headers = allocated(json_object());
+  const json_t *paths = json_object_get(set->manifest, "headers");
+  for (size_t i = 0; i < json_array_size(paths); ++i) {
+    const char *path = json_string_value(json_array_get(paths, i));
+    buffer text = {0};
+    if (path && read_regular_file_at(set->descriptor, path, &text))
+      json_object_set_new(headers, path, direct_includes(path, text.data));
+    buffer_free(&text);
+  }
+  return headers;
+}
+
+json_t *kernel_set_sources(kernel_set *set, size_t instance) {
+  if (!set->headers) set->headers = read_headers(set);
+  char *path =
+      new_string("%s/%s.hip", set->instances[instance].arch, set->instances[instance].name);
+  buffer text = {0};
+  read_regular_file_at(set->descriptor, path, &text);
+  json_t *sources = all_includes(path, text.data, set->headers);
+  json_array_insert_new(sources, 0, json_string(path));
+  buffer_free(&text);
+  free(path);
+  return sources;
+}
+
 static bool read_current_object(kernel_set *set, size_t instance, buffer *code, failure *why) {
   char *object = object_of(set, instance);
-  const bool ok =
-      kernel_set_read_object(set, instance, code, why) &&
-      check_code_object(set->records, object, code, json_object_get(set->manifest, "headers"), why);
+  json_t *sources = kernel_set_sources(set, instance);
+  const bool ok = kernel_set_read_object(set, instance, code, why) &&
+                  check_code_object(set->records, object, code, sources, why);
+  json_decref(sources);
   free(object);
   return ok;
 }

@@ -33,6 +33,8 @@ bool kernel_set_read_object(const kernel_set *set, size_t instance, buffer *code
 // Removes built files that are out of date or damaged: Ninja goes by dates, and would keep some.
 void kernel_set_remove_outdated(kernel_set *set);
 
+// A new array with the path of the instance's source, then those of the headers that it includes.
+json_t *kernel_set_sources(kernel_set *set, size_t instance);
 // The instance's entry in the manifest, borrowed.
 const json_t *kernel_set_entry(const kernel_set *set, size_t instance);
 // The tuning table's rows, as an array of their text; borrowed, and NULL if there are none.

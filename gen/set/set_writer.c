@@ -12,6 +12,7 @@
 #include "gen/config/script.h"
 #include "gen/set/build_record.h"
 #include "gen/set/indent.h"
+#include "gen/set/kernel_headers.h"
 #include "gen/set/manifest.h"
 
 // Assets that a set carries unchanged.
@@ -38,7 +39,6 @@ typedef struct writer {
   char **manifest_lines; // one for each instance
   json_t *targets;       // those with instances
   json_t *runtime;       // the names of its .c files, without the ending
-  json_t *headers;       // that kernels may include
   json_t *declaring;     // the runtime's headers
   json_t *copied;        // by its place, the text of each file that no template gives
   json_t *operators;     // see render.set in gen/lua/schema/render.lua
@@ -46,6 +46,7 @@ typedef struct writer {
   json_t *winners;       // the registry's measured ones
   json_t *tuning;        // the same as a table's rows, for the manifest
   json_t *contents;      // the `set` of the templates in templates/set/
+  kernel_headers headers;
 } writer;
 
 // False for a file in the folder of an operator that the set does not link.
@@ -68,44 +69,54 @@ static char *place_of_copy(const writer *w, const char *asset) {
   return NULL;
 }
 
-typedef bool copy_function(writer *w, const char *place, const char *text, size_t size,
-                           failure *why);
+static bool add_copy(writer *w, const char *place, const char *text, size_t size, failure *why) {
+  if (json_object_get(w->copied, place))
+    return fail_with(why, EXIT_BAD_INPUT, "two files would both be the set's %s; rename one",
+                     place);
+  json_object_set_new(w->copied, place, json_stringn_nocheck(text, size));
+  return true;
+}
 
 // The assets that the set needs, and the files that were rendered for its operators.
-static bool each_copy(writer *w, copy_function *visit, failure *why) {
+static bool gather_copies(writer *w, failure *why) {
   const json_t *files = json_object_get(w->operators, "files");
   bool ok = true;
   for (size_t i = 0; ok && i < w->source->sources.count; ++i) {
     const embedded_file *file = &w->source->sources.files[i];
     char *place = place_of_copy(w, file->path);
-    ok = !place || visit(w, place, file->text, file->size, why);
+    ok = !place || add_copy(w, place, file->text, file->size, why);
     free(place);
   }
   for (size_t i = 0; ok && i < json_array_size(files); ++i) {
     const char *text = text_member(json_array_get(files, i), "text");
     char *place = new_string("runtime/%s", text_member(json_array_get(files, i), "path"));
-    ok = visit(w, place, text, strlen(text), why);
+    ok = add_copy(w, place, text, strlen(text), why);
     free(place);
   }
   return ok;
 }
 
-static bool claim_copy(writer *w, const char *place, const char *text, size_t size, failure *why) {
-  if (json_object_get(w->copied, place))
-    return fail_with(why, EXIT_BAD_INPUT, "two files would both be the set's %s; rename one",
-                     place);
-  json_object_set_new(w->copied, place, json_stringn_nocheck(text, size));
+static void claim_copy(writer *w, const char *place) {
   folder_claim(w->out, "%s", place);
   if (!fnmatch("runtime/*.h", place, 0)) json_array_append_new(w->declaring, json_string(place));
   if (!fnmatch("runtime/*.c", place, 0)) {
     size_t stem = strlen(basename(place)) - strlen(".c");
     folder_claim(w->out, "obj/%.*s.o", (int)stem, basename(place));
     json_array_append_new(w->runtime, json_stringn(basename(place), stem));
-  } else if (!fnmatch("include/*", place, 0) || !fnmatch("runtime/*_kernel.h", place, 0) ||
-             !strcmp(place, "runtime/kernel_args.h")) {
-    json_array_append_new(w->headers, json_string(place));
   }
-  return true;
+}
+
+// Device headers that no kernel includes are dropped.
+static void claim_copies(writer *w) {
+  const char *place;
+  json_t *text;
+  void *next;
+  json_object_foreach_safe(w->copied, next, place, text) {
+    if (fnmatch("include/*", place, 0) || is_included(&w->headers, place))
+      claim_copy(w, place);
+    else
+      json_object_del(w->copied, place);
+  }
 }
 
 static bool render_operators_job(void *context, size_t index, lua_State *lua, failure *why) {
@@ -141,6 +152,7 @@ static void claim_files(writer *w) {
     claim_rendered(w, "set/prefixed_calls.h.in", own_header);
     free(own_header);
   }
+  claim_copies(w);
   const target *current = NULL;
   for (size_t i = 0; i < w->all->count; ++i) {
     const ts_instance *row = &w->all->instances[i].row;
@@ -165,6 +177,15 @@ static bool write_copy(writer *w, const char *place, const char *text, size_t si
   bool ok = folder_write(w->out, place, whole.data, whole.size, why);
   buffer_free(&whole);
   return ok;
+}
+
+static bool write_copies(writer *w, failure *why) {
+  const char *place;
+  json_t *text;
+  json_object_foreach(w->copied, place, text) {
+    if (!write_copy(w, place, json_string_value(text), json_string_length(text), why)) return false;
+  }
+  return true;
 }
 
 static bool write_instance_job(void *context, size_t index, lua_State *lua, failure *why) {
@@ -226,15 +247,16 @@ static json_t *describe_contents(const writer *w) {
         with_initialiser(json_object(), definition_initialiser(&w->source->names.definitions[i])));
   for (size_t i = 0; i < w->all->count; ++i) {
     const ts_instance *row = &w->all->instances[i].row;
-    json_t *entry = json_pack("{ssssss}", "name", row->name, "arch", row->arch, "object",
-                              config_target(w->source, row->arch)->object);
+    json_t *entry = json_pack("{sssssssO}", "name", row->name, "arch", row->arch, "object",
+                              config_target(w->source, row->arch)->object, "headers",
+                              json_array_get(w->headers.list_names, i));
     json_array_append_new(instances,
                           with_initialiser(entry, instance_initialiser(w->all->names, row)));
   }
   return allocated(json_pack("{sosososOsOsOsOsOss}", "targets", targets, "definitions", definitions,
                              "instances", instances, "winners", w->winners, "runtime", w->runtime,
-                             "headers", w->headers, "declaring", w->declaring, "texts", w->copied,
-                             "prefix", w->options->prefix));
+                             "header_lists", w->headers.lists, "declaring", w->declaring, "texts",
+                             w->copied, "prefix", w->options->prefix));
 }
 
 static bool write_rendered_job(void *context, size_t index, lua_State *lua, failure *why) {
@@ -275,7 +297,7 @@ static bool write_manifest(const writer *w, failure *why) {
   append_list(&text, "definitions", definitions);
   const json_t *own = json_object_get(w->operators, "own");
   if (json_array_size(own)) append_list(&text, "operators", own);
-  append_list(&text, "headers", w->headers);
+  append_list(&text, "headers", w->headers.all);
   if (json_array_size(w->tuning)) append_list(&text, "tuning", w->tuning);
   buffer_printf(&text, "  \"instances\": [");
   for (size_t i = 0; i < w->all->count; ++i)
@@ -306,15 +328,15 @@ bool write_set(folder *out, const config *source, const catalog *all, const set_
                workers *team, failure *why) {
   writer w = {.out = out, .source = source, .all = all, .options = options};
   w.manifest_lines = (char **)allocate_zeroed(all->count, sizeof(char *));
-  w.targets = json_array(), w.runtime = json_array(), w.headers = json_array();
+  w.targets = json_array(), w.runtime = json_array();
   w.declaring = json_array(), w.rendered = json_array(), w.copied = json_object();
-  claim_files(&w);
   describe_tuning(&w);
   bool ok = workers_run(team, "rendering", 1, render_operators_job, &w, why) &&
-            each_copy(&w, claim_copy, why) && folder_begin(out, why) &&
-            each_copy(&w, write_copy, why) &&
-            workers_run(team, "generating", all->count, write_instance_job, &w, why) &&
-            write_manifest(&w, why);
+            gather_copies(&w, why) && find_kernel_headers(&w.headers, all, w.copied, team, why);
+  if (ok) claim_files(&w);
+  ok = ok && folder_begin(out, why) && write_copies(&w, why) &&
+       workers_run(team, "writing", all->count, write_instance_job, &w, why) &&
+       write_manifest(&w, why);
   for (size_t i = 0; i < all->count; ++i)
     free(w.manifest_lines[i]);
   free((void *)w.manifest_lines);
@@ -324,7 +346,7 @@ bool write_set(folder *out, const config *source, const catalog *all, const set_
        folder_finish(out, why);
   json_decref(w.targets);
   json_decref(w.runtime);
-  json_decref(w.headers);
+  kernel_headers_free(&w.headers);
   json_decref(w.declaring);
   json_decref(w.copied);
   json_decref(w.operators);

@@ -65,7 +65,6 @@ function(tilesmith_find_compiler arch)
   message(STATUS "${library}: kernels for ${arch}: ${count}, with ${chosen}")
 endfunction()
 
-list(TRANSFORM headers PREPEND "${from}/")
 set(code_objects "")
 foreach(arch IN LISTS archs)
   tilesmith_find_compiler(${arch})
@@ -74,6 +73,7 @@ foreach(arch IN LISTS archs)
   foreach(kernel IN LISTS ${arch}_kernels)
     set(source "${from}/${arch}/${kernel}.hip")
     set(object "${to}/${arch}/${kernel}.${${arch}_ending}")
+    list(TRANSFORM ${${arch}_${kernel}_includes} PREPEND "${from}/" OUTPUT_VARIABLE headers)
     add_custom_command(OUTPUT "${object}"
       COMMAND sh "${compile}" "${source}" -o "${object}"
       DEPENDS "${source}" "${compile}" ${headers}

@@ -60,9 +60,10 @@ TEST(errors_name_the_template_line_and_the_instance) {
 
 TEST(a_folder_like_templates_overrides_single_files) {
   put_file("c.lua", "gemm { arch = 'gfx942', general = true }");
-  put_file("mine/ops/gemm/kernel.hip.in", "mine;\n");
-  put_file("mine/targets/extra.h", "// extra\n");
-  assert_prints("mine;\n// extra\n", GENERATE " >&2; cat set/gfx942/*.hip set/include/extra.h");
+  put_file("mine/ops/gemm/kernel.hip.in", "#include \"../include/extra.h\"\n");
+  put_file("mine/targets/extra.h", "#include \"cdna.h\"\n");
+  assert_prints("#include \"../include/extra.h\"\n#include \"cdna.h\"\n",
+                GENERATE " >&2; cat set/gfx942/*.hip set/include/extra.h");
   assert_true(file_exists("set/include/cdna.h"));
   assert_refused("set/include holds no templates", "tilesmith list c.lua --templates set/include");
 }

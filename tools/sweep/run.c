@@ -13,7 +13,6 @@
 #include "gen/base/json_line.h"
 #include "gen/catalog/narrow.h"
 #include "gen/config/lua_json.h"
-#include "gen/set/manifest.h"
 #include "gen/set/set_writer.h"
 #include "tools/harness/numbers.h"
 #include "tools/sweep/fingerprint.h"
@@ -122,7 +121,7 @@ static bool open_journals(sweep_run *run, failure *why) {
 static bool try_template_job(void *context, size_t index, lua_State *lua, failure *why) {
   sweep_run *run = context;
   const catalog *all = &run->expanded.all;
-  json_t *rendered = render_instance(all, &all->instances[index], lua, why);
+  json_t *rendered = render_and_keep(all, &all->instances[index], lua, why);
   if (!rendered) run->template_errors[index] = new_string("%s", why->message);
   json_decref(rendered);
   return true;
@@ -158,20 +157,23 @@ static bool generate(sweep_run *run, failure *why) {
   return true;
 }
 
-// The headers that kernels may include, and the definitions that the reference evaluates.
-static void fingerprint_shared_inputs(sweep_run *run) {
-  char *path = new_string("%s/" MANIFEST_FILE, run->set.folder);
-  json_t *manifest = json_load_file(path, 0, NULL);
-  const json_t *headers = json_object_get(manifest, "headers");
-  uint64_t included = 0, defined = with_json(0, json_object_get(manifest, "definitions"));
-  for (size_t i = 0; i < json_array_size(headers); ++i)
-    included = with_file(included, run->set.folder, json_string_value(json_array_get(headers, i)));
-  for (toolchain *at = run->toolchains; at->target; ++at) {
-    at->compiling = mix_bits(at->compiling, included);
-    at->checking = mix_bits(at->checking, defined);
+// The reference evaluates them.
+static void fingerprint_definitions(sweep_run *run) {
+  const ts_set *registry = kernel_set_registry(run->set.files);
+  for (size_t i = 0; i < registry->definition_count; ++i) {
+    json_t *definition = definition_json(&registry->definitions[i]);
+    for (toolchain *at = run->toolchains; at->target; ++at)
+      at->checking = with_json(at->checking, definition);
+    json_decref(definition);
   }
-  json_decref(manifest);
-  free(path);
+}
+
+static uint64_t with_sources(uint64_t so_far, const sweep_run *run, size_t index) {
+  json_t *sources = kernel_set_sources(run->set.files, index);
+  for (size_t i = 0; i < json_array_size(sources); ++i)
+    so_far = with_file(so_far, run->set.folder, json_string_value(json_array_get(sources, i)));
+  json_decref(sources);
+  return so_far;
 }
 
 static json_t *described_result(const sweep_run *run, size_t index) {
@@ -189,13 +191,12 @@ static trial plan_trial(const sweep_run *run, size_t index) {
   while (strcmp(planned.at->target->arch, row->arch) != 0)
     ++planned.at;
   json_t *blank = new_result(row);
-  char *source = new_string("%s/%s.hip", row->arch, row->name), *label = result_label(blank);
-  planned.build = with_file(planned.at->compiling, run->set.folder, source);
+  char *label = result_label(blank);
+  planned.build = with_sources(planned.at->compiling, run, index);
   planned.key = with_json(mix_bits(planned.build, planned.at->checking),
                           kernel_set_entry(run->set.files, index));
   planned.earlier = json_object_get(run->cached, label);
   json_decref(blank);
-  free(source);
   free(label);
   return planned;
 }
@@ -211,7 +212,7 @@ static bool is_unchanged(const trial *planned) {
 static bool plan_trials(sweep_run *run, failure *why) {
   size_t count = kernel_set_registry(run->set.files)->instance_count;
   run->trials = allocate_zeroed(count + 1, sizeof *run->trials);
-  fingerprint_shared_inputs(run);
+  fingerprint_definitions(run);
   bool ok = true;
   for (size_t i = 0; ok && i < count; ++i) {
     trial planned = plan_trial(run, i);
