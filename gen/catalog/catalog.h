@@ -18,7 +18,7 @@ typedef struct instance {
   combination origin;
   ts_instance row;
   const char *general_choices, *general_name;
-  spooled source, facts; // if it has been rendered and kept
+  cache_entry source, facts; // if it has been rendered and kept
 } instance;
 
 typedef struct rejection {

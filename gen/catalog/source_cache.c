@@ -30,15 +30,15 @@ void source_cache_free(source_cache *store) {
   free(store);
 }
 
-spooled source_cache_put(source_cache *store, const char *text) {
+cache_entry source_cache_put(source_cache *store, const char *text) {
   size_t size = text ? strlen(text) : 0, offset = atomic_fetch_add(&store->size, size);
   if (!size || offset + size > MAX_BYTES ||
       pwrite(store->descriptor, text, size, (off_t)offset) != (ssize_t)size)
-    return (spooled){0};
-  return (spooled){offset, size};
+    return (cache_entry){0};
+  return (cache_entry){offset, size};
 }
 
-char *source_cache_get(const source_cache *store, spooled place) {
+char *source_cache_get(const source_cache *store, cache_entry place) {
   if (!place.size) return NULL;
   char *text = allocate_zeroed(place.size + 1, 1);
   if (pread(store->descriptor, text, place.size, (off_t)place.offset) == (ssize_t)place.size)

@@ -8,9 +8,9 @@
 typedef struct source_cache source_cache;
 
 // Zeroed, it stands for a text that was not kept.
-typedef struct spooled {
+typedef struct cache_entry {
   size_t offset, size;
-} spooled;
+} cache_entry;
 
 // NULL if there is no temporary folder to write in.
 source_cache *source_cache_new(void);
@@ -18,8 +18,8 @@ source_cache *source_cache_new(void);
 void source_cache_free(source_cache *store);
 
 // `text` may be NULL.
-spooled source_cache_put(source_cache *store, const char *text);
+cache_entry source_cache_put(source_cache *store, const char *text);
 // NULL if the text was not kept. The caller frees it.
-char *source_cache_get(const source_cache *store, spooled place);
+char *source_cache_get(const source_cache *store, cache_entry place);
 
 #endif
