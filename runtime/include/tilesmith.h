@@ -195,6 +195,6 @@ TS_API ts_status ts_convert_fp8(ts_type from, ts_type to, const void *values, vo
 }
 #endif
 
-#include "tilesmith_operators.h"
+#include "tilesmith_operators.h" // NOLINT(misc-header-include-cycle): either may be included first
 
 #endif

@@ -6,6 +6,18 @@ template <class T> TS_DEVICE float ts_rounded(float value) {
   return ts_element<T>(ts_pack<T, 1>(&value), 0);
 }
 
+// Their sums, rounded to the type.
+template <class T, int COUNT, class Run> TS_DEVICE Run ts_add_runs(const Run &x, const Run &y) {
+  float sums[COUNT];
+  TS_UNROLL for (int i = 0; i < COUNT; ++i) sums[i] = ts_element<T>(x, i) + ts_element<T>(y, i);
+  return ts_pack<T, COUNT>(sums);
+}
+
+// The compiler would keep a run's floats from one use to the next, in twice the registers.
+template <class Run> TS_DEVICE void ts_keep_packed(Run &run) {
+  TS_UNROLL for (int i = 0; i < (int)sizeof run / 4; ++i) run[i] = ts_opaque(run[i]);
+}
+
 // Rounds COUNT values and writes them, 16 bytes at a time.
 template <class T, int COUNT> TS_DEVICE void ts_write_values(char *at, const float *values) {
   constexpr int PIECE = COUNT * T::BYTES > 16 ? 16 / T::BYTES : COUNT;

@@ -25,8 +25,8 @@ TEST(the_stock_set_is_the_same_for_any_thread_count_and_folder) {
       "tilesmith generate \"$ROOT/configs/gemm.lua\" -o 'other place/$x' -j7 && "
       "diff -r set other*/*");
   assert_status(1, "grep -rlF -e \"$ROOT/\" -e \"$SCRATCH\" other*");
-  assert_runs("cmp set/LICENSE \"$ROOT/LICENSE\" && cmp set/runtime/gemm.c "
-              "\"$ROOT/runtime/ops/gemm/gemm.c\""
+  assert_runs("cmp set/LICENSE \"$ROOT/LICENSE\" && cmp set/runtime/gemm_check.c "
+              "\"$ROOT/runtime/ops/gemm/gemm_check.c\""
               " && cmp set/include/cdna.h \"$ROOT/templates/targets/cdna/cdna.h\"");
 }
 

@@ -162,7 +162,7 @@ TEST(reports_the_parts_that_it_cannot_serve) {
   assert_int_equal(got->report.unserved, 4);
   assert_contains(got->remarks, "dense.json:4: attention decode, in 4 of 4 layers: dim (512)");
   assert_contains(got->lines, "output head");
-  assert_contains(EDITED("latent.json", "silu", "relu2")->remarks, "activation 'relu2'");
+  assert_contains(EDITED("latent.json", "silu", "mish")->remarks, "activation 'mish'");
   assert_contains(
       EDITED("sinks.json", "full_attention", "mamba")->remarks,
       "sinks.json:11: the layer type 'mamba', which the family gpt_oss lacks, in 1 of 2");

@@ -118,10 +118,10 @@ TEST(no_real_is_cut_down_to_fit) {
   const ts_schema *const schemas[] = {&ts_gemm_schema, &ts_flatmm_schema, &ts_moe_schema,
                                       &ts_attention_schema};
   const char *const bases[] = {"gemm " SIZES " epilogue=bilinear",
-                               "flatmm " SIZES " epilogue=bilinear", LAYER, HEADS};
+                               "flatmm " SIZES " epilogue=bilinear gated=silu_clamp", LAYER, HEADS};
   for (size_t i = 0; i < COUNT(bases); ++i)
     for (const ts_key *key = schemas[i]->keys; key->name; ++key) {
-      if (key->kind != TS_KEY_REAL) continue;
+      if (key->kind != TS_KEY_REAL || key->absent) continue;
       assert_non_null(changed(bases[i], key->name, "1e-30"));
       assert_null(changed(bases[i], key->name, "nan"));
       assert_null(changed(bases[i], key->name, "1e60"));

@@ -37,13 +37,13 @@ TEST(no_library_outlives_its_inputs) {
   assert_no_library();
   assert_runs("ninja -C set && echo >>set/" GENERAL ".hip && ninja -C set kernels");
   assert_no_library();
-  assert_status(1, "ninja -C set && echo error >>set/runtime/gemm.c && ninja -C set");
+  assert_status(1, "ninja -C set && echo error >>set/runtime/gemm_check.c && ninja -C set");
   assert_no_library();
 }
 
 TEST(every_command_refuses_an_old_library_until_it_is_built) {
   static const char *const inputs[] = {GENERAL ".hip", GENERAL ".hsaco", "include/common.h",
-                                       "registry.c", "runtime/gemm.c"};
+                                       "registry.c", "runtime/gemm_check.c"};
   build_set();
   for (size_t i = 0; i < sizeof inputs / sizeof *inputs; ++i) {
     assert_refused(inputs[i], "f=set/%s; " EDIT("$f") VERIFY("set"), inputs[i]);

@@ -76,7 +76,7 @@ def products(kernels: tilesmith.KernelSet) -> list[Case]:
             kernels.prepare_flatmm,
             tilesmith.FlatmmOptions,
             given | {"b": packed[0]},
-            others | {"b": packed[1], "gated": "relu"},
+            others | {"b": packed[1], "gated": "relu", "limit": 2.0},
         ),
     ]
 

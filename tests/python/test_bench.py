@@ -38,7 +38,7 @@ class Bench(unittest.TestCase):
     def test_names_the_cause_of_bad_input(self) -> None:
         for argument, message in {
             "--group=gem": "there are gemm, split_k",
-            "conv m=1": "only gemm",
+            "conv m=1": "has no operator 'conv'",
             "moe tokens=1": "must be at least 1",
             "moe tokens=1 bias=1": "'bias' is not one of",
             "moe tokens=1 hidden=32 inter=32 experts=1 topk=2": "topk must not exceed",

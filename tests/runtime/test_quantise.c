@@ -223,7 +223,7 @@ TEST(names_what_is_wrong) {
   ts_host_matrix from = {data, TS_F32, 2, 2, 0};
   assert_invalid(ts_quantise(&from, TS_I8, 0, 0, to, scales), "[1][1] is not finite");
   assert_invalid(ts_quantise_4bit(&from, TS_WEIGHTS_INT4, TS_F16, 0, to, scales), "not finite");
-  assert_invalid(ts_quantise(&from, TS_FP8, 0, 0, to, scales), "e5m2fnuz, not fp8");
+  assert_invalid(ts_quantise(&from, TS_FP8, 0, 0, to, scales), "such as e4m3, not fp8");
   assert_invalid(ts_quantise(&from, TS_I8, -1, 0, to, scales), "block_rows is negative");
   assert_invalid(ts_quantise(&from, TS_I8, 0, 0, to, NULL), "is null");
   assert_invalid(ts_quantise(NULL, TS_I8, 0, 0, to, scales), "matrix is null");

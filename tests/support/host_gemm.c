@@ -123,7 +123,8 @@ static double epilogue(const element *at, double x) {
     if (step == TS_STEP_MUL) x *= y;
     if (step == TS_STEP_BILINEAR) x = at->args->alpha * x + times(at->args->beta, y);
     if (step == TS_STEP_RELU) x = rectified(x);
-    if (step > TS_STEP_RELU) x = activation(step, (float)x);
+    if (step == TS_STEP_RELU2) x = rectified(x) * rectified(x);
+    if (step > TS_STEP_RELU && step != TS_STEP_RELU2) x = activation(step, (float)x);
   }
   return at->out == TS_I32 ? x : (float)x;
 }

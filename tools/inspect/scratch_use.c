@@ -25,7 +25,8 @@ void list_scratch_use(const kernel_set *set, size_t instance, json_t *list) {
   if (kernel_set_read_object(set, instance, &code, &unread))
     elf_open(&elf, code.data, code.size, &damage);
   for (uint32_t i = 0; i < elf.symbol_count; ++i) {
-    if (ELF64_ST_TYPE(elf.symbols[i].st_info) != STT_FUNC) continue;
+    // A local function is a kernel's subroutine, and shares its stack.
+    if (elf.symbols[i].st_info != ELF64_ST_INFO(STB_GLOBAL, STT_FUNC)) continue;
     const char *kernel = elf_symbol_name(&elf, &elf.symbols[i]);
     const uint32_t bytes = elf.header->e_machine == EM_CUDA ? cubin_stack_bytes(&elf, i)
                                                             : amd_scratch_bytes(&elf, kernel);

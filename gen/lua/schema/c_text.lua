@@ -144,7 +144,7 @@ function c_text.default(item)
   local value = item.unset and "TS_UNSET" or item.default
   if item.kind == "name" then return c_text.string(value) end
   if item.kind == "type" and value then return "TS_" .. value:upper() end
-  return value and (math.type(value) == "float" and ("%.9g"):format(value) or tostring(value))
+  return value and (math.type(value) == "float" and ("%.9g"):format(value):gsub("^%-?%d+$", "%0.0") .. "F" or tostring(value))
 end
 
 ---The options among `names` that an item has, as designated initialisers that follow others.

@@ -131,13 +131,13 @@ which repeats it along that axis. The rows of an output must not overlap.]],
     },
     s.key "dim" { required = true, doc = "of a query or a key" },
     s.key "v_dim" { unset = true, doc = "of a value; `dim` by default" },
-    -- The runtime says why it refuses some of these types.
-    s.key "dtype" { always = true, "bf16", "f16", "f32", "fp8", doc = "of the queries: `bf16` or `f16`" },
+    -- The runtime says why it refuses the types that are not `served`.
+    s.key "dtype" { always = true, "bf16", "f16", "f32", "fp8", served = { "bf16", "f16" }, doc = "of the queries" },
     s.key "kv" {
       sets = "kv_type", "dtype", "bf16", "f16", "fp8", "e4m3", "e4m3fnuz", "e5m2", "e5m2fnuz",
-      doc = "of K and V: that of the queries, or an e4m3",
+      served = { "dtype", "bf16", "f16", "fp8", "e4m3", "e4m3fnuz" }, doc = "of K and V: that of the queries, or an e4m3",
     },
-    s.key "out" { "bf16", "f16", "f32", "fp8", doc = "`dtype` by default, or `f32`" },
+    s.key "out" { "bf16", "f16", "f32", "fp8", served = { "bf16", "f16", "f32" }, doc = "`dtype` by default, or `f32`" },
     s.key "softmax_scale" { positive = true, doc = "1 / sqrt(`dim`) by default" },
     s.key "mask" { doc = "`causal` is aligned bottom-right" },
     s.key "window" { doc = "keys visible up to and including the query's own; 0 for all" },

@@ -49,7 +49,10 @@ function product.keys(packed)
   return {
     s.key "m n k" { required = true, doc = "any size from 0" },
     s.key "batch" { doc = "any count from 0" },
-    s.key "dtype" { always = true, doc = "of the inputs; `fp8` is each architecture's own e4m3", table.unpack(types.inputs) },
+    s.key "dtype" {
+      always = true, served = packed and types.inputs_within(16) or nil,
+      doc = "of the inputs; `fp8` is each architecture's own e4m3", table.unpack(types.inputs),
+    },
     s.key "out" {
       doc = "of E: by default `dtype`, or `f32`. After 8 bits `bf16` by default, and `i32` only after unscaled `i8`",
       table.unpack(types.outputs),

@@ -3,7 +3,7 @@
 
 local USUAL_THREADS, MOST_THREADS, LEAST_LANES = 256, 1024, 4
 -- Cycles: one trip to memory, a sum over a wave and over a block, and a run's arithmetic.
-local LATENCY, WAVE_SUM, BLOCK_SUM, RUN = 900, 150, 150, 60
+local LATENCY, WAVE_SUM, BLOCK_SUM, RUN = 1200, 150, 150, 60
 
 ---@param plan table
 ---@return string? why it is rejected
@@ -24,10 +24,10 @@ return function(plan)
   if lanes > MOST_THREADS then
     return ("rows of %d columns need more than %d runs a thread"):format(choices.columns, plan.runs)
   end
-  if lanes == MOST_THREADS and plan.runs * plan.vector > 24 then return "so many threads lack the registers for the row" end
+  if lanes == MOST_THREADS and plan.runs > 4 then return "so many threads lack the registers for more than 4 runs" end
   plan.threads, plan.most_columns = math.max(lanes, USUAL_THREADS), lanes * plan.runs * plan.vector
   plan.rows_per_block = plan.threads // lanes
-  plan.blocks_per_cu = math.max(1, (plan.runs > 2 and 1024 or 2048) // plan.threads)
+  plan.blocks_per_cu = math.max(1, (plan.runs > 4 and 512 or plan.runs > 2 and 1024 or plan.runs > 1 and 1280 or 1536) // plan.threads)
   plan.block_cycles = 2 * LATENCY + WAVE_SUM + (lanes > plan.target.wave and BLOCK_SUM or 0)
     + RUN * plan.runs * plan.threads // USUAL_THREADS
   plan.name = ("%s_c%d_r%d"):format(plan.name, plan.most_columns, plan.runs)

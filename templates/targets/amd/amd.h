@@ -1,6 +1,6 @@
 // Intrinsics that AMD's families share. Needs neither HIP's headers nor the device library.
-// Included by a family's header, which first defines TS_WAVE_LANES, TS_DESCRIPTOR_FORMAT (a buffer
-// descriptor's last word) and TS_HAS_SAFE_FLOAT_ATOMIC (one that also adds in fine-grained memory).
+// It follows a family's traits: TS_WAVE_LANES, TS_DESCRIPTOR_FORMAT (a buffer descriptor's last
+// word) and TS_HAS_SAFE_FLOAT_ATOMIC (one that also adds in fine-grained memory).
 #pragma once
 
 #ifndef TS_KERNEL_FEATURES
@@ -24,7 +24,10 @@ TS_DEVICE int ts_thread() { return __builtin_amdgcn_workitem_id_x(); }
 TS_DEVICE unsigned ts_block() { return __builtin_amdgcn_workgroup_id_x(); }
 TS_DEVICE int ts_uniform(int value) { return __builtin_amdgcn_readfirstlane(value); }
 #if TS_WAVE_LANES == 32
-TS_DEVICE unsigned ts_swap_halves(unsigned word);
+// The word of the lane 16 away, without a trip through LDS.
+TS_DEVICE unsigned ts_swap_halves(unsigned word) {
+  return __builtin_amdgcn_permlanex16(word, word, 0x76543210, 0xfedcba98, false, true);
+}
 #endif
 // The value of the lane whose number differs by these bits.
 TS_DEVICE float ts_swap_lanes(float value, int bits) {
@@ -150,6 +153,10 @@ TS_DEVICE float ts_exp2(float x) { return __builtin_amdgcn_exp2f(x); }
 #else // in older compilers this is the same single instruction
 TS_DEVICE float ts_exp2(float x) { return __builtin_exp2f(x); }
 #endif
+TS_DEVICE unsigned ts_opaque(unsigned word) {
+  __asm__ volatile("" : "+v"(word));
+  return word;
+}
 TS_DEVICE float ts_square_root(float x) { return __builtin_sqrtf(x); }
 TS_DEVICE float ts_natural_log(float x) { return __builtin_logf(x); }
 TS_DEVICE float ts_reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }

@@ -1,13 +1,8 @@
 // Intrinsics of AMD's CDNA family.
 #pragma once
 
-#define TS_WAVE_LANES 64
-#define TS_DESCRIPTOR_FORMAT 0x00020000
-#ifdef __gfx90a__
-#define TS_HAS_SAFE_FLOAT_ATOMIC 0
-#else
-#define TS_HAS_SAFE_FLOAT_ATOMIC 1
-#endif
+#include "cdna_traits.h"
+
 #include "amd.h"
 
 // Waits until at most PENDING global accesses are in flight.

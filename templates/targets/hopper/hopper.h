@@ -121,7 +121,15 @@ TS_DEVICE float ts_exp2(float x) {
   return x;
 }
 
-TS_DEVICE float ts_square_root(float x) { return sqrtf(x); }
+TS_DEVICE unsigned ts_opaque(unsigned word) {
+  asm volatile("" : "+r"(word));
+  return word;
+}
+// sqrtf would call a subroutine for the last bit.
+TS_DEVICE float ts_square_root(float x) {
+  asm("sqrt.approx.f32 %0, %0;" : "+f"(x));
+  return x;
+}
 TS_DEVICE float ts_natural_log(float x) { return logf(x); }
 TS_DEVICE float ts_reciprocal(float x) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));

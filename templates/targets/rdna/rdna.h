@@ -1,21 +1,8 @@
 // Intrinsics of AMD's RDNA3 and RDNA4 families, in waves of 32 lanes. They have no loads to LDS.
 #pragma once
 
-#ifdef __GFX12__
-#define TS_RDNA4 1
-#else
-#define TS_RDNA4 0
-#endif
+#include "rdna_traits.h"
 
-#define TS_WAVE_LANES 32
-// Besides a 32-bit format, it selects the range check of raw buffers.
-#define TS_DESCRIPTOR_FORMAT 0x31004000
-#define TS_HAS_SAFE_FLOAT_ATOMIC TS_RDNA4
-// With half registers, clang 22 moves a 16-bit value as soon as it is asked for, and so waits for
-// it. 21 uses one half while a load into the other is in flight.
-#if defined(__GFX11__) && (__clang_major__ == 21 || __clang_major__ == 22)
-#define TS_KERNEL_FEATURES , target("no-real-true16")
-#endif
 #include "amd.h"
 
 // ---- Order
@@ -52,11 +39,6 @@ TS_DEVICE void ts_barrier() {
 
 // There is only one kind of register.
 template <class Sums> TS_DEVICE void ts_keep_in_accumulators(Sums &) {}
-
-// The word of the lane 16 away, without a trip through LDS.
-TS_DEVICE unsigned ts_swap_halves(unsigned word) {
-  return __builtin_amdgcn_permlanex16(word, word, 0x76543210, 0xfedcba98, false, true);
-}
 
 #include "common.h"
 

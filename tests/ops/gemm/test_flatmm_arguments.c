@@ -59,7 +59,7 @@ TEST(demands_the_right_order) {
 }
 
 TEST(checks_the_weights) {
-  INVALID("sizeof(ts_flatmm_args)", x.size -= 8);
+  INVALID("sizeof(ts_flatmm_args)", x.size = offsetof(ts_flatmm_args, limit) - 8);
   INVALID("not dtype=f32", x.dtype = TS_F32);
   INVALID("b.data is null", x.b.data = NULL);
   INVALID("b.data (", x.b.data = (char *)untouched(1) + 1);

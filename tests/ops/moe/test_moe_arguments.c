@@ -196,7 +196,7 @@ TEST(names_the_flaw_in_a_line) {
       {SIZES "part=parts form=fused", "only with a whole layer"},
       {SIZES "dtype=fp8", "needs a scale"},
       {SIZES "weights=int4 group=48", "group (48)"},
-      {"flatmm m=1 n=1 k=1 gated=swiglu_clamp", "unknown value 'swiglu_clamp'"},
+      {"flatmm m=1 n=1 k=1 gated=silu limit=3", "the activation silu has none"},
       {"gemm m=1 n=1 k=1 epilogue=swiglu_clamp", "unknown value 'swiglu_clamp'"},
   };
   for (size_t i = 0; i < sizeof lines / sizeof *lines; ++i) {

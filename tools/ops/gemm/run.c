@@ -6,6 +6,7 @@
 #include "runtime/core/names.h"
 #include "tools/harness/numbers.h"
 #include "tools/ops/gemm/reference.h"
+#include "tools/ops/gemm/trial.h"
 #include "tools/ops/gemm/weights.h"
 #include "tools/verify/checker.h"
 #include "tools/verify/product.h"

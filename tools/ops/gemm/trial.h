@@ -1,36 +1,8 @@
-// One set of inputs for a problem of gemm or flatmm, on the host and on the device.
+// Lays out and draws one set of inputs for a problem of gemm or flatmm.
 #ifndef VERIFY_GEMM_TRIAL_H
 #define VERIFY_GEMM_TRIAL_H
 
-#include "gen/ops/gemm/problem.h"
-#include "tools/harness/operand.h"
-
-// A slot whose operand has no name is unused.
-enum { A, B, D0, E = D0 + TS_MAX_D, WORKSPACE, A_SCALES, B_SCALES, OPERAND_COUNT };
-
-typedef enum trial_kind {
-  RANDOM_VALUES,
-  EXACT_SUMS, // inputs lie on a grid so coarse that no addition rounds
-  CODES_OF_A, // A holds every code of its type, and each row of B picks one of them
-  CODES_OF_B,
-  HARD_VALUES,
-  TRIAL_KINDS
-} trial_kind;
-
-// flatmm's weights before packing. They never reach the device.
-typedef struct plain_weights {
-  operand values;                // in `dtype`; for 4 bits, what the nibbles stand for
-  operand nibbles, group_scales; // 4 bits: as the packer takes them
-} plain_weights;
-
-typedef struct trial {
-  const gemm_call_plan *call;
-  ts_gemm_problem problem; // with `fp8` resolved
-  trial_kind kind;
-  double grid; // exact sums: each scaled product is a multiple of its square
-  operand operands[OPERAND_COUNT];
-  plain_weights weights;
-} trial;
+#include "tools/ops/gemm/inputs.h"
 
 // Gives each operand its name, type, sizes and strides.
 void trial_describe(trial *t, size_t workspace_size);
@@ -39,11 +11,6 @@ bool trial_draw(trial *t, uint64_t seed);
 // What a trial of hard values is drawn with, before trial_harden changes rows and columns.
 enum { HARD_MAGNITUDE = 8 };
 void trial_harden(trial *t, uint64_t seed);
-// Hard rows and columns have their largest values at both ends of K, and so in different slices.
-static inline bool is_at_an_end(int64_t k, int64_t depth) {
-  const int64_t run = depth < 16 ? depth / 2 : 8;
-  return k < run || k >= depth - run;
-}
 void trial_free(trial *t);
 
 int trial_slot_of_d(const trial *t, int i);

@@ -3,7 +3,7 @@
 #ifndef VERIFY_WEIGHTS_H
 #define VERIFY_WEIGHTS_H
 
-#include "tools/ops/gemm/trial.h"
+#include "tools/ops/gemm/inputs.h"
 
 bool has_4bit_weights(const ts_gemm_problem *p);
 void weights_describe(plain_weights *weights, const ts_gemm_problem *p);
