@@ -5,7 +5,7 @@ local expression = require "expression"
 ---@class Activation
 ---@field name string
 ---@field expr string of `gate`. Unless it names `up` too, a gated product multiplies it by that
----@field limit? number with one, gate is first cut to at most the call's limit, by default this one, and up to within plus and minus it
+---@field limit? number by default; gate is first cut to at most the limit, and up to within plus and minus it
 ---@field code string C++
 ---@field takes_up boolean
 ---@field constant? string the kernels' name for it; a config's own has none

@@ -32,6 +32,7 @@ typedef struct ts_request {
 
 static ts_status read_request(const ts_context *context, const ts_operator *op, const void *args,
                               ts_request *request) {
+  request->options = (ts_call_options){0};
   TS_TRY(ts_check_context(context));
   if (!(request->selector = ts_selector_for(context, op)))
     return ts_fail(TS_NOT_SERVED, "the set has no %s instance", op->schema->name);

@@ -10,6 +10,7 @@
 
 #include "gen/base/files.h"
 #include "gen/base/text.h"
+#include "gen/import/import.h"
 #include "gen/import/model_json.h"
 #include "gen/import/safetensors.h"
 

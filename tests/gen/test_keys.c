@@ -30,9 +30,9 @@ static bool same_call(const problem *left, const problem *right) {
   for (int i = 0; i < 2; ++i) {
     const problem *item = i ? right : left;
     if (problem_moe_call(item)) plans[i].moe = *problem_moe_call(item);
-    if (problem_attention_plan(item)) plans[i].attention = *problem_attention_plan(item);
     if (problem_moe_call(item)) plans[i].moe.args.act = NULL;
     if (problem_attention_plan(item)) {
+      plans[i].attention = *problem_attention_plan(item);
       memcpy(&lengths[i][0], plans[i].attention.q_lens, sizeof lengths[i][0]);
       memcpy(&lengths[i][1], plans[i].attention.kv_lens, sizeof lengths[i][1]);
       plans[i].attention.q_lens = plans[i].attention.kv_lens = NULL;

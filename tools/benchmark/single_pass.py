@@ -70,7 +70,7 @@ class SinglePassWorkload:
             it for it in self.members if it["kind"] == "output" and not it.get("optional")
         )
         self.tensors = {
-            it["name"]: normal(values.get(it["type"], it["type"]), *map(values.get, it["axes"]))
+            it["name"]: normal(values.get(it["type"], it["type"]), *(values[a] for a in it["axes"]))
             for it in self.members
             if not it.get("optional") or values[it["name"]] == "1"
         }
@@ -120,7 +120,7 @@ class SinglePassWorkload:
         return call
 
     def flaw(self, run: Callable[[], Any], roundings: int) -> str | None:
-        """Why the result is wrong, if it is. The reference is first: a run may update its inputs."""
+        """Why the result is wrong, if it is. The reference is first: a run updates its inputs."""
         expected = self.follow_reference(torch().float64).double()
         out = self.tensors[self.result["name"]].fill_(math.nan)
         found = run()

@@ -144,7 +144,8 @@ function c_text.default(item)
   local value = item.unset and "TS_UNSET" or item.default
   if item.kind == "name" then return c_text.string(value) end
   if item.kind == "type" and value then return "TS_" .. value:upper() end
-  return value and (math.type(value) == "float" and ("%.9g"):format(value):gsub("^%-?%d+$", "%0.0") .. "F" or tostring(value))
+  if math.type(value) == "float" then return ("%.9g"):format(value):gsub("^%-?%d+$", "%0.0") .. "F" end
+  return value and tostring(value)
 end
 
 ---The options among `names` that an item has, as designated initialisers that follow others.
@@ -156,7 +157,8 @@ function c_text.options(item, names)
   for _, name in ipairs(names) do
     local value = item[name]
     if value then
-      value = type(value) == "table" and c_text.words(value) or type(value) == "string" and c_text.string(value) or value
+      value = type(value) == "table" and c_text.words(value)
+        or type(value) == "string" and c_text.string(value) or value
       text = ("%s, .%s = %s"):format(text, name, value)
     end
   end

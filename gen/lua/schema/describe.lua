@@ -21,7 +21,11 @@ local describe = {}
 ---@field row Group[]|string likewise
 ---@field traits string[]
 ---@field config fun(): Operator its config keys, and its plan
----@field reference? string[] only a single-pass operator has one
+---@field reference? string[] only a single-pass operator has these five
+---@field config_keys? Key[]
+---@field plan? fun(plan: table): string?
+---@field tensors Member[]
+---@field result Member
 ---@field members Member[] these three are derived
 ---@field line Member[]
 ---@field fields Member[]
@@ -44,7 +48,8 @@ local function one_by_one(groups, owner)
     for _, name in ipairs(group.names) do
       if not name:find "^[a-z][a-z0-9_]*$" then error(("%s: '%s' is no lower-case name"):format(owner, name), 0) end
       if list[name] then error(("%s has '%s' twice"):format(owner, name), 0) end
-      list[name] = setmetatable({ name = name, index = #list }, { __index = group, __len = function() return #group end })
+      local like_group = { __index = group, __len = function() return #group end }
+      list[name] = setmetatable({ name = name, index = #list }, like_group)
       table.insert(list, list[name])
     end
   end
@@ -104,7 +109,7 @@ local TAKEN = " activation config_format each elementwise epilogue include opera
 
 local all
 
----@return Description[] sorted, and also by name
+---@return Description[] # sorted, and also by name
 function describe.all()
   if all then return all end
   local found = {}

@@ -63,7 +63,8 @@ local function addressed(op, tensor, row)
   for axis = #tensor, 1, -1 do
     repeat theirs = theirs - 1 until theirs <= 0 or op.result[theirs] == tensor[axis]
     if theirs <= 0 then
-      error(("%s: '%s' has an axis that '%s' lacks, or in another order"):format(op.name, tensor.name, op.result.name), 0)
+      local message = "%s: '%s' has an axis that '%s' lacks, or in another order"
+      error(message:format(op.name, tensor.name, op.result.name), 0)
     end
     local index = INDICES[#op.result + 1 - theirs]
     found.has_columns = found.has_columns or index == "column"
@@ -142,12 +143,14 @@ function single_pass.expand(op)
       error(op.name .. ": each member is one size, real, type, choice, input, output or update", 0)
     end
     for _, option in ipairs(options_of(group)) do
-      local known = { "doc", "kind", "ctype", "names", table.unpack(OPTIONS[TENSORS[group.kind] and "tensor" or group.kind]) }
+      local own = OPTIONS[TENSORS[group.kind] and "tensor" or group.kind]
+      local known = { "doc", "kind", "ctype", "names", table.unpack(own) }
       if not spelling.among(option, known) then
         error(("%s: '%s' has no option '%s'%s"):format(op.name, name, option, spelling.suggest(option, known)), 0)
       end
     end
-    if group.default and not (group.kind == "real" and math.type(group.default) or math.type(group.default) == "integer") then
+    local number = group.default and math.type(group.default)
+    if group.default and not (group.kind == "real" and number or number == "integer") then
       error(("%s: '%s' needs a number as its default, and a size a whole one"):format(op.name, name), 0)
     end
     group.is_tensor = TENSORS[group.kind]
@@ -163,7 +166,7 @@ function single_pass.expand(op)
       group.enum = words.enum(enum) { prefix = enum:upper() .. "_", table.unpack(group) }
       table.insert(op.declarations, group.enum)
     elseif group.kind == "type" then
-      table.insert(op.row, words.row_text(name))
+      table.insert(op.row --[[@as table]], words.row_text(name))
       table.insert(op.traits, name)
     end
     table.insert(op.arguments, group)
@@ -184,7 +187,8 @@ function single_pass.check(op)
   local function precedes(name, kind, member) return is_kind(name, kind) and members[name].index < member.index end
   op.tensors = {}
   for _, member in ipairs(members) do
-    for _, sort in ipairs { member.is_tensor and "tensor" or SCALARS[member.kind] and "scalar" or false, member.kind } do
+    local class = member.is_tensor and "tensor" or SCALARS[member.kind] and "scalar" or false
+    for _, sort in ipairs { class, member.kind } do
       counts[sort] = counts[sort] and counts[sort] + 1
       demand(not MOST[sort] or counts[sort] <= MOST[sort], member, "is one %s more than %s", sort, MOST[sort])
     end

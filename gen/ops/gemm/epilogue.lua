@@ -41,7 +41,8 @@ epilogue.steps = {
 }
 for _, activation in ipairs(activations.list) do
   if activations.is_step(activation) then
-    table.insert(epilogue.steps, { name = activation.name, code = "acc = " .. activation.code:gsub("gate", "acc") .. ";" })
+    local code = "acc = " .. activation.code:gsub("gate", "acc") .. ";"
+    table.insert(epilogue.steps, { name = activation.name, code = code })
   end
 end
 
@@ -84,7 +85,8 @@ function epilogue.check(text, definitions)
     steps, terms = steps + 1, terms + (defined and #defined.d or step_named[word].shape and 1 or 0)
   end
   if steps > MAX_CHAIN or terms > MAX_TERMS or #text > MAX_LENGTH then
-    return ("an epilogue has at most %d steps and %d D tensors, in %d characters"):format(MAX_CHAIN, MAX_TERMS, MAX_LENGTH)
+    local message = "an epilogue has at most %d steps and %d D tensors, in %d characters"
+    return message:format(MAX_CHAIN, MAX_TERMS, MAX_LENGTH)
   end
 end
 
@@ -114,7 +116,9 @@ function epilogue.plan(text, definitions, out)
       table.insert(plan.terms, { name = "d" .. #plan.terms, shape = term.shape, type = types.named[term.type] or out })
     end
     local line = defined and "acc = " .. defined.code .. ";" or step.code
-    plan.lines[#plan.lines + 1] = line:gsub("%f[%w_]d(%d?)%f[^%w_]", function(n) return "d" .. first + (tonumber(n) or 0) end)
+    plan.lines[#plan.lines + 1] = line:gsub("%f[%w_]d(%d?)%f[^%w_]", function(n)
+      return "d" .. first + (tonumber(n) or 0)
+    end)
     plan.affine = plan.affine and not defined and step.affine == true
     labels[#labels + 1] = defined and "with_" .. word or word
   end

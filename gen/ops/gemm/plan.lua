@@ -121,10 +121,12 @@ local function choose_inputs(plan)
   local weights = plan.weights
   weights.format = plan.op == "gemm" and "plain" or choices.weights or "dtype"
   local b_type = types.named[weights.format] or plan.dtype
-  weights.scale_bytes, weights.four_bit, weights.density = b_type.scale_bytes, b_type.bits == 4, plan.dtype.bits // b_type.bits
+  weights.scale_bytes, weights.four_bit = b_type.scale_bytes, b_type.bits == 4
+  weights.density = plan.dtype.bits // b_type.bits
   weights.chunk_k = 16 // plan.dtype.bytes * weights.density
   unless(plan.op == "gemm" or plan.dtype.bytes < 4, "only gemm takes f32")
-  unless(b_type == plan.dtype or lists.contains(plan.dtype.weights, b_type.name), "%s weights go with bf16 or f16", weights.format)
+  local go_together = b_type == plan.dtype or lists.contains(plan.dtype.weights, b_type.name)
+  unless(go_together, "%s weights go with bf16 or f16", weights.format)
   if plan.general then
     plan.scale = plan.scale == "block" and "block" or plan.dtype.bytes == 1 and "any" or "none"
   end

@@ -67,7 +67,8 @@ function product.keys(packed)
     own(s.key "gated" {
       takes = "name",
       doc = ([[`%s`, or an activation that the config defined: B is [2N, K], gate rows first, and
-        E = epilogue(act(gate) * up). Not with `reduce=atomic` or `out=i32`]]):format(table.concat(activations.names, "`, `")),
+        E = epilogue(act(gate) * up). Not with `reduce=atomic` or `out=i32`]])
+        :format(table.concat(activations.names, "`, `")),
     }, plain),
     own(s.key "limit" {
       takes = "real", positive = true, doc = "for an activation that has one; by default its own",
@@ -85,7 +86,9 @@ function product.keys(packed)
     },
     s.key "offset" { doc = "how many elements past an aligned address every operand begins; up to 2^20" },
     s.key "scale" { doc = "for 8-bit inputs. An input with batch stride 0 shares its scales too" },
-    s.key "scale_order" { "k", "rows", doc = "which axis of the block scales is contiguous; cuBLASLt has A's by `rows`" },
+    s.key "scale_order" {
+      "k", "rows", doc = "which axis of the block scales is contiguous; cuBLASLt has A's by `rows`",
+    },
     s.key "scale_gap" { doc = "floats that lie unused after each row scale, or each contiguous run of block scales" },
     s.key "split_k" { zero = "auto", doc = "the most slices to cut K into" },
     s.key "reduce" { doc = "`ordered` gives the same bits on every run; `atomic` may add the slices in any order" },

@@ -40,7 +40,8 @@ local expert_weights = s.struct "ts_expert_weights" {
   s.integer "expert_stride" { doc = "in elements of `dtype`" },
   s.c "ts_scales" "scale" { doc = "for 8-bit types; its batch stride is the experts'" },
   s.c "const void *" "bias" {
-    doc = "NULL, or a row for each expert in `x_type`, `bias_stride` elements apart. Both matrices or neither have one.",
+    doc = "NULL, or a row for each expert in `x_type`, `bias_stride` elements apart. "
+      .. "Both matrices or neither have one.",
   },
   s.integer "bias_stride",
 }
@@ -145,7 +146,9 @@ for the device, so a graph replays with new routing.]],
 
   keys = {
     s.key "tokens" { required = true, doc = "from 0, and below 2^24" },
-    s.key "hidden inter" { unset = true, doc = "the widths of x and of the intermediate; required except with `part=sort`" },
+    s.key "hidden inter" {
+      unset = true, doc = "the widths of x and of the intermediate; required except with `part=sort`",
+    },
     s.key "experts" { required = true, doc = "the local ones" },
     s.key "topk" { required = true, doc = "slots of a token, up to 127" },
     s.key "global_experts" {
@@ -155,7 +158,9 @@ for the device, so a graph replays with new routing.]],
       always = true, doc = "of the products; `fp8` is each architecture's own e4m3",
       table.unpack(types.inputs_within(16)),
     },
-    s.key "x_type" { "bf16", "f16", doc = "of x, the intermediate and biases: `dtype`, or after 8 bits by default `bf16`" },
+    s.key "x_type" {
+      "bf16", "f16", doc = "of x, the intermediate and biases: `dtype`, or after 8 bits by default `bf16`",
+    },
     s.key "out" { "bf16", "f16", "f32", doc = "`x_type` by default, or `f32`" },
     s.key "weights" { doc = "4-bit weights go with `bf16` and `f16`" },
     s.key "group" { zero = "default", doc = "of int4's scales, as for `flatmm`" },
@@ -164,7 +169,8 @@ for the device, so a graph replays with new routing.]],
       switch = true, doc = "x, and the intermediate that the down part takes, arrive in `dtype` with scales",
     },
     s.key "act" {
-      default = "silu", doc = ("`%s`, or an activation that the config defined"):format(table.concat(activations.names, "`, `")),
+      default = "silu",
+      doc = ("`%s`, or an activation that the config defined"):format(table.concat(activations.names, "`, `")),
     },
     s.key "gated" { switch = true, doc = "1 by default; 0 has only the gate" },
     s.key "limit" {
@@ -175,7 +181,9 @@ for the device, so a graph replays with new routing.]],
     s.key "bias" { switch = true, doc = "each expert has one for both products" },
     s.key "weight_on" { doc = "`input` multiplies gate and up before the activation" },
     s.key "form" { doc = "which instances may serve" },
-    s.key "reduce" { doc = "`ordered` gives the same bits on every run; `atomic` may add a token's terms in any order" },
+    s.key "reduce" {
+      doc = "`ordered` gives the same bits on every run; `atomic` may add a token's terms in any order",
+    },
     s.key "split_k" { zero = "auto", doc = "the most slices to cut K into, in both products" },
     s.key "ldx ldi ldo" {
       unset = true, doc = "row strides of x, the intermediate (only with `part=parts`) and the output",

@@ -27,7 +27,8 @@ return function(plan)
   if lanes == MOST_THREADS and plan.runs > 4 then return "so many threads lack the registers for more than 4 runs" end
   plan.threads, plan.most_columns = math.max(lanes, USUAL_THREADS), lanes * plan.runs * plan.vector
   plan.rows_per_block = plan.threads // lanes
-  plan.blocks_per_cu = math.max(1, (plan.runs > 4 and 512 or plan.runs > 2 and 1024 or plan.runs > 1 and 1280 or 1536) // plan.threads)
+  local resident = plan.runs > 4 and 512 or plan.runs > 2 and 1024 or plan.runs > 1 and 1280 or 1536 -- threads
+  plan.blocks_per_cu = math.max(1, resident // plan.threads)
   plan.block_cycles = 2 * LATENCY + WAVE_SUM + (lanes > plan.target.wave and BLOCK_SUM or 0)
     + RUN * plan.runs * plan.threads // USUAL_THREADS
   plan.name = ("%s_c%d_r%d"):format(plan.name, plan.most_columns, plan.runs)

@@ -117,7 +117,7 @@ def _fields(members: list[Member]) -> list[tuple[str, Any]]:
     for member in members:
         name, ctype = member["name"], member["ctype"]
         is_int = member["kind"] in ("flag", "type", "choice")
-        kind = c_int if is_int else _C_TYPES.get(ctype, c_void_p if "*" in ctype else None)
+        kind: Any = c_int if is_int else _C_TYPES.get(ctype, c_void_p if "*" in ctype else None)
         count = {"TS_MAX_D": MAX_D}.get(member.get("count", ""), member.get("count"))
         fields.append((name, kind * count if count else kind))
     return fields

@@ -12,6 +12,10 @@ def set_scalar(args: Any, member: Member, value: Any) -> None:
         value = _abi.choice(name, value, {word: i for i, word in enumerate(member["words"])})
     elif kind == "text":
         value = _abi.c_text(value)
+    elif kind == "real":
+        value = _values.real(name, value)
+    elif kind == "flag":
+        value = _values.flag(name, value)
     else:
-        value = {"real": _values.real, "flag": _values.flag}.get(kind, _values.whole)(name, value)
+        value = _values.whole(name, value)
     setattr(args, name, value)

@@ -65,8 +65,8 @@ class KernelSet(MoeMethods):
     def prepare_attention(self, q: Tensor, k: Tensor, v: Tensor, **options: Any) -> AttentionCall:
         """Like `attention`, but returns the call, to repeat or to capture in a graph."""
         scalars = {name: options.pop(name) for name in SCALAR_OPTIONS.keys() & options.keys()}
-        given = for_device(self._context, q, k, v, AttentionOptions(**options))
-        return AttentionCall(self._context, *given, scalars)
+        q, k, v, given = for_device(self._context, q, k, v, AttentionOptions(**options))
+        return AttentionCall(self._context, q, k, v, given, scalars)
 
     def attention(self, q: Tensor, k: Tensor, v: Tensor, **options: Any) -> Tensor:
         """softmax(q @ k.T) @ v on the current stream. AttentionOptions lists the options.

@@ -28,18 +28,16 @@ TEST(selection_takes_the_shortest_row_that_fits_and_says_what_a_config_lacks) {
 }
 
 TEST(verify_finds_each_planted_mistake) {
-  static const char *const
-      mistakes[] =
-          {
-              "s/ + a.epsilon//",
-              "s/ + a.weight_offset//",
-              "s/ts_reciprocal((float)columns)/ts_reciprocal((float)columns + 1)/",
-              "s/if (a.residual.data) ts_write/if (false) ts_write/",
-              "s/column >= (int)end/column > (int)end/",
-              "s/row \\* a.residual.ld/row * a.x.ld/",
-              "s/square += value.*/square += (value + centre) * (value + centre) - centre * "
-              "centre;/", // it cancels
-          };
+  static const char *const mistakes[] = {
+      "s/ + a.epsilon//",
+      "s/ + a.weight_offset//",
+      "s/ts_reciprocal((float)columns)/ts_reciprocal((float)columns + 1)/",
+      "s/if (a.residual.data) ts_write/if (false) ts_write/",
+      "s/column >= (int)end/column > (int)end/",
+      "s/row \\* a.residual.ld/row * a.x.ld/",
+      // It cancels.
+      "s/square += value.*/square += (value + centre) * (value + centre) - centre * centre;/",
+  };
   put_file("c.lua", "norm { dtype = 'f16', out = 'f32', columns = 256 }");
   assert_runs(BUILD "--only '*c256*' && tilesmith verify set && cp set/gfx942/*c256*.hip right");
   for (size_t i = 0; i < sizeof mistakes / sizeof *mistakes; ++i) {

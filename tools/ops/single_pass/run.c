@@ -37,8 +37,10 @@ const operator_tools single_pass_tools = TOOLS_OF(single_pass);
 demand single_pass_measure(const problem *item) {
   const ts_pass_problem *p = &problem_pass_plan(item)->checked;
   double elements = 0;
-  for (const ts_pass_tensor *t = p->tensors; t < p->tensors + TS_MAX_TENSORS; ++t)
+  for (int i = 0; i < TS_MAX_TENSORS; ++i) {
+    const ts_pass_tensor *t = &p->tensors[i];
     elements += (double)t->batches * (double)t->rows * (double)t->columns;
+  }
   // An element costs the simulator and the reference about as much as 32 of a product's terms.
   return (demand){32 * elements, elements * sizeof(float) * (3 + RUNS)};
 }

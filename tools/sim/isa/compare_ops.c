@@ -1,5 +1,6 @@
 // Vector comparisons. A condition is the set of relations for which it holds.
 #include "tools/sim/isa/lanewise.h"
+#include "tools/sim/isa/opcodes.h"
 
 enum { LT = 1, EQ = 2, GT = 4, UNORDERED = 8 };
 

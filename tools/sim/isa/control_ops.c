@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "tools/sim/checks/waits.h"
+#include "tools/sim/isa/opcodes.h"
 #include "tools/sim/state/barrier.h"
 
 enum { IF_ALWAYS, IF_SCC0, IF_SCC1, IF_VCCZ, IF_VCCNZ, IF_EXECZ, IF_EXECNZ };

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "tools/sim/isa/lanewise.h"
+#include "tools/sim/isa/opcodes.h"
 
 // Toward zero, saturating; NaN gives 0.
 INLINE int64_t integer_of(double value, double low, double high) {

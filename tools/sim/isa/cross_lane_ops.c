@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "tools/sim/checks/waits.h"
+#include "tools/sim/isa/opcodes.h"
 
 static int selected_lane(const wave *w, const instruction *in) {
   return (int)(read_scalar(w, &in->operands[2]) % (uint64_t)in->family->lanes);

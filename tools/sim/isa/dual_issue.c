@@ -1,5 +1,6 @@
 // VOPD: two vector instructions in one, both of which read before either writes.
 #include "tools/sim/checks/waits.h"
+#include "tools/sim/isa/opcodes.h"
 
 static void execute_both(wave *w, const instruction *in) {
   const instruction *x = &in->pair[0], *y = &in->pair[1];

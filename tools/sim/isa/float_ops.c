@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "tools/sim/isa/lanewise.h"
+#include "tools/sim/isa/opcodes.h"
 
 #define TURN 6.283185307179586476925 // v_sin and v_cos take whole turns
 

@@ -1,5 +1,6 @@
 // Vector integer and bit operations.
 #include "tools/sim/isa/lanewise.h"
+#include "tools/sim/isa/opcodes.h"
 
 #define MEDIAN(a, b, c) GREATER(LESSER(a, b), LESSER(GREATER(a, b), c))
 #define U24(x) ((x) & 0xffffff)

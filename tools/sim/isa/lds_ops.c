@@ -1,6 +1,7 @@
 // The ds_ instructions that read and write LDS.
 #include "tools/sim/checks/lds_history.h"
 #include "tools/sim/checks/waits.h"
+#include "tools/sim/isa/opcodes.h"
 #include "tools/sim/isa/transfer.h"
 
 // An opcode's `flags`: for read2 and write2, how many elements a unit of their offsets is.

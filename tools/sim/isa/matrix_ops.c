@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "tools/sim/isa/bits.h"
+#include "tools/sim/isa/opcodes.h"
 #include "tools/sim/state/wave.h"
 
 typedef enum element {

@@ -4,6 +4,7 @@
 #include "tools/sim/checks/waits.h"
 #include "tools/sim/isa/addressing.h"
 #include "tools/sim/isa/bits.h"
+#include "tools/sim/isa/opcodes.h"
 #include "tools/sim/isa/transfer.h"
 
 // Returns the lanes that touch memory.

@@ -5,10 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-extern const opcode_table control_opcodes, scalar_opcodes, integer_opcodes, float_opcodes,
-    conversion_opcodes, compare_opcodes, cross_lane_opcodes, matrix_opcodes, wmma_opcodes,
-    lds_opcodes, memory_opcodes;
-
 enum { MAX_OPCODES = 2048 };
 
 static const opcode *sorted[MAX_OPCODES];

@@ -1,5 +1,6 @@
 // The scalar ALU.
 #include "tools/sim/isa/bits.h"
+#include "tools/sim/isa/opcodes.h"
 #include "tools/sim/state/wave.h"
 
 // Sources arrive widened to 64 bits by their types, so that sums keep their carry.
