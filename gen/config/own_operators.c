@@ -83,7 +83,7 @@ static bool read_type(own_operator *own, const json_t *item, ts_member *member, 
   if (member->like == member) return BAD("%s is like itself", member->name);
   ts_field *field = &own->fields[ROW_NUMBERS + own->type_count];
   *field = (ts_field){member->name, TS_TEXT,
-                      offsetof(ts_pass_row, types) + own->type_count * sizeof(char *)};
+                      offsetof(ts_pass_row, types) + own->type_count * sizeof(char *), false};
   own->schema.traits[own->type_count++] = field;
   return true;
 }
@@ -184,7 +184,7 @@ static bool add_tensor_keys(own_operator *own, failure *why) {
 static bool read_operator(own_operator *own, const json_t *description, failure *why) {
 #define NUMBER(name)                                                                               \
   {                                                                                                \
-    #name, TS_INT, offsetof(ts_pass_row, name)                                                     \
+    #name, TS_INT, offsetof(ts_pass_row, name), false                                                  \
   }
   static const ts_field numbers[ROW_NUMBERS] = {NUMBER(rows_per_block), NUMBER(tile_columns),
                                                 NUMBER(most_columns), NUMBER(vector),

@@ -10,9 +10,9 @@
 // With the longest ending, a file's name stays under the usual limit of 255 bytes.
 enum { MAX_NAME_LENGTH = 230 };
 
-#define INSTANCE_FIELD(kind, name) {#name, TS_##kind, offsetof(ts_instance, name)},
-#define TARGET_FIELD(kind, name) {#name, TS_##kind, offsetof(ts_target, name)},
-#define DEFINITION_FIELD(name) {#name, TS_TEXT, offsetof(ts_definition, name)}
+#define INSTANCE_FIELD(kind, name) {#name, TS_##kind, offsetof(ts_instance, name), false},
+#define TARGET_FIELD(kind, name) {#name, TS_##kind, offsetof(ts_target, name), false},
+#define DEFINITION_FIELD(name) {#name, TS_TEXT, offsetof(ts_definition, name), false}
 
 static const ts_field instance_fields[] = {TS_INSTANCE_FIELDS(INSTANCE_FIELD){0}};
 static const ts_field target_fields[] = {TS_TARGET_FIELDS(TARGET_FIELD){0}};
@@ -28,6 +28,7 @@ static bool read_fields(const ts_field *fields, const json_t *from, pool *string
                         failure *why) {
   for (const ts_field *f = fields; f->name; ++f) {
     const json_t *value = json_object_get(from, f->name);
+    if (!value && f->later) continue;
     void *to = (char *)row + f->offset;
     json_int_t number = json_is_integer(value) ? json_integer_value(value) : -1;
     if (f->kind == TS_TEXT && json_is_string(value))

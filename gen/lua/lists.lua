@@ -25,4 +25,13 @@ function lists.extend(list, ...)
   return list
 end
 
+---@generic K, V
+---@param map table<K, V>
+---@return table<K, V>
+function lists.copy(map)
+  local result = {}
+  for key, value in pairs(map) do result[key] = value end
+  return result
+end
+
 return lists

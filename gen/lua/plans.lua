@@ -48,24 +48,51 @@ local targets = require "hardware.targets"
 
 local plans = {}
 
---- A plan whose parts are empty. `...` names those that only this operator has.
+--- A plan whose parts are empty.
 ---@param choices table
 ---@param folder string the operator's, among the templates
----@param ... string
+---@param parts string[] those that only this operator has
+---@param usual_pipeline? string in place of the target's
 ---@return any
-function plans.begin(choices, folder, ...)
+function plans.begin(choices, folder, parts, usual_pipeline)
   local target = targets.named[choices.arch]
   local plan = {} ---@type table<string, any>
   plan.choices, plan.arch, plan.target = choices, choices.arch, target
-  plan.general, plan.pipeline = choices.general == true, choices.pipeline or target.pipelines[1]
+  plan.general, plan.pipeline = choices.general == true, choices.pipeline or usual_pipeline or target.pipelines[1]
   rejection.unless(lists.contains(target.pipelines, plan.pipeline), "%s has no %s pipeline", plan.arch, plan.pipeline)
   plan.template = ("ops/%s/kernel.hip.in"):format(folder)
   plan.pipeline_template = ("pipelines/%s_%s.hip.in"):format(folder, plan.pipeline)
-  for _, part in ipairs { "mma", "loop", "ring", "registers", "cycles", ... } do
+  for _, part in ipairs { "mma", "loop", "ring", "registers", "cycles", table.unpack(parts) } do
     plan[part] = {}
   end
   plan.lds, plan.launch = { buffers = {} }, { tensor_maps = {} }
   return plan
+end
+
+-- Four waves keep every SIMD busy, and eight halve each one's registers. Squarer ones read less LDS.
+local OTHER_WAVES = {
+  { 2, 2 }, { 1, 4 }, { 4, 1 }, { 2, 4 }, { 4, 2 }, { 1, 8 }, { 8, 1 }, { 1, 2 }, { 2, 1 },
+  { 3, 1 }, { 1, 3 }, { 3, 2 }, { 2, 3 }, { 4, 4 }, { 2, 8 }, { 8, 2 }, { 1, 1 },
+}
+
+--- Makes a function that returns nil and the reason where `planner` rejects. If that is under the
+--- default waves, it takes the first others that work.
+---@generic T
+---@param planner fun(choices: table, definitions: table): T
+---@return fun(choices: table, definitions: table): T?, string?
+function plans.with_any_waves(planner)
+  local attempt = rejection.catching(planner)
+  return function(choices, definitions)
+    local plan, reason = attempt(choices, definitions)
+    if plan or choices.waves then return plan, reason end
+    local others = lists.copy(choices)
+    for _, waves in ipairs(OTHER_WAVES) do
+      others.waves = waves
+      plan = attempt(others, definitions)
+      if plan then return plan end
+    end
+    return nil, reason
+  end
 end
 
 ---@param plan GemmPlan|AttentionPlan

@@ -40,6 +40,7 @@ typedef enum ts_entry {
   TS_ENTRY_SORT,
   TS_ENTRY_QUANTISE,
   TS_ENTRY_COMBINE,
+  TS_ENTRY_REALIGN,
   TS_ENTRY_COUNT
 } ts_entry;
 

@@ -14,6 +14,7 @@ static const char *const entry_suffixes[TS_ENTRY_COUNT] = {
     [TS_ENTRY_SORT] = "_sort",
     [TS_ENTRY_QUANTISE] = "_quantise",
     [TS_ENTRY_COMBINE] = "_combine",
+    [TS_ENTRY_REALIGN] = "_realign",
 };
 
 typedef struct launches {

@@ -40,6 +40,7 @@ typedef struct ts_field {
   const char *name;
   enum { TS_INT, TS_TEXT } kind; // int32_t, or const char *
   size_t offset;
+  bool later; // than the first release, in whose manifests it counts as 0
 } ts_field;
 
 static inline const char *ts_text_in(const void *row, const ts_field *field) {

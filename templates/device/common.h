@@ -14,7 +14,15 @@ template <int BRANCH> TS_DEVICE void ts_keep_apart() { __asm__ volatile("// %0" 
 
 // A 64-bit division is long, and rarely needed.
 TS_DEVICE unsigned long long ts_quotient(unsigned long long x, unsigned long long y) {
-  return (x | y) >> 32 ? x / y : (unsigned)x / (unsigned)y;
+  if (!((x | y) >> 32)) return (unsigned)x / (unsigned)y;
+  // The compilers' own long division takes as long to compile as a small kernel.
+  unsigned long long rest = 0;
+  TS_ROLLED for (int bit = 0; bit < 64; ++bit) {
+    rest = rest << 1 | x >> 63;
+    x = x << 1 | (rest >= y);
+    if (rest >= y) rest -= y;
+  }
+  return x;
 }
 
 #include "activations.h"

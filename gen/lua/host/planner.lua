@@ -1,5 +1,6 @@
 -- What the C host asks of the operators and targets, as plain data.
 local definitions = require "host.definitions"
+local lists = require "lists"
 local operators = require "operators"
 local targets = require "hardware.targets"
 local template = require "host.template"
@@ -11,18 +12,12 @@ for _, operator in ipairs(operators) do operator_named[operator.name] = operator
 
 local defined = definitions.by_name {}
 
-local function copy(map)
-  local result = {}
-  for key, value in pairs(map) do result[key] = value end
-  return result
-end
-
 ---@return { operators: string[], targets: table[], own: table[] }
 function planner.describe()
   local description = { operators = {}, targets = {}, own = require("schema.render").own() }
   for i, operator in ipairs(operators) do description.operators[i] = operator.name end
   for i, target in ipairs(targets.list) do
-    local row = copy(target.row)
+    local row = lists.copy(target.row)
     row.arch, row.driver, row.object = target.arch, target.driver, target.object
     description.targets[i] = row
   end
@@ -36,7 +31,7 @@ end
 
 ---A plan's fields in the registry, shaped as in the manifest.
 local function registry_entry(name, plan)
-  local entry = copy(plan.instance)
+  local entry = lists.copy(plan.instance)
   entry.name, entry.arch, entry.op, entry.row = plan.name, plan.arch, name, plan.row
   return entry
 end

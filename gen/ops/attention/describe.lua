@@ -19,7 +19,8 @@ local function name(plan)
   add(loop.slices > 1, "k%d", choices.k_slice)
   add(plan.softmax.lazy, "lazy")
   add(plan.general, "general")
-  add(plan.paged and not plan.general, "paged")
+  add(plan.unaligned and not plan.general, "unaligned")
+  add(plan.paged and not plan.unaligned, "paged")
   add(plan.kv ~= plan.dtype, "kv%s", plan.kv.name)
   add(plan.softmax.scores ~= "plain" and not plan.general, "%s", plan.softmax.scores)
   return table.concat(words, "_")
@@ -37,6 +38,7 @@ return function(plan)
     dim = plan.dim,
     v_dim = plan.v_dim,
     paged = plan.paged and 1 or 0,
+    unaligned = plan.unaligned and 1 or 0,
     boxed = plan.k.source == "tma" and 1 or 0,
     in_flight = plan.loop.in_flight * plan.tile.kv * (plan.dim + plan.v_dim) * plan.kv.bytes,
   }

@@ -16,6 +16,7 @@ return {
   { name = "v_dim", type = "integer", min = 32, max = 256 },
   { name = "scores", type = "string", values = { "plain", "softcap", "alibi", "bias", "any" } },
   { name = "paged", type = "boolean" },
+  { name = "aligned", type = "boolean" },
   { name = "general", type = "boolean" },
   { name = "tile", type = "integers", count = 2, min = 16, max = 512 },
   { name = "waves", type = "integers", count = 2, min = 1, max = 16 },

@@ -211,7 +211,7 @@ which repeats it along that axis. The rows of an output must not overlap.]],
 `scores` is what may happen to a score before the softmax: "plain" (nothing), exactly one of
 "softcap", "alibi" and "bias" (a full one), or "any" (each, or none, as the arguments say).
 Lengths, grouped heads, masks, windows, sinks, LSE, splits and the output type are always
-arguments. Unless it is general, an instance needs dim, v_dim and the rows of q, k, v and o in
+arguments. Unless it is `unaligned`, an instance needs dim, v_dim and the rows of q, k, v and o in
 multiples of TS_ATTENTION_VECTOR elements.]],
     s.row_text "dtype",
     s.row_text "kv" { doc = "the type of K and V: `dtype`, or the target's e4m3 by its own name" },
@@ -220,6 +220,7 @@ multiples of TS_ATTENTION_VECTOR elements.]],
     s.row_number "tile_kv" { doc = "keys of one step" },
     s.row_number "dim v_dim" { doc = "the most; smaller ones are served too" },
     s.row_number "paged" { doc = "1 if it also serves a paged cache, of any page size" },
+    s.row_number "unaligned" { later = true, doc = "1 if it takes rows of any length, at any address" },
     s.row_number "boxed" { doc = "1 if tensor maps bring K and V" },
     s.row_number "persistent" { doc = "1 if a block can take one tile after another" },
     s.row_number "in_flight" { doc = "bytes of K and V that a block has asked for at a time" },

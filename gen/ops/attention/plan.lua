@@ -2,8 +2,10 @@
 
 local describe = require "attention.describe"
 local layout = require "layout"
+local lists = require "lists"
 local plans = require "plans"
 local rejection = require "rejection"
+local targets = require "hardware.targets"
 local types = require "hardware.types"
 
 local unless = rejection.unless
@@ -52,6 +54,8 @@ local unless = rejection.unless
 ---@field dim integer
 ---@field v_dim integer
 ---@field paged boolean
+---@field unaligned boolean whether it takes rows of any length, at any address
+---@field skips_panels? boolean whether each 64 columns past the call's dim and v_dim are left out
 ---@field k KeyStream
 ---@field v KeyStream
 ---@field softmax Softmax
@@ -77,15 +81,16 @@ local function choose_mathematics(plan)
   plan.dtype = types.named[choices.dtype or "bf16"]
   unless(choices.kv ~= "fp8" or plan.target.fp8, "%s has no fp8", plan.arch)
   plan.kv = choices.kv == "fp8" and types.named[plan.target.fp8] or plan.dtype
-  for _, key in ipairs(plan.general and { "dim", "v_dim", "scores", "paged", "loads", "q" } or {}) do
+  for _, key in ipairs(plan.general and { "dim", "v_dim", "scores", "paged", "aligned", "loads", "q" } or {}) do
     unless(choices[key] == nil, "a general instance has no choice of %s", key)
   end
   plan.dim = choices.dim or plan.general and LARGEST_DIM or 128
   plan.v_dim = choices.v_dim or plan.dim
   unless(plan.dim % DIM_STEP == 0 and plan.v_dim % DIM_STEP == 0, "dim and v_dim must be multiples of %d", DIM_STEP)
   softmax.scores = choices.scores or plan.general and "any" or "plain"
-  plan.paged = plan.general or choices.paged == true
-  softmax.lazy = choices.rescale == "lazy"
+  plan.unaligned = plan.general or choices.aligned == false
+  plan.paged = plan.unaligned or choices.paged == true
+  softmax.lazy = choices.rescale == "lazy" or not choices.rescale and plan.general and plan.pipeline == "producer"
   -- In f16, lift and slack share the range above 1. Where subnormal weights are lost, lift gets more.
   local narrow = plan.dtype.name == "f16"
   softmax.slack = not softmax.lazy and 0 or narrow and plan.target.flushes_subnormals and 4 or 8
@@ -115,11 +120,21 @@ local function share_results(plan)
   }
 end
 
+--- A general instance whose entry does not shape it has the fastest pipeline of its target.
+---@param choices table
+---@return string?
+local function usual_pipeline(choices)
+  for key in pairs(choices) do
+    if not lists.contains({ "general", "arch", "dtype", "kv" }, key) then return nil end
+  end
+  return choices.general and lists.contains(targets.named[choices.arch].pipelines, "producer") and "producer" or nil
+end
+
 ---@param choices table
 ---@return AttentionPlan
 local function plan_instance(choices)
   ---@type AttentionPlan
-  local plan = plans.begin(choices, "attention", "softmax")
+  local plan = plans.begin(choices, "attention", { "softmax" }, usual_pipeline(choices))
   plan.header = plan.target.header:gsub("%.h$", "_attention.h")
   choose_mathematics(plan)
   pipelines[plan.pipeline].split_tile(plan)
@@ -130,7 +145,7 @@ local function plan_instance(choices)
 end
 
 return {
-  plan = rejection.catching(plan_instance),
+  plan = plans.with_any_waves(plan_instance),
 
   ---@param plan AttentionPlan
   ---@return table

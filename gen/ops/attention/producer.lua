@@ -24,7 +24,7 @@ local producer = {}
 local GROUP_ROWS, GROUP_THREADS, GROUP_WAVES, PRODUCT_K = 64, 128, 4, 16
 local RESERVED_LDS = 1024 -- for each block
 local MBARRIER_BYTES, WORK_BYTES = 8, 64
-local LOOP_OVERHEAD = 32
+local LOOP_OVERHEAD, GATHER_REGISTERS = 32, 24
 local START_CYCLES = 1500 -- to set up the barriers and share out the registers
 local PRODUCTS_PER_CYCLE = 2048 -- multiply-adds of one SM
 local BYTES_PER_CYCLE = 32 -- that one block draws from memory
@@ -32,18 +32,19 @@ local BYTES_PER_CYCLE = 32 -- that one block draws from memory
 ---@param plan AttentionPlan
 function producer.split_tile(plan)
   local choices, ring = plan.choices, plan.ring
-  unless(not plan.general, "a general instance cannot use the producer pipeline")
+  unless(choices.aligned ~= false, "the producer pipeline needs aligned rows, unless it is general")
   for _, key in ipairs { "waves", "atom", "sequencer", "loads", "lds", "q", "k_slice" } do
     unless(choices[key] == nil, "the producer pipeline has no choice of %s", key)
   end
-  local tile = choices.tile or { 128, plan.v_dim > 128 and 64 or 128 }
+  local tile = choices.tile or { 128, plan.general and 32 or plan.v_dim > 128 and 64 or 128 }
   plan.tile, ring.consumers = { q = tile[1], kv = tile[2] }, tile[1] // GROUP_ROWS
   unless(tile[1] % GROUP_ROWS == 0 and ring.consumers <= 3, "the tile must have 64, 128 or 192 rows")
   unless(tile[2] % PRODUCT_K == 0 and tile[2] <= 256, "the tile's keys must be a multiple of 16, up to 256")
   plan.waves, plan.launch.threads = { q = GROUP_WAVES * ring.consumers, kv = 1 }, GROUP_THREADS * (ring.consumers + 1)
   plan.mma.atom = targets.atoms_for(plan.target, plan.dtype.name)[1]
   plan.mma.shape = ("%dx%dx%d"):format(GROUP_ROWS, tile[2], PRODUCT_K)
-  plan.loop.stages, plan.loop.slices, ring.pingpong = choices.stages or 2, 1, choices.turns
+  plan.loop.stages, plan.loop.slices = choices.stages or plan.general and 3 or 2, 1
+  ring.pingpong, plan.skips_panels = choices.turns, plan.general
   unless(plan.loop.stages >= 2, "the producer pipeline needs two stages or more")
   unless(not ring.pingpong or ring.consumers > 1, "one warpgroup cannot take turns")
 end
@@ -84,6 +85,7 @@ local function share_registers(plan)
   if plan.k.source == "registers" then
     kept = kept + -(-math.max(plan.k.loads, plan.v.loads) // 4) * 8
   end
+  kept = kept + (plan.general and GATHER_REGISTERS or 0)
   local function at_launch(blocks)
     return target.simd_registers // blocks // groups // 8 * 8
   end
@@ -114,6 +116,7 @@ local function estimate_cycles(plan)
   -- Fitted to an H100. A lone warpgroup shares its keys with no other, and so leans on L2.
   local loading_percent = ({ tma = 0, direct = 10, registers = 35 })[plan.k.source]
   local percent = 100 + loading_percent + (plan.ring.consumers == 1 and 25 or plan.ring.pingpong and 0 or 2)
+  percent = percent + (plan.general and 100 or 0) -- it may have to gather
   plan.cycles.step = plan.ring.consumers * work.overlapped(matrix, vector * 3 // 2) * percent // 100
   local loading = math.max(work.MEMORY_LATENCY // (plan.loop.stages - 1), elements * plan.kv.bytes // BYTES_PER_CYCLE)
   if plan.k.source == "registers" then -- K and then V are awaited and widened

@@ -77,15 +77,15 @@ local function choose_sources(plan)
   plan.paged = plan.paged or not has_descriptors
   -- clang counts a direct load without a descriptor among the LDS reads, and then waits too little.
   local can_be_direct = not (plan.paged and has_descriptors)
-    and not (plan.general or plan.kv ~= plan.dtype or choices.lds == "pad")
+    and not (plan.unaligned or plan.kv ~= plan.dtype or choices.lds == "pad")
   loop.usual_loads = can_be_direct and target.transposing_read and "direct" or "registers"
   loop.direct = (choices.loads or loop.usual_loads) == "direct"
   unless(target.direct_bytes[1] or not loop.direct, "%s has no direct loads to LDS", plan.arch)
-  unless(can_be_direct or not loop.direct, "fp8, padding and, on CDNA, pages need loads = registers")
+  unless(can_be_direct or not loop.direct, "fp8, unaligned rows, padding and, on CDNA, pages need loads = registers")
   local slice = choices.k_slice or plan.dim
   unless(plan.dim % slice == 0 and slice % 32 == 0, "k_slice must be a multiple of 32 that divides dim")
   loop.slices = plan.dim // slice
-  local staging = plan.general and "gathered" or "registers"
+  local staging = plan.unaligned and "gathered" or "registers"
   local source = loop.direct and "direct" or staging
   plan.k, plan.v = stream.pair(plan, source)
   if target.transposing_read then
@@ -107,12 +107,13 @@ local function choose_order(plan)
     unless(not choices.sequencer and (choices.stages or 2) == 2, "pingpong has two stages, and no choice of sequencer")
     loop.stages, loop.ring = 2, true
   else
-    loop.stages, loop.sequencer = choices.stages or 1, choices.sequencer or plan.general and "none" or "spread"
+    loop.stages, loop.sequencer = choices.stages or 1, choices.sequencer or plan.unaligned and "none" or "spread"
     loop.ring = loop.direct and loop.stages > 1
     unless(loop.stages <= 2 or plan.v.source == "direct", "loads through registers have one or two stages")
     unless((loop.stages - 2) * (plan.k.loads + plan.v.loads) < MOST_PENDING_LOADS, "too many loads are in flight")
   end
   unless(loop.slices == 1 or loop.stages == 1, "slices of K go with one stage")
+  plan.skips_panels = plan.general and loop.slices == 1 and loop.sequencer == "none"
   loop.buffers = loop.ring and loop.stages or 1
   plan.mma.reads_ahead = (plan.mma.atom.m * plan.mma.atoms.q >= 32 and 2 or 4) // plan.mma.atom.chunks
 end
@@ -202,7 +203,7 @@ local function estimate_cycles(plan)
     + (plan.choices.lds == "pad" and 2 or 0)
     + 2 * (loop.slices - 1)
     - (plan.pipeline == "pingpong" and 5 or 0)
-    + (plan.general and 100 or 0)
+    + (plan.unaligned and 100 or 0)
   plan.cycles.step = math.max(work.overlapped(matrix, vector), lds, loads) * percent // 100
   local waits = loop.stages == 1 and loop.slices + 1 or 1 / (loop.stages - 1)
   plan.cycles.wait = work.overlapped(2 * (matrix + vector), math.floor(waits * work.MEMORY_LATENCY))

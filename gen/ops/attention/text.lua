@@ -51,6 +51,14 @@ function text.staged(plan, x, index)
   return plan.kv == plan.dtype and staged or ("widen<%d>(%s)"):format(x.elements, staged)
 end
 
+--- How many of a general instance's columns are multiplied. wgmma takes K in 64, 128 or 256.
+---@param plan AttentionPlan
+---@param x KeyStream
+---@return string
+function text.used_columns(plan, x)
+  return plan.pipeline == "producer" and x == plan.k and "args.dim > 128 ? 256 : args.dim" or "args." .. x.size
+end
+
 ---@class Piece one step's K or V, or a slice of its K
 ---@field stream KeyStream
 ---@field key string the step's first

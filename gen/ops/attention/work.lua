@@ -25,7 +25,7 @@ end
 ---@param plan AttentionPlan
 ---@return integer
 function work.tile_cycles(plan)
-  return 3 * work.MEMORY_LATENCY + plan.tile.q * (plan.dim + plan.v_dim) // (plan.general and 2 or 16)
+  return 3 * work.MEMORY_LATENCY + plan.tile.q * (plan.dim + plan.v_dim) // (plan.unaligned and 2 or 16)
 end
 
 return work

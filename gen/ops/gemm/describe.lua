@@ -33,6 +33,7 @@ function describe.spell_loop(plan, add)
   add(plan.order.group_rows ~= describe.USUAL_GROUP_ROWS, "g%d", plan.order.group_rows)
   add(plan.order.stagger > 0, "stagger%d", plan.order.stagger)
   add(not has_full_vectors(plan), "v%dx%dx%d", plan.a.vector, plan.b.vector, plan.output.vector)
+  add(plan.realigns, "realign")
   add(plan.general, "general")
   add(weights.four_bit, "%s", weights.format)
   add(weights.usual_group == false, "group%d", weights.least_group)
@@ -85,6 +86,7 @@ local function row(plan)
     box_b = b.box_rows or 0,
     box_e = plan.output.tma_store and plan.output.shuffle.rows or 0,
     least_group = plan.weights.least_group or 0,
+    realigns = plan.realigns and 1 or 0,
     staggered = plan.order.stagger > 0 and 1 or 0,
   }
 end

@@ -42,6 +42,7 @@ local shared = {
   { name = "lds", type = "string", values = { "swizzle", "pad" } },
   { name = "lds_buffers", type = "integer", min = 1, max = 4 },
   { name = "vector", type = "integers", count = 3, min = 1, max = 16 },
+  { name = "realign", type = "boolean" },
   { name = "order", type = "string", values = { "grouped", "xcd" } },
   { name = "group_rows", type = "integer", min = 1, max = 64 },
   { name = "stagger", type = "integer", min = 0, max = 64 },

@@ -4,6 +4,7 @@
 --   registers   K is contiguous in memory; each load is stored as it came
 --   transposed  rows are contiguous; a thread loads several values of K and stores columns
 --   gathered    any strides and alignment, element by element where it has to be
+--   any         as `registers`, as `transposed` or element by element, as the arguments allow
 --   direct      straight into LDS; the swizzle is applied to the global address
 --   packed      past LDS: the weights were shuffled so that each load is a fragment
 
@@ -32,6 +33,7 @@ local swizzle = require "swizzle"
 ---@field loads integer
 ---@field stores integer
 ---@field batches integer runs of loads and stores that share registers
+---@field transposed? Operand any: how the same loads are stored if they run along the rows
 ---@field pitch integer
 ---@field swizzle Swizzle
 ---@field swizzled boolean
@@ -122,6 +124,7 @@ end
 local splitters = {
   registers = split_along_k,
   gathered = split_along_k,
+  any = split_along_k,
   transposed = split_transposed,
   direct = split_direct,
 }
@@ -129,7 +132,7 @@ local splitters = {
 ---@param operand Operand
 ---@param plan GemmPlan
 local function split_among_threads(operand, plan)
-  local gathered = operand.source == "gathered"
+  local gathered = operand.source == "gathered" or operand.source == "any"
   local bytes = gathered and 16 or operand.vector * plan.dtype.bytes
   rejection.unless(bytes >= 4, "loads narrower than 4 bytes need general = true")
   while not splitters[operand.source](operand, plan, bytes) do
@@ -145,6 +148,12 @@ local function split_among_threads(operand, plan)
     )
   end
   operand.loads, operand.stores = layout.size(operand.load), layout.size(operand.store)
+  if operand.source ~= "any" then return end
+  local turned = setmetatable({ source = "transposed", write_bases = {}, writes = {} }, { __index = operand })
+  if split_transposed(turned, plan, 16) then
+    operand.transposed, turned.stores = turned, layout.size(turned.store)
+  end
+  operand.stores, operand.batches = 1, 1 -- one step has them all
 end
 
 ---@param lanes Layout
@@ -172,7 +181,7 @@ local known_remedies = {}
 local function find_remedies(operand, plan)
   local target, lanes = plan.target, operand.lane
   local key = { target.arch, plan.tile.row_bytes, plan.dtype.bytes, operand.store_bytes }
-  for _, digits in ipairs { lanes, operand.thread } do
+  for _, digits in ipairs { lanes, operand.thread, operand.transposed and operand.transposed.thread } do
     for _, digit in ipairs(digits) do
       key[#key + 1] = table.concat(digit)
     end
@@ -180,15 +189,14 @@ local function find_remedies(operand, plan)
   local name = table.concat(key, " ")
   if not known_remedies[name] then
     local accesses = { access(lanes, "chunk", 16, 16, target.read_banks, target.wave) }
-    if operand.stores > 0 then
-      local groups, together = {}, target.write_banks // operand.store_bytes
+    for _, form in ipairs(operand.stores > 0 and { operand, operand.transposed } or {}) do
+      local groups, together = {}, target.write_banks // form.store_bytes
       for lane = 0, target.wave - 1 do
         groups[lane // together + 1] = groups[lane // together + 1] or {}
         table.insert(groups[lane // together + 1], lane)
       end
       local banks = { bytes = target.write_banks, groups = groups }
-      accesses[2] =
-        access(operand.thread, "k", plan.dtype.bytes, operand.store_bytes, banks, target.wave)
+      table.insert(accesses, access(form.thread, "k", plan.dtype.bytes, form.store_bytes, banks, target.wave))
     end
     known_remedies[name] =
       { masks = swizzle.find(accesses, plan.tile.row_bytes), padding = swizzle.padding(accesses, plan.tile.row_bytes) }
@@ -257,9 +265,10 @@ local function assign_addresses(operand)
       operand.reads[part][index] = address(operand, operand.read_bases, row, 16 * chunk)
     end
   end
-  for index = 0, operand.stores - 1 do
-    local row = layout.at(operand.store, index, "row")
-    operand.writes[index] = address(operand, operand.write_bases, row, 0)
+  for _, form in ipairs { operand, operand.transposed } do
+    for index = 0, layout.size(form.store) - 1 do
+      form.writes[index] = address(operand, form.write_bases, layout.at(form.store, index, "row"), 0)
+    end
   end
 end
 
@@ -294,7 +303,8 @@ function operands.registers(operand)
   local staged = operand.source == "direct" and 0 or operand.loads * operand.load_bytes // 4
   local offsets = operand.loads * (operand.source == "gathered" and 4 or 1)
   local temporaries = operand.elementwise and 16 or 0
-  return staged + offsets + temporaries + #operand.read_bases + #operand.write_bases
+  local write_bases = #operand.write_bases + (operand.transposed and #operand.transposed.write_bases or 0)
+  return staged + offsets + temporaries + #operand.read_bases + write_bases
 end
 
 return operands

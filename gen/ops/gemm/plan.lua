@@ -46,6 +46,7 @@ local unless = rejection.unless
 
 ---@class GemmOutput
 ---@field vector integer
+---@field run integer columns that a lane finishes at once; a general instance's may end past N
 ---@field exact boolean whether the epilogue computes in double, for 32-bit integers
 ---@field atomic boolean whether slices of K can be added to E as they end
 ---@field workspace boolean whether they can go to the workspace
@@ -78,6 +79,7 @@ local unless = rejection.unless
 ---@field activation? Activation unless it is "none" or "any"
 ---@field sides integer 2 for gate and up
 ---@field layout string
+---@field realigns boolean whether a launch before it copies an A or B whose rows it cannot load
 ---@field epilogue Epilogue
 ---@field a Operand
 ---@field b Operand
@@ -143,7 +145,7 @@ local function choose_mathematics(plan, definitions)
     plan.gate, plan.activation = "any", nil
   end
   if plan.general then
-    for _, key in ipairs { "out", "layout", "vector", "loads" } do
+    for _, key in ipairs { "out", "layout", "vector", "realign", "loads" } do
       unless(choices[key] == nil, "a general instance has no choice of %s", key)
     end
     plan.layout, plan.output.exact = "any", plan.sum == "i32" and not plan.role
@@ -186,7 +188,7 @@ local function choose_operands(plan, definitions)
       name = name,
       axis = name == "a" and "row" or "column",
       rows = name == "a" and plan.tile.m or plan.tile.n,
-      source = plan.general and "gathered" or transposed and "transposed" or "registers",
+      source = plan.general and (plan.role and "gathered" or "any") or transposed and "transposed" or "registers",
       vector = vector_width(plan, index, plan.dtype),
       elementwise = definitions.elementwise[plan.choices[name .. "_op"]],
     }
@@ -197,15 +199,27 @@ local function choose_operands(plan, definitions)
     plan.b.source = "packed"
   end
   plan.output.vector = vector_width(plan, 3, plan.out)
+  -- Built-in steps are interpreted, so several sums share each decision.
+  plan.output.run = plan.epilogue.name == "any" and not plan.role and 4 or plan.output.vector
+end
+
+--- A general instance has one tile for all sizes, as large as a wave's registers allow.
+---@param plan GemmPlan
+---@return integer[]
+local function usual_tile(plan)
+  local target, atom = plan.target, targets.atoms_for(plan.target, plan.dtype.name)[1]
+  local crowded = plan.general and target.wave_registers <= 256
+  local depth = math.max(crowded and 1 or 2 // atom.chunks, plan.weights.density) * atom.k * atom.parts
+  depth = math.max(depth, (target.usual_row_bytes or crowded and 64 or 0) // plan.dtype.bytes)
+  if not plan.general then return { plan.op == "flatmm" and 32 or 128, 128, depth } end
+  local is_heavy = plan.scale == "block" or plan.weights.four_bit or crowded and plan.dtype.bytes == 4
+  return { is_heavy and 64 or 128, 128 // plan.sides, depth }
 end
 
 ---@param plan GemmPlan
 local function choose_tiling(plan)
-  local choices, atom = plan.choices, targets.atoms_for(plan.target, plan.dtype.name)[1]
-  local depth = math.max(2 // atom.chunks, plan.weights.density) * atom.k * atom.parts
-  depth = math.max(depth, (plan.target.usual_row_bytes or 0) // plan.dtype.bytes)
-  local rows = (plan.op == "flatmm" or plan.general and plan.scale == "block") and 32 or plan.general and 64 or 128
-  local tile = choices.tile or { rows, plan.general and 64 or 128, depth }
+  local choices = plan.choices
+  local tile = choices.tile or usual_tile(plan)
   local cluster = choices.cluster or { 1, 1 }
   plan.tile = { m = tile[1], n = tile[2], k = tile[3], row_bytes = tile[3] * plan.dtype.bytes }
   plan.cluster = { m = cluster[1], n = cluster[2] }
@@ -226,10 +240,11 @@ end
 ---@return GemmPlan
 local function plan_instance(op, choices, definitions, role)
   ---@type GemmPlan
-  local plan = plans.begin(choices, "gemm", "weights", "order", "output")
+  local plan = plans.begin(choices, "gemm", { "weights", "order", "output" })
   plan.op, plan.role = op, role
   -- The first product waits first, so that every later launch may read the sorted rows at once.
-  plan.launch.awaits = role == "down" and "late" or role and "first" or nil
+  plan.realigns = choices.realign == true
+  plan.launch.awaits = role == "down" and "late" or (role or plan.realigns) and "first" or nil
   choose_inputs(plan)
   local expands = plan.pipeline == "producer" and plan.weights.four_bit
   unless(not choices.group or expands, "this instance takes any group")
@@ -259,7 +274,7 @@ return {
   ---@param op "gemm"|"flatmm"
   ---@return fun(choices: table, definitions: table): GemmPlan?, string?
   planner = function(op)
-    return rejection.catching(function(choices, definitions)
+    return plans.with_any_waves(function(choices, definitions)
       return plan_instance(op, choices, definitions)
     end)
   end,

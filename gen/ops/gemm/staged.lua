@@ -59,7 +59,7 @@ local function usual_waves(plan)
   local sums = tile.m * tile.n * plan.sides * (plan.scale == "block" and 2 or 1) // (4 * target.wave)
   -- Weights bypass LDS, so waves that shared them would each load them.
   local down = (plan.op == "flatmm" or tile.m < 2 * plan.mma.atom.m) and 1 or 2
-  local eight = sums > (target.usual_sums or sums) and tile.n % (8 // down * plan.mma.atom.n) == 0
+  local eight = sums > (target.usual_sums or plan.general and 64 or sums) and tile.n % (8 // down * plan.mma.atom.n) == 0
   return { down, (eight and 8 or 4) // down }
 end
 
@@ -118,7 +118,7 @@ local function choose_sources(plan)
   if plan.op == "flatmm" then
     weights.usual_stages = (plan.sides == 2 or plan.general) and 1 or 2
     weights.stages = choices.weight_stages or weights.usual_stages
-    weights.ragged = not weights.four_bit and plan.a.vector * plan.dtype.bytes < 16
+    weights.ragged = not weights.four_bit and (plan.realigns or plan.a.vector * plan.dtype.bytes < 16)
   end
 end
 

@@ -177,7 +177,7 @@ local function plan_layer(choices, definitions)
 end
 
 return {
-  plan = rejection.catching(plan_layer),
+  plan = plans.with_any_waves(plan_layer),
 
   ---@param plan MoePlan
   ---@return table

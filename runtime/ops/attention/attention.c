@@ -85,6 +85,11 @@ static bool has_whole_vectors(const ts_attention_operand *operand) {
          operand->alignment >= least((int64_t)TS_ATTENTION_VECTOR * operand->element_bytes, 16);
 }
 
+bool ts_attention_is_aligned(const ts_attention_problem *problem) {
+  return has_whole_vectors(&problem->q) && has_whole_vectors(&problem->k) &&
+         has_whole_vectors(&problem->v) && has_whole_vectors(&problem->o);
+}
+
 // An instance that serves no pages addresses a step's keys from the first of them.
 static const char *stride_refusal(const ts_attention_row *row, const ts_attention_operand *cache) {
   if (cache->tokens > 1 && cache->token_stride < cache->columns)
@@ -109,8 +114,7 @@ const char *ts_attention_refusal(const ts_instance *instance, const void *checke
     return "it is for a smaller dim or v_dim";
   if (instance->general) return NULL;
   if (problem->empty) return clearing_blocks(problem) ? "there must be queries" : NULL;
-  if (!has_whole_vectors(&problem->q) || !has_whole_vectors(&problem->k) ||
-      !has_whole_vectors(&problem->v) || !has_whole_vectors(&problem->o)) {
+  if (!row->unaligned && !ts_attention_is_aligned(problem)) {
     return "dim, v_dim and the pointers and strides of q, k, v and o must be multiples of 8 "
            "elements";
   }

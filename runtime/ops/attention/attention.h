@@ -54,6 +54,9 @@ ts_status ts_attention_check_rows_apart(const char *name, const ts_attention_ope
 ts_status ts_attention_check_pointers(const ts_attention_args *args,
                                       const ts_attention_problem *problem);
 
+// Whether q, k, v and o consist of whole, aligned vectors.
+bool ts_attention_is_aligned(const ts_attention_problem *problem);
+
 // For these, sizes, types and the operands' strides are to be read from the problem; pointers,
 // floats and the strides of the page table and of ts_head_values from the call. There
 // `softmax_scale` is never 0, and the pointers of features that are off are NULL. When it is only

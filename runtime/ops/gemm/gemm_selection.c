@@ -1,6 +1,7 @@
 // gemm and flatmm as the core sees them: which instances serve a problem, their cost and launches.
 #include "names.h"
 #include "product.h"
+#include "realign.h"
 
 static const char *kind_refusal(const ts_instance *instance, const ts_gemm_problem *problem) {
   const ts_gemm_row *row = &instance->row.gemm;
@@ -28,7 +29,12 @@ const char *ts_gemm_refusal(const ts_instance *instance, const void *checked) {
   const ts_gemm_row *row = &instance->row.gemm;
   const char *why = kind_refusal(instance, problem);
   if (why || instance->general) return why;
-  return ts_product_refusal(row, problem, a_is_transposed(problem) ? row->tile_k : row->tile_m);
+  const int64_t a_rows = a_is_transposed(problem) ? row->tile_k : row->tile_m;
+  if (!row->realigns) return ts_product_refusal(row, problem, a_rows);
+  ts_realigned copies;
+  ts_realign(row, problem, &copies);
+  why = ts_realign_refusal(&copies);
+  return why ? why : ts_product_refusal(row, &copies.problem, a_rows);
 }
 
 static ts_product product_of(const ts_instance *instance, const ts_gemm_problem *problem) {
@@ -52,18 +58,35 @@ ts_estimate ts_gemm_cost(const ts_instance *instance, const void *checked,
       .cache_bytes = batch * k_bytes * (m * (double)across + b_rows * (double)down),
   };
   if (load.tiles == 0) return (ts_estimate){.us = instance->general, .split_k = 1};
-  return ts_product_cost(&product, &load, machine, split);
+  ts_estimate estimate = ts_product_cost(&product, &load, machine, split);
+  if (product.row->realigns) {
+    ts_realigned copies;
+    ts_realign(product.row, problem, &copies);
+    ts_add_realign_cost(&copies, machine, &estimate);
+  }
+  return estimate;
 }
 
 int ts_gemm_steps(const ts_instance *instance, const void *checked, const ts_machine *machine,
                   const ts_estimate *estimate, const void *call, ts_step steps[TS_MAX_STEPS]) {
   const ts_gemm_problem *problem = checked;
   if (problem->m == 0 || problem->n == 0 || problem->batch == 0) return 0;
+  ts_gemm_args operands = *(const ts_gemm_args *)call;
+  ts_realigned copies;
+  ts_step copying;
+  bool copies_first = false;
+  if (instance->row.gemm.realigns) {
+    ts_realign(&instance->row.gemm, problem, &copies);
+    copies_first = ts_realign_step(problem, &copies, &operands, &copying);
+    problem = &copies.problem;
+  }
   const ts_product product = product_of(instance, problem);
-  const ts_gemm_kernel_args args = ts_product_args(&product, call, estimate->split_k);
+  const ts_gemm_kernel_args args = ts_product_args(&product, &operands, estimate->split_k);
   ts_step *step = steps;
   if (args.destination == TS_TO_ATOMICS) ts_finish_step(&product, machine, &args, 0, step++);
-  ts_product_step(&product, machine, &args, step++);
+  if (copies_first) *step++ = copying;
+  ts_product_step(&product, machine, &args, step);
+  step++->starts_early = copies_first;
   if (args.destination == TS_TO_WORKSPACE)
     ts_finish_step(&product, machine, &args, args.slices, step++);
   return (int)(step - steps);

@@ -100,7 +100,9 @@ static bool add_outline(device *dev, const ts_instance *instance, const outline 
                         shape_list *shapes, failure *why) {
   static const int64_t vectors[] = {1, TS_ATTENTION_VECTOR, 2 * (int64_t)TS_ATTENTION_VECTOR};
   problem_list *list = &shapes->problems;
-  for (size_t i = 0; i < COUNT(vectors); ++i) {
+  // One that takes any rows has another way for aligned ones.
+  const bool aligned_turn = instance->row.attention.unaligned && mix_bits(s->variant, 0) % 3 == 0;
+  for (size_t i = aligned_turn; i < COUNT(vectors); ++i) {
     buffer line = {0};
     write_outline(&line, &instance->row.attention, s, vectors[i]);
     const bool read = problem_list_add_pruned(list, line.data, "", &dev->one_target, why);
@@ -236,8 +238,8 @@ bool attention_random_shape(device *dev, const ts_instance *instance, uint64_t s
   s.window_right = draw_below(&seed, 5) ? 0 : draw_length(&seed, row->tile_kv, 2);
   s.page = pages[draw_below(&seed, COUNT(pages))];
   s.cache = caches[draw_below(&seed, COUNT(caches))];
-  // A general instance narrows by elements, so it needs more of them to reach every width.
-  const int64_t vector = instance->general ? 1 : TS_ATTENTION_VECTOR;
+  // An unaligned instance narrows by elements, so it needs more of them to reach every width.
+  const int64_t vector = row->unaligned ? 1 : TS_ATTENTION_VECTOR;
   s.narrower = draw_below(&seed, 2) ? 0 : draw_below(&seed, at_least(row->dim / vector, 1));
   s.v_narrower = draw_below(&seed, 2) ? 0 : draw_below(&seed, at_least(row->v_dim / vector, 1));
   s.gap = draw_below(&seed, 2) ? 0 : 1 + draw_below(&seed, 3);

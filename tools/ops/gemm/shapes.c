@@ -215,9 +215,15 @@ static bool add_sketch(device *dev, const ts_instance *instance, sketch s, shape
   const ts_gemm_row *row = &instance->row.gemm;
   const ts_set *set = &dev->one_target;
   if (!fit_to_epilogue(set, row, &s)) return true;
-  const alignment attempts[] = {{row->vector_a, row->vector_b, row->vector_e, false, false},
-                                {row->vector_a, row->vector_b, row->vector_e, true, false},
-                                {row->vector_a, row->vector_b, row->vector_e, true, true},
+  // Where an instance treats aligned operands apart, each is so in turn, with whole rows or not.
+  const bool adapts = instance->general || row->realigns;
+  const uint64_t turn = mix_bits(s.variant, 0);
+  const int64_t a = !adapts ? row->vector_a : turn & 1 ? WIDEST_VECTOR : 1;
+  const int64_t b = !adapts ? row->vector_b : turn & 2 ? WIDEST_VECTOR : 1;
+  const alignment attempts[] = {{a, b, row->vector_e, adapts && turn & 12, false},
+                                {a, row->vector_b, row->vector_e, false, false},
+                                {a, row->vector_b, row->vector_e, true, false},
+                                {a, row->vector_b, row->vector_e, true, true},
                                 {WIDEST_VECTOR, WIDEST_VECTOR, WIDEST_VECTOR, true, true}};
   problem_list *list = &shapes->problems;
   for (size_t i = 0; i < sizeof attempts / sizeof *attempts; ++i) {
