@@ -9,8 +9,7 @@ local deepseek = { dim = 192, v_dim = 128 }
 -- CDNA, prefill.
 
 attention {
-  arch = cdna,
-  dtype = half,
+  arch = cdna, dtype = half, open = true,
   each {
     { dim = each { 32, 96 } },
     { dim = each { 64, 128, 256 }, paged = either },
@@ -30,9 +29,7 @@ local decode = { paged = true, stages = 2 }
 local narrow = { tile = { 16, 32 }, waves = { 1, 2 } }
 
 attention {
-  arch = cdna,
-  dtype = half,
-  decode,
+  arch = cdna, dtype = half, decode, open = true,
   each {
     { dim = each { 64, 128 }, tile = each { { 16, 64 }, { 32, 64 } } },
     { dim = each { 128, 256 }, narrow, scores = each { "plain", "any" } },
@@ -41,9 +38,7 @@ attention {
 }
 
 attention {
-  arch = cdna_with_fp8,
-  dtype = half,
-  kv = "fp8",
+  arch = cdna_with_fp8, dtype = half, kv = "fp8", open = true,
   each {
     { decode, dim = each { 64, 128 }, tile = { 16, 64 } },
     { decode, dim = 256, narrow, scores = each { "plain", "any" } },
@@ -57,8 +52,7 @@ attention {
 local one_option = { each { { stages = 2 }, { q = "lds" }, { lds = "pad" }, { rescale = "lazy" } } }
 
 attention {
-  arch = cdna,
-  dim = 128,
+  arch = cdna, dim = 128,
   each {
     one_option,
     { k_slice = 64 },
@@ -68,9 +62,7 @@ attention {
 }
 
 attention {
-  arch = "gfx950",
-  dtype = half,
-  dim = 128,
+  arch = "gfx950", dtype = half, dim = 128, open = true,
   each {
     { stages = 3, each { { tile = { 256, 64 }, waves = { 8, 1 } }, { tile = { 16, 64 } } } },
     { pipeline = "pingpong", rescale = "lazy" },
@@ -78,9 +70,7 @@ attention {
 }
 
 attention {
-  arch = "gfx942",
-  dtype = half,
-  dim = each { 64, 128 },
+  arch = "gfx942", dtype = half, dim = each { 64, 128 },
   each {
     {
       each {
@@ -104,8 +94,7 @@ attention {
 local hopper = { arch = "sm_90", dtype = half, rescale = "lazy" }
 
 attention {
-  hopper,
-  pipeline = "producer",
+  hopper, pipeline = "producer", open = true,
   each {
     { dim = each { 32, 64 }, tile = { 192, 128 } },
     { dim = 64, tile = { 192, 96 }, paged = true },
@@ -129,13 +118,10 @@ attention {
 
 -- Few rows, which wgmma would pad to 64.
 
-attention { arch = "sm_90", dtype = half, dim = 128, tile = { 16, each { 32, 64 } }, stages = 3 }
+attention { arch = "sm_90", dtype = half, dim = 128, tile = { 16, each { 32, 64 } }, stages = 3, open = true }
 
 attention {
-  arch = "sm_90",
-  dtype = half,
-  kv = each { "dtype", "fp8" },
-  stages = 2,
+  arch = "sm_90", dtype = half, kv = each { "dtype", "fp8" }, stages = 2, open = true,
   each {
     { dim = each { 64, 128 }, tile = { 16, 64 } },
     { dim = each { 128, 256 }, tile = { 16, 32 }, scores = "any" },

@@ -11,8 +11,7 @@ local scales = each { "tensor", "row", "block" }
 -- CDNA.
 
 flatmm {
-  arch = cdna,
-  dtype = half,
+  arch = cdna, dtype = half, open = true,
   each {
     { tile = each { { 32, 512, 128 }, { 32, 256, 128 }, { 16, 64, 128 }, { 32, 128, 128 } }, gated = gates },
     { tile = each { { 16, 256, 128 }, { 48, 128, 128 }, { 64, 256, 64 }, { 96, 128, 64 }, { 128, 128, 64 } } },
@@ -25,9 +24,7 @@ flatmm {
 }
 
 flatmm {
-  arch = each { "gfx90a", "gfx942" },
-  dtype = half,
-  atom = { 32, 32, 8 },
+  arch = each { "gfx90a", "gfx942" }, dtype = half, atom = { 32, 32, 8 },
   each {
     { tile = { 32, 512, 128 }, sequencer = sequencers.first_gemm(512) },
     { tile = { 32, 256, 128 }, sequencer = sequencers.first_gemm(256) },
@@ -36,7 +33,7 @@ flatmm {
 
 flatmm {
   each { { arch = each { "gfx942", "gfx950" }, dtype = each { "fp8", "i8" } }, { arch = "gfx90a", dtype = "i8" } },
-  scale = scales,
+  scale = scales, open = true,
   each {
     { tile = each { { 32, 256, 128 }, { 64, 128, 128 } } },
     { tile = { 32, 128, 128 }, gated = "silu" },
@@ -46,8 +43,7 @@ flatmm {
 -- Hopper. Only the copy engine keeps enough bytes in flight to reach the memory's full rate.
 
 flatmm {
-  arch = "sm_90",
-  pipeline = "producer",
+  arch = "sm_90", pipeline = "producer", open = true,
   each {
     {
       dtype = half,
@@ -73,12 +69,14 @@ flatmm {
   },
 }
 
+-- These also take a K that ends inside 16 bytes.
+
 flatmm {
-  arch = "sm_90",
-  pipeline = "lockstep",
-  dtype = half,
+  arch = "sm_90", pipeline = "lockstep", open = true,
   each {
-    { tile = { 32, 64, 128 }, gated = gates },
-    { tile = { 16, 128, 128 }, weights = four_bits },
+    { dtype = half, tile = { 32, 64, 128 }, gated = gates },
+    { dtype = half, tile = { 16, 128, 128 }, weights = four_bits },
+    { tile = { 128, 128, 32 }, waves = { 2, 4 }, lds_buffers = 2 },
+    { dtype = "fp8", scale = "row", tile = each { { 32, 64, 128 }, { 64, 128, 64 } } },
   },
 }

@@ -1,4 +1,4 @@
--- Every stock instance, for every target. Narrow it with --arch and --for.
+-- Every stock entry, for every target. With --for, those that are `open` are made for your problems.
 
 include "gemm.lua"
 include "gemm_scaled.lua"

@@ -6,11 +6,10 @@ local fused = each { "bias", "bias+relu", "bias+gelu", "bias+gelu_tanh+add", "bi
 local layouts = each { "nt", "nn", "tn", "tt" }
 local transposed = each { "nn", "tn", "tt" }
 
--- CDNA, 16-bit. Plain products get every tile; epilogues and layouts get the workhorses.
+-- CDNA, 16-bit. Without --for, plain products get every tile, and epilogues and layouts the workhorses.
 
 gemm {
-  arch = cdna,
-  dtype = half,
+  arch = cdna, dtype = half, open = true,
   each {
     { tile = each { { 128, 128, 64 }, { 128, 64, 64 }, { 64, 128, 64 }, { 64, 64, 64 } } },
     { tile = each { { 32, 128, 64 }, { 32, 64, 128 }, { 16, 128, 128 }, { 16, 64, 128 } } },
@@ -35,9 +34,7 @@ gemm {
 }
 
 gemm {
-  arch = each { "gfx942", "gfx950" },
-  dtype = half,
-  order = "xcd",
+  arch = each { "gfx942", "gfx950" }, dtype = half, order = "xcd", open = true,
   each {
     { tile = each { { 128, 128, 64 }, { 224, 256, 64 } } },
     { tile = { 256, 256, 32 }, pipeline = "pingpong", group_rows = 4 },
@@ -45,9 +42,7 @@ gemm {
 }
 
 gemm {
-  arch = "gfx950",
-  dtype = half,
-  order = "xcd",
+  arch = "gfx950", dtype = half, order = "xcd", open = true,
   each {
     { tile = { 256, 256, 64 }, pipeline = "pingpong", loads = "direct" },
     { tile = { 256, 256, 32 }, pipeline = "pingpong", loads = "direct", stages = 3 },
@@ -68,8 +63,7 @@ gemm { arch = cdna, dtype = half, tile = each { { 128, 128, 64 }, { 64, 64, 64 }
 -- CDNA, other types.
 
 gemm {
-  arch = cdna,
-  dtype = "f32",
+  arch = cdna, dtype = "f32", open = true,
   each {
     { tile = each { { 128, 128, 32 }, { 64, 64, 32 } }, layout = layouts },
     { tile = { 128, 128, 16 }, atom = { 32, 32, 2 }, epilogue = each { "none", "bias+gelu" } },
@@ -77,9 +71,7 @@ gemm {
 }
 
 gemm {
-  arch = cdna,
-  dtype = "i8",
-  out = each { "bf16", "i32" },
+  arch = cdna, dtype = "i8", out = each { "bf16", "i32" }, open = true,
   each {
     { tile = each { { 128, 128, 128 }, { 32, 128, 128 } }, epilogue = each { "none", "bias" } },
     { tile = { 128, 128, 128 }, layout = "nn" },
@@ -88,8 +80,7 @@ gemm {
 }
 
 gemm {
-  dtype = "i8",
-  tile = { 128, 128, 128 },
+  dtype = "i8", tile = { 128, 128, 128 },
   each {
     { arch = "gfx90a", atom = { 32, 32, 8 } },
     { arch = "gfx942", atom = { 32, 32, 16 } },
@@ -102,9 +93,7 @@ gemm {
 local wide = { tile = { 128, 256, 64 }, cluster = { 2, 1 }, group_rows = 16 }
 
 gemm {
-  arch = "sm_90",
-  dtype = half,
-  pipeline = "producer",
+  arch = "sm_90", dtype = half, pipeline = "producer", open = true,
   each {
     wide,
     { tile = each { { 128, 256, 64 }, { 128, 224, 64 }, { 128, 192, 64 }, { 128, 160, 64 } } },
@@ -124,9 +113,7 @@ gemm {
 }
 
 gemm {
-  arch = "sm_90",
-  dtype = half,
-  pipeline = "producer",
+  arch = "sm_90", dtype = half, pipeline = "producer",
   each {
     { tile = each { { 128, 256, 64 }, { 128, 128, 64 } }, epilogue = each { "bias", "bias+gelu_tanh+add" } },
     { tile = { 64, each { 64, 32 }, 64 }, epilogue = "bias" },
@@ -142,11 +129,11 @@ gemm {
 }
 
 gemm {
-  arch = "sm_90",
-  pipeline = "lockstep",
+  arch = "sm_90", pipeline = "lockstep", open = true,
   each {
     { dtype = half, tile = { 128, 128, 32 }, waves = { 2, 4 }, lds_buffers = 2, vector = { 2, 2, 2 } },
     { dtype = "f32", tile = { 128, 64, 16 }, waves = { 4, 2 }, lds_buffers = 2, layout = layouts },
     { dtype = "i8", tile = { 128, 128, 128 }, waves = { 2, 4 }, layout = "nn" },
+    { dtype = "fp8", scale = "block", tile = { 64, 128, 64 }, waves = { 2, 4 }, lds_buffers = 2, layout = "nn" },
   },
 }

@@ -4,7 +4,7 @@ local with_fp8 = each { "gfx942", "gfx950" }
 local scales = each { "tensor", "row", "block" }
 
 gemm {
-  each { { arch = with_fp8, dtype = each { "fp8", "i8" } }, { arch = "gfx90a", dtype = "i8" } },
+  each { { arch = with_fp8, dtype = each { "fp8", "i8" } }, { arch = "gfx90a", dtype = "i8" } }, open = true,
   each {
     { scale = scales, tile = each { { 64, 128, 128 }, { 32, 128, 128 } } },
     { scale = each { "tensor", "row" }, tile = { 128, 128, 128 } },
@@ -13,8 +13,7 @@ gemm {
 }
 
 gemm {
-  arch = with_fp8,
-  dtype = "fp8",
+  arch = with_fp8, dtype = "fp8", open = true,
   each {
     { tile = { 128, 128, 128 }, scale = each { "none", "row" }, epilogue = each { "none", "bias" } },
     { tile = { 128, 256, 128 }, scale = each { "tensor", "row" }, order = "xcd" },
@@ -23,8 +22,7 @@ gemm {
 }
 
 gemm {
-  tile = { 128, 128, 128 },
-  scale = "tensor",
+  tile = { 128, 128, 128 }, scale = "tensor",
   each {
     { arch = "gfx942", dtype = "e5m2fnuz" },
     { arch = "gfx942", dtype = "fp8", atom = { 32, 32, 16 } },
@@ -34,8 +32,7 @@ gemm {
 }
 
 gemm {
-  arch = "sm_90",
-  pipeline = "producer",
+  arch = "sm_90", pipeline = "producer", open = true,
   each {
     {
       dtype = "fp8",

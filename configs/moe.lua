@@ -12,8 +12,7 @@ local eight_bits = each {
 -- CDNA, fused.
 
 moe {
-  arch = cdna,
-  form = "fused",
+  arch = cdna, form = "fused", open = true,
   each {
     { dtype = each { "bf16", "f16", "i8" }, tile = { 32, each { 512, 256 }, 128 }, gated = each { true, false } },
     { dtype = half, tile = { 32, 256, 128 }, reduce = "atomic", interleave = each { true, false } },
@@ -38,8 +37,7 @@ end
 -- CDNA, staged.
 
 moe {
-  arch = cdna,
-  order = "expert",
+  arch = cdna, order = "expert", open = true,
   each {
     { dtype = half, tile = each { { 16, 64, 128 }, { 32, 128, 128 }, { 64, 128, 64 }, { 128, 64, 64 } } },
     { tile = { 32, 128, 128 }, each { { act = "gelu" }, { out = "f32" } } },
@@ -49,9 +47,7 @@ moe {
 }
 
 moe {
-  eight_bits,
-  order = "expert",
-  loads = "registers",
+  eight_bits, order = "expert", loads = "registers", open = true,
   each {
     { scale = each { "row", "block" }, tile = { each { 16, 64 }, 128, 128 }, down_tile = { 128, 128 } },
     { scale = "block", tile = { 32, 64, 128 }, lds_buffers = 2, act = each { "silu", "gelu" } },
@@ -61,9 +57,7 @@ moe {
 -- Hopper.
 
 moe {
-  arch = "sm_90",
-  pipeline = "producer",
-  order = "expert",
+  arch = "sm_90", pipeline = "producer", order = "expert", open = true,
   each {
     { dtype = half, tile = each { { 16, 32, 64 }, { 16, 64, 64 }, { 32, 64, 64 }, { 64, 128, 64 }, { 192, 64, 64 } } },
     { dtype = half, tile = { 16, 16, 64 }, down_tile = { 64, 64 }, stages = 16 },
@@ -84,8 +78,7 @@ moe {
 }
 
 moe {
-  arch = "sm_90",
-  form = "fused",
+  arch = "sm_90", form = "fused", open = true,
   each {
     { dtype = half, tile = { 16, each { 64, 128 }, 64 }, reduce = each { "ordered", "atomic" } },
     { dtype = "i8", tile = { 16, 128, 128 } },

@@ -11,11 +11,10 @@ local scales = each { "tensor", "row", "block" }
 
 -- gemm. Waves of 64x64 read the least from LDS; smaller ones leave registers for more.
 
-gemm { arch = rdna4, dtype = half, tile = { 128, 128, 32 }, waves = { 2, 2 } }
+gemm { arch = rdna4, dtype = half, tile = { 128, 128, 32 }, waves = { 2, 2 }, open = true }
 
 gemm {
-  radeon,
-  dtype = half,
+  radeon, dtype = half, open = true,
   each {
     { tile = each { { 128, 256, 32 }, { 64, 128, 64 }, { 64, 64, 64 }, { 16, 64, 128 } } },
     { tile = each { { 128, 128, 32 }, { 32, 64, 64 } }, epilogue = each { "none", "bias", "bias+gelu" } },
@@ -25,7 +24,7 @@ gemm {
 }
 
 gemm {
-  eight_bits,
+  eight_bits, open = true,
   each {
     { scale = each { "tensor", "row" }, tile = { 128, 128, 64 }, waves = { 2, 2 } },
     { scale = "block", tile = { 64, 128, 128 } },
@@ -39,8 +38,7 @@ gemm { arch = rdna4, dtype = "e5m2", scale = "tensor", tile = { 128, 128, 64 } }
 -- flatmm.
 
 flatmm {
-  radeon,
-  dtype = half,
+  radeon, dtype = half, open = true,
   each {
     { tile = each { { 16, 64, 64 }, { 32, 128, 32 }, { 64, 128, 32 }, { 128, 128, 32 } } },
     { tile = each { { 16, 64, 64 }, { 64, 64, 32 } }, gated = "silu" },
@@ -55,7 +53,7 @@ flatmm {
 flatmm { radeon, gated = "gelu_tanh", tile = each { { 16, 64, 64 }, { 64, 64, 32 } } }
 
 flatmm {
-  eight_bits,
+  eight_bits, open = true,
   each {
     { scale = scales, tile = each { { 16, 64, 128 }, { 64, 128, 64 } } },
     { scale = each { "row", "block" }, tile = { 16, 64, 128 }, gated = "silu" },
@@ -65,8 +63,7 @@ flatmm {
 -- moe.
 
 moe {
-  radeon,
-  order = "expert",
+  radeon, order = "expert", open = true,
   each {
     { dtype = half, tile = each { { 16, 64, 64 }, { 32, 64, 64 }, { 64, 64, 64 } } },
     { dtype = half, weights = "int4", tile = each { { 16, 64, 128 }, { 64, 64, 64 } } },
@@ -75,8 +72,7 @@ moe {
 }
 
 moe {
-  eight_bits,
-  order = "expert",
+  eight_bits, order = "expert", open = true,
   each {
     { scale = "row", tile = each { { 16, 64, 128 }, { 64, 64, 64 } } },
     { scale = "block", tile = { each { 16, 32 }, 64, 128 } },
@@ -84,12 +80,12 @@ moe {
 }
 
 moe {
-  form = "fused",
-  each { { arch = rdna3, tile = { 16, 64, 64 } }, { arch = rdna4, tile = { 16, 128, 64 } } },
+  form = "fused", each { { arch = rdna3, tile = { 16, 64, 64 } }, { arch = rdna4, tile = { 16, 128, 64 } } },
+  open = true,
   each {
     { dtype = half, reduce = each { "ordered", "atomic" } },
     { dtype = "f16", reduce = "atomic", gated = false, act = "gelu_tanh" },
   },
 }
 
-moe { radeon, form = "fused", dtype = "i8", tile = { 16, 128, 128 } }
+moe { radeon, form = "fused", dtype = "i8", tile = { 16, 128, 128 }, open = true }

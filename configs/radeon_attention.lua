@@ -15,8 +15,7 @@ local any_scores = { scores = "any", paged = true, each { { dim = 128, tile = { 
 -- Prefill.
 
 attention {
-  radeon,
-  dtype = half,
+  radeon, dtype = half, open = true,
   each {
     { dim = each { 32, 96 }, usual },
     { each { { dim = each { 64, 128 }, usual }, deepseek, wide }, paged = either },
@@ -40,7 +39,7 @@ local decode = {
   },
 }
 
-attention { radeon, dtype = half, decode }
+attention { radeon, dtype = half, decode, open = true }
 
 attention {
   arch = rdna4,

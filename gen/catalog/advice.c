@@ -6,6 +6,7 @@
 #include "gen/config/lua_json.h"
 #include "gen/config/rows.h"
 #include "gen/config/script.h"
+#include "gen/problem/needs.h"
 #include "gen/problem/problem_syntax.h"
 #include "runtime/core/context.h"
 
@@ -97,11 +98,35 @@ static size_t selected_in(const ts_set *trial, const ts_context *like, const pro
   return index;
 }
 
+// Each need with the plan's own tile and with the operator's others, under two pipelines.
+static json_t *entries_for(const problem *item, const char *arch) {
+  json_t *needs = allocated(json_array()), *entries = allocated(json_array()), *need, *tile;
+  json_t *tiles = item->syntax->tiles ? item->syntax->tiles(item) : NULL;
+  item->syntax->list_needs(item, needs);
+  size_t i, t;
+  json_array_foreach(needs, i, need) {
+    json_t *entry = allocated(json_pack("{ss}", "arch", arch));
+    json_object_update(entry, need);
+    json_array_append_new(entries, entry);
+    if (!tiles || json_object_get(need, "general")) continue;
+    json_array_foreach(tiles, t, tile) {
+      json_array_append_new(entries, need_with(entry, "tile", json_incref(tile)));
+    }
+    entry = need_with(entry, "pipeline", json_string("producer"));
+    json_array_append_new(entries, entry);
+    json_array_foreach(tiles, t, tile) {
+      json_array_append_new(entries, need_with(entry, "tile", json_incref(tile)));
+    }
+  }
+  json_decref(tiles);
+  json_decref(needs);
+  return entries;
+}
+
 advice advise(adviser *self, const ts_context *context, const problem *item) {
   const ts_target *target = context->machine.target;
   if (!problem_type_exists(item, target) || !start_planner(self)) return (advice){0};
-  json_t *entries = allocated(json_array());
-  item->syntax->propose(item, allocated(json_pack("{ss}", "arch", target->arch)), entries);
+  json_t *entries = entries_for(item, target->arch);
   ts_instance *rows = allocate_zeroed(json_array_size(entries), sizeof *rows);
   const char **lines = (const char **)allocate_zeroed(json_array_size(entries), sizeof *lines);
   size_t count = 0;

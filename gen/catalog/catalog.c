@@ -19,8 +19,10 @@ typedef struct outcome {
 typedef struct builder {
   const config *source;
   const bool *wanted;
+  const filling *problems;
   catalog *result;
   outcome **outcomes;     // a list for each combination
+  catalog *filled;        // for each, the instances that its open keys add
   const instance *askers; // one for each general instance, which it asks for
   instance *generals;
 } builder;
@@ -117,6 +119,32 @@ static bool plan(const config *source, source_cache *store, instance *item, cons
   return valid || fail_for(&item->origin, why);
 }
 
+static void add_instance(catalog *all, const instance *item) {
+  all->instances = with_room(all->instances, &all->capacity, all->count + 1, sizeof *item);
+  memcpy(&all->instances[all->count++], item, sizeof *item);
+}
+
+// Most recipes suit only some problems, so those that are rejected here are not reported.
+static bool fill_open_keys(const builder *b, const combination *recipe, json_t *choices,
+                           json_t *open, catalog *filled, lua_State *lua, failure *why) {
+  json_t *needs = filling_needs(b->problems, recipe->op, recipe->arch), *own;
+  if (!open || !needs) return true;
+  json_t *all = script_call(lua, "host.planner", "fill",
+                            json_pack("[sOOO]", recipe->op, choices, open, needs), why);
+  bool ok = all || fail_for(recipe, why);
+  size_t i;
+  json_array_foreach(all, i, own) {
+    instance item = {.origin = *recipe};
+    item.origin.choices = keep_json(b->source->strings, own);
+    const char *reason = NULL;
+    if (!(ok = plan(b->source, NULL, &item, &reason, lua, why))) break;
+    if (!reason && (!b->problems->names || json_object_get(b->problems->names, item.row.name)))
+      add_instance(filled, &item);
+  }
+  json_decref(all);
+  return ok;
+}
+
 // Appends to `list` the outcome on each target that is, or is not, among the wanted ones.
 static bool plan_combination(const builder *b, size_t index, bool on_wanted, outcome **list,
                              lua_State *lua, failure *why) {
@@ -124,6 +152,8 @@ static bool plan_combination(const builder *b, size_t index, bool on_wanted, out
   const json_t *entry = config_entry_of(source, index);
   json_t *choices = config_choices(source, index);
   const target *only = config_target(source, text_member(choices, "arch"));
+  json_t *open = json_incref(json_object_get(choices, "open"));
+  json_object_del(choices, "open");
   bool ok = true;
   while (*list)
     list = &(*list)->next;
@@ -138,7 +168,10 @@ static bool plan_combination(const builder *b, size_t index, bool on_wanted, out
                       keep_json(source->strings, choices), text_member(entry, "where")};
     ok = plan(source, on_wanted ? early_cache(b->result) : NULL, &found->planned, &found->reason,
               lua, why);
+    if (ok && on_wanted)
+      ok = fill_open_keys(b, &found->planned.origin, choices, open, &b->filled[index], lua, why);
   }
+  json_decref(open);
   json_decref(choices);
   return ok;
 }
@@ -186,11 +219,6 @@ static bool check_entry_job(void *context, size_t index, lua_State *lua, failure
   return refuse_barren_entry(b, entry, why);
 }
 
-static void add_instance(catalog *all, const instance *item) {
-  all->instances = with_room(all->instances, &all->capacity, all->count + 1, sizeof *item);
-  memcpy(&all->instances[all->count++], item, sizeof *item);
-}
-
 // Moves the outcomes on wanted targets into the catalog.
 static void collect_outcomes(builder *b) {
   catalog *all = b->result;
@@ -207,7 +235,13 @@ static void collect_outcomes(builder *b) {
       next = o->next;
       free(o);
     }
+  for (size_t i = 0; i < b->source->combination_count; ++i) {
+    for (size_t f = 0; f < b->filled[i].count; ++f)
+      add_instance(all, &b->filled[i].instances[f]);
+    catalog_free(&b->filled[i]);
+  }
   free((void *)b->outcomes);
+  free(b->filled);
 }
 
 static bool plan_general_job(void *context, size_t index, lua_State *lua, failure *why) {
@@ -303,11 +337,12 @@ static bool merge_namesakes(catalog *all, workers *team, failure *why) {
   return true;
 }
 
-bool catalog_build(catalog *result, const config *source, const bool *wanted, bool render_all,
-                   workers *team, failure *why) {
+bool catalog_build(catalog *result, const config *source, const bool *wanted,
+                   const filling *problems, bool render_all, workers *team, failure *why) {
   *result =
       (catalog){.names = &source->names, .rendered = source_cache_new(), .renders_all = render_all};
-  builder b = {.source = source, .wanted = wanted, .result = result};
+  builder b = {.source = source, .wanted = wanted, .problems = problems, .result = result};
+  b.filled = allocate_zeroed(source->combination_count, sizeof *b.filled);
   b.outcomes = (outcome **)allocate_zeroed(source->combination_count, sizeof(outcome *));
   size_t entry_count = json_array_size(json_object_get(source->checked, "entries"));
   bool ok = workers_run(team, "planning", source->combination_count, plan_job, &b, why) &&

@@ -2,6 +2,7 @@
 #ifndef GEN_CATALOG_H
 #define GEN_CATALOG_H
 
+#include "gen/catalog/open_keys.h"
 #include "gen/catalog/source_cache.h"
 #include "gen/catalog/workers.h"
 #include "gen/config/config.h"
@@ -36,10 +37,10 @@ typedef struct catalog {
   bool renders_all;       // each while it is planned
 } catalog;
 
-// `wanted` has a flag for each of the config's targets. `render_all` says that every instance will
+// `wanted` has a flag for each of the config's targets, and `problems` fill its open keys. `render_all` says that every instance will
 // be rendered, which is quicker while its plan is at hand. Free the result even after a failure.
-bool catalog_build(catalog *result, const config *source, const bool *wanted, bool render_all,
-                   workers *team, failure *why);
+bool catalog_build(catalog *result, const config *source, const bool *wanted,
+                   const filling *problems, bool render_all, workers *team, failure *why);
 void catalog_free(catalog *all);
 
 // The instance's index, or `count` if there is none.

@@ -1,9 +1,12 @@
 -- The operators that a config can name.
 local describe = require "schema.describe"
+local lists = require "lists"
+local open_keys = require "host.open_keys"
 
 ---@class Key
 ---@field name string
----@field type "string"|"integer"|"boolean"|"integers"|"strings" the last is one string or a list
+---@field type "string"|"integer"|"boolean"|"integers"|"strings"|"names" the last two may be lists
+---@field fills? boolean whether an entry can leave it open, for problems to fill
 ---@field count? integer
 ---@field min? integer
 ---@field max? integer
@@ -19,5 +22,9 @@ local describe = require "schema.describe"
 
 ---@type Operator[]
 local operators = {}
-for i, description in ipairs(describe.all()) do operators[i] = description.config() end
+for i, description in ipairs(describe.all()) do
+  local operator = description.config()
+  operator.keys = lists.extend({}, operator.keys, { open_keys.key_of(operator) })
+  operators[i] = operator
+end
 return operators

@@ -19,9 +19,10 @@ typedef struct problem_syntax {
   ts_status (*on_target)(const void *fields, const ts_target *target, void *checked);
   ts_status (*select)(const void *fields, ts_context *context, const char *instance,
                       ts_selection *selection);
-  // Appends config entries that might serve it, the general instance's first. Takes over `entry`,
-  // which has only the architecture.
-  void (*propose)(const problem *item, json_t *entry, json_t *entries);
+  // Appends the general instance's need (see needs.h), and then one for each way to specialise.
+  void (*list_needs)(const problem *item, json_t *needs);
+  // NULL, or a function that gives tiles to try beside the plan's own.
+  json_t *(*tiles)(const problem *item);
   // NULL, or a function that gives NULL or why no tuning row may be for this line.
   const char *(*why_not_tuned)(const void *fields);
 } problem_syntax;

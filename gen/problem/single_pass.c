@@ -1,7 +1,10 @@
 #include "gen/problem/single_pass.h"
 
 #include "gen/base/memory.h"
+#include "gen/problem/needs.h"
 #include "runtime/core/names.h"
+
+enum { WIDEST_VECTOR = 8 };
 
 #define BAD(why, ...) fail_with(why, EXIT_BAD_INPUT, __VA_ARGS__)
 
@@ -63,22 +66,22 @@ static ts_status select_instance(const void *fields, ts_context *context, const 
   return ts_request_select(context, call.op, call.args, selection);
 }
 
-static void propose(const problem *item, json_t *entry, json_t *entries) {
+static void list_needs(const problem *item, json_t *needs) {
   const pass_plan *plan = problem_pass_plan(item);
-  json_t *sizes = allocated(json_object());
+  json_t *need = allocated(json_object()), *sizes = allocated(json_object());
   for (const ts_member *member = plan->op->schema->members; member->name; ++member) {
     if (member->kind != TS_MEMBER_TYPE && !member->in_config) continue;
     const int64_t value = ts_number_of(plan->args, member);
     if (member->in_config)
       json_object_set_new(sizes, member->name, json_integer(value ? value : 1));
     else if (!member->like || value != ts_number_of(plan->args, member->like))
-      json_object_set_new(entry, member->name, json_string(ts_type_name((ts_type)value)));
+      json_object_set_new(need, member->name, json_string(ts_type_name((ts_type)value)));
   }
-  json_t *general = allocated(json_deep_copy(entry));
-  json_object_set_new(general, "general", json_true());
-  json_array_append_new(entries, general);
-  json_object_update_new(entry, sizes);
-  json_array_append_new(entries, entry);
+  json_array_append_new(needs, need_with(need, "general", json_true()));
+  json_object_update_new(need, sizes);
+  json_array_append_new(needs, need);
+  if (!ts_pass_has_whole_vectors(&plan->checked, WIDEST_VECTOR))
+    json_array_append_new(needs, need_with(need, "aligned", json_false()));
 }
 
 const problem_syntax single_pass_syntax = {
@@ -86,5 +89,5 @@ const problem_syntax single_pass_syntax = {
     .complete = complete,
     .on_target = on_target,
     .select = select_instance,
-    .propose = propose,
+    .list_needs = list_needs,
 };

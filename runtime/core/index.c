@@ -153,7 +153,8 @@ static bool family_fits(const family *group, const trait_hashes *wanted, int tra
 }
 
 // The earliest instance among those with the fewest wrong traits.
-static const ts_instance *nearest_miss(const ts_index *index, const trait_hashes *wanted) {
+static const ts_instance *nearest_miss(const ts_index *index, const trait_hashes *wanted,
+                                       bool only_specialised) {
   const ts_instance *nearest = NULL;
   int fewest = TS_MAX_TRAITS + 1;
   for (uint32_t f = 0; f < index->family_count; ++f) {
@@ -161,22 +162,29 @@ static const ts_instance *nearest_miss(const ts_index *index, const trait_hashes
     int wrong = 0;
     for (int trait = 0; trait < index->trait_count; ++trait)
       wrong += !trait_fits(group, wanted, trait);
-    for (uint32_t i = group->first; i < group->end; ++i)
-      if (wrong < fewest || (wrong == fewest && index->candidates[i] < nearest)) {
+    for (uint32_t i = group->first; wrong <= fewest && i < group->end; ++i) {
+      if (only_specialised && index->candidates[i]->general) continue;
+      if (wrong < fewest || index->candidates[i] < nearest) {
         fewest = wrong;
         nearest = index->candidates[i];
       }
+    }
   }
   return nearest;
 }
 
-static ts_status explain_miss(const ts_index *index, const void *problem, const char *const *traits,
-                              const trait_hashes *wanted) {
+static void explain_miss(const ts_index *index, const void *problem, bool only_specialised,
+                         char *message, size_t size) {
   const ts_operator *op = index->op;
-  const char *arch = index->machine->target->arch;
-  const ts_instance *nearest = nearest_miss(index, wanted);
-  if (!nearest)
-    return ts_fail(TS_NOT_SERVED, "the set has no %s instance for %s", op->schema->name, arch);
+  const char *arch = index->machine->target->arch, *kind = only_specialised ? "specialised " : "";
+  const char *traits[TS_MAX_TRAITS];
+  ts_problem_traits(op, problem, traits);
+  const trait_hashes wanted = hash_traits(traits, index->trait_count, false);
+  const ts_instance *nearest = nearest_miss(index, &wanted, only_specialised);
+  if (!nearest) {
+    snprintf(message, size, "the set has no %s%s instance for %s", kind, op->schema->name, arch);
+    return;
+  }
   char text[TS_MESSAGE_SIZE / 2] = "";
   for (int i = 0; i < index->trait_count; ++i) {
     size_t used = strlen(text);
@@ -184,11 +192,12 @@ static ts_status explain_miss(const ts_index *index, const void *problem, const 
       snprintf(text + used, sizeof text - used, " %s=%s", op->schema->traits[i]->name, traits[i]);
   }
   const char *refusal = op->refusal(nearest, problem);
-  return ts_fail(TS_NOT_SERVED, "no %s instance serves this %s%s; the nearest is %s: %s", arch,
-                 op->schema->name, text, nearest->name, refusal ? refusal : "other traits");
+  snprintf(message, size, "no %s%s instance serves this %s%s; the nearest is %s: %s", kind, arch,
+           op->schema->name, text, nearest->name, refusal ? refusal : "other traits");
 }
 
-ts_status ts_index_cheapest(const ts_index *index, const void *problem, ts_choice *choice) {
+// Its instance is NULL if none serves.
+static ts_choice cheapest(const ts_index *index, const void *problem, bool only_specialised) {
   const ts_operator *op = index->op;
   const char *traits[TS_MAX_TRAITS];
   ts_problem_traits(op, problem, traits);
@@ -199,15 +208,30 @@ ts_status ts_index_cheapest(const ts_index *index, const void *problem, ts_choic
     if (!family_fits(group, &wanted, index->trait_count)) continue;
     for (uint32_t i = group->first; i < group->end; ++i) {
       const ts_instance *instance = index->candidates[i];
-      if (op->refusal(instance, problem)) continue;
+      if ((only_specialised && instance->general) || op->refusal(instance, problem)) continue;
       ts_estimate estimate = op->cost(instance, problem, index->machine, 0);
       if (!best.instance || estimate.us < best.estimate.us ||
           (estimate.us == best.estimate.us && wins_tie(instance, best.instance)))
         best = (ts_choice){.instance = instance, .estimate = estimate};
     }
   }
-  *choice = best;
-  return best.instance ? TS_OK : explain_miss(index, problem, traits, &wanted);
+  return best;
+}
+
+ts_status ts_index_cheapest(const ts_index *index, const void *problem, ts_choice *choice) {
+  *choice = cheapest(index, problem, false);
+  if (choice->instance) return TS_OK;
+  char message[TS_MESSAGE_SIZE];
+  explain_miss(index, problem, false, message, sizeof message);
+  return ts_fail(TS_NOT_SERVED, "%s", message);
+}
+
+void ts_index_why_general(const ts_index *index, const void *problem, char *message, size_t size) {
+  const ts_instance *other = cheapest(index, problem, true).instance;
+  if (other)
+    snprintf(message, size, "it is expected to be faster than %s", other->name);
+  else
+    explain_miss(index, problem, true, message, size);
 }
 
 ts_status ts_index_named(const ts_index *index, const void *problem, const char *name,

@@ -20,6 +20,8 @@ void ts_index_free(ts_index *index);
 // The instance with the lowest cost. Among equals, one with the sequencer `spread`, then the
 // earlier.
 ts_status ts_index_cheapest(const ts_index *index, const void *problem, ts_choice *choice);
+// For a problem that got a general instance without naming it.
+void ts_index_why_general(const ts_index *index, const void *problem, char *message, size_t size);
 // `split` is a suggestion, as to the operator's `cost`.
 ts_status ts_index_named(const ts_index *index, const void *problem, const char *name,
                          int64_t split, ts_choice *choice);

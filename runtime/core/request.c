@@ -78,13 +78,19 @@ ts_status ts_request_select(ts_context *context, const ts_operator *op, const vo
   ts_choice choice;
   TS_TRY(choose(context, &request, &choice));
   size_t size = selection->size;
-  const ts_selection ours = {.size = size,
+  ts_selection ours = {.size = size,
                              .instance = choice.instance->name,
                              .workspace_size = choice.estimate.workspace_size,
                              .split_k = choice.estimate.split_k,
                              .estimated_us = choice.estimate.us,
                              .basis = choice.basis,
-                             .measured_us = choice.measured_us};
+                             .measured_us = choice.measured_us,
+                       .general = choice.instance->general};
+  if (ours.general && request.options.instance)
+    snprintf(ours.why_general, sizeof ours.why_general, "the call names it");
+  else if (ours.general && size > offsetof(ts_selection, why_general))
+    ts_index_why_general(request.selector->index, request.problem, ours.why_general,
+                         sizeof ours.why_general);
   if (size > sizeof ours) memset(selection, 0, size);
   memcpy(selection, &ours, size < sizeof ours ? size : sizeof ours);
   return TS_OK;

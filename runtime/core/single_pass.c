@@ -169,6 +169,19 @@ static const ts_member *last_axis(const ts_tensor *tensor) {
   return tensor->axes[tensor->axes[2] ? 2 : tensor->axes[1] ? 1 : 0];
 }
 
+bool ts_pass_has_whole_vectors(const ts_pass_problem *problem, int32_t vector) {
+  const ts_tensor *const tensors = problem->schema->tensors;
+  for (const ts_tensor *tensor = tensors; vector > 1 && tensor->name; ++tensor) {
+    const ts_pass_tensor *t = &problem->tensors[tensor - tensors];
+    if (last_axis(tensor) != last_axis(&tensors[problem->result])) continue; // one value a row
+    const int64_t bytes = (int64_t)vector * ts_type_bytes(t->type);
+    if (has_elements(t) &&
+        (t->columns % vector || t->alignment < (bytes < MAX_ALIGNMENT ? bytes : MAX_ALIGNMENT)))
+      return false;
+  }
+  return true;
+}
+
 const char *ts_pass_refusal(const ts_instance *instance, const void *checked) {
   const ts_pass_problem *problem = checked;
   const ts_pass_row *row = &instance->row.pass;
@@ -178,17 +191,9 @@ const char *ts_pass_refusal(const ts_instance *instance, const void *checked) {
     if (strcmp(row->types[i], wanted.pass.types[i]) != 0) return "it is for other types";
   if (row->most_columns && problem->tensors[problem->result].columns > row->most_columns)
     return "it is for shorter rows";
-  const ts_tensor *const tensors = problem->schema->tensors;
-  for (const ts_tensor *tensor = tensors; tensor->name; ++tensor) {
-    const ts_pass_tensor *t = &problem->tensors[tensor - tensors];
-    if (last_axis(tensor) != last_axis(&tensors[problem->result])) continue; // one value a row
-    const int64_t bytes = (int64_t)row->vector * ts_type_bytes(t->type);
-    if (row->vector > 1 && has_elements(t) &&
-        (t->columns % row->vector ||
-         t->alignment < (bytes < MAX_ALIGNMENT ? bytes : MAX_ALIGNMENT)))
-      return "pointers, strides and rows must be multiples of its vectors";
-  }
-  return NULL;
+  return ts_pass_has_whole_vectors(problem, row->vector)
+             ? NULL
+             : "pointers, strides and rows must be multiples of its vectors";
 }
 
 static int64_t tiles_of(int64_t size, int64_t tile) {

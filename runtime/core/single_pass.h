@@ -25,6 +25,7 @@ ts_status ts_pass_shape(const ts_schema *schema, void *args, ts_pass_problem *pr
 ts_input *ts_pass_argument(void *args, const ts_tensor *tensor);
 // Where a line has the key that is a tensor's name after `prefix`; NULL if it has none.
 int64_t *ts_pass_key(const ts_schema *schema, void *line, const char *prefix, const char *name);
+bool ts_pass_has_whole_vectors(const ts_pass_problem *problem, int32_t vector);
 
 ts_check_fn ts_pass_check;
 ts_check_launch_fn ts_pass_check_launch;

@@ -125,6 +125,9 @@ typedef struct ts_selection {
   double estimated_us;
   ts_basis basis;
   double measured_us; // 0 unless the basis is TS_BASIS_MEASURED
+  // Not 0 if the instance is a general one, which is several times slower on large problems.
+  int64_t general;
+  char why_general[512]; // then why no specialised one was selected, and otherwise ""
 } ts_selection;
 
 // The most D tensors that an epilogue takes.

@@ -1,11 +1,14 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "gen/base/json_line.h"
 #include "gen/base/progress.h"
+#include "gen/config/stock.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/shared_options.h"
+#include "tools/tune/candidate_set.h"
 #include "tools/tune/report.h"
 #include "tools/tune/table_file.h"
 #include "tools/tune/timing.h"
@@ -19,6 +22,10 @@ typedef struct request {
   shard shard;
   int64_t budget, timeout;
   bool again, merge, json;
+  // For a config:
+  const char *folder, *templates;
+  word_list compilers;
+  int64_t jobs;
 } request;
 
 typedef struct tuning_job {
@@ -42,17 +49,60 @@ static bool read_candidates(const char *text, size_t *most, failure *why) {
                    text);
 }
 
+static bool has_build_options(const request *asked) {
+  return asked->folder || asked->templates || asked->compilers.count || asked->jobs;
+}
+
+// Any folder is taken for a set, even one with a stock config's name.
+static bool is_config(const char *operand) {
+  struct stat status;
+  if (!stat(operand, &status)) return !S_ISDIR(status.st_mode);
+  failure unknown;
+  char *stock = stock_config(operand, &unknown);
+  const bool is_stock = stock != NULL;
+  free(stock);
+  return is_stock;
+}
+
+static bool open_from_config(tuning_job *s, failure *why) {
+  const request *asked = s->asked;
+  char *usual_folder = new_string("%s.set", asked->table);
+  const candidate_set_options options = {.expanding = {.operands = asked->operands,
+                                                       .inputs = asked->inputs,
+                                                       .templates = asked->templates,
+                                                       .jobs = asked->jobs},
+                                         .compiling = {.compilers = asked->compilers.items,
+                                                       .compiler_count = asked->compilers.count,
+                                                       .jobs = asked->jobs},
+                                         .folder = asked->folder ? asked->folder : usual_folder,
+                                         .most_candidates = s->judge.most_candidates};
+  s->files = build_candidate_set(&options, &s->problems, why);
+  free(usual_folder);
+  return s->files != NULL;
+}
+
+static bool open_from_set(tuning_job *s, failure *why) {
+  const request *asked = s->asked;
+  if (has_build_options(asked))
+    return fail_with(why, EXIT_BAD_INPUT,
+                     "--set, --compiler, --templates and --jobs go with a config, and %s is none",
+                     asked->operands.items[0]);
+  s->files = kernel_set_open(asked->operands.items[0], why);
+  if (!s->files || !kernel_set_check_arguments(s->files, why)) return false;
+  const ts_set *set = kernel_set_registry(s->files);
+  return read_operand_problems(asked->operands, set, &s->problems, why) &&
+         read_input_problems(&asked->inputs, set, &s->problems, why);
+}
+
 static bool read_inputs(tuning_job *s, failure *why) {
   const request *asked = s->asked;
   if (!read_candidates(asked->candidates, &s->judge.most_candidates, why)) return false;
-  s->files = kernel_set_open(asked->operands.items[0], why);
-  if (!s->files || !kernel_set_check_arguments(s->files, why)) return false;
+  if (asked->operands.count == 1 && !asked->inputs.files.count)
+    return fail_with(why, EXIT_BAD_INPUT, "tune needs problems, as operands or with --for");
+  if (!(is_config(asked->operands.items[0]) ? open_from_config : open_from_set)(s, why))
+    return false;
   s->untuned = *kernel_set_registry(s->files);
   s->untuned.winner_count = 0;
-  if (!read_operand_problems(asked->operands, &s->untuned, &s->problems, why)) return false;
-  if (!read_input_problems(&asked->inputs, &s->untuned, &s->problems, why)) return false;
-  if (!s->problems.count)
-    return fail_with(why, EXIT_BAD_INPUT, "tune needs problems, as operands or with --for");
   return table_file_open(&s->table, asked->table, &s->untuned, why);
 }
 
@@ -167,7 +217,7 @@ static bool has_timing_options(const request *asked) {
   const bool has_inputs = inputs.size;
   buffer_free(&inputs);
   return has_inputs || asked->candidates || asked->budget || asked->again || asked->shard.count ||
-         asked->timeout != USUAL_TIMEOUT;
+         asked->timeout != USUAL_TIMEOUT || has_build_options(asked);
 }
 
 static int merge(const request *asked) {
@@ -204,6 +254,11 @@ int tune_command(int argc, char **argv) {
       {"shard", 0, "I/N", "tune every N-th problem, from the I-th", .shard = &asked.shard},
       {"timeout", 0, "SECONDS", "give up on a kernel after this long (30; 0: never)",
        .number = &asked.timeout, .min = 0, .max = INT32_MAX},
+      {"set", 0, "SET", "where to build a config's candidates (TABLE.set)", .text = &asked.folder},
+      {"compiler", 0, "CC", "their compiler, as for `build`", .list = &asked.compilers},
+      {"templates", 0, "DIR", "templates to use before the built-in ones", .text = &asked.templates},
+      {"jobs", 'j', "N", "threads and compilers at a time", .number = &asked.jobs, .min = 1,
+       .max = 1024},
       {"merge", 0, NULL, "time nothing: the operands are tables, to sort into TABLE",
        .flag = &asked.merge},
       {"json", 0, NULL, "print one JSON line a measurement", .flag = &asked.json},
@@ -211,9 +266,9 @@ int tune_command(int argc, char **argv) {
   };
   const command_syntax syntax = {
       .name = "tune",
-      .operands = "SET [PROBLEM]... -o TABLE",
+      .operands = "SET|CONFIG [PROBLEM]... -o TABLE",
       .summary = "Checks and times the likeliest instances for each problem on the GPU, and adds "
-                 "the\nwinners to a table for `generate --tuning`.",
+                 "the\nwinners to a table for `generate --tuning`. With a config, it first builds just those.",
       .min_operands = 1,
       .max_operands = SIZE_MAX,
       .options = options};

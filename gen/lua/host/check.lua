@@ -37,12 +37,12 @@ local function wanted_instead(value, key)
     for _, item in ipairs(valid and value or {}) do valid = valid and fits(item, key) end
     return not valid and ("a list of %swhole numbers%s"):format(
       key.count and key.count .. " " or "", range_of(key)) or nil
-  elseif key.type == "strings" then
-    local valid = type(value) == "string" or type(value) == "table"
+  elseif key.type == "strings" or key.type == "names" then
+    local valid = type(value) == "string" or type(value) == "table" or key.type == "names" and type(value) == "boolean"
     for _, item in ipairs(type(value) == "table" and value or {}) do
       valid = valid and type(item) == "string"
     end
-    return not valid and "a string or a list of strings" or nil
+    return not valid and (key.type == "names" and "true, false, " or "") .. "a string or a list of strings" or nil
   elseif type(value) ~= key.type then
     return key.type == "boolean" and "true or false" or "a string"
   end

@@ -1,6 +1,7 @@
 -- What the C host asks of the operators and targets, as plain data.
 local definitions = require "host.definitions"
 local lists = require "lists"
+local open_keys = require "host.open_keys"
 local operators = require "operators"
 local targets = require "hardware.targets"
 local template = require "host.template"
@@ -49,6 +50,15 @@ function planner.plan(name, choices, render)
     answer.source, answer.facts = template.render(plan.template, { plan = plan }), plan.facts
   end
   return answer
+end
+
+---@param name string the operator's
+---@param choices table without `open`
+---@param open boolean|string|string[]
+---@param needs table[]
+---@return table[]
+function planner.fill(name, choices, open, needs)
+  return open_keys.fill(operator_named[name], choices, open, needs)
 end
 
 return planner

@@ -46,9 +46,9 @@ local function keys_of_tensor(tensor, name, given, strides)
   end
 end
 
----A tile of whole rows or of a run of columns, moved 16 bytes at a time where it is not general.
+---A tile of whole rows or of a run of columns, moved 16 bytes at a time where rows are aligned.
 local function elementwise_plan(plan)
-  plan.threads, plan.vector = 256, plan.general and 1 or 8
+  plan.threads, plan.vector = 256, plan.unaligned and 1 or 8
   plan.tile_columns = plan.threads * plan.vector
 end
 
@@ -79,14 +79,18 @@ end
 local function config_of(op)
   local architectures = {}
   for i, target in ipairs(targets.list) do architectures[i] = target.arch end
-  local keys = { { name = "arch", type = "string", values = architectures }, { name = "general", type = "boolean" } }
+  local keys = {
+    { name = "arch", type = "string", values = architectures },
+    { name = "general", type = "boolean" },
+    { name = "aligned", type = "boolean", fills = true },
+  }
   local type_members = {}
   for _, member in ipairs(op.members) do
     if member.kind == "type" then
       table.insert(type_members, member)
-      table.insert(keys, { name = member.name, type = "string", values = member.words })
+      table.insert(keys, { name = member.name, type = "string", values = member.words, fills = true })
     elseif member.in_config then
-      table.insert(keys, { name = member.name, type = "integer", min = 1, max = 1 << 30 })
+      table.insert(keys, { name = member.name, type = "integer", min = 1, max = 1 << 30, fills = true })
     end
   end
   lists.extend(keys, op.config_keys or {})
@@ -96,6 +100,7 @@ local function config_of(op)
       arch = choices.arch, target = targets.named[choices.arch], choices = choices, general = choices.general == true,
       template = ("ops/%s/kernel.hip.in"):format(op.name), name = op.name, operator = op.name,
       row = {}, facts = { choices = choices }, tensors = {}, sizes = {},
+      unaligned = choices.general == true or choices.aligned == false,
     }
     for _, member in ipairs(type_members) do
       local standard = member.like and plan.row[member.like] or member.words[1]
@@ -113,7 +118,9 @@ local function config_of(op)
     end
     local reason = (op.plan or elementwise_plan)(plan)
     if reason then return nil, reason end
-    if plan.general then plan.name = plan.name .. "_general" end
+    if plan.general and choices.aligned then return nil, "a general instance takes any alignment" end
+    if choices.aligned == false and (plan.vector or 1) > 1 then return nil, "its plan needs aligned rows" end
+    if plan.unaligned then plan.name = plan.name .. (plan.general and "_general" or "_unaligned") end
     for _, field in ipairs(ROW[1].names) do plan.row[field] = plan[field] or 0 end
     plan.row.rows_per_block = plan.rows_per_block or 1
     plan.instance = {

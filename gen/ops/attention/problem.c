@@ -1,6 +1,6 @@
 #include "gen/ops/attention/problem.h"
 
-#include "gen/ops/attention/proposals.h"
+#include "gen/ops/attention/needs.h"
 #include "runtime/core/names.h"
 
 #define BAD(...) fail_with(why, EXIT_BAD_INPUT, __VA_ARGS__)
@@ -254,12 +254,17 @@ static ts_status select_instance(const void *fields, ts_context *context, const 
   return ts_attention_select(context, &args, selection);
 }
 
-static void propose(const problem *item, json_t *entry, json_t *entries) {
-  propose_attention(&problem_attention_plan(item)->checked, entry, entries);
+static void list_needs(const problem *item, json_t *needs) {
+  list_attention_needs(&problem_attention_plan(item)->checked, needs);
+}
+
+static json_t *tiles(const problem *item) {
+  (void)item;
+  return attention_tiles();
 }
 
 const problem_syntax attention_syntax = {sizeof(attention_fields), complete, on_target,
-                                         select_instance, .propose = propose};
+                                         select_instance, list_needs, .tiles = tiles};
 
 const attention_plan *problem_attention_plan(const problem *item) {
   const attention_fields *line = problem_fields(item, &attention_syntax);

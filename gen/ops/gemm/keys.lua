@@ -25,11 +25,11 @@ end
 ---@type Key[]
 local shared = {
   { name = "arch", type = "string", values = architectures },
-  { name = "dtype", type = "string", values = types.inputs },
-  { name = "out", type = "string", values = types.outputs },
-  { name = "scale", type = "string", values = { "none", "tensor", "row", "block" } },
-  { name = "epilogue", type = "string", check = epilogue.check },
-  { name = "a_op", type = "string", check = check_elementwise },
+  { name = "dtype", type = "string", values = types.inputs, fills = true },
+  { name = "out", type = "string", values = types.outputs, fills = true },
+  { name = "scale", type = "string", values = { "none", "tensor", "row", "block" }, fills = true },
+  { name = "epilogue", type = "string", check = epilogue.check, fills = true },
+  { name = "a_op", type = "string", check = check_elementwise, fills = true },
   { name = "general", type = "boolean" },
   { name = "tile", type = "integers", count = 3, min = 1, max = 1024 },
   { name = "waves", type = "integers", count = 2, min = 1, max = 16 },
@@ -41,8 +41,8 @@ local shared = {
   { name = "loads", type = "string", values = { "registers", "direct" } },
   { name = "lds", type = "string", values = { "swizzle", "pad" } },
   { name = "lds_buffers", type = "integer", min = 1, max = 4 },
-  { name = "vector", type = "integers", count = 3, min = 1, max = 16 },
-  { name = "realign", type = "boolean" },
+  { name = "vector", type = "integers", count = 3, min = 1, max = 16, fills = true },
+  { name = "realign", type = "boolean", fills = true },
   { name = "order", type = "string", values = { "grouped", "xcd" } },
   { name = "group_rows", type = "integer", min = 1, max = 64 },
   { name = "stagger", type = "integer", min = 0, max = 64 },
@@ -51,13 +51,13 @@ local shared = {
 
 return {
   gemm = lists.extend({
-    { name = "layout", type = "string", values = { "nt", "nn", "tn", "tt" } },
-    { name = "b_op", type = "string", check = check_elementwise },
+    { name = "layout", type = "string", values = { "nt", "nn", "tn", "tt" }, fills = true },
+    { name = "b_op", type = "string", check = check_elementwise, fills = true },
   }, shared),
   flatmm = lists.extend({
-    { name = "weights", type = "string", values = { "dtype", "int4", "mxfp4" } },
-    { name = "gated", type = "string", check = activations.checker { "none" } },
-    { name = "group", type = "integer", min = 32, max = 128 },
+    { name = "weights", type = "string", values = { "dtype", "int4", "mxfp4" }, fills = true },
+    { name = "gated", type = "string", check = activations.checker { "none" }, fills = true },
+    { name = "group", type = "integer", min = 32, max = 128, fills = true },
     { name = "k_waves", type = "integer", min = 1, max = 4 },
     { name = "weight_stages", type = "integer", min = 1, max = 4 },
   }, shared),

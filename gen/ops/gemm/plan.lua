@@ -212,8 +212,8 @@ local function usual_tile(plan)
   local depth = math.max(crowded and 1 or 2 // atom.chunks, plan.weights.density) * atom.k * atom.parts
   depth = math.max(depth, (target.usual_row_bytes or crowded and 64 or 0) // plan.dtype.bytes)
   if not plan.general then return { plan.op == "flatmm" and 32 or 128, 128, depth } end
-  local is_heavy = plan.scale == "block" or plan.weights.four_bit or crowded and plan.dtype.bytes == 4
-  return { is_heavy and 64 or 128, 128 // plan.sides, depth }
+  local rows = (plan.scale == "block" or plan.weights.four_bit) and 64 or 128
+  return { rows, crowded and plan.dtype.bytes == 4 and 64 or 128 // plan.sides, depth }
 end
 
 ---@param plan GemmPlan

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "gen/base/spelling.h"
-#include "gen/ops/gemm/proposals.h"
+#include "gen/ops/gemm/needs.h"
 #include "runtime/core/names.h"
 #include "runtime/weights/packing.h"
 
@@ -286,14 +286,19 @@ static ts_status select_instance(const void *fields, ts_context *context, const 
   return ts_flatmm_select(context, &flat, selection);
 }
 
-static void propose(const problem *item, json_t *entry, json_t *entries) {
-  propose_product(&problem_gemm_call(item)->checked, entry, entries);
+static void list_needs(const problem *item, json_t *needs) {
+  list_product_needs(&problem_gemm_call(item)->checked, needs);
+}
+
+static json_t *tiles(const problem *item) {
+  const ts_gemm_problem *p = &problem_gemm_call(item)->checked;
+  return product_tiles(p->dtype, p->weights);
 }
 
 const problem_syntax gemm_syntax = {sizeof(gemm_fields), complete_gemm, on_target, select_instance,
-                                    .propose = propose};
+                                    list_needs, .tiles = tiles};
 const problem_syntax flatmm_syntax = {sizeof(gemm_fields), complete_flatmm, on_target,
-                                      select_instance, .propose = propose};
+                                      select_instance, list_needs, .tiles = tiles};
 
 const gemm_call_plan *problem_gemm_call(const problem *item) {
   const gemm_fields *line = problem_fields(item, &gemm_syntax);

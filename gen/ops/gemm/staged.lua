@@ -59,7 +59,7 @@ local function usual_waves(plan)
   local sums = tile.m * tile.n * plan.sides * (plan.scale == "block" and 2 or 1) // (4 * target.wave)
   -- Weights bypass LDS, so waves that shared them would each load them.
   local down = (plan.op == "flatmm" or tile.m < 2 * plan.mma.atom.m) and 1 or 2
-  local eight = sums > (target.usual_sums or plan.general and 64 or sums) and tile.n % (8 // down * plan.mma.atom.n) == 0
+  local eight = sums > (target.usual_sums or plan.general and not plan.role and 32 or sums) and tile.n % (8 // down * plan.mma.atom.n) == 0
   return { down, (eight and 8 or 4) // down }
 end
 
@@ -131,7 +131,10 @@ local function usual_buffers(plan, fewest)
     rows = rows + operand.rows
   end
   local pitch = plan.tile.row_bytes + (plan.choices.lds == "pad" and MOST_PADDING or 0)
-  return not plan.general and wanted * rows * pitch <= plan.target.lds and math.max(wanted, fewest) or fewest
+  if plan.general then -- one buffer is less to compile, but keeps a whole K tile in registers
+    return not plan.role and plan.mma.parts > 2 and plan.target.wave_registers <= 256 and 2 or fewest
+  end
+  return wanted * rows * pitch <= plan.target.lds and math.max(wanted, fewest) or fewest
 end
 
 ---@param plan GemmPlan

@@ -29,18 +29,18 @@ local SHARED = {
 
 ---@type Key[]
 local keys = {
-  { name = "x_type", type = "string", values = { "bf16", "f16" } },
-  { name = "out", type = "string", values = { "bf16", "f16", "f32" } },
-  { name = "scale", type = "string", values = { "none", "row", "block" } },
-  { name = "act", type = "string", check = activations.checker {} },
-  { name = "gated", type = "boolean" },
+  { name = "x_type", type = "string", values = { "bf16", "f16" }, fills = true },
+  { name = "out", type = "string", values = { "bf16", "f16", "f32" }, fills = true },
+  { name = "scale", type = "string", values = { "none", "row", "block" }, fills = true },
+  { name = "act", type = "string", check = activations.checker {}, fills = true },
+  { name = "gated", type = "boolean", fills = true },
   { name = "form", type = "string", values = { "staged", "fused" } },
   { name = "order", type = "string", values = { "grouped", "expert", "xcd" } },
   { name = "down_tile", type = "integers", count = 2, min = 1, max = 1024 },
   { name = "down_sequencer", type = "strings", check = sequencer.check },
   { name = "interleave", type = "boolean" },
-  { name = "reduce", type = "string", values = { "ordered", "atomic" } },
-  { name = "bias", type = "boolean" },
+  { name = "reduce", type = "string", values = { "ordered", "atomic" }, fills = true },
+  { name = "bias", type = "boolean", fills = true },
 }
 for _, key in ipairs(require("gemm.keys").flatmm) do
   keys[#keys + 1] = lists.contains(SHARED, key.name) and key or nil

@@ -1,7 +1,8 @@
 #include "gen/ops/moe/problem.h"
 
 #include "gen/ops/gemm/problem.h"
-#include "gen/ops/moe/proposals.h"
+#include "gen/ops/gemm/needs.h"
+#include "gen/ops/moe/needs.h"
 #include "runtime/core/names.h"
 #include "runtime/weights/packing.h"
 
@@ -192,8 +193,13 @@ static ts_status select_instance(const void *fields, ts_context *context, const 
   return status;
 }
 
-static void propose(const problem *item, json_t *entry, json_t *entries) {
-  propose_moe(&problem_moe_call(item)->checked, entry, entries);
+static void list_needs(const problem *item, json_t *needs) {
+  list_moe_needs(&problem_moe_call(item)->checked, needs);
+}
+
+static json_t *tiles(const problem *item) {
+  const ts_moe_problem *p = &problem_moe_call(item)->checked;
+  return product_tiles(p->dtype, p->weights);
 }
 
 static const char *why_not_tuned(const void *fields) {
@@ -202,7 +208,7 @@ static const char *why_not_tuned(const void *fields) {
 }
 
 const problem_syntax moe_syntax = {sizeof(moe_fields), complete, on_target,
-                                   select_instance,    propose,  why_not_tuned};
+                                   select_instance,    list_needs, tiles, why_not_tuned};
 
 const moe_call_plan *problem_moe_call(const problem *item) {
   const moe_fields *line = problem_fields(item, &moe_syntax);

@@ -11,7 +11,7 @@ return function(plan)
   local choices = plan.choices
   if plan.general and (choices.columns or choices.runs) then return "a general instance takes rows of any length" end
   if choices.runs and not choices.columns then return "runs needs columns, the longest row" end
-  plan.vector = plan.general and 1 or 16 // plan.tensors.x.type.bytes
+  plan.vector = plan.unaligned and 1 or 16 // plan.tensors.x.type.bytes
   if not choices.columns then
     plan.threads = plan.general and USUAL_THREADS or MOST_THREADS
     plan.block_cycles = 16 * LATENCY

@@ -8,7 +8,7 @@ y = kernels.attention(q, k, v, mask="causal")
 
 from ._abi import Status, TilesmithError
 from ._attention import AttentionCall, AttentionOptions
-from ._call import Call, Selection
+from ._call import Call, GeneralInstanceWarning, Selection
 from ._flatmm import FlatmmCall, FlatmmOptions
 from ._gemm import GemmCall, GemmOptions, ProductCall
 from ._moe import Experts, MoeCall, MoeOptions, SortedTokens
@@ -25,6 +25,7 @@ __all__ = [
     "FlatmmOptions",
     "GemmCall",
     "GemmOptions",
+    "GeneralInstanceWarning",
     "KernelSet",
     "MoeCall",
     "MoeOptions",

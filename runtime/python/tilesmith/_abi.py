@@ -67,6 +67,8 @@ class Selection(ctypes.Structure):
         ("estimated_us", c_double),
         ("basis", c_int),
         ("measured_us", c_double),
+        ("general", c_int64),
+        ("why_general", ctypes.c_char * 512),
     )
 
 

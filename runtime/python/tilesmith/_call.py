@@ -2,6 +2,9 @@
 
 import ctypes
 import enum
+import inspect
+import traceback
+import warnings
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -21,6 +24,31 @@ class Selection:
     estimated_us: float
     basis: str  # "estimated", or from the set's tuning table: "nearby" or "measured"
     measured_us: float | None
+    general: bool = False  # whether the instance is a general one, which is several times slower
+    why_general: str | None = None
+
+
+class GeneralInstanceWarning(UserWarning):
+    """A call got a general instance. Each kind of problem warns once."""
+
+
+_kinds_warned_of: set[tuple[str, str | None]] = set()
+
+
+def _warn_once(selection: Selection) -> None:
+    kind = selection.instance, selection.why_general
+    if kind in _kinds_warned_of:
+        return
+    _kinds_warned_of.add(kind)
+    frames = enumerate(traceback.walk_stack(inspect.currentframe()), start=1)
+    outside = (n for n, (frame, _) in frames if frame.f_globals.get("__package__") != __package__)
+    warnings.warn(
+        f"this call runs on the slow {selection.instance}: {selection.why_general}. "
+        "`tilesmith build full --for` a log of your problems (TILESMITH_PROBLEM_LOG) "
+        "makes specialised instances for them",
+        GeneralInstanceWarning,
+        stacklevel=next(outside, 1),
+    )
 
 
 class Contents(enum.Enum):
@@ -64,7 +92,11 @@ class Call(Generic[Result]):
             chosen.estimated_us,
             ("estimated", "nearby", "measured")[chosen.basis],
             chosen.measured_us or None,
+            bool(chosen.general),
+            chosen.why_general.decode() or None,
         )
+        if chosen.general and not args.instance:
+            _warn_once(self.selection)
         self._out, self._contents = out, contents
         self._context, self._args, self._launch = context, args, getattr(context.library, function)
         first, size = tensors[0], chosen.workspace_size

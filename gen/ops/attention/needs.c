@@ -1,0 +1,39 @@
+#include "gen/ops/attention/needs.h"
+
+#include "gen/base/memory.h"
+#include "runtime/core/names.h"
+
+enum { DIM_MULTIPLE = 32 };
+
+static json_int_t padded_dim(int64_t dim) {
+  return dim ? (dim + DIM_MULTIPLE - 1) / DIM_MULTIPLE * DIM_MULTIPLE : DIM_MULTIPLE;
+}
+
+void list_attention_needs(const ts_attention_problem *p, json_t *needs) {
+  json_t *need = allocated(json_object());
+  static const char *const uncapped[] = {
+      [TS_BIAS_NONE] = "plain", [TS_BIAS_FULL] = "bias", [TS_BIAS_ALIBI] = "alibi"};
+  set_word(need, "dtype", ts_type_name(p->dtype), "");
+  if (p->kv_type != p->dtype) set_word(need, "kv", "fp8", "");
+  json_array_append_new(needs, need_with(need, "general", json_true()));
+
+  json_object_set_new(need, "dim", json_integer(padded_dim(p->dim)));
+  if (padded_dim(p->v_dim) != padded_dim(p->dim))
+    json_object_set_new(need, "v_dim", json_integer(padded_dim(p->v_dim)));
+  set_word(need, "scores",
+           !p->has_softcap ? uncapped[p->bias]
+           : p->bias       ? "any"
+                           : "softcap",
+           "plain");
+  if (p->page) json_object_set_new(need, "paged", json_true());
+  if (!ts_attention_is_aligned(p)) json_object_set_new(need, "aligned", json_false());
+  json_array_append_new(needs, need);
+}
+
+json_t *attention_tiles(void) {
+  json_t *tiles = json_array();
+  for (int i = 0; i < PROPOSED_TILES; ++i)
+    for (int keys = 64; keys >= 32; keys /= 2)
+      json_array_append_new(tiles, json_pack("[ii]", proposed_rows[i], keys));
+  return tiles;
+}
