@@ -128,3 +128,7 @@ attention {
     { dim = 256, tile = { 16, 32 } },
   },
 }
+
+-- Rows that are not a multiple of 16 bytes, as with heads of 100.
+
+attention { arch = "sm_90", aligned = false, tile = { 64, 32 }, open = true }

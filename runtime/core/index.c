@@ -65,6 +65,7 @@ static int compare_behaviour(const member *left, const member *right) {
 
 // The model cannot tell sequencers apart. `spread` is the one that is meant to hide the loads.
 static bool wins_tie(const ts_instance *one, const ts_instance *other) {
+  if (one->general != other->general) return other->general;
   const bool spreads = strstr(one->name, "_spread") != NULL;
   return spreads != (strstr(other->name, "_spread") != NULL) ? spreads : one < other;
 }

@@ -10,6 +10,9 @@
 
 enum { TS_MAX_STEPS = 9, TS_MAX_TENSOR_MAPS = 3, TS_MAX_AXES = 5, TS_SWIZZLED_ROW_BYTES = 128 };
 
+// How many times longer a general instance takes where it must load element by element.
+enum { TS_GATHERING = 3 };
+
 typedef struct ts_estimate {
   double us;
   int64_t split_k;

@@ -116,7 +116,7 @@ local function estimate_cycles(plan)
   -- Fitted to an H100. A lone warpgroup shares its keys with no other, and so leans on L2.
   local loading_percent = ({ tma = 0, direct = 10, registers = 35 })[plan.k.source]
   local percent = 100 + loading_percent + (plan.ring.consumers == 1 and 25 or plan.ring.pingpong and 0 or 2)
-  percent = percent + (plan.general and 100 or 0) -- it may have to gather
+  percent = percent + (plan.general and 30 or 0) -- it waits for each product
   plan.cycles.step = plan.ring.consumers * work.overlapped(matrix, vector * 3 // 2) * percent // 100
   local loading = math.max(work.MEMORY_LATENCY // (plan.loop.stages - 1), elements * plan.kv.bytes // BYTES_PER_CYCLE)
   if plan.k.source == "registers" then -- K and then V are awaited and widened

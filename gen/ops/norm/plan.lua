@@ -14,7 +14,7 @@ return function(plan)
   plan.vector = plan.unaligned and 1 or 16 // plan.tensors.x.type.bytes
   if not choices.columns then
     plan.threads = plan.general and USUAL_THREADS or MOST_THREADS
-    plan.block_cycles = 16 * LATENCY
+    plan.block_cycles = 16 * LATENCY * MOST_THREADS // plan.threads
     return nil
   end
 

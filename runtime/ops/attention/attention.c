@@ -157,7 +157,7 @@ typedef struct workload {
   const ts_instance *instance;
   const ts_attention_problem *problem;
   const ts_machine *machine;
-  double tiles, memory_us;
+  double tiles, memory_us, slowing;
   int64_t most_steps, mean_steps; // of a tile
 } workload;
 
@@ -171,8 +171,8 @@ static ts_estimate estimate_split(const workload *load, int64_t splits) {
   const double step = larger((double)rounds * row->step_cycles, waves * row->wait_cycles);
   const double longest =
       (double)divide_up(load->most_steps, splits) * larger(row->step_cycles, row->wait_cycles);
-  const double loop_us =
-      larger((double)divide_up(load->mean_steps, splits) * step, longest) / target->megahertz;
+  const double loop_us = larger((double)divide_up(load->mean_steps, splits) * step, longest) *
+                         load->slowing / target->megahertz;
   const int64_t in_flight = least(rounds, load->instance->blocks_per_cu) * row->in_flight;
   const double memory_us = load->memory_us * (in_flight > AMPLE_IN_FLIGHT ? FLOODED : 1);
   const double longer = larger(loop_us, memory_us);
@@ -207,6 +207,7 @@ static workload workload_of(const ts_instance *instance, const ts_attention_prob
       .machine = machine,
       .tiles = all_tiles(row, problem),
       .memory_us = (cache_bytes + query_bytes) / (machine->memory_gbps * 1e3),
+      .slowing = instance->general && !ts_attention_is_aligned(problem) ? TS_GATHERING : 1,
       .most_steps = divide_up(most, row->tile_kv),
       .mean_steps = divide_up(least(most, most - (slope - tokens) / 2), row->tile_kv),
   };
