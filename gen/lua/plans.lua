@@ -48,6 +48,17 @@ local targets = require "hardware.targets"
 
 local plans = {}
 
+--- A general instance has the producer pipeline where there is one, unless its entry shapes the kernel.
+---@param choices table
+---@param unshaping string[] the keys that say what it computes
+---@return string?
+function plans.general_pipeline(choices, unshaping)
+  for key in pairs(choices) do
+    if key ~= "general" and key ~= "arch" and not lists.contains(unshaping, key) then return nil end
+  end
+  return choices.general and lists.contains(targets.named[choices.arch].pipelines, "producer") and "producer" or nil
+end
+
 --- A plan whose parts are empty.
 ---@param choices table
 ---@param folder string the operator's, among the templates

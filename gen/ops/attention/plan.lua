@@ -2,10 +2,8 @@
 
 local describe = require "attention.describe"
 local layout = require "layout"
-local lists = require "lists"
 local plans = require "plans"
 local rejection = require "rejection"
-local targets = require "hardware.targets"
 local types = require "hardware.types"
 
 local unless = rejection.unless
@@ -120,21 +118,11 @@ local function share_results(plan)
   }
 end
 
---- A general instance whose entry does not shape it has the fastest pipeline of its target.
----@param choices table
----@return string?
-local function usual_pipeline(choices)
-  for key in pairs(choices) do
-    if not lists.contains({ "general", "arch", "dtype", "kv" }, key) then return nil end
-  end
-  return choices.general and lists.contains(targets.named[choices.arch].pipelines, "producer") and "producer" or nil
-end
-
 ---@param choices table
 ---@return AttentionPlan
 local function plan_instance(choices)
   ---@type AttentionPlan
-  local plan = plans.begin(choices, "attention", { "softmax" }, usual_pipeline(choices))
+  local plan = plans.begin(choices, "attention", { "softmax" }, plans.general_pipeline(choices, { "dtype", "kv" }))
   plan.header = plan.target.header:gsub("%.h$", "_attention.h")
   choose_mathematics(plan)
   pipelines[plan.pipeline].split_tile(plan)

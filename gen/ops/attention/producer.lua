@@ -36,14 +36,15 @@ function producer.split_tile(plan)
   for _, key in ipairs { "waves", "atom", "sequencer", "loads", "lds", "q", "k_slice" } do
     unless(choices[key] == nil, "the producer pipeline has no choice of %s", key)
   end
-  local tile = choices.tile or { 128, plan.general and 32 or plan.v_dim > 128 and 64 or 128 }
+  local widens_all = plan.general and plan.kv ~= plan.dtype -- which takes more of the registers
+  local tile = choices.tile or { 128, widens_all and 48 or plan.v_dim > 128 and 64 or 128 }
   plan.tile, ring.consumers = { q = tile[1], kv = tile[2] }, tile[1] // GROUP_ROWS
   unless(tile[1] % GROUP_ROWS == 0 and ring.consumers <= 3, "the tile must have 64, 128 or 192 rows")
   unless(tile[2] % PRODUCT_K == 0 and tile[2] <= 256, "the tile's keys must be a multiple of 16, up to 256")
   plan.waves, plan.launch.threads = { q = GROUP_WAVES * ring.consumers, kv = 1 }, GROUP_THREADS * (ring.consumers + 1)
   plan.mma.atom = targets.atoms_for(plan.target, plan.dtype.name)[1]
   plan.mma.shape = ("%dx%dx%d"):format(GROUP_ROWS, tile[2], PRODUCT_K)
-  plan.loop.stages, plan.loop.slices = choices.stages or plan.general and 3 or 2, 1
+  plan.loop.stages, plan.loop.slices = choices.stages or 2, 1
   ring.pingpong, plan.skips_panels = choices.turns, plan.general
   unless(plan.loop.stages >= 2, "the producer pipeline needs two stages or more")
   unless(not ring.pingpong or ring.consumers > 1, "one warpgroup cannot take turns")

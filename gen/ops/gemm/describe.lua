@@ -82,10 +82,10 @@ local function row(plan)
     vector_e = plan.output.vector,
     cluster_m = plan.cluster.m,
     cluster_n = plan.cluster.n,
-    box_a = not plan.role and a.box_rows or 0,
-    box_b = b.box_rows or 0,
+    box_a = not (plan.role or plan.general) and a.box_rows or 0,
+    box_b = not plan.general and b.box_rows or 0,
     box_e = plan.output.tma_store and plan.output.shuffle.rows or 0,
-    least_group = plan.weights.least_group or 0,
+    least_group = not plan.general and plan.weights.least_group or 0,
     realigns = plan.realigns and 1 or 0,
     staggered = plan.order.stagger > 0 and 1 or 0,
   }

@@ -51,8 +51,8 @@ end
 local function cut_into_boxes(plan)
   local weights = plan.weights
   local tile, a, b = plan.tile, plan.a --[[@as TmaOperand]], plan.b --[[@as TmaOperand]]
-  weights.least_group = plan.choices.group or USUAL_GROUP[weights.format]
-  weights.usual_group = weights.least_group == USUAL_GROUP[weights.format]
+  weights.least_group = plan.choices.group or plan.general and 32 or USUAL_GROUP[weights.format]
+  weights.usual_group = plan.general or weights.least_group == USUAL_GROUP[weights.format]
   unless(weights.usual_group or weights.format == "int4", "mxfp4's group is 32")
   unless(128 % weights.least_group == 0, "the least group is 32, 64 or 128")
   a.sharers, a.box_rows, a.boxes, a.box_bytes = 1, tile.m, tile.k // BOX_K, tile.m * 2 * BOX_K

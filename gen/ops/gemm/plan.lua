@@ -42,6 +42,7 @@ local unless = rejection.unless
 ---@field order Layout from a slot to its atom of a and b, its step and its part
 ---@field scale_blocks integer B's block scales that it needs
 ---@field columns integer of one wgmma
+---@field any_layout? boolean whether it has a wgmma for each layout, and the call picks one
 ---@field promoted? boolean whether wgmma sums each K tile apart
 
 ---@class GemmOutput
@@ -96,6 +97,8 @@ local unless = rejection.unless
 ---@field output GemmOutput
 ---@field lds GemmLds
 ---@field registers GemmRegisters
+
+local MATHEMATICS = { "dtype", "scale", "weights", "gated", "epilogue", "a_op", "b_op" }
 
 local pipelines = {
   lockstep = require "gemm.staged",
@@ -208,6 +211,10 @@ end
 ---@return integer[]
 local function usual_tile(plan)
   local target, atom = plan.target, targets.atoms_for(plan.target, plan.dtype.name)[1]
+  if plan.general and plan.pipeline == "producer" then
+    if plan.weights.four_bit then return { 128 // plan.sides, 128, 128 } end
+    return { 128, 128 // plan.sides, 128 // plan.dtype.bytes }
+  end
   local crowded = plan.general and target.wave_registers <= 256
   local depth = math.max(crowded and 1 or 2 // atom.chunks, plan.weights.density) * atom.k * atom.parts
   depth = math.max(depth, (target.usual_row_bytes or crowded and 64 or 0) // plan.dtype.bytes)
@@ -239,15 +246,18 @@ end
 ---@param role? "gate_up"|"down"
 ---@return GemmPlan
 local function plan_instance(op, choices, definitions, role)
+  local needs_registers = choices.dtype == "f32" or definitions.elementwise[choices.a_op]
+    or definitions.elementwise[choices.b_op]
+  local usual = not role and not needs_registers and plans.general_pipeline(choices, MATHEMATICS) or nil
   ---@type GemmPlan
-  local plan = plans.begin(choices, "gemm", { "weights", "order", "output" })
+  local plan = plans.begin(choices, "gemm", { "weights", "order", "output" }, usual)
   plan.op, plan.role = op, role
   -- The first product waits first, so that every later launch may read the sorted rows at once.
   plan.realigns = choices.realign == true
   plan.launch.awaits = role == "down" and "late" or (role or plan.realigns) and "first" or nil
   choose_inputs(plan)
   local expands = plan.pipeline == "producer" and plan.weights.four_bit
-  unless(not choices.group or expands, "this instance takes any group")
+  unless(not choices.group or expands and not plan.general, "this instance takes any group")
   unless((choices.k_waves or 1) == 1 or expands, "k_waves is for producer with 4 bits")
   choose_mathematics(plan, definitions)
   choose_tiling(plan)

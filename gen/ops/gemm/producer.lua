@@ -27,7 +27,7 @@ local GROUP_THREADS, GROUP_WAVES, GROUP_ROWS = 128, 4, 64
 local BOX_ROW_BYTES, MOST_BOX_ROWS, SWIZZLE_PERIOD = 128, 256, 1024
 local MBARRIER_BYTES, MOST_STAGES, SHUFFLE_BYTES = 8, 12, 32 * 1024
 local FEWEST_REGISTERS, PRODUCER_REGISTERS, GATHERING_REGISTERS, CONSUMER_OVERHEAD = 24, 40, 56, 56
-local BLOCK_REGISTERS = 65536
+local COPYING_REGISTERS, BLOCK_REGISTERS = 104, 65536
 local MEMORY_LATENCY = 1200 -- cycles, under load
 
 ---@param plan GemmPlan
@@ -36,13 +36,14 @@ local function refuse_foreign_choices(plan)
     unless(plan.choices[key] == nil, "producer has no choice of %s", key)
   end
   unless(plan.choices.lds ~= "pad", "producer needs lds = swizzle")
-  unless(not plan.general, "producer cannot be general: TMA needs 16-byte strides")
+  unless(not plan.general or not plan.role, "a general layer of experts needs lockstep")
+  unless(not plan.general or plan.cluster.m * plan.cluster.n == 1, "a general instance has no clusters")
   unless(plan.op == "gemm" or plan.cluster.m == 1, "a cluster cannot share packed weights")
   unless(plan.dtype.bytes <= 2, "wgmma has no true f32: use lockstep")
-  unless(plan.dtype.bytes == 2 or plan.layout == "nt", "wgmma transposes only 16-bit types")
+  unless(plan.dtype.bytes == 2 or plan.layout == "nt" or plan.general, "wgmma transposes only 16-bit types")
   for _, operand in ipairs(plan.operands) do
     unless(not operand.elementwise, "a_op and b_op need operands in registers: use lockstep")
-    unless(operand.vector * plan.dtype.bytes == 16, "producer loads A and B 16 bytes wide")
+    unless(plan.general or operand.vector * plan.dtype.bytes == 16, "producer loads A and B 16 bytes wide")
   end
 end
 
@@ -142,7 +143,7 @@ local function choose_way_out(plan, waves)
   local shuffle = epilogue.shuffle(plan, waves, SHUFFLE_BYTES, not plan.weights.four_bit and GROUP_ROWS or nil)
   local columns, two_boxes = plan.wave_tile.n, 2 * shuffle.rows * BOX_ROW_BYTES
   output.shuffle = shuffle
-  if plan.weights.four_bit or plan.out.bytes ~= 2 or output.vector ~= 8 then
+  if plan.general or plan.weights.four_bit or plan.out.bytes ~= 2 or output.vector ~= 8 then
     return
   elseif plan.role then
     local unrounded = plan.role == "down" and plan.out.name == "f16" -- its terms are always f32
@@ -197,6 +198,7 @@ local function count_registers(plan)
   if plan.ring.consumers > 1 and registers.estimate + 64 > at_entry then
     local needs_all = plan.output.rounds_terms and plan.op == "gemm" and plan.scale ~= "block" -- and can have them
     local kept = plan.role and GATHERING_REGISTERS or needs_all and FEWEST_REGISTERS or PRODUCER_REGISTERS
+    kept = plan.general and COPYING_REGISTERS or kept
     limit = (at_entry * (plan.ring.consumers + 1) - kept) // plan.ring.consumers // 8 * 8
     registers.producer, registers.consumer = kept, limit
   end
@@ -222,8 +224,21 @@ local function estimate_cycles(plan)
   if plan.launch.cluster then -- blocks wait for each other's stages
     cycles.step = cycles.step + (plan.cluster.n > 1 and 60 or 15)
   end
+  -- It measures about 1.5 times as long, but must not displace a specialised instance of any pipeline.
+  cycles.step = cycles.step * (plan.general and 4 or 1)
   local per_sum = plan.output.rounded_columns and 1 or 2 * 8 // plan.output.vector
   cycles.tile = 400 + tile.m * tile.n * plan.sides * per_sum // 24
+end
+
+--- TMA needs 16-byte strides, so a general instance's whole loading warpgroup copies instead.
+---@param plan GemmPlan
+local function load_without_tma(plan)
+  local tile, ring = plan.tile, plan.ring
+  unless(tile.m % 64 == 0 and tile.n % 64 == 0, "a general producer's tile is a multiple of 64x64")
+  unless(plan.op == "gemm" or plan.sides * tile.n % GROUP_THREADS == 0, "it must have a multiple of 128 weight rows")
+  plan.mma.any_layout = plan.op == "gemm" and plan.dtype.bytes == 2
+  unless(not plan.mma.any_layout or plan.wave_tile.n % 64 == 0, "a transposed B needs multiples of 64 rows a warpgroup")
+  ring.full_arrivals, ring.work_bytes = GROUP_THREADS + GROUP_WAVES, 48
 end
 
 ---@param plan GemmPlan
@@ -248,6 +263,7 @@ return function(plan)
   unless(wanted == mma.shape, "this tile's atom is %s, not %s", mma.shape, wanted)
   -- The thread that loads boxes, and the warp that publishes rows or the one that copies scales.
   ring.full_arrivals, ring.work_bytes = plan.role and 2 or plan.scale == "block" and 1 + 32 or 1, 32
+  if plan.general then load_without_tma(plan) end
   ring.barriers = {
     { name = "fulls", arrivals = ring.full_arrivals },
     { name = "empties", arrivals = GROUP_WAVES * ring.consumers * blocks },
@@ -258,6 +274,7 @@ return function(plan)
   count_registers(plan)
   estimate_cycles(plan)
   plan.launch.persistent, plan.loop.steps = true, {}
+  if plan.general then return end
   plan.weights.streamed = plan.op == "flatmm"
   local third = plan.output.tma_store and "e" or plan.weights.four_bit and "group" or nil
   plan.launch.tensor_maps = plan.role and { "b", third } or { "a", "b", third }

@@ -47,6 +47,12 @@ static bool has_wide_rows(const ts_gemm_operand *operand) {
   return has_whole_vectors(operand, TS_CHUNK_BYTES / operand->element_bytes);
 }
 
+// Not every general instance can transpose bytes.
+static bool must_gather(const ts_gemm_problem *problem) {
+  return !has_wide_rows(&problem->a) || !has_wide_rows(&problem->b) ||
+         (problem->a.element_bytes == 1 && problem->layout != TS_NT);
+}
+
 ts_estimate ts_gemm_cost(const ts_instance *instance, const void *checked,
                          const ts_machine *machine, int64_t split) {
   const ts_gemm_problem *problem = checked;
@@ -63,8 +69,7 @@ ts_estimate ts_gemm_cost(const ts_instance *instance, const void *checked,
   };
   if (load.tiles == 0) return (ts_estimate){.us = instance->general, .split_k = 1};
   ts_estimate estimate = ts_product_cost(&product, &load, machine, split);
-  if (instance->general && !(has_wide_rows(&problem->a) && has_wide_rows(&problem->b)))
-    estimate.us *= TS_GATHERING;
+  if (instance->general && must_gather(problem)) estimate.us *= TS_GATHERING;
   if (product.row->realigns) {
     ts_realigned copies;
     ts_realign(product.row, problem, &copies);

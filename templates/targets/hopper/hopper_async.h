@@ -81,11 +81,15 @@ TS_DEVICE void ts_copy_word(unsigned lds, const char *from) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(lds), "l"(from) : "memory");
 }
 
+// 16 bytes, of which all but the first `bytes` are zero.
+TS_DEVICE void ts_copy_bytes(unsigned lds, const char *from, int bytes) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(lds), "l"(from), "r"(bytes)
+               : "memory");
+}
+
 // 16 bytes, or zeros where they do not exist.
 TS_DEVICE void ts_copy_chunk(unsigned lds, const char *from, bool exists) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(lds), "l"(from),
-               "r"(exists ? 16 : 0)
-               : "memory");
+  ts_copy_bytes(lds, from, exists ? 16 : 0);
 }
 
 // The same from a row, unless its number is negative. In one statement, since the compiler would
