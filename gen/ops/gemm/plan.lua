@@ -220,6 +220,7 @@ local function usual_tile(plan)
   depth = math.max(depth, (target.usual_row_bytes or crowded and 64 or 0) // plan.dtype.bytes)
   if not plan.general then return { plan.op == "flatmm" and 32 or 128, 128, depth } end
   local rows = (plan.scale == "block" or plan.weights.four_bit) and 64 or 128
+  if crowded and plan.op == "flatmm" then rows = rows // 2 end -- each wave holds all its rows of A
   return { rows, crowded and plan.dtype.bytes == 4 and 64 or 128 // plan.sides, depth }
 end
 
