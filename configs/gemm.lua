@@ -128,12 +128,15 @@ gemm {
   each { { tile = { 128, 256, 128 }, cluster = { 2, 1 } }, { tile = { 64, 128, 128 } } },
 }
 
+-- What TMA or wgmma cannot take: element operations, f32, transposed bytes, and narrow rows in place.
+
 gemm {
   arch = "sm_90", pipeline = "lockstep", open = true,
   each {
     { dtype = half, tile = { 128, 128, 32 }, waves = { 2, 4 }, lds_buffers = 2, vector = { 2, 2, 2 } },
+    { tile = { 16, 64, each { 64, 128 } }, vector = { 2, 2, 8 } },
     { dtype = "f32", tile = { 128, 64, 16 }, waves = { 4, 2 }, lds_buffers = 2, layout = layouts },
     { dtype = "i8", tile = { 128, 128, 128 }, waves = { 2, 4 }, layout = "nn" },
-    { dtype = "fp8", scale = "block", tile = { 64, 128, 64 }, waves = { 2, 4 }, lds_buffers = 2, layout = "nn" },
+    { dtype = "fp8", tile = { each { 64, 128 }, 128, 64 }, waves = { 2, 4 }, lds_buffers = 2, layout = "nn" },
   },
 }

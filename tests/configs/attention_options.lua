@@ -4,6 +4,7 @@ local cdna = each { "gfx90a", "gfx942", "gfx950" }
 local radeon = each { "gfx1100", "gfx1101", "gfx1102", "gfx1151", "gfx1200", "gfx1201" }
 
 attention { dim = 96, v_dim = 64, tile = { 64, 64 }, k_slice = 32, q = "lds", rescale = "lazy", dtype = "f16" }
+attention { dim = 64, tile = { 64, 32 }, aligned = false }
 attention { dim = 32, v_dim = 128, tile = { 32, 64 }, waves = { 2, 2 }, lds = "pad", scores = "alibi" }
 attention {
   each { { arch = each { "gfx90a", "gfx942", "gfx950", "sm_90" }, loads = "direct" }, { arch = radeon } },

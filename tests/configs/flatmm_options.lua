@@ -18,6 +18,7 @@ end
 
 flatmm { tile = { 32, 64, 64 }, a_op = "shifted", gated = "gelu", epilogue = "bias+mul" }
 flatmm { tile = { 16, 64, 128 }, vector = { 2, 8, 1 }, loads = "registers", stages = 1 }
+flatmm { tile = { 16, 64, 128 }, realign = true, weights = each { "dtype", "int4" } }
 flatmm { tile = { 32, 64, 128 }, stages = 3, weight_stages = 3, out = "f32", epilogue = "bilinear" }
 flatmm { tile = { 32, 64, 256 }, waves = { 2, 2 }, weights = "int4", loads = "registers", schedule = "interwave" }
 flatmm { tile = { 32, 64, 128 }, weights = "mxfp4", lds = "pad", gated = "gelu_tanh", stagger = 1 }

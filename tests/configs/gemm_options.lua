@@ -26,6 +26,7 @@ gemm { dtype = "i8", tile = { 64, 64, 128 }, out = "f32", a_op = "shifted", epil
 gemm { dtype = "f32", b_op = "soft", epilogue = "add+gelu_tanh", tile = { 64, 64, 16 }, lds_buffers = 2 }
 gemm { dtype = "f16", tile = { 96, 160, 32 }, stages = 1, lds_buffers = 2, group_rows = 3, stagger = 1 }
 gemm { tile = { 32, 64, 128 }, schedule = "interwave", stages = each { 1, 2 }, vector = { 4, 2, 4 } }
+gemm { tile = { 64, 64, 64 }, realign = true, layout = each { "nt", "tn" }, a_op = "shifted", vector = { 8, 8, 1 } }
 
 gemm { arch = cdna, tile = { 128, 128, 64 }, general = true }
 gemm { arch = cdna, tile = { 128, 128, 32 }, pipeline = "pingpong", loads = "direct", stages = each { 1, 2 } }
@@ -38,6 +39,7 @@ gemm {
   each {
     { tile = { 128, 128, 64 }, epilogue = each { "gated", "four", "gelu" } },
     { tile = { 128, 128, 64 }, cluster = { 2, 2 }, layout = each { "nt", "tn" } },
+    { tile = { 128, 128, 64 }, realign = true, layout = each { "nt", "tn" }, out = "f32" },
     { tile = { 192, 80, 64 }, stages = 2, stagger = 1 },
     { tile = { 256, 80, 64 }, epilogue = "bias+mul" },
     { tile = { 64, 256, 64 }, waves = { 1, 2 }, cluster = { 1, 2 } },

@@ -231,7 +231,8 @@ namespace {
   // The waves that split the keys take the output's atoms in turn.
   template <class Out>
       TS_DEVICE void write_row(const Args &args, char *row, const Outputs &out, int r, float factor, int wave, int lane) {
-    constexpr int WIDTH = RUN, PER_ATOM = OUTPUTS / ATOMS_OUT, ATOM = PER_ATOM * SHARERS;
+    [[maybe_unused]] constexpr int WIDTH = RUN;
+    constexpr int PER_ATOM = OUTPUTS / ATOMS_OUT, ATOM = PER_ATOM * SHARERS;
     const int first_column = wave % KEY_WAVES * ATOM + lane_column(lane, 0);
     const int columns = args.v_dim - first_column;
     row += first_column * Out::BYTES;
@@ -370,7 +371,7 @@ namespace {
   }
 
   // Every other round runs backwards, which evens out tiles whose lengths slope.
-  TS_DEVICE unsigned item_of(const Args &args, unsigned round) {
+  TS_DEVICE Index item_of(const Args &args, Index round) {
     return round * args.blocks + (round % 2 ? args.blocks - 1 - ts_block() : ts_block());
   }
 
@@ -404,7 +405,7 @@ TS_KERNEL(384, 1) attention_bf16_d64_128x128_w8x1_a64x128x16_producer2(TS_PARAME
     ts_shrink_registers<40>();
     ts_ring<STAGES> ring;
     if (wave % 4 == 3) {
-      TS_ROLLED for (unsigned round = 0; item_of(args, round) < (unsigned)args.work_items; ++round) {
+      TS_ROLLED for (Index round = 0; item_of(args, round) < (Index)args.work_items; ++round) {
         const Tile tile = locate(args, item_of(args, round));
         if (round == 0) ts_wait_at<384>(STARTED);
         if (tile.rows == 0) continue;
@@ -440,7 +441,7 @@ TS_KERNEL(384, 1) attention_bf16_d64_128x128_w8x1_a64x128x16_producer2(TS_PARAME
       }
     } else {
       unsigned taken = 0;
-      TS_ROLLED for (unsigned round = 0; item_of(args, round) < (unsigned)args.work_items; ++round) {
+      TS_ROLLED for (Index round = 0; item_of(args, round) < (Index)args.work_items; ++round) {
         const Tile tile = locate(args, item_of(args, round));
         if (round == 0) ts_wait_at<384>(STARTED);
         if (tile.rows == 0) continue;

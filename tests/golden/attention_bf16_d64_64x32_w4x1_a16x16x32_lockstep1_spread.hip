@@ -226,7 +226,8 @@ namespace {
   // The waves that split the keys take the output's atoms in turn.
   template <class Out>
       TS_DEVICE void write_row(const Args &args, char *row, const Outputs &out, int r, float factor, int wave, int lane) {
-    constexpr int WIDTH = RUN, PER_ATOM = OUTPUTS / ATOMS_OUT, ATOM = PER_ATOM * SHARERS;
+    [[maybe_unused]] constexpr int WIDTH = RUN;
+    constexpr int PER_ATOM = OUTPUTS / ATOMS_OUT, ATOM = PER_ATOM * SHARERS;
     const int first_column = wave % KEY_WAVES * ATOM + lane_column(lane, 0);
     const int columns = args.v_dim - first_column;
     row += first_column * Out::BYTES;

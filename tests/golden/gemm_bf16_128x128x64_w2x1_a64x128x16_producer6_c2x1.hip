@@ -42,21 +42,23 @@ namespace {
     return {batch, 0, Index(line - batch * args.m)};
   }
 
+  typedef unsigned Count;
+  TS_DEVICE Count quotient(Count x, Count y) { return x / y; }
+
   template <int TILE_N> TS_DEVICE Tile locate(const Args &args, Index work_item, int rank) {
-    typedef unsigned Count;
     const Count tiles_m = tile_rows(args), tiles_n = args.tiles_n, slices = args.slices;
     Count item = work_item;
     // Tiles that run together cover a few rows, so that they share operands in L2.
     constexpr Count GROUP_ROWS = 4;
-    const Count plane = item / (tiles_m * tiles_n), in_plane = item % (tiles_m * tiles_n);
-    Count first_row = in_plane / (GROUP_ROWS * tiles_n) * GROUP_ROWS, end_row = tiles_m;
+    const Count plane = quotient(item, tiles_m * tiles_n), in_plane = item - plane * (tiles_m * tiles_n);
+    Count first_row = quotient(in_plane, GROUP_ROWS * tiles_n) * GROUP_ROWS, end_row = tiles_m;
     const Count rows = ts_least(GROUP_ROWS, end_row - first_row);
-    const Count in_group = in_plane - first_row * tiles_n;
+    const Count in_group = in_plane - first_row * tiles_n, across = quotient(in_group, rows);
     Tile tile;
-    tile.batch = plane / slices;
-    tile.slice = plane % slices;
-    tile.row = ((first_row + in_group % rows) * 2 + rank % 2) * TILE_M;
-    tile.column = (in_group / rows * 1 + rank / 2) * TILE_N;
+    tile.batch = quotient(plane, slices);
+    tile.slice = plane - quotient(plane, slices) * slices;
+    tile.row = ((first_row + in_group - across * rows) * 2 + rank % 2) * TILE_M;
+    tile.column = (across * 1 + rank / 2) * TILE_N;
     tile.k = tile.slice * (Index)args.k_per_slice;
     tile.depth = ts_least((Index)args.k_per_slice, (Index)args.k - tile.k);
     return tile;
@@ -256,11 +258,12 @@ TS_KERNEL(384, 1) TS_CLUSTER(CLUSTER) gemm_bf16_128x128x64_w2x1_a64x128x16_produ
     // wgmma's descriptors in every lane, and R2UR appears between the products.
     for (;; ts_wave_barrier()) {
       ring.await_full(fulls);
-      const int posted = ((const int *)(work + ring.slot))[lane % 8], depth = posted_tile(posted).depth;
+      const int posted = ((const int *)(work + ring.slot))[lane % 8];
+      const Index depth = posted_tile(posted).depth;
       if (!ts_any_lane(depth != 0)) break;
       Sums sums[ATOMS_M][ATOMS_N];
       unsigned finished = 0;
-      TS_ROLLED for (int k = 0; k < depth; k += TILE_K, ring.advance()) {
+      TS_ROLLED for (Index k = 0; k < depth; k += TILE_K, ring.advance()) {
         // A descriptor counts in 16 bytes.
         const unsigned long long a = a_first + ring.slot * (STAGE_BYTES / 16);
         const unsigned long long b = b_first + ring.slot * (STAGE_BYTES / 16);
@@ -287,7 +290,7 @@ TS_KERNEL(384, 1) TS_CLUSTER(CLUSTER) gemm_bf16_128x128x64_w2x1_a64x128x16_produ
       TS_UNROLL for (int i = 0; i < ATOMS_M; ++i) ts_settle(sums[i]);
 
       const Tile tile = posted_tile(posted);
-      const int row = tile.row + wave_row + wave % 4 * 16, column = tile.column + wave_column;
+      const Index row = tile.row + wave_row + wave % 4 * 16, column = tile.column + wave_column;
       TS_UNROLL for (int piece = 0; piece < ROUNDED_PIECES; ++piece) {
         if (rounded.waiting && depth <= piece * TILE_K) store_piece(e_map, rounded, piece, own_lds);
       }

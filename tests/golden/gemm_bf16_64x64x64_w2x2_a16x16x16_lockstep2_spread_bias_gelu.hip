@@ -45,21 +45,23 @@ namespace {
     return {batch, 0, Index(line - batch * args.m)};
   }
 
+  typedef unsigned Count;
+  TS_DEVICE Count quotient(Count x, Count y) { return x / y; }
+
   template <int TILE_N> TS_DEVICE Tile locate(const Args &args, Index work_item) {
-    typedef unsigned Count;
     const Count tiles_m = tile_rows(args), tiles_n = args.tiles_n, slices = args.slices;
     Count item = work_item;
     // Tiles that run together cover a few rows, so that they share operands in L2.
     constexpr Count GROUP_ROWS = 8;
-    const Count plane = item / (tiles_m * tiles_n), in_plane = item % (tiles_m * tiles_n);
-    Count first_row = in_plane / (GROUP_ROWS * tiles_n) * GROUP_ROWS, end_row = tiles_m;
+    const Count plane = quotient(item, tiles_m * tiles_n), in_plane = item - plane * (tiles_m * tiles_n);
+    Count first_row = quotient(in_plane, GROUP_ROWS * tiles_n) * GROUP_ROWS, end_row = tiles_m;
     const Count rows = ts_least(GROUP_ROWS, end_row - first_row);
-    const Count in_group = in_plane - first_row * tiles_n;
+    const Count in_group = in_plane - first_row * tiles_n, across = quotient(in_group, rows);
     Tile tile;
-    tile.batch = plane / slices;
-    tile.slice = plane % slices;
-    tile.row = (first_row + in_group % rows) * TILE_M;
-    tile.column = in_group / rows * TILE_N;
+    tile.batch = quotient(plane, slices);
+    tile.slice = plane - quotient(plane, slices) * slices;
+    tile.row = (first_row + in_group - across * rows) * TILE_M;
+    tile.column = across * TILE_N;
     tile.k = tile.slice * (Index)args.k_per_slice;
     tile.depth = ts_least((Index)args.k_per_slice, (Index)args.k - tile.k);
     return tile;

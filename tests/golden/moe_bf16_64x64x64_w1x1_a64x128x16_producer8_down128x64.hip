@@ -74,20 +74,22 @@ namespace {
     return {exists ? expert_of(args, line) : -1, 0, (Index)line};
   }
 
+  typedef unsigned Count;
+  TS_DEVICE Count quotient(Count x, Count y) { return x / y; }
+
   template <int TILE_N> TS_DEVICE Tile locate(const Args &args, Index work_item) {
-    typedef unsigned Count;
     const Count tiles_m = tile_rows(args), tiles_n = args.tiles_n, slices = args.slices;
     Count item = work_item;
     // Tiles that run together cover a few rows, so that they share operands in L2.
     constexpr Count GROUP_ROWS = 8;
-    const Count plane = item / (tiles_m * tiles_n), in_plane = item % (tiles_m * tiles_n);
-    Count first_row = in_plane / (GROUP_ROWS * tiles_n) * GROUP_ROWS, end_row = tiles_m;
+    const Count plane = quotient(item, tiles_m * tiles_n), in_plane = item - plane * (tiles_m * tiles_n);
+    Count first_row = quotient(in_plane, GROUP_ROWS * tiles_n) * GROUP_ROWS, end_row = tiles_m;
     const Count rows = ts_least(GROUP_ROWS, end_row - first_row);
-    const Count in_group = in_plane - first_row * tiles_n;
+    const Count in_group = in_plane - first_row * tiles_n, across = quotient(in_group, rows);
     Tile tile;
-    tile.slice = plane % slices;
-    tile.row = (first_row + in_group % rows) * TILE_M;
-    tile.column = in_group / rows * TILE_N;
+    tile.slice = plane - quotient(plane, slices) * slices;
+    tile.row = (first_row + in_group - across * rows) * TILE_M;
+    tile.column = across * TILE_N;
     tile.batch = ts_uniform(expert_of(args, tile.row));
     tile.alone = rows == 1 || !args.routing.token_ids;
     tile.k = tile.slice * (Index)args.k_per_slice;
@@ -409,13 +411,14 @@ namespace gate_up {
       // wgmma's descriptors in every lane, and R2UR appears between the products.
       for (;; ts_wave_barrier()) {
         ring.await_full(fulls);
-        const int posted = ((const int *)(work + ring.slot))[lane % 8], depth = posted_tile(posted).depth;
+        const int posted = ((const int *)(work + ring.slot))[lane % 8];
+        const Index depth = posted_tile(posted).depth;
         if (!ts_any_lane(depth != 0)) break;
         const Tile begun = posted_tile(posted);
         const Terms terms = read_terms(args, begun, begun.row + (wave_row + wave % 4 * 16 + lane % 16) % TILE_M, 0);
         Sums sums[ATOMS_M][ATOMS_N];
         unsigned finished = 0;
-        TS_ROLLED for (int k = 0; k < depth; k += TILE_K, ring.advance()) {
+        TS_ROLLED for (Index k = 0; k < depth; k += TILE_K, ring.advance()) {
           // A descriptor counts in 16 bytes.
           const unsigned long long a = a_first + ring.slot * (STAGE_BYTES / 16);
           const unsigned long long b = b_first + ring.slot * (STAGE_BYTES / 16);
@@ -439,7 +442,7 @@ namespace gate_up {
         TS_UNROLL for (int i = 0; i < ATOMS_M; ++i) ts_settle(sums[i]);
 
         const Tile tile = posted_tile(posted);
-        const int row = tile.row + wave_row + wave % 4 * 16, column = tile.column + wave_column;
+        const Index row = tile.row + wave_row + wave % 4 * 16, column = tile.column + wave_column;
         Rounded rounded = {};
         rounded.waiting = args.destination == TS_TO_OUTPUT && !args.d[0].data && args.out != TS_OUT_F32;
         if (__builtin_expect(rounded.waiting, 1)) {
@@ -795,13 +798,14 @@ namespace down {
       // wgmma's descriptors in every lane, and R2UR appears between the products.
       for (;; ts_wave_barrier()) {
         ring.await_full(fulls);
-        const int posted = ((const int *)(work + ring.slot))[lane % 8], depth = posted_tile(posted).depth;
+        const int posted = ((const int *)(work + ring.slot))[lane % 8];
+        const Index depth = posted_tile(posted).depth;
         if (!ts_any_lane(depth != 0)) break;
         const Tile begun = posted_tile(posted);
         const Terms terms = read_terms(args, begun, begun.row + (wave_row + wave % 4 * 16 + lane % 16) % TILE_M, 0);
         Sums sums[ATOMS_M][ATOMS_N];
         unsigned finished = 0;
-        TS_ROLLED for (int k = 0; k < depth; k += TILE_K, ring.advance()) {
+        TS_ROLLED for (Index k = 0; k < depth; k += TILE_K, ring.advance()) {
           // A descriptor counts in 16 bytes.
           const unsigned long long a = a_first + ring.slot * (STAGE_BYTES / 16);
           const unsigned long long b = b_first + ring.slot * (STAGE_BYTES / 16);
@@ -825,7 +829,7 @@ namespace down {
         TS_UNROLL for (int i = 0; i < ATOMS_M; ++i) ts_settle(sums[i]);
 
         const Tile tile = posted_tile(posted);
-        const int row = tile.row + wave_row + wave % 4 * 16, column = tile.column + wave_column;
+        const Index row = tile.row + wave_row + wave % 4 * 16, column = tile.column + wave_column;
         Rounded rounded = {};
         rounded.waiting = args.destination == TS_TO_OUTPUT && !args.d[0].data && args.out != TS_OUT_F32;
         if (__builtin_expect(rounded.waiting, 1)) {

@@ -65,6 +65,26 @@ TEST(tunes_all_operators_and_the_set_selects_the_winners) {
   assert_runs("test \"$(grep '| gemm' all.txt)\" = \"$(grep '| gemm' twice.txt)\"");
 }
 
+TEST(builds_just_the_candidates_of_a_config) {
+  put_file("open.lua", "gemm { tile = each { { 32, 32, 32 }, { 64, 64, 32 } }, open = true }\n"
+                       "attention { arch = 'gfx942' }\n");
+  assert_runs(LARGE_WINS ON_MOCK "tilesmith tune open.lua " GEMM " epilogue=add -o own.txt");
+  assert_contains(shell_errors(), "building 3 candidates for gfx942 in own.txt.set\n");
+  assert_contains(file_text("own.txt"), " epilogue=add | " LARGE "_add split=1 ");
+  assert_runs("tilesmith generate open.lua --arch gfx942 --tuning own.txt -o own && "
+              "tilesmith select own " GEMM " epilogue=add | grep measured");
+
+  // Standard input can be read only once.
+  assert_runs("echo " GEMM " | " ON_MOCK "tilesmith tune open.lua --for - -o own.txt --set again "
+              "--candidates 1");
+  assert_contains(shell_errors(), "building 2 candidates for gfx942 in again\n");
+  assert_prints("2\n", "grep -c '| gemm' own.txt");
+
+  assert_refused("go with a config, and set is none", TUNE GEMM " -o own.txt -j 2");
+  assert_status(1, ON_MOCK "tilesmith tune open.lua norm rows=1 columns=8 -o own.txt");
+  assert_contains(shell_errors(), "the set has no norm instance");
+}
+
 TEST(a_wrong_instance_never_wins_however_fast) {
   // The reference's check launches three times, so the second fault shows only on the problem.
   for (int from = 1; from <= 4; from += 3) {
@@ -185,6 +205,7 @@ TEST(times_a_launch_beside_the_drivers_own) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(tunes_all_operators_and_the_set_selects_the_winners),
+      cmocka_unit_test(builds_just_the_candidates_of_a_config),
       cmocka_unit_test(a_wrong_instance_never_wins_however_fast),
       cmocka_unit_test(the_models_choice_stays_unless_clearly_beaten),
       cmocka_unit_test(resumes_after_an_interruption_and_within_a_budget),

@@ -38,6 +38,7 @@ local atoms = require "hardware.atoms"
 ---@field usual_buffers? integer in LDS, where they fit; with one, a whole K tile is held in registers
 ---@field read_ahead_registers? integer for loads and two parts' fragments; beyond it they reload in place
 ---@field epilogue_registers? integer that compilers need there beside the sums, if more than is usual
+---@field register_margin? integer beyond the estimate of a loop with packed weights or 8 bits, if not as usual
 ---@field attention_waves? integer of a default attention tile, if not four
 ---@field attention_overhead? integer registers for addresses and temporaries there, if not as usual
 ---@field hides_swizzles? boolean whether attention's swizzled offsets pass through ts_hide_bits
@@ -148,6 +149,7 @@ local hopper = {
   one_load_counter = false,
   load_rate = 72,
   block_rate = 18,
+  register_margin = 80,
   read_banks = { bytes = 128, groups = lane_groups({ { 0, 4 }, { 8, 12 }, { 16, 20 }, { 24, 28 } }, 32) },
   write_banks = 128,
 }

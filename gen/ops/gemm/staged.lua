@@ -241,7 +241,9 @@ local function count_registers(plan)
   )
   registers.separate_sums = registers.estimate > target.operand_registers and sums > 0
   -- Asking for room for more blocks takes registers away: only where that leaves a margin.
-  local by_registers = target.simd_registers // ((registers.estimate + 32) * waves_per_simd)
+  local is_wasteful = not plan.role and (plan.op == "flatmm" or plan.dtype.bytes == 1)
+  local margin = is_wasteful and target.register_margin or 32
+  local by_registers = target.simd_registers // ((registers.estimate + margin) * waves_per_simd)
   launch.blocks_per_cu = math.max(1, math.min(targets.blocks_in_lds(target, plan.lds.bytes), by_registers, 4))
   local in_waves = math.max(1, math.min(launch.blocks_per_cu, 2) * launch.threads // target.wave // SIMDS)
   launch.bound = target.bounds_count == "waves" and in_waves or launch.blocks_per_cu

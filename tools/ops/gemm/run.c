@@ -175,7 +175,7 @@ bool gemm_run(device *dev, const problem *item, const ts_selection *selection, c
                    .dev = dev,
                    .selection = selection,
                    .unit = matrix_unit_of(dev->one_target.targets->arch),
-                   .narrow_sums = ts_is_fp8(resolved.dtype) && instance->row.gemm.box_a};
+                   .narrow_sums = ts_is_fp8(resolved.dtype) && instance->row.gemm.persistent};
     if (!is_needed(&x)) continue;
     right = run_trial(&x, seed, what, bound_used, why);
     if (!right && kind == HARD_VALUES) fail_within(why, "with hard values");
