@@ -19,9 +19,9 @@ TEST(what_cannot_work_is_rejected_with_its_reason) {
       {"gemm { arch = 'gfx1100', dtype = 'fp8' }", "gfx1100 has no fp8"},
       {"gemm { arch = 'gfx1201', dtype = 'f32' }", "gfx1201 has no f32"},
       {"flatmm { arch = 'gfx1201', loads = 'direct' }", "gfx1201 has no direct loads"},
-      {"gemm { arch = 'gfx1100', tile = { 256, 256, 32 } }", "registers a lane, and has 256"},
-      {"gemm { arch = 'gfx950', tile = { 512, 256, 32 } }", "registers a lane, and has 512"},
-      {"gemm { arch = 'gfx942', tile = { 80, 128, 64 } }",
+      {"gemm { arch = 'gfx1100', tile = { 256, 256, 32 }, waves = { 2, 4 } }", "registers a lane, and has 256"},
+      {"gemm { arch = 'gfx950', tile = { 512, 256, 32 }, waves = { 2, 2 } }", "registers a lane, and has 512"},
+      {"gemm { arch = 'gfx942', tile = { 80, 128, 64 }, waves = { 2, 2 } }",
        "2x2 waves of 16x16 atoms do not divide"},
       {"gemm { arch = 'gfx942', tile = { 64, 64, 96 } }", "not 32 times a power of two"},
       {"gemm { arch = 'gfx942', atom = { 16, 16, 32 } }", "only 16x16x16, 32x32x8"},
@@ -88,7 +88,7 @@ TEST(names_spell_the_choices_and_leave_out_defaults) {
                     "  lds = 'swizzle', loads = 'registers', lds_buffers = each { 1, 2 } }\n");
   assert_prints("gemm_bf16_128x128x64_w2x2_a32x32x8_lockstep2_spread_bias_gelu\n"
                 "gemm_bf16_128x128x64_w2x2_a32x32x8_lockstep2_spread_lds2_bias_gelu\n"
-                "gemm_bf16_64x64x64_w2x2_a16x16x16_lockstep2_spread_general\n",
+                "gemm_bf16_128x128x64_w2x4_a16x16x16_lockstep2_spread_general\n",
                 "tilesmith list c.lua");
 }
 

@@ -4,7 +4,7 @@
 #define BUILD "tilesmith build c.lua -o set --compiler ./cc "
 #define GEMM "gemm m=8 n=8 k=8 out=f32"
 #define VERIFY(set) "tilesmith verify " set " --simulate " GEMM
-#define GENERAL "gfx942/gemm_bf16_64x64x64_w2x2_a16x16x16_lockstep2_spread_general"
+#define GENERAL "gfx942/gemm_bf16_128x128x64_w2x4_a16x16x16_lockstep2_spread_general"
 // An edit whose date tells nothing, as an archive or rsync brings it.
 #define EDIT(file) "echo '// edited' >>" file " && touch -d 2001-01-01 " file " && "
 

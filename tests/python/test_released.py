@@ -98,7 +98,9 @@ class Files(unittest.TestCase):
         for recorded in (RECORDED / "instances.txt").read_text().splitlines():
             config = recorded.split()[0]
             listed = json_lines(run(TOOL, "list", RECORDED / f"configs/{config}.lua", "--json"))
-            names = sorted(f"{row['arch']} {row['name']}\n" for row in listed)
+            # How a general instance is tiled is the plan's choice, and no config's.
+            lines = (f"{row['arch']} {row['name']}\n" for row in listed)
+            names = sorted(re.sub(r"_\d+x\d+.*_general", "_general", line) for line in lines)
             digest = hashlib.sha256("".join(names).encode()).hexdigest()
             self.assertEqual(f"{config} {len(names)} {digest[:16]}", recorded)
 
@@ -148,7 +150,9 @@ class Sets(unittest.TestCase):
 
     def test_diff_compares_it_with_a_new_set(self):
         output = run(TOOL, "diff", RECORDED / "set", "new")
-        self.assertIn("instances: 0 added, 0 removed", output)
+        changed = re.findall(r"^(?:added|removed) +gfx942 +(\w+)", output, re.MULTILINE)
+        self.assertEqual([name for name in changed if "_general" not in name], [])
+        self.assertRegex(output, r"instances: (\d+) added, \1 removed")
         self.assertRegex(output, r"removed +tuning +gfx942 cus=304 \| gemm m=64")
 
     def test_verify_refuses_it_until_it_is_generated_again(self):

@@ -32,7 +32,7 @@ static const ts_instance instances[] = {
     GENERAL("sm_90", "gemm", "e5m2", "plain", "any", "none"),
     {INSTANCE("sm_90", "gemm", "e4m3_plain_block_boxed"),
      .row.gemm = {ROW("e4m3", "plain", "block", "none", 128, 16), .out = "f32", .layout = "nt",
-                  .epilogue = "none", .box_a = 16, .box_b = 16}},
+                  .epilogue = "none", .persistent = 1, .box_a = 16, .box_b = 16}},
 };
 
 #define FIGURES .compute_units = 100, .megahertz = 2000, .memory_gbps = 4000, .cache_gbps = 8000

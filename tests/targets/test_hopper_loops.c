@@ -29,7 +29,7 @@ TEST(the_widest_products_of_attention_compile) {
   if (shell("command -v nvcc")) skip();
   put_file("c.lua", "attention { arch = 'sm_90', pipeline = 'producer', each {\n"
                     "  { dim = 224, tile = { 64, 16 } }, { dim = 32, tile = { 64, 208 } } } }\n");
-  assert_runs("tilesmith generate c.lua --only '*producer*' -o set && ninja -C set kernels");
+  assert_runs("tilesmith generate c.lua --only '*_64x*producer*' -o set && ninja -C set kernels");
   assert_prints("2\n", "ls set/sm_90/*.cubin | wc -l");
 }
 

@@ -175,7 +175,7 @@ TEST(random_shapes_add_to_the_edges) {
 TEST(what_cannot_run_is_never_passed) {
   if (shell("command -v nvcc")) skip();
   put_file("c.lua", "gemm { arch = 'sm_90', tile = { 64, 64, 64 }, pipeline = 'producer' }");
-#define HOPPER "CUDA_VISIBLE_DEVICES= tilesmith sweep c.lua --only '*producer*' --simulate "
+#define HOPPER "CUDA_VISIBLE_DEVICES= tilesmith sweep c.lua --only '*_64x64x64_*' --simulate "
   assert_runs(HOPPER);
   assert_contains(shell_output(), "skipped: compiled and inspected only: ");
   assert_contains(shell_output(), "\n0 passed, 0 failed, 1 skipped\n");

@@ -1,7 +1,7 @@
 // Shards, merging and reports. These need no kernels, so the sweeps here find no compiler.
 #include "tests/support/scratch.h"
 
-#define SWEEP "PATH=$PWD/bin:$PATH CUDA_PATH=$PWD tilesmith sweep c.lua --only '*producer*' "
+#define SWEEP "PATH=$PWD/bin:$PATH CUDA_PATH=$PWD tilesmith sweep c.lua --only '*_64x64x64_*' "
 #define MERGE "tilesmith sweep --merge "
 
 static void put_project(void) {
@@ -51,7 +51,7 @@ TEST(a_missing_or_unfinished_shard_is_a_failure) {
                    "s/shard-[13]-of-3 --junit r.xml");
   assert_contains(shell_output(), "shard 1/3\n        merge: it is unfinished");
   assert_contains(shell_output(), "shard 2/3\n        merge: its results are missing\n"
-                                  "        tilesmith sweep c.lua --only '*producer*' --sample 5 "
+                                  "        tilesmith sweep c.lua --only '*_64x64x64_*' --sample 5 "
                                   "--seed 1 -o s --shard 2/3\n");
   assert_contains(file_text("r.xml"), "tests=\"4\" failures=\"2\"");
 }

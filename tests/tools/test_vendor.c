@@ -98,8 +98,8 @@ TEST(two_sets_with_prefixes_share_a_process) {
            "#include <cstdio>\n#include \"a_tilesmith.h\"\n#include \"b_tilesmith.h\"\n"
            "extern \"C\" int run_a(), run_b();\n"
            "int main() {\n"
-           "  std::printf(\"%.15s %.15s\\n\", a_ts_instance_name(a_ts_linked_set(), 0),\n"
-           "              b_ts_instance_name(b_ts_linked_set(), 0));\n"
+           "  std::printf(\"%.15s %.15s\\n\", a_ts_instance_name(a_ts_linked_set(), 1),\n"
+           "              b_ts_instance_name(b_ts_linked_set(), 1));\n"
            "  return run_a() || run_b();\n}\n");
   put_file("quick-cc", QUICK_CC);
   assert_runs("chmod +x quick-cc; for s in a b; do CC=$PWD/quick-cc tilesmith build $s.lua -o $s "
@@ -123,7 +123,7 @@ TEST(two_sets_with_prefixes_share_a_process) {
   assert_runs("tilesmith verify a --simulate 'gemm m=40 n=72 k=128 out=f32'");
   assert_runs(
       "PYTHONPATH=$ROOT/runtime/python python3 -B -c 'import tilesmith\n"
-      "for s in \"ab\": print(tilesmith.KernelSet(s, select_for_arch=\"gfx942\").instances()[0])'");
+      "for s in \"ab\": print(tilesmith.KernelSet(s, select_for_arch=\"gfx942\").instances()[1])'");
   assert_contains(shell_output(), "gemm_bf16_64x64");
   assert_contains(shell_output(), "gemm_bf16_32x64");
 }

@@ -85,7 +85,8 @@ local function row_fields(op, named)
   local fields = {}
   for _, field in ipairs(one_by_one(flattened(named[op.row] and named[op.row].row or op.row), op.name)) do
     for _, inner in ipairs(field.row_of and row_fields(named[field.row_of], named) or { false }) do
-      table.insert(fields, inner and { name = field.name .. "." .. inner.name, kind = inner.kind } or field)
+      local nested = inner and { name = field.name .. "." .. inner.name, kind = inner.kind, later = inner.later }
+      table.insert(fields, nested or field)
     end
   end
   return fields

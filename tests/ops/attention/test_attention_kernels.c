@@ -106,7 +106,7 @@ TEST(says_why_a_combination_cannot_work) {
       {"arch = 'gfx1100', dim = 256, tile = { 64, 32 }, waves = { 4, 1 }", "registers a lane"},
       {"arch = 'gfx942', dim = 80", "multiples of 32"},
       {"arch = 'gfx942', tile = { 128, 256 }", "bytes of LDS"},
-      {"arch = 'gfx942', dim = 256, tile = { 128, 32 }", "registers a lane"},
+      {"arch = 'gfx942', dim = 256, tile = { 128, 32 }, waves = { 4, 1 }", "registers a lane"},
       {"arch = 'gfx942', pipeline = 'pingpong', waves = { 4, 1 }", "8x1 waves"},
       {"arch = 'gfx942', stages = 3", "one or two stages"},
       {"arch = 'gfx950', paged = true, loads = 'direct'", "need loads = registers"},
@@ -148,7 +148,7 @@ TEST(selects_by_shape_and_splits_only_where_the_device_would_idle) {
   check_choice("batch=4 heads=32 q_len=4096 kv_len=4096 dim=80", "_d96_");
   check_choice("batch=4 heads=32 q_len=4096 kv_len=4096 dim=128 page=16", "producer.*_paged$");
   check_choice("heads=32 q_len=4096 kv_len=4096 dim=128 softcap=30 bias=alibi", "_any$");
-  check_choice("heads=2 q_len=50 kv_len=50 dim=46", "_general$");
+  check_choice("heads=2 q_len=50 kv_len=50 dim=46", "_unaligned$");
   check_choice("batch=70000 heads=64 q_len=1 kv_len=16 dim=64", "_general$");
 
   assert_runs("tilesmith select set 'attention heads=8 q_len=1 kv_len=32768 dim=128' --json");

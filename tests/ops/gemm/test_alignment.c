@@ -39,7 +39,7 @@ TEST(verify_finds_broken_copies_and_routes) {
   static const char *const mistakes[][2] = {
       {"gemm*realign", "s/ts_keep_first<In>(ts_gather<In>(from, In::BYTES, count), count)/"
                        "ts_gather<In>(from, In::BYTES, count)/"},
-      {"gemm*realign", "s/byte >= 16 \\&\\& left >= 32/left >= 16/"},
+      {"gemm*realign", "s/batch \\* copy.batch_stride/batch * copy.rows * copy.row_stride/"},
       {"gemm*general", "s/(ld | length | matrix.batch_stride)/(ld | matrix.batch_stride)/"},
       {"gemm*general", "s/ts_column<In, 2>(b_staged, 1)/ts_column<In, 2>(b_staged, 0)/"},
   };

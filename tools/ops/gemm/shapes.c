@@ -220,7 +220,7 @@ static bool add_sketch(device *dev, const ts_instance *instance, sketch s, shape
   const uint64_t turn = mix_bits(s.variant, 0);
   const int64_t a = !adapts ? row->vector_a : turn & 1 ? WIDEST_VECTOR : 1;
   const int64_t b = !adapts ? row->vector_b : turn & 2 ? WIDEST_VECTOR : 1;
-  const alignment attempts[] = {{a, b, row->vector_e, adapts && turn & 12, false},
+  const alignment attempts[] = {{a, b, row->vector_e, adapts && s.variant % 3 != 2, false},
                                 {a, row->vector_b, row->vector_e, false, false},
                                 {a, row->vector_b, row->vector_e, true, false},
                                 {a, row->vector_b, row->vector_e, true, true},
