@@ -76,7 +76,7 @@ flatmm {
   each {
     { dtype = half, tile = { 32, 64, 128 }, gated = gates },
     { dtype = half, tile = { 16, 128, 128 }, weights = four_bits },
-    { tile = { 64, 128, 32 } },
-    { dtype = "fp8", scale = "row", tile = each { { 32, 64, 128 }, { 64, 128, 64 } } },
+    { tile = { 64, 128, 32 }, waves = { 1, 8 } },
+    { dtype = "fp8", scale = "row", each { { tile = { 32, 64, 64 } }, { tile = { 48, 128, 64 }, waves = { 1, 8 } } } },
   },
 }

@@ -136,7 +136,8 @@ gemm {
     { dtype = half, tile = { 128, 128, 32 }, waves = { 2, 4 }, lds_buffers = 2, vector = { 2, 2, 2 } },
     { tile = { 16, 64, each { 64, 128 } }, vector = { 2, 2, 8 } },
     { dtype = "f32", tile = { 128, 64, 16 }, waves = { 4, 2 }, lds_buffers = 2, layout = layouts },
-    { dtype = "i8", tile = { 128, 128, 128 }, waves = { 2, 4 }, layout = "nn" },
-    { dtype = "fp8", tile = { each { 64, 128 }, 128, 64 }, waves = { 2, 4 }, lds_buffers = 2, layout = "nn" },
+    { dtype = "fp8", tile = { 64, 128, 64 }, waves = { 2, 4 }, lds_buffers = 2, layout = "nn" },
   },
 }
+
+gemm { arch = "sm_90", pipeline = "lockstep", dtype = "i8", tile = { 128, 128, 128 }, waves = { 2, 4 }, layout = "nn" }
