@@ -51,10 +51,14 @@ void list_product_needs(const ts_gemm_problem *p, json_t *needs) {
   const int whole = TS_CHUNK_BYTES / p->a.element_bytes, a = widest_vector(&p->a);
   const int b = p->weights == TS_B_PLAIN ? widest_vector(&p->b) : whole;
   const int e = widest_output_vector(p);
-  // Narrow rows are either loaded as they are, or copied first.
+  // Narrow rows are either loaded as they are, or copied first: the smaller operand's, or all.
   if (a < whole || b < whole) {
     json_array_append_new(needs, need_with(need, "vector", json_pack("[iii]", a, b, e)));
     json_object_set_new(need, "realign", json_true());
+  }
+  if (a < whole && b < whole) {
+    json_t *vector = json_pack("[iii]", p->m <= p->n ? whole : a, p->m <= p->n ? b : whole, e);
+    json_array_append_new(needs, need_with(need, "vector", vector));
   }
   if (e * p->e.element_bytes < TS_CHUNK_BYTES)
     json_object_set_new(need, "vector", json_pack("[iii]", whole, whole, e));

@@ -17,6 +17,7 @@ local unless = rejection.unless
 ---@field stage_bytes integer
 ---@field barriers {name: string, arrivals: integer, offset?: integer}[] each stage has one of each
 ---@field full_arrivals integer
+---@field copied? boolean whether the loading warpgroup copies A and B itself, and not TMA
 ---@field work_bytes integer of the tile that begins in a stage
 ---@field work_at integer
 ---@field scale_bytes integer
@@ -29,6 +30,8 @@ local MBARRIER_BYTES, MOST_STAGES, SHUFFLE_BYTES = 8, 12, 32 * 1024
 local FEWEST_REGISTERS, PRODUCER_REGISTERS, GATHERING_REGISTERS, CONSUMER_OVERHEAD = 24, 40, 56, 56
 local COPYING_REGISTERS, BLOCK_REGISTERS = 104, 65536
 local MEMORY_LATENCY = 1200 -- cycles, under load
+local NARROW_RING_BYTES = 64 * 1024 -- narrow copies pass through L1, which has only what LDS leaves
+local LINE_CYCLES = { [4] = 5, [8] = 4, [16] = 3 } -- for threads to copy 128 bytes, by the bytes of one copy
 
 ---@param plan GemmPlan
 local function refuse_foreign_choices(plan)
@@ -37,13 +40,14 @@ local function refuse_foreign_choices(plan)
   end
   unless(plan.choices.lds ~= "pad", "producer needs lds = swizzle")
   unless(not plan.general or not plan.role, "a general layer of experts needs lockstep")
-  unless(not plan.general or plan.cluster.m * plan.cluster.n == 1, "a general instance has no clusters")
   unless(plan.op == "gemm" or plan.cluster.m == 1, "a cluster cannot share packed weights")
   unless(plan.dtype.bytes <= 2, "wgmma has no true f32: use lockstep")
   unless(plan.dtype.bytes == 2 or plan.layout == "nt" or plan.general, "wgmma transposes only 16-bit types")
   for _, operand in ipairs(plan.operands) do
     unless(not operand.elementwise, "a_op and b_op need operands in registers: use lockstep")
-    unless(plan.general or operand.vector * plan.dtype.bytes == 16, "producer loads A and B 16 bytes wide")
+    local bytes = plan.general and 16 or operand.vector * plan.dtype.bytes
+    unless(bytes == 16 or plan.op == "gemm", "producer loads the A of packed weights 16 bytes wide")
+    unless(bytes >= 4, "loads narrower than 4 bytes need general = true")
   end
 end
 
@@ -143,7 +147,7 @@ local function choose_way_out(plan, waves)
   local shuffle = epilogue.shuffle(plan, waves, SHUFFLE_BYTES, not plan.weights.four_bit and GROUP_ROWS or nil)
   local columns, two_boxes = plan.wave_tile.n, 2 * shuffle.rows * BOX_ROW_BYTES
   output.shuffle = shuffle
-  if plan.general or plan.weights.four_bit or plan.out.bytes ~= 2 or output.vector ~= 8 then
+  if plan.ring.copied or plan.weights.four_bit or plan.out.bytes ~= 2 or output.vector ~= 8 then
     return
   elseif plan.role then
     local unrounded = plan.role == "down" and plan.out.name == "f16" -- its terms are always f32
@@ -173,6 +177,10 @@ local function map_lds(plan)
   local barrier_bytes = #ring.barriers * MBARRIER_BYTES
   local beside_stage = ring.scale_bytes + ring.work_bytes + barrier_bytes
   local fitting = (lds - shuffle_bytes - partial_bytes) // (ring.stage_bytes + beside_stage)
+  local function narrow_rows(x) return not plan.general and x.vector * plan.dtype.bytes < 16 and x.rows or 0 end
+  if 2 * (narrow_rows(plan.a) + narrow_rows(plan.b)) > plan.a.rows + plan.b.rows then
+    fitting = math.min(fitting, math.max(4, NARROW_RING_BYTES // ring.stage_bytes))
+  end
   loop.stages = plan.choices.stages or math.max(2, math.min(fitting, MOST_STAGES))
   unless(loop.stages >= 2, "producer needs at least two stages")
   local reserve = lds_map.begin(plan.lds)
@@ -198,7 +206,7 @@ local function count_registers(plan)
   if plan.ring.consumers > 1 and registers.estimate + 64 > at_entry then
     local needs_all = plan.output.rounds_terms and plan.op == "gemm" and plan.scale ~= "block" -- and can have them
     local kept = plan.role and GATHERING_REGISTERS or needs_all and FEWEST_REGISTERS or PRODUCER_REGISTERS
-    kept = plan.general and COPYING_REGISTERS or kept
+    kept = plan.ring.copied and COPYING_REGISTERS or kept
     limit = (at_entry * (plan.ring.consumers + 1) - kept) // plan.ring.consumers // 8 * 8
     registers.producer, registers.consumer = kept, limit
   end
@@ -224,21 +232,27 @@ local function estimate_cycles(plan)
   if plan.launch.cluster then -- blocks wait for each other's stages
     cycles.step = cycles.step + (plan.cluster.n > 1 and 60 or 15)
   end
-  -- It measures about 1.5 times as long, but must not displace a specialised instance of any pipeline.
-  cycles.step = cycles.step * (plan.general and 4 or 1)
+  if plan.general then -- it measures about twice as long, but must not displace a specialised instance
+    cycles.step = 4 * cycles.step
+  elseif plan.ring.copied then
+    local function copying(x) return x.rows * LINE_CYCLES[x.vector * plan.dtype.bytes] end
+    cycles.step = math.max(cycles.step, math.ceil(copying(plan.a) + copying(plan.b)))
+  end
   local per_sum = plan.output.rounded_columns and 1 or 2 * 8 // plan.output.vector
   cycles.tile = 400 + tile.m * tile.n * plan.sides * per_sum // 24
 end
 
---- TMA needs 16-byte strides, so a general instance's whole loading warpgroup copies instead.
+--- TMA needs 16-byte strides. For any others, the whole loading warpgroup copies instead.
 ---@param plan GemmPlan
 local function load_without_tma(plan)
   local tile, ring = plan.tile, plan.ring
+  unless(not plan.launch.cluster and plan.order.stagger == 0, "clusters and stagger need rows that TMA can load")
+  ring.full_arrivals = GROUP_THREADS + GROUP_WAVES
+  if not plan.general then return end
   unless(tile.m % 64 == 0 and tile.n % 64 == 0, "a general producer's tile is a multiple of 64x64")
   unless(plan.op == "gemm" or plan.sides * tile.n % GROUP_THREADS == 0, "it must have a multiple of 128 weight rows")
-  plan.mma.any_layout = plan.op == "gemm" and plan.dtype.bytes == 2
+  plan.mma.any_layout, ring.work_bytes = plan.op == "gemm" and plan.dtype.bytes == 2, 48
   unless(not plan.mma.any_layout or plan.wave_tile.n % 64 == 0, "a transposed B needs multiples of 64 rows a warpgroup")
-  ring.full_arrivals, ring.work_bytes = GROUP_THREADS + GROUP_WAVES, 48
 end
 
 ---@param plan GemmPlan
@@ -263,7 +277,8 @@ return function(plan)
   unless(wanted == mma.shape, "this tile's atom is %s, not %s", mma.shape, wanted)
   -- The thread that loads boxes, and the warp that publishes rows or the one that copies scales.
   ring.full_arrivals, ring.work_bytes = plan.role and 2 or plan.scale == "block" and 1 + 32 or 1, 32
-  if plan.general then load_without_tma(plan) end
+  ring.copied = plan.general or math.min(plan.a.vector, plan.b.vector) * plan.dtype.bytes < 16
+  if ring.copied then load_without_tma(plan) end
   ring.barriers = {
     { name = "fulls", arrivals = ring.full_arrivals },
     { name = "empties", arrivals = GROUP_WAVES * ring.consumers * blocks },
@@ -274,7 +289,7 @@ return function(plan)
   count_registers(plan)
   estimate_cycles(plan)
   plan.launch.persistent, plan.loop.steps = true, {}
-  if plan.general then return end
+  if ring.copied then return end
   plan.weights.streamed = plan.op == "flatmm"
   local third = plan.output.tma_store and "e" or plan.weights.four_bit and "group" or nil
   plan.launch.tensor_maps = plan.role and { "b", third } or { "a", "b", third }

@@ -87,12 +87,19 @@ TS_DEVICE void ts_copy_bytes(unsigned lds, const char *from, int bytes) {
                : "memory");
 }
 
-// 16 bytes, or zeros where they do not exist.
-TS_DEVICE void ts_copy_chunk(unsigned lds, const char *from, bool exists) {
-  ts_copy_bytes(lds, from, exists ? 16 : 0);
+// 4, 8 or 16 bytes, or zeros where they do not exist. Only the widest can bypass L1.
+template <int BYTES> TS_DEVICE void ts_copy_run(unsigned lds, const char *from, bool exists) {
+  if constexpr (BYTES == 16) {
+    ts_copy_bytes(lds, from, exists ? 16 : 0);
+  } else {
+    asm volatile("{ .reg .pred absent; setp.eq.u32 absent, %3, 0;\n"
+                 "  cp.async.ca.shared.global.L2::128B [%0], [%1], %2, absent; }" ::"r"(lds),
+                 "l"(from), "n"(BYTES), "r"((unsigned)exists)
+                 : "memory");
+  }
 }
 
-// The same from a row, unless its number is negative. In one statement, since the compiler would
+// 16 bytes from a row, unless its number is negative. In one statement, since the compiler would
 // keep every row's address in two registers.
 TS_DEVICE void ts_copy_chunk_of_row(unsigned lds, const char *first_row, int row, int row_bytes,
                                     bool exists) {
