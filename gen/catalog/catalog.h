@@ -37,8 +37,9 @@ typedef struct catalog {
   bool renders_all;       // each while it is planned
 } catalog;
 
-// `wanted` has a flag for each of the config's targets, and `problems` fill its open keys. `render_all` says that every instance will
-// be rendered, which is quicker while its plan is at hand. Free the result even after a failure.
+// `wanted` has a flag for each of the config's targets, and `problems` fill its open keys.
+// `render_all` says that every instance will be rendered, which is quicker while its plan is at
+// hand. Free the result even after a failure.
 bool catalog_build(catalog *result, const config *source, const bool *wanted,
                    const filling *problems, bool render_all, workers *team, failure *why);
 void catalog_free(catalog *all);

@@ -46,16 +46,15 @@ static bool build_for_archs(expansion *result, const char *path, const expansion
   bool *wanted = allocate_zeroed(count, sizeof *wanted);
   for (size_t t = 0; t < count; ++t)
     archs[t] = result->source.targets[t].row.arch;
-  bool keeps_all =
-      !options->globs.count && !result->problems.count && options->part.count <= 1;
+  bool keeps_all = !options->globs.count && !result->problems.count && options->part.count <= 1;
   const word_list named =
       result->gpu_arch ? (word_list){.items = &result->gpu_arch, .count = 1} : options->archs;
   filling needed = {0};
   bool ok =
       choose_archs(named, archs, count, "Tilesmith", wanted, why) &&
       filling_collect(&needed, &result->source, wanted, &result->problems, &result->tuning, why) &&
-      catalog_build(&result->all, &result->source, wanted, &needed, options->will_render && keeps_all,
-                    result->team, why);
+      catalog_build(&result->all, &result->source, wanted, &needed,
+                    options->will_render && keeps_all, result->team, why);
   filling_free(&needed);
   for (size_t t = 0; ok && named.count && !options->may_be_empty && t < count; ++t)
     ok = !wanted[t] || check_arch_is_served(&result->all, path, archs[t], why);
@@ -133,7 +132,8 @@ bool expand_for_problems(expansion *result, const char *path, const expansion_op
   if (!config_read(&result->source, path, options->templates, CONFIG_LIMITS, why)) return false;
   result->team = workers_new(&result->source, (size_t)options->jobs);
   if (!read_tuning(result, options->tables, why) || !read_problems(result, options, why) ||
-      (options->for_this_gpu && !find_gpu(result, why)) || !build_for_archs(result, path, options, why))
+      (options->for_this_gpu && !find_gpu(result, why)) ||
+      !build_for_archs(result, path, options, why))
     return false;
   if (options->tables.count) note_unusable_tuning(result);
   return !options->globs.count || keep_matching(&result->all, options->globs, why);

@@ -184,7 +184,7 @@ static bool add_tensor_keys(own_operator *own, failure *why) {
 static bool read_operator(own_operator *own, const json_t *description, failure *why) {
 #define NUMBER(name)                                                                               \
   {                                                                                                \
-    #name, TS_INT, offsetof(ts_pass_row, name), false                                                  \
+    #name, TS_INT, offsetof(ts_pass_row, name), false                                              \
   }
   static const ts_field numbers[ROW_NUMBERS] = {NUMBER(rows_per_block), NUMBER(tile_columns),
                                                 NUMBER(most_columns), NUMBER(vector),

@@ -25,9 +25,8 @@ function lists.extend(list, ...)
   return list
 end
 
----@generic K, V
----@param map table<K, V>
----@return table<K, V>
+---@param map table
+---@return table
 function lists.copy(map)
   local result = {}
   for key, value in pairs(map) do result[key] = value end

@@ -17,8 +17,8 @@ typedef struct ts_index ts_index;
 ts_index *ts_index_build(const ts_set *set, const ts_operator *op, const ts_machine *machine);
 void ts_index_free(ts_index *index);
 
-// The instance with the lowest cost. Among equals, a specialised one, one with the sequencer `spread`, then the
-// earlier.
+// The instance with the lowest cost. Among equals, a specialised one, one with the sequencer
+// `spread`, then the earlier.
 ts_status ts_index_cheapest(const ts_index *index, const void *problem, ts_choice *choice);
 // For a problem that got a general instance without naming it.
 void ts_index_why_general(const ts_index *index, const void *problem, char *message, size_t size);

@@ -79,12 +79,12 @@ ts_status ts_request_select(ts_context *context, const ts_operator *op, const vo
   TS_TRY(choose(context, &request, &choice));
   size_t size = selection->size;
   ts_selection ours = {.size = size,
-                             .instance = choice.instance->name,
-                             .workspace_size = choice.estimate.workspace_size,
-                             .split_k = choice.estimate.split_k,
-                             .estimated_us = choice.estimate.us,
-                             .basis = choice.basis,
-                             .measured_us = choice.measured_us,
+                       .instance = choice.instance->name,
+                       .workspace_size = choice.estimate.workspace_size,
+                       .split_k = choice.estimate.split_k,
+                       .estimated_us = choice.estimate.us,
+                       .basis = choice.basis,
+                       .measured_us = choice.measured_us,
                        .general = choice.instance->general};
   if (ours.general && request.options.instance)
     snprintf(ours.why_general, sizeof ours.why_general, "the call names it");

@@ -76,12 +76,14 @@ TS_DEVICE ts_words<4> ts_read_astride(const char *at) {
 TS_DEVICE int ts_bytes_of(unsigned out) { return out < TS_OUT_F32 ? 2 : 4; }
 
 template <class real> TS_DEVICE real ts_unpack_as(unsigned out, unsigned word) {
-  if (ts_bytes_of(out) == 2) return out == TS_OUT_F16 ? ts_f16::get(word, 0) : ts_bf16::get(word, 0);
+  if (ts_bytes_of(out) == 2)
+    return out == TS_OUT_F16 ? ts_f16::get(word, 0) : ts_bf16::get(word, 0);
   return out == TS_OUT_I32 ? (real)ts_i32::get(word, 0) : (real)ts_f32::get(word, 0);
 }
 
 template <class real> TS_DEVICE real ts_read_as(unsigned out, const char *at) {
-  const unsigned word = ts_bytes_of(out) == 2 ? ts_read<ts_f16, 1>(at)[0] : ts_read<ts_f32, 1>(at)[0];
+  const unsigned word =
+      ts_bytes_of(out) == 2 ? ts_read<ts_f16, 1>(at)[0] : ts_read<ts_f32, 1>(at)[0];
   return ts_unpack_as<real>(out, word);
 }
 

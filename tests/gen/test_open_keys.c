@@ -34,28 +34,29 @@ TEST(a_tile_takes_only_types_of_its_width) {
 }
 
 TEST(fills_definitions_general_entries_and_other_operators) {
-  put_file("c.lua", "elementwise { name = 'twice', expr = '2 * x' }\n"
-                    "activation { name = 'own', expr = 'gate * gate' }\n"
-                    "local any = { arch = 'gfx942', open = true }\n"
-                    "gemm { any, general = true } flatmm { any } moe { any, tile = {16, 64, 128} }\n"
-                    "attention { any } norm { any, columns = 64 }\n");
+  put_file("c.lua",
+           "elementwise { name = 'twice', expr = '2 * x' }\n"
+           "activation { name = 'own', expr = 'gate * gate' }\n"
+           "local any = { arch = 'gfx942', open = true }\n"
+           "gemm { any, general = true } flatmm { any } moe { any, tile = {16, 64, 128} }\n"
+           "attention { any } norm { any, columns = 64 }\n");
   put_file("p.txt", "gemm m=8 n=8 k=8 dtype=f32 a_op=twice\n"
                     "flatmm m=8 n=64 k=128 weights=int4 gated=own\n"
                     "moe tokens=2 hidden=128 inter=128 experts=2 topk=1 weights=mxfp4 act=gelu\n"
                     "attention q_len=8 kv_len=64 dim=100 softcap=30 kv=fp8\n"
                     "norm rows=4 columns=1001 dtype=f16 out=f32\n");
   assert_runs("tilesmith list c.lua --for p.txt");
-  static const char *const endings[] = {"_general_aop_twice\n", "_int4_gated_with_own\n",
-                                        "_mxfp4_down128x128_gelu\n",
-                                        "_unaligned_kve4m3fnuz_softcap\n",
-                                        "norm_f16_outf32_c1024_r2_unaligned\n"};
+  static const char *const endings[] = {
+      "_general_aop_twice\n", "_int4_gated_with_own\n", "_mxfp4_down128x128_gelu\n",
+      "_unaligned_kve4m3fnuz_softcap\n", "norm_f16_outf32_c1024_r2_unaligned\n"};
   for (size_t i = 0; i < sizeof endings / sizeof *endings; ++i)
     assert_contains(shell_output(), endings[i]);
 }
 
 TEST(a_tuning_table_brings_its_winners_and_no_other) {
   put_file("c.lua", "gemm { arch = 'gfx942', tile = { 32, each { 32, 64 }, 32 }, open = true }");
-  put_file("t.txt", "gfx942 cus=304 | gemm m=64 n=64 k=64 epilogue=mul | " SMALL "_mul split=1 us=5\n");
+  put_file("t.txt",
+           "gfx942 cus=304 | gemm m=64 n=64 k=64 epilogue=mul | " SMALL "_mul split=1 us=5\n");
   assert_runs("tilesmith generate c.lua --tuning t.txt -o set");
   assert_string_equal(shell_errors(), "");
   assert_prints(SMALL "_mul.hip\n", "ls set/gfx942 | grep mul");
@@ -78,8 +79,9 @@ TEST(mistakes_are_named) {
 
 TEST(too_many_ways_are_refused_before_any_is_planned) {
   put_file("c.lua", "for i = 1, 120 do norm { columns = i, open = true } end");
-  assert_refused("in more than 1000000 ways",
-                 "seq -f 'norm rows=1 columns=%%g' 1000 >p.txt && tilesmith list c.lua --for p.txt");
+  assert_refused(
+      "in more than 1000000 ways",
+      "seq -f 'norm rows=1 columns=%%g' 1000 >p.txt && tilesmith list c.lua --for p.txt");
 }
 
 TEST(other_waves_are_tried_unless_the_entry_names_its_own) {

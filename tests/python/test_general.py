@@ -25,7 +25,9 @@ class General(simulated.OnSimulator):
     def test_each_kind_of_problem_warns_once_at_the_callers_line(self):
         selection, (warning,) = self.select(epilogue="relu")
         self.assertTrue(selection.general)
-        self.assertRegex(selection.why_general, "epilogue=relu;.*32x32x32.*: it has another epilogue")
+        self.assertRegex(
+            selection.why_general, "epilogue=relu;.*32x32x32.*: it has another epilogue"
+        )
         self.assertIs(warning.category, tilesmith.GeneralInstanceWarning)
         self.assertIn(selection.why_general, str(warning.message))
         self.assertEqual(warning.filename, __file__)

@@ -12,7 +12,9 @@ GATES = (*ACTIVATIONS, "swiglu_clamp", "silu_clamp")
 
 def size(most, small_most, *multiples):
     multiple = draw.choice(multiples or (1,))
-    return max(1, int((small_most if SMALL else most) ** draw.uniform(0.3, 1)) // multiple) * multiple
+    return (
+        max(1, int((small_most if SMALL else most) ** draw.uniform(0.3, 1)) // multiple) * multiple
+    )
 
 
 def sometimes(chance, **keys):

@@ -17,7 +17,8 @@ void tally_config_line(coverage_tally *tally, const char *line) {
 
 void print_tally(FILE *to, const coverage_tally *tally) {
   if (tally->line_count)
-    (void)fputs("\nGenerate the set for these problems too, from `full` or a config that has:\n", to);
+    (void)fputs("\nGenerate the set for these problems too, from `full` or a config that has:\n",
+                to);
   for (size_t i = 0; i < tally->line_count; ++i)
     (void)fprintf(to, "  %s\n", tally->lines[i]);
   (void)fprintf(to, "%s%zu specialised, %zu general, %zu not served", tally->line_count ? "\n" : "",

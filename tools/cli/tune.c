@@ -256,7 +256,8 @@ int tune_command(int argc, char **argv) {
        .number = &asked.timeout, .min = 0, .max = INT32_MAX},
       {"set", 0, "SET", "where to build a config's candidates (TABLE.set)", .text = &asked.folder},
       {"compiler", 0, "CC", "their compiler, as for `build`", .list = &asked.compilers},
-      {"templates", 0, "DIR", "templates to use before the built-in ones", .text = &asked.templates},
+      {"templates", 0, "DIR", "templates to use before the built-in ones",
+       .text = &asked.templates},
       {"jobs", 'j', "N", "threads and compilers at a time", .number = &asked.jobs, .min = 1,
        .max = 1024},
       {"merge", 0, NULL, "time nothing: the operands are tables, to sort into TABLE",
@@ -268,7 +269,8 @@ int tune_command(int argc, char **argv) {
       .name = "tune",
       .operands = "SET|CONFIG [PROBLEM]... -o TABLE",
       .summary = "Checks and times the likeliest instances for each problem on the GPU, and adds "
-                 "the\nwinners to a table for `generate --tuning`. With a config, it first builds just those.",
+                 "the\nwinners to a table for `generate --tuning`. With a config, it first builds "
+                 "just those.",
       .min_operands = 1,
       .max_operands = SIZE_MAX,
       .options = options};

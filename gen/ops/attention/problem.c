@@ -263,8 +263,8 @@ static json_t *tiles(const problem *item) {
   return attention_tiles();
 }
 
-const problem_syntax attention_syntax = {sizeof(attention_fields), complete, on_target,
-                                         select_instance, list_needs, .tiles = tiles};
+const problem_syntax attention_syntax = {sizeof(attention_fields), complete,   on_target,
+                                         select_instance,          list_needs, .tiles = tiles};
 
 const attention_plan *problem_attention_plan(const problem *item) {
   const attention_fields *line = problem_fields(item, &attention_syntax);

@@ -295,10 +295,10 @@ static json_t *tiles(const problem *item) {
   return product_tiles(p->dtype, p->weights);
 }
 
-const problem_syntax gemm_syntax = {sizeof(gemm_fields), complete_gemm, on_target, select_instance,
-                                    list_needs, .tiles = tiles};
+const problem_syntax gemm_syntax = {sizeof(gemm_fields), complete_gemm, on_target,
+                                    select_instance,     list_needs,    .tiles = tiles};
 const problem_syntax flatmm_syntax = {sizeof(gemm_fields), complete_flatmm, on_target,
-                                      select_instance, list_needs, .tiles = tiles};
+                                      select_instance,     list_needs,      .tiles = tiles};
 
 const gemm_call_plan *problem_gemm_call(const problem *item) {
   const gemm_fields *line = problem_fields(item, &gemm_syntax);

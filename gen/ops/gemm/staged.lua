@@ -59,7 +59,8 @@ local function usual_waves(plan)
   local sums = tile.m * tile.n * plan.sides * (plan.scale == "block" and 2 or 1) // (4 * target.wave)
   -- Weights bypass LDS, so waves that shared them would each load them.
   local down = (plan.op == "flatmm" or tile.m < 2 * plan.mma.atom.m) and 1 or 2
-  local eight = sums > (target.usual_sums or plan.general and not plan.role and 32 or sums) and tile.n % (8 // down * plan.mma.atom.n) == 0
+  local most_sums = target.usual_sums or plan.general and not plan.role and 32 or sums
+  local eight = sums > most_sums and tile.n % (8 // down * plan.mma.atom.n) == 0
   return { down, (eight and 8 or 4) // down }
 end
 

@@ -1,7 +1,7 @@
 #include "gen/ops/moe/problem.h"
 
-#include "gen/ops/gemm/problem.h"
 #include "gen/ops/gemm/needs.h"
+#include "gen/ops/gemm/problem.h"
 #include "gen/ops/moe/needs.h"
 #include "runtime/core/names.h"
 #include "runtime/weights/packing.h"
@@ -207,8 +207,8 @@ static const char *why_not_tuned(const void *fields) {
                                                                : "only whole layers are tuned";
 }
 
-const problem_syntax moe_syntax = {sizeof(moe_fields), complete, on_target,
-                                   select_instance,    list_needs, tiles, why_not_tuned};
+const problem_syntax moe_syntax = {sizeof(moe_fields), complete, on_target,    select_instance,
+                                   list_needs,         tiles,    why_not_tuned};
 
 const moe_call_plan *problem_moe_call(const problem *item) {
   const moe_fields *line = problem_fields(item, &moe_syntax);

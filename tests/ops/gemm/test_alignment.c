@@ -3,7 +3,8 @@
 #include "tests/support/scratch.h"
 
 #define WORKSPACE(problem)                                                                         \
-  "tilesmith select set gemm " problem " split_k=1 --instance $(basename set/gfx942/gemm*realign.hip" \
+  "tilesmith select set gemm " problem                                                             \
+  " split_k=1 --instance $(basename set/gfx942/gemm*realign.hip"                                   \
   " .hip) --json | grep -o 'workspace_bytes\": [0-9]*' | head -n 1 | cut -d' ' -f2"
 
 static int build_set(void **state) {
