@@ -132,10 +132,12 @@ INLINE void touch_cell(const attempt *now, cell *state, past_access *visits) {
 
 unsigned char *lds_touch(wave *w, int lane, uint32_t address, uint32_t size, memory_use use) {
   lds_history *history = w->group->lds_history;
-  if ((uint64_t)address + size > history->bytes)
+  const uint32_t bytes = w->group->launch->lds_bytes;
+  if ((uint64_t)address + size > bytes)
     wave_fault(w, lane, SIM_ILLEGAL_ADDRESS,
                "LDS access out of bounds: %u bytes at %d, and the workgroup has %u", size,
-               (int32_t)address, history->bytes);
+               (int32_t)address, bytes);
+  if (!history) return w->group->lds + address;
   int alignment = __builtin_ctz(address | size);
   if (alignment < history->shift) split_cells(history, alignment);
   attempt now = {w, lane, address, use, use == MEMORY_DIRECT_WRITE ? QUEUE_VECTOR : QUEUE_LDS};

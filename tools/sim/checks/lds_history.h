@@ -21,7 +21,7 @@ void lds_history_destroy(lds_history *history);
 void lds_history_reset(lds_history *history);
 
 // Checks and records one lane's access by the instruction that took the last ticket of its queue.
-// Returns where the bytes are.
+// Returns where the bytes are. A workgroup without a history has only its bounds checked.
 unsigned char *lds_touch(wave *w, int lane, uint32_t address, uint32_t size, memory_use use);
 
 #endif

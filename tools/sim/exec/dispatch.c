@@ -3,10 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/sim/exec/scheduler.h"
 #include "tools/sim/state/device_memory.h"
 
-enum { MAX_WORKGROUPS = 1 << 26, DYNAMIC_STACK_BYTES = 1024 };
+enum { DYNAMIC_STACK_BYTES = 1024 };
 // Compilers widen scalar loads past the last argument.
 enum { ARGUMENT_SLACK = 64 };
 // Round to nearest, denormals kept, NaN clamped to zero, IEEE: what HIP compiles for by default.
@@ -36,7 +35,7 @@ static size_t explicit_bytes(const sim_kernel *kernel) {
 static bool check_shape(const sim_launch *launch, sim_error *error) {
   const sim_kernel *kernel = launch->kernel;
   const uint32_t *grid = launch->grid, *block = launch->block, *required = kernel->required_threads;
-  double threads = 1, workgroups = 1;
+  double threads = 1;
   for (int axis = 0; axis < 3; axis++) {
     if (!grid[axis] || !block[axis] || (uint64_t)grid[axis] * block[axis] > UINT32_MAX)
       return sim_reject(error, SIM_INVALID_CONFIGURATION,
@@ -50,7 +49,6 @@ static bool check_shape(const sim_launch *launch, sim_error *error) {
           "kernel %s is launched with %u workgroups along %c; %s numbers them in 16 bits",
           kernel->name, grid[axis], 'x' + axis, launch->object->target->name);
     threads *= block[axis];
-    workgroups *= grid[axis];
   }
   if (threads > kernel->max_threads)
     return sim_reject(error, SIM_INVALID_CONFIGURATION,
@@ -61,9 +59,6 @@ static bool check_shape(const sim_launch *launch, sim_error *error) {
                       "kernel %s is launched with %ux%ux%u threads but requires %ux%ux%u",
                       kernel->name, block[0], block[1], block[2], required[0], required[1],
                       required[2]);
-  if (workgroups > MAX_WORKGROUPS)
-    return sim_reject(error, SIM_NOT_SUPPORTED, "%.0f workgroups of %s are too many to simulate",
-                      workgroups, kernel->name);
   return true;
 }
 
@@ -133,7 +128,8 @@ static void write_packet(const sim_launch *launch, dispatch_packet *packet) {
   packet->lds_bytes = launch->lds_bytes;
 }
 
-bool launch_run(sim_launch *launch, ts_sim_statistics *statistics, sim_error *error) {
+bool launch_run(sim_launch *launch, launch_runner *run, ts_sim_statistics *statistics,
+                sim_error *error) {
   if (!check_shape(launch, error) || !check_resources(launch, error)) return false;
   const kernel_descriptor *descriptor = &launch->kernel->descriptor;
   launch->threads = launch->block[0] * launch->block[1] * launch->block[2];
@@ -149,8 +145,7 @@ bool launch_run(sim_launch *launch, ts_sim_statistics *statistics, sim_error *er
   write_packet(launch, (dispatch_packet *)block);
   ts_sim_region constants = {"the kernel's arguments", block, size, 1, 0, 1, 0, true};
   bool passed = write_arguments(launch, block + sizeof(dispatch_packet), error) &&
-                memory_declare_region(&constants, error) &&
-                scheduler_run(launch, statistics, error);
+                memory_declare_region(&constants, error) && run(launch, statistics, error);
   memory_forget_writers();
   memory_free(block);
   return passed;

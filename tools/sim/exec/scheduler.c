@@ -6,6 +6,8 @@
 #include "gen/base/threads.h"
 #include "tools/sim/exec/workgroup.h"
 
+enum { MAX_WORKGROUPS = 1 << 26 };
+
 typedef struct schedule {
   const sim_launch *launch;
   uint32_t *order;
@@ -53,7 +55,11 @@ static bool run_all(schedule *work, uint32_t count, sim_error *error) {
 }
 
 bool scheduler_run(const sim_launch *launch, ts_sim_statistics *statistics, sim_error *error) {
-  const uint32_t count = launch->grid[0] * launch->grid[1] * launch->grid[2];
+  const double workgroups = (double)launch->grid[0] * launch->grid[1] * launch->grid[2];
+  if (workgroups > MAX_WORKGROUPS)
+    return sim_reject(error, SIM_NOT_SUPPORTED, "%.0f workgroups of %s are too many to simulate",
+                      workgroups, launch->kernel->name);
+  const uint32_t count = (uint32_t)workgroups;
   instruction_profile *profile = NULL;
   if (launch->options.profile) {
     profile = profile_of_kernel(launch->kernel->name, launch->program->count);

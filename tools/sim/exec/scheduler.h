@@ -4,6 +4,8 @@
 
 #include "tools/sim/state/launch.h"
 
+// Adds to `statistics`. Of several faults it reports that of the first workgroup in the seed's
+// order, whatever the number of threads.
 bool scheduler_run(const sim_launch *launch, ts_sim_statistics *statistics, sim_error *error);
 
 #endif

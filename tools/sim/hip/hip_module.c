@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "tools/sim/exec/dispatch.h"
+#include "tools/sim/exec/scheduler.h"
 #include "tools/sim/hip/device.h"
 #include "tools/sim/hip/hip.h"
 #include "tools/sim/isa/decode.h"
@@ -147,6 +148,6 @@ sim_status hipModuleLaunchKernel(sim_function *function, unsigned grid_x, unsign
                        .options = device->options};
   if (find_kernel(&launch, function, error) && check_target(device, launch.object) &&
       stream_check(stream, error) && read_extra(&launch, extra, error))
-    launch_run(&launch, &device->statistics, error);
+    launch_run(&launch, scheduler_run, &device->statistics, error);
   return device_leave();
 }
