@@ -10,6 +10,7 @@ int problems_command(int argc, char **argv);
 int diff_command(int argc, char **argv);
 int verify_command(int argc, char **argv);
 int inspect_command(int argc, char **argv);
+int predict_command(int argc, char **argv);
 int sweep_command(int argc, char **argv);
 int tune_command(int argc, char **argv);
 

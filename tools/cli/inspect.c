@@ -5,9 +5,9 @@
 #include "gen/base/json_line.h"
 #include "gen/base/memory.h"
 #include "gen/base/spelling.h"
-#include "gen/catalog/archs.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/options.h"
+#include "tools/cli/set_queries.h"
 #include "tools/inspect/report.h"
 
 typedef struct query {
@@ -91,15 +91,9 @@ static bool nothing_matches(const survey *s, failure *why) {
 }
 
 static bool show_set(survey *s, failure *why) {
-  size_t count = s->set->target_count;
-  const char **known = (const char **)allocate_zeroed(count + 1, sizeof(char *));
-  bool *chosen = allocate_zeroed(count + 1, sizeof *chosen);
-  for (size_t i = 0; i < count; ++i)
-    known[i] = s->set->targets[i].arch;
-  bool shown = choose_archs(s->asked->archs, known, count, "the set", chosen, why);
-  for (size_t i = 0; shown && i < count; ++i)
+  bool *chosen = wanted_targets(s->asked->archs, s->set, why), shown = chosen != NULL;
+  for (size_t i = 0; shown && i < s->set->target_count; ++i)
     if (chosen[i]) shown = show_architecture(s, &s->set->targets[i], why);
-  free((void *)known);
   free(chosen);
   return shown && (s->matched || nothing_matches(s, why));
 }

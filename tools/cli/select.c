@@ -1,12 +1,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gen/base/memory.h"
-#include "gen/base/spelling.h"
-#include "gen/catalog/archs.h"
 #include "gen/set/kernel_set.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/role_row.h"
+#include "tools/cli/set_queries.h"
 #include "tools/cli/shared_options.h"
 
 typedef struct query {
@@ -119,16 +117,12 @@ static bool select_on(survey *s, const ts_target *target, const problem_list *pr
 // Sets `status` for problems that fall short; fails only on bad input.
 static bool select_on_archs(const ts_set *set, const problem_list *problems, const query *asked,
                             int *status, failure *why) {
-  const char **archs = (const char **)allocate_zeroed(set->target_count, sizeof(char *));
-  survey s = {.asked = asked,
-              .set = set,
-              .wanted = allocate_zeroed(set->target_count, sizeof(bool)),
-              .advising = adviser_new(set)};
-  for (size_t t = 0; t < set->target_count; ++t)
-    archs[t] = set->targets[t].arch;
-  bool ok = choose_archs(asked->archs, archs, set->target_count, "the set", s.wanted, why);
+  survey s = {.asked = asked, .set = set, .wanted = wanted_targets(asked->archs, set, why)};
+  if (!s.wanted) return false;
+  s.advising = adviser_new(set);
+  bool ok = true;
   for (size_t t = 0; asked->instance && !asked->archs.count && t < set->target_count; ++t)
-    s.wanted[t] = instance_named(set, archs[t], asked->instance) != NULL;
+    s.wanted[t] = instance_named(set, set->targets[t].arch, asked->instance) != NULL;
   for (size_t t = 0; ok && t < set->target_count; ++t)
     ok = !s.wanted[t] || select_on(&s, &set->targets[t], problems, why);
   if (ok && asked->inputs.files.count) print_tally(asked->json ? stderr : stdout, &s.tally);
@@ -136,30 +130,7 @@ static bool select_on_archs(const ts_set *set, const problem_list *problems, con
   tally_free(&s.tally);
   adviser_free(s.advising);
   free(s.wanted);
-  free((void *)archs);
   return ok;
-}
-
-static bool check_instances(const ts_set *set, const char *forced, failure *why) {
-  if (!set->instance_count) return fail_with(why, EXIT_CHECK_FAILED, "the set has no instance");
-  if (!forced) return true;
-  const char **names = (const char **)allocate_zeroed(set->instance_count, sizeof(char *));
-  for (size_t i = 0; i < set->instance_count; ++i)
-    names[i] = set->instances[i].name;
-  const char *nearest = nearest_spelling(forced, names, set->instance_count);
-  free((void *)names);
-  return !strcmp(nearest, forced) ||
-         fail_with(why, EXIT_BAD_INPUT, "the set has no instance '%s'; did you mean '%s'?", forced,
-                   nearest);
-}
-
-static bool read_problems(word_list operands, const query *asked, const ts_set *set,
-                          problem_list *problems, failure *why) {
-  const bool ok = read_operand_problems(operands, set, problems, why) &&
-                  read_input_problems(&asked->inputs, set, problems, why);
-  return ok && (problems->count ||
-                fail_with(why, EXIT_BAD_INPUT,
-                          "select needs a problem, such as 'gemm m=16 n=4096 k=4096'"));
 }
 
 int select_command(int argc, char **argv) {
@@ -192,8 +163,8 @@ int select_command(int argc, char **argv) {
   if (!set) return report_failure(&why);
   const ts_set *registry = kernel_set_registry(set);
   problem_list problems = {0};
-  if (!read_problems(operands, &asked, registry, &problems, &why) ||
-      !check_instances(registry, asked.instance, &why) ||
+  if (!read_some_problems("select", operands, &asked.inputs, registry, &problems, &why) ||
+      !check_instance_name(registry, asked.instance, &why) ||
       !select_on_archs(registry, &problems, &asked, &status, &why))
     status = report_failure(&why);
   problem_list_free(&problems);

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "gen/base/memory.h"
-#include "gen/catalog/archs.h"
 #include "gen/catalog/tuning.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/set_queries.h"
 #include "tools/cli/shared_options.h"
 #include "tools/harness/numbers.h"
 #include "tools/verify/report.h"
@@ -147,14 +147,8 @@ static bool read_inputs(verification *s, failure *why) {
 static bool choose_targets(verification *s, failure *why) {
   const request *asked = s->asked;
   size_t count = s->set->target_count;
-  const char **names = allocate_zeroed(count + 1, sizeof(const char *));
-  for (size_t i = 0; i < count; ++i)
-    names[i] = s->set->targets[i].arch;
-  s->wanted = allocate_zeroed(count + 1, sizeof(bool));
   s->chosen = allocate_zeroed(s->set->instance_count + 1, sizeof(const ts_instance *));
-  bool known = choose_archs(asked->archs, names, count, "the set", s->wanted, why);
-  free(names);
-  if (!known) return false;
+  if (!(s->wanted = wanted_targets(asked->archs, s->set, why))) return false;
   for (size_t i = 0; i < count; ++i)
     if (s->wanted[i] && choose_instances(s, s->set->targets[i].arch)) return true;
 #define CLAUSE(words, value) (value) ? (words) : "", (value) ? (value) : ""

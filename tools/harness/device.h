@@ -12,6 +12,7 @@ typedef struct device_options {
   kernel_set *files; // to read code objects from; NULL if the registry has them
   const char *arch;
   const char *library;  // as in ts_options
+  int32_t compute_units; // of the simulator, or 0
   bool simulate;        // even if there is such a GPU
   bool needs_gpu;       // never fall back on the simulator
   uint64_t seed;        // of the data, and of the simulator's order

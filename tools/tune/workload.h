@@ -33,6 +33,10 @@ typedef struct workload {
   const ts_schema *schema; // of `args`
   _Alignas(max_align_t) char args[TS_MAX_ARGS_BYTES];
   ts_status (*launch)(const struct workload *load, void *args, ts_context *context);
+  // NULL, or what writes the indices that its first launches would, for a run that skips them.
+  ts_status (*fill_workspace)(const struct workload *load, const ts_instance *instance,
+                              int64_t split, ts_context *context);
+  int turns; // for which its tables need copies
   // How far two right results may lie apart, as a share of their size.
   double tolerance;
   tensor tensors[MOST_TENSORS];

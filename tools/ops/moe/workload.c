@@ -1,14 +1,22 @@
 // The operands of a layer of experts.
 #include "tools/tune/workload.h"
+
+#include <stdlib.h>
+
+#include "gen/base/memory.h"
+#include "runtime/core/context.h"
 #include "runtime/core/names.h"
+#include "runtime/ops/moe/moe_stages.h"
 #include "tools/ops/moe/routing.h"
 #include "tools/verify/checker.h"
+
+enum { ROUTING_SEED = 1 };
 
 // Each turn has the same loads on other experts: it takes as long, but reads other weights.
 static void add_rotated_ids(workload *load, void *pointer, const int32_t *ids, int64_t count,
                             int64_t experts) {
-  int32_t *table = add_table(load, pointer, count, TURNS);
-  for (int64_t turn = 0; turn < TURNS; ++turn)
+  int32_t *table = add_table(load, pointer, count, load->turns);
+  for (int64_t turn = 0; turn < load->turns; ++turn)
     for (const int32_t *id = ids; id < ids + count; ++id)
       *table++ = *id < 0 || *id >= experts
                      ? *id
@@ -20,7 +28,7 @@ static void add_routing(workload *load, const moe_call_plan *call) {
   ts_moe_args *args = (ts_moe_args *)load->args;
   const int64_t entries = p->tokens * p->topk;
   routes drawn;
-  routes_draw(&drawn, p, call->routing, 1);
+  routes_draw(&drawn, p, call->routing, ROUTING_SEED);
   memcpy(add_table(load, (void *)&args->ids_weights, entries, 1), drawn.weights,
          (size_t)entries * sizeof *drawn.weights);
   if (drawn.map) {
@@ -48,10 +56,35 @@ static void add_experts(workload *load, const ts_moe_problem *p, ts_type dtype,
               p->experts * w->bias_stride);
 }
 
+static ts_status fill_sorted_tokens(const workload *load, const ts_instance *instance, int64_t split,
+                                    ts_context *context) {
+  const moe_call_plan *call = problem_moe_call(load->item);
+  ts_moe_problem layer = call->checked;
+  TS_TRY(ts_resolve_type(context->machine.target, &layer.dtype));
+  ts_moe_stages stages;
+  ts_moe_plan_stages(instance, &layer, &stages);
+  if (!stages.sorts) return TS_OK;
+  const ts_moe_workspace map = ts_moe_map_workspace(&stages, split);
+  char *start = allocate_zeroed((size_t)map.tallies, 1);
+  const ts_sorted_tokens sorted = {.block_size = stages.block_size,
+                                   .token_ids = (int32_t *)(start + map.token_ids),
+                                   .weights = (float *)(start + map.weights),
+                                   .expert_ids = (int32_t *)(start + map.expert_ids),
+                                   .num_valid = (int32_t *)(start + map.num_valid),
+                                   .first_blocks = (int32_t *)(start + map.first_blocks)};
+  routes drawn;
+  routes_draw(&drawn, &layer, call->routing, ROUTING_SEED);
+  routes_sort(&drawn, &sorted);
+  routes_free(&drawn);
+  const ts_status status = ts_copy_to_device(context, load->workspace, start, (size_t)map.tallies);
+  free(start);
+  return status;
+}
+
 const char *moe_workload(workload *load, const ts_target *target) {
   const moe_call_plan *call = problem_moe_call(load->item);
   const ts_moe_problem *p = &call->checked;
-  if (call->scope != MOE_LAYER) return "only whole layers are tuned";
+  if (call->scope != MOE_LAYER) return "only whole layers are timed";
   if (!p->tokens || !p->hidden || !p->inter || !p->experts || !p->topk) return "it is empty";
   ts_type dtype = p->dtype;
   ts_resolve_type(target, &dtype);
@@ -69,6 +102,7 @@ const char *moe_workload(workload *load, const ts_target *target) {
   add_experts(load, p, dtype, TS_MOE_GATE_UP);
   add_experts(load, p, dtype, TS_MOE_DOWN);
   add_routing(load, call);
+  load->fill_workspace = fill_sorted_tokens;
   add_output(load, (void *)&args->output.data, p->out, p->tokens * args->output.ld);
   return NULL;
 }

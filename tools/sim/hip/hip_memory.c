@@ -58,7 +58,7 @@ sim_status hipMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_t 
   else if (check_rows(to, to_pitch, width, height, to_device, &device->error) &&
            check_rows(from, from_pitch, width, height, from_device, &device->error))
     for (size_t row = 0; row < height; row++)
-      memmove((char *)to + row * to_pitch, (const char *)from + row * from_pitch, width);
+      memory_copy((char *)to + row * to_pitch, (const char *)from + row * from_pitch, width);
   return device_leave();
 }
 

@@ -10,6 +10,7 @@
 #include "tools/sim/hip/hip.h"
 #include "tools/sim/isa/decode.h"
 #include "tools/sim/state/device_memory.h"
+#include "tools/sim/timing/recorder.h"
 
 // A sim_function is the address of one of the object's kernels.
 struct sim_module {
@@ -148,6 +149,6 @@ sim_status hipModuleLaunchKernel(sim_function *function, unsigned grid_x, unsign
                        .options = device->options};
   if (find_kernel(&launch, function, error) && check_target(device, launch.object) &&
       stream_check(stream, error) && read_extra(&launch, extra, error))
-    launch_run(&launch, scheduler_run, &device->statistics, error);
+    launch_run(&launch, recorder_is_on() ? recorder_run : scheduler_run, &device->statistics, error);
   return device_leave();
 }

@@ -61,7 +61,7 @@ typedef struct ts_inspection {
   uint32_t vgprs, agprs, sgprs; // a cubin's registers are `vgprs`
   uint32_t scratch_bytes;       // a lane
   uint32_t lds_bytes;           // static and dynamic
-  uint32_t waves_per_simd;
+  uint32_t waves_per_simd, workgroups_per_cu;
   const char *limited_by; // "registers", "lds" or "hardware"
 
   // The rest is for AMD only.

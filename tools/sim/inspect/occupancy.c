@@ -22,5 +22,6 @@ void find_occupancy(occupancy_limits limits, uint32_t threads, ts_inspection *in
     if (bounds[i].workgroups < bounds[tightest].workgroups) tightest = i;
   inspection->waves_per_simd =
       (bounds[tightest].workgroups * waves + limits.simds - 1) / limits.simds;
+  inspection->workgroups_per_cu = bounds[tightest].workgroups;
   inspection->limited_by = bounds[tightest].name;
 }

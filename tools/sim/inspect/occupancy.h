@@ -11,7 +11,7 @@ typedef struct occupancy_limits {
   uint32_t lds_bytes, lds_granule, lds_capacity;
 } occupancy_limits;
 
-// Sets `waves_per_simd` and `limited_by`. Only whole workgroups count.
+// Sets `waves_per_simd`, `workgroups_per_cu` and `limited_by`. Only whole workgroups count.
 void find_occupancy(occupancy_limits limits, uint32_t threads, ts_inspection *inspection);
 
 #endif

@@ -17,6 +17,7 @@ struct allocation {
   uint64_t base, size;
   sim_region *regions;
   size_t region_count;
+  bool has_copies;
   uint16_t *writers; // for each byte: 0, or 1 + the workgroup that wrote it; mapped on first use
 };
 
@@ -101,6 +102,23 @@ void memory_fill(void *to, const void *pattern, size_t pattern_size, size_t coun
   if (first || !whole || madvise(bytes + head, whole, MADV_DONTNEED)) head = whole = 0;
   memset(bytes, first, head);
   memset(bytes + head + whole, first, size - head - whole);
+}
+
+void memory_copy(void *to, const void *from, size_t size) {
+  allocation *owner = allocation_near((uintptr_t)to);
+  if (owner) owner->has_copies = true;
+  memmove(to, from, size);
+}
+
+bool memory_has_copies(const allocation *owner) {
+  return owner->has_copies;
+}
+
+bool memory_find_allocation(uint64_t address, memory_span *span) {
+  allocation *owner = allocation_near(address);
+  if (!owner || !holds(owner, address, 1)) return false;
+  *span = (memory_span){owner->base, owner->base + owner->size, owner};
+  return true;
 }
 
 bool memory_declare_region(const ts_sim_region *declared, sim_error *error) {

@@ -27,6 +27,11 @@ typedef enum memory_place { IN_HOST_MEMORY, IN_ALLOCATION, ACROSS_BOUNDS } memor
 memory_place memory_place_of(const void *pointer, size_t size);
 // Zeroing gives whole pages back, so that it keeps memory sparse.
 void memory_fill(void *to, const void *pattern, size_t pattern_size, size_t count);
+// Either side may be host memory.
+void memory_copy(void *to, const void *from, size_t size);
+bool memory_has_copies(const allocation *owner);
+// The whole of the one that holds the address, whatever its regions.
+bool memory_find_allocation(uint64_t address, memory_span *span);
 
 bool memory_declare_region(const ts_sim_region *region, sim_error *error);
 void memory_clear_regions(void);

@@ -1,0 +1,117 @@
+#include "tools/predict/device_model.h"
+
+#include <math.h>
+#include <string.h>
+
+const device_model device_models[] = {
+#include "tools/predict/calibration.inc"
+    {0}};
+
+const device_model *device_model_of(const char *arch, int64_t compute_units) {
+  for (const device_model *model = device_models; model->arch; ++model)
+    if (!strcmp(model->arch, arch) && (!compute_units || compute_units == model->compute_units))
+      return model;
+  return NULL;
+}
+
+ts_timing_options timing_options_of(const device_model *model) {
+  return (ts_timing_options){
+      .compute_units = model->compute_units,
+      .xcds = model->xcds,
+      .l2_bytes = 4 << 20,
+      .cache_bytes = 256 << 20,
+      .stall_latency = 1e3 * model->fitted.latency_us * model->fitted.gigahertz};
+}
+
+const char *stall_name(ts_stall cause) {
+#define NAME(enumerator, name) name,
+  static const char *const names[] = {TS_STALLS(NAME)};
+  return names[cause];
+}
+
+static double cycles_at(const ts_round *round, double latency) {
+  int point = 0;
+  while (point < TS_LATENCY_POINTS - 2 && latency > TS_LEAST_LATENCY << (point + 1))
+    ++point;
+  const double place = latency / (TS_LEAST_LATENCY << point) - 1;
+  return round->cycles[point] + place * (round->cycles[point + 1] - round->cycles[point]);
+}
+
+// In microseconds, for one repeat of a round.
+typedef struct round_time {
+  double core, memory, fabric, l2, writes, whole;
+  double cycles;
+} round_time;
+
+static round_time time_round(const device_model *model, const ts_launch_record *launch,
+                             const ts_round *round) {
+  const device_constants *c = &model->fitted;
+  const double share = round->workgroups / launch->workgroups * 1e-6;
+  round_time time = {.memory = share * launch->memory_bytes / c->memory_tbps,
+                     .fabric = share * launch->fabric_bytes / c->fabric_tbps,
+                     .writes = share * (launch->written_bytes / c->write_tbps +
+                                        launch->atomic_bytes / c->atomic_tbps)};
+  const double matrix = launch->busy[TS_STALL_MATRIX] * round->workgroups / model->compute_units;
+  const double l2_cycles =
+      launch->l2_bytes / launch->workgroups * round->load / c->l2_bytes_per_cycle;
+  // The clock falls as the matrix units get busier, which in turn makes them busier.
+  double megahertz = 1e3 * c->gigahertz;
+  for (int pass = 0; pass < 4; ++pass) {
+    time.cycles = cycles_at(round, c->latency_us * megahertz);
+    time.core = time.cycles / megahertz;
+    time.l2 = l2_cycles / megahertz;
+    const double loading = fmax(fmax(time.memory, time.fabric), time.l2);
+    time.whole = pow(pow(time.core, c->overlap) + pow(loading, c->overlap), 1 / c->overlap) +
+                 time.writes + c->round_us;
+    megahertz = 1e3 * c->gigahertz / (1 + c->throttling * matrix / (time.whole * megahertz));
+  }
+  return time;
+}
+
+static double starting_us(const device_model *model, const ts_launch_record *launch) {
+  return model->fitted.launch_us + model->fitted.fetch_us_per_kib * launch->code_bytes / 1024;
+}
+
+double launch_us(const device_model *model, const ts_launch_record *launch) {
+  double us = starting_us(model, launch);
+  for (const ts_round *round = launch->rounds; round < launch->rounds + 2; ++round)
+    if (round->repeats > 0) us += round->repeats * time_round(model, launch, round).whole;
+  return us;
+}
+
+// A pipe that is this busy is the limit. Otherwise it is what the waves wait for longest.
+static const double SATURATED = 0.7;
+
+static const char *core_bound(const ts_launch_record *launch, double load, double cycles) {
+  ts_stall busiest = 0, longest = 0;
+  for (ts_stall pipe = 0; pipe < (ts_stall)TS_PIPE_COUNT; ++pipe)
+    if (launch->busy[pipe] > launch->busy[busiest]) busiest = pipe;
+  if (launch->busy[busiest] * load >= SATURATED * cycles) return stall_name(busiest);
+  double waited[TS_STALL_COUNT] = {0};
+  for (uint32_t i = 0; i < launch->instruction_count; ++i) {
+    const ts_timed_instruction *timed = &launch->instructions[i];
+    waited[TS_STALL_ISSUE] += timed->executions * timed->issue;
+    for (ts_stall cause = 0; cause < TS_STALL_COUNT; ++cause)
+      waited[cause] += timed->executions * timed->stalls[cause];
+  }
+  for (ts_stall cause = 0; cause < TS_STALL_COUNT; ++cause)
+    if (waited[cause] > waited[longest]) longest = cause;
+  return stall_name(longest);
+}
+
+kernel_time time_launch(const device_model *model, const ts_launch_record *launch) {
+  const ts_round *round = &launch->rounds[launch->rounds[0].repeats > 0 ? 0 : 1];
+  const round_time time = time_round(model, launch, round);
+  const double rounds = launch->rounds[0].repeats + launch->rounds[1].repeats;
+  const kernel_time parts[] = {
+      {time.core, core_bound(launch, round->load, time.cycles)},
+      {time.memory, "memory bandwidth"},
+      {time.fabric, "cache bandwidth"},
+      {time.l2, "l2 bandwidth"},
+      {time.writes, "writes"},
+      {starting_us(model, launch) / rounds + model->fitted.round_us, "launch"}};
+  const kernel_time *largest = parts;
+  for (const kernel_time *part = parts; part < parts + sizeof parts / sizeof *parts; ++part)
+    if (part->us > largest->us) largest = part;
+  return (kernel_time){launch_us(model, launch), largest->bound};
+}
