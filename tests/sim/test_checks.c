@@ -37,7 +37,7 @@ static const planted_bug bugs[] = {
      "v_mov_b32 v3, <-1|0x80000000>; buffer_load_dword v3, v3, s[8:11], 0 offen offset:17",
      "wraps it at 32 bits"},
     {"buffer without a format", "<s_mov_b32 s11, 0|>; buffer_load_dword v3, v2, s[8:11], 0 offen",
-     "not a raw buffer descriptor"},
+     "not a linear buffer descriptor"},
     {"scratch past the end", "s_mov_b32 s12, <16|12>; scratch_store_dword off, v0, s12",
      "scratch access out of bounds"},
     {"two workgroups write the same bytes",

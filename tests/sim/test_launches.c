@@ -102,15 +102,6 @@ TEST(a_launch_is_checked_against_the_kernel) {
   assert_int_equal(hipGetLastError(), SIM_SUCCESS);
 }
 
-TEST(a_kernel_that_flushes_denormals_is_refused) {
-  use_device((ts_sim_options){.arch = "gfx942"});
-  sim_module *module =
-      load(compile_hip("clang-22 -fgpu-flush-denormals-to-zero", "gfx942", SOURCE));
-  assert_fails(launch(module, "fill_lds", 1, 1, NULL, NULL), SIM_NOT_SUPPORTED,
-               "flushes denormals");
-  assert_ok(hipModuleUnload(module));
-}
-
 TEST(a_radeon_has_narrow_waves_and_its_own_limits) {
   char properties[1472];
   int units = 0, lanes = 0;
@@ -334,7 +325,6 @@ int main(void) {
       cmocka_unit_test(conventions_of_clang_19_for_gfx1102),
       cmocka_unit_test(a_radeon_has_narrow_waves_and_its_own_limits),
       cmocka_unit_test(a_launch_is_checked_against_the_kernel),
-      cmocka_unit_test(a_kernel_that_flushes_denormals_is_refused),
       cmocka_unit_test(the_seed_orders_the_workgroups),
       cmocka_unit_test(the_report_does_not_depend_on_the_threads),
       cmocka_unit_test(threads_share_the_device),

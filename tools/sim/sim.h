@@ -12,6 +12,13 @@
 
 #define TS_SIM_API __attribute__((visibility("default")))
 
+// Rules that hardware does not enforce, and that a kernel written by hand may break on purpose.
+// Only the options can waive one; no variable does.
+typedef enum ts_sim_rule {
+  TS_SIM_ARGUMENT_SIZE = 1 << 0, // waived, the packed arguments are cut or padded with zeros
+  TS_SIM_ANY_ORDER = 1 << 1,     // waived, workgroups start in the order of their numbers
+} ts_sim_rule;
+
 // A field left zero takes its default, which the environment variable beside it overrides.
 typedef struct ts_sim_options {
   const char *arch;            // TILESMITH_SIM_ARCH; gfx942
@@ -22,6 +29,7 @@ typedef struct ts_sim_options {
   bool quiet;                  // do not also print fault reports on stderr
   bool profile;                // count bank conflicts and cache lines, which takes longer
   bool inexact_wmma;           // TILESMITH_SIM_INEXACT_WMMA=1; round as RDNA3 does, slowly
+  uint32_t waived;             // ts_sim_rule bits
 } ts_sim_options;
 
 // The bytes of one operand: `batches` matrices of `rows` rows. Strides count bytes.

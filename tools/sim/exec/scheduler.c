@@ -40,6 +40,8 @@ static bool run_workgroup(void *shared, size_t thread, size_t position) {
 static bool run_all(schedule *work, uint32_t count, sim_error *error) {
   uint64_t seed = work->launch->options.seed;
   shuffled_order(work->order, count, &seed);
+  for (uint32_t i = 0; work->launch->options.waived & TS_SIM_ANY_ORDER && i < count; i++)
+    work->order[i] = i;
   // The program may flush denormals or round another way. New threads inherit the default.
   fenv_t callers;
   fegetenv(&callers);

@@ -46,18 +46,32 @@ void workgroup_destroy(workgroup *group) {
 }
 
 // Under s_set_gpr_idx_on, M0 is added to the register numbers of vector instructions.
-static void execute_indexed(wave *w, const instruction *in) {
-  instruction moved = *in;
+static const instruction *indexed(const wave *w, const instruction *in, instruction *moved) {
+  const sim_kernel *kernel = w->group->launch->kernel;
+  *moved = *in;
   for (int i = 0; *in->text == 'v' && i < in->operand_count; i++) {
-    operand *indexed = &moved.operands[i];
-    if (!(w->indexed_operands >> i & 1) || indexed->kind != OPERAND_VECTOR) continue;
-    indexed->first += w->s[SGPR_M0] & 0xff;
-    if (indexed->first + indexed->count > (int)w->group->launch->kernel->vgprs)
-      wave_fault(w, NO_LANE, SIM_ILLEGAL_ADDRESS, "register index out of bounds: v%d",
-                 indexed->first);
+    operand *used = &moved->operands[i];
+    if (!(w->indexed_operands >> i & 1) || used->kind != OPERAND_VECTOR) continue;
+    bool is_agpr = used->first >= FIRST_AGPR;
+    uint32_t number = used->first % FIRST_AGPR + (w->s[SGPR_M0] & 0xff);
+    if (number + used->count > (is_agpr ? kernel->agprs : kernel->vgprs))
+      wave_fault(w, NO_LANE, SIM_ILLEGAL_ADDRESS, "register index out of bounds: %c%u",
+                 is_agpr ? 'a' : 'v', number);
+    used->first += w->s[SGPR_M0] & 0xff;
   }
-  waits_check_operands(w, &moved);
-  in->opcode->execute(w, &moved);
+  return moved;
+}
+
+INLINE void execute(wave *w, const instruction *in, bool checks_waits) {
+  instruction moved;
+  if (wave_skips(w, in)) return;
+  if (w->indexed_operands) in = indexed(w, in, &moved);
+  if (checks_waits) waits_check_operands(w, in);
+  in->opcode->execute(w, in);
+}
+
+void wave_execute(wave *w, const instruction *in) {
+  execute(w, in, false);
 }
 
 static void run_to_barrier(wave *w) {
@@ -75,12 +89,7 @@ static void run_to_barrier(wave *w) {
                  "the kernel does not end: a wave has used its budget of %" PRIu64 " instructions",
                  launch->options.instruction_budget);
     if (profile) profile[w->current].executions++;
-    if (w->indexed_operands) {
-      execute_indexed(w, in);
-    } else {
-      waits_check_operands(w, in);
-      in->opcode->execute(w, in);
-    }
+    execute(w, in, true);
   }
 }
 

@@ -11,6 +11,15 @@ void workgroup_destroy(workgroup *group);
 // False with a report in `group->fault`.
 bool workgroup_run(workgroup *group, uint64_t index);
 
+// Under s_setvskip only scalar instructions issue, so the others raise no counter either.
+INLINE bool wave_skips(const wave *w, const instruction *in) {
+  return w->skips_vector && strncmp(in->text, "s_", 2) != 0;
+}
+
+// Executes a known instruction as s_setvskip and s_set_gpr_idx_on have it, without checking that
+// its operands have been waited for.
+void wave_execute(wave *w, const instruction *in);
+
 // Fills `order` with a permutation of 0 to count - 1, and advances `seed`.
 void shuffled_order(uint32_t *order, uint32_t count, uint64_t *seed);
 

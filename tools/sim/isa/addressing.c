@@ -5,7 +5,8 @@
 #include "tools/sim/isa/transfer.h"
 #include "tools/sim/state/wave_start.h"
 
-// Fields of a buffer descriptor's last word.
+// Fields of a buffer descriptor's second word, and of its last.
+enum { STRIDE_BITS = 0x3fff, SWIZZLE_SHIFT = 30 };
 enum { ADD_LANE_BIT = 1 << 23, RANGE_CHECK_SHIFT = 28 };
 
 // RDNA's OOB_SELECT. Without a stride or an index, the first lets nothing pass, and the next two
@@ -44,22 +45,30 @@ static void resolve_buffer(const wave *w, const instruction *in, lane_addresses 
   if (check != CHECK_BYTES && records) records = UINT32_MAX;
   bool is_scratch = descriptor[1] & BUFFER_IS_SCRATCH &&
                     w->group->launch->kernel->descriptor.properties & HAS_SCRATCH_BUFFER;
-  bool is_raw = !(descriptor[1] >> 16) && descriptor[3] & in->family->buffer_format_bits &&
-                check != CHECK_STRIDE && !(descriptor[3] & ADD_LANE_BIT);
+  // On CDNA a stride counts only with an index. Then the size is in records, and not in bytes.
+  uint32_t stride = descriptor[1] >> 16 & STRIDE_BITS;
+  bool has_index = has_modifier(in, WITH_IDXEN);
+  bool is_simulated = !(descriptor[1] >> SWIZZLE_SHIFT) &&
+                      descriptor[3] & in->family->buffer_format_bits && check != CHECK_STRIDE &&
+                      !(descriptor[3] & ADD_LANE_BIT) &&
+                      !(in->family->buffers_choose_range_check && (stride || has_index));
   FOR_EACH_LANE (lane, active_lanes(w)) {
-    uint64_t offset =
-        read_lane(w, &in->operands[SLOT_ADDRESS], lane) + (uint32_t)in->value[WITH_OFFSET];
-    if (is_scratch) { // the scalar parts count bytes of the whole wave
+    uint64_t given = read_lane(w, &in->operands[SLOT_ADDRESS], lane); // the index comes first
+    uint64_t offset = (has_index ? given >> 32 : given) + (uint32_t)in->value[WITH_OFFSET];
+    if (is_scratch && !has_index) { // the scalar parts count bytes of the whole wave
       lanes->address[lane] = (uint32_t)(offset + (base + scalar_offset) / LANES);
       lanes->scratch |= 1ull << lane;
       continue;
     }
-    if (!is_raw)
+    if (!is_simulated)
       wave_fault(w, lane, SIM_NOT_SUPPORTED,
-                 "not a raw buffer descriptor: %08x %08x %08x %08x has a stride, a swizzle, no "
-                 "format, or a range check by stride",
+                 "not a linear buffer descriptor: %08x %08x %08x %08x has a swizzle or no format, "
+                 "or on RDNA a stride, an index or a range check by stride",
                  descriptor[0], descriptor[1], descriptor[2], descriptor[3]);
-    if (offset + scalar_offset + bytes > records) {
+    if (has_index && stride) {
+      if ((uint32_t)given >= records) lanes->size[lane] = 0;
+      offset += (uint64_t)(uint32_t)given * stride;
+    } else if (offset + scalar_offset + bytes > records) {
       check_certain(w, lane, offset, scalar_offset, bytes, records);
       lanes->size[lane] = (uint8_t)bytes_in_range(offset, bytes, records);
     }

@@ -25,13 +25,13 @@ LANEWISE_FUNCTION(class_f16, BIT, U16, U32, NONE, PLAIN, b >> class_of(a, 16, 10
 LANEWISE_FUNCTION(class_f32, BIT, U32, U32, NONE, PLAIN, b >> class_of(a, 32, 23) & 1)
 LANEWISE_FUNCTION(class_f64, BIT, U64, U32, NONE, PLAIN, b >> class_of(a, 64, 52) & 1)
 
-#define BOTH_FORMS(name, function, A, B, relations)                                                \
+#define BOTH_FORMS(name, function, A, B, options, relations)                                       \
   LANEWISE_OPCODE("v_cmp_" name, lanewise_execute, LANEWISE_MODIFIERS, function, BIT, A, B, NONE,  \
-                  PLAIN, relations)                                                                \
+                  options, relations)                                                              \
   LANEWISE_OPCODE("v_cmpx_" name, lanewise_execute, LANEWISE_MODIFIERS, function, BIT, A, B, NONE, \
-                  WRITES_EXEC, relations)
+                  WRITES_EXEC | (options), relations)
 #define CONDITION(name, suffix, T, relations)                                                      \
-  BOTH_FORMS(#name "_" #suffix, compare_##suffix, T, T, relations)
+  BOTH_FORMS(#name "_" #suffix, compare_##suffix, T, T, PLAIN, relations)
 
 #define ORDERED_CONDITIONS(suffix, T)                                                              \
   CONDITION(f, suffix, T, 0)                                                                       \
@@ -58,7 +58,7 @@ LANEWISE_FUNCTION(class_f64, BIT, U64, U32, NONE, PLAIN, b >> class_of(a, 64, 52
   CONDITION(neq, suffix, T, UNORDERED | LT | GT)                                                   \
   CONDITION(nlt, suffix, T, UNORDERED | GT | EQ)                                                   \
   CONDITION(tru, suffix, T, UNORDERED | LT | EQ | GT)                                              \
-  BOTH_FORMS("class_" #suffix, class_##suffix, T, U32, 0)
+  BOTH_FORMS("class_" #suffix, class_##suffix, T, U32, NEVER_FLUSHES, 0)
 
 static const opcode rows[] = {
     INTEGER_CONDITIONS(u16, U16) INTEGER_CONDITIONS(i16, I16) FLOAT_CONDITIONS(f16, F16)

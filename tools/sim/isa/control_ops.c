@@ -95,6 +95,10 @@ static void set_index(wave *w, const instruction *in) {
   if (!in->opcode->variant) w->indexed_operands = (uint8_t)in->value[WITH_GPR_IDX];
 }
 
+static void set_skip(wave *w, const instruction *in) {
+  w->skips_vector = read_scalar(w, &in->operands[0]) >> (read_scalar(w, &in->operands[1]) & 31) & 1;
+}
+
 static void get_aperture(wave *w, const instruction *in) {
   write_scalar(w, &in->operands[0],
                (in->value[WITH_APERTURES] ? LDS_APERTURE : SCRATCH_APERTURE) >> 16);
@@ -164,6 +168,7 @@ static const opcode rows[] = {
     {"s_set_gpr_idx_on", set_index, .accepts = ACCEPT(GPR_IDX)},
     {"s_set_gpr_idx_off", .execute = set_index},
     {"s_set_gpr_idx_idx", set_index, .variant = 1}, // keeps the mode
+    {"s_setvskip", .execute = set_skip},
     {"s_getreg_b32", get_aperture, .accepts = ACCEPT(APERTURES)},
 };
 OPCODE_TABLE(control_opcodes, rows);

@@ -60,6 +60,8 @@ INLINE uint64_t pair_of_small(small_format format, uint32_t codes) {
     half_toward_zero(a) | half_toward_zero(b) << 16)                                               \
   X(v_cvt_pk_i16_f32, U32, F32, F32, NONE, PLAIN, pair_of_integers(a, b, INT16_MIN, INT16_MAX))    \
   X(v_cvt_pk_u16_f32, U32, F32, F32, NONE, PLAIN, pair_of_integers(a, b, 0, UINT16_MAX))           \
+  X(v_cvt_pk_u8_f32, U32, F32, U32, U32, PLAIN,                                                    \
+    (c & ~(0xffu << b % 4 * 8)) | (uint32_t)integer_of(nearbyintf(a), 0, UINT8_MAX) << b % 4 * 8)  \
   EIGHT_BIT(X, fp8)                                                                                \
   EIGHT_BIT(X, bf8)
 

@@ -30,6 +30,20 @@ static int32_t branch_target(const sim_program *program, const instruction *in) 
   return program_index_of(program, (uint64_t)(in->address + WORD + words * WORD));
 }
 
+// A function that the assembler was given no size for reaches to the next, or to its section's end.
+static uint64_t size_of(const elf_file *elf, const Elf64_Sym *function) {
+  if (function->st_size || function->st_shndx >= elf->header->e_shnum) return function->st_size;
+  const Elf64_Shdr *section = &elf->sections[function->st_shndx];
+  uint64_t end = section->sh_addr + section->sh_size;
+  for (size_t i = 0; i < elf->symbol_count; i++) {
+    const Elf64_Sym *next = &elf->symbols[i];
+    if (ELF64_ST_TYPE(next->st_info) == STT_FUNC && next->st_value > function->st_value &&
+        next->st_value < end)
+      end = next->st_value;
+  }
+  return end - function->st_value;
+}
+
 // Padding between functions is not worth decoding. Returns the first address from `address` on
 // that a function covers, and that function's end.
 static uint64_t next_code(const elf_file *elf, uint64_t address, uint64_t *end) {
@@ -37,11 +51,12 @@ static uint64_t next_code(const elf_file *elf, uint64_t address, uint64_t *end) 
   for (size_t i = 0; i < elf->symbol_count; i++) {
     const Elf64_Sym *symbol = &elf->symbols[i];
     if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || symbol->st_value < address ||
-        symbol->st_value >= start || symbol->st_size < WORD ||
-        !elf_bytes_at(elf, symbol->st_value, symbol->st_size))
+        symbol->st_value >= start)
       continue;
+    uint64_t size = size_of(elf, symbol);
+    if (size < WORD || !elf_bytes_at(elf, symbol->st_value, size)) continue;
     start = symbol->st_value;
-    *end = start + symbol->st_size;
+    *end = start + size;
   }
   return start;
 }

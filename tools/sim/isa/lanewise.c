@@ -1,5 +1,7 @@
 #include "tools/sim/isa/lanewise.h"
 
+#include <math.h>
+
 #include "tools/sim/isa/dpp.h"
 
 // Each executor is compiled for both widths of a wave, so `lanes` is a constant.
@@ -80,8 +82,16 @@ static double unit_interval(double value) {
   return value > 1 ? 1 : value > 0 ? value : 0;
 }
 
-static void clamp_floats(int lanes, value_type type, uint32_t *value) {
+static void clamp_floats(int lanes, const wave *w, value_type type, uint32_t *value) {
+  // RDNA4 has no such bit, and always clamps NaN.
+  bool keeps_nan =
+      family_of(w)->float_mode_bits & CLAMPS_NAN & ~w->group->launch->kernel->descriptor.resources1;
   EACH_LANE {
+    if (keeps_nan && isnan(type == TYPE_F16   ? GET_F16(value)
+                           : type == TYPE_F32 ? GET_F32(value)
+                           : type == TYPE_F64 ? GET_F64(value)
+                                              : 0))
+      continue;
     if (type == TYPE_F16) value[lane] = half_of_double(unit_interval(GET_F16(value)));
     if (type == TYPE_F32) value[lane] = bits_of_float((float)unit_interval(GET_F32(value)));
     if (type != TYPE_F64) continue;
@@ -91,6 +101,19 @@ static void clamp_floats(int lanes, value_type type, uint32_t *value) {
   }
 }
 
+INLINE void compute_flushed(int lanes, const opcode *op, lane_inputs inputs,
+                            lane_results *results) {
+  _Alignas(32) uint32_t flushed[3][LANES];
+  for (int number = 0; number < 3; number++) {
+    const uint32_t *restrict from = inputs.source[number];
+    if (op->types[first_source(op) + number] != TYPE_F32) continue;
+    EACH_LANE flushed[number][lane] = flushed_bits(from[lane]);
+    inputs.source[number] = flushed[number];
+  }
+  op->lanewise(&inputs, results);
+  if (op->types[0] == TYPE_F32) EACH_LANE results->value[lane] = flushed_bits(results->value[lane]);
+}
+
 INLINE void compute(int lanes, const wave *w, const instruction *in, lane_inputs *inputs,
                     lane_results *results) {
   const opcode *op = in->opcode;
@@ -98,8 +121,11 @@ INLINE void compute(int lanes, const wave *w, const instruction *in, lane_inputs
   inputs->variant = op->variant | (uint32_t)(in->value[WITH_BITOP3] | in->value[WITH_NEG_LO]);
   inputs->clamp = has_modifier(in, WITH_CLAMP);
   inputs->fnuz = w->group->launch->object->target->fnuz;
-  op->lanewise(inputs, results);
-  if (inputs->clamp) clamp_floats(lanes, op->types[0], results->value);
+  if (flushes_f32_denormals(w) && !(op->flags & NEVER_FLUSHES))
+    compute_flushed(lanes, op, *inputs, results);
+  else
+    op->lanewise(inputs, results);
+  if (inputs->clamp) clamp_floats(lanes, w, op->types[0], results->value);
 }
 
 INLINE void place_in_field(int lanes, uint32_t *restrict value, const uint32_t *restrict old,

@@ -28,7 +28,8 @@ enum {
   CARRIES = 4,     // operand 1 is a mask that receives `carry`
   SATURATES = 8,   // the expression itself honours `clamp`
   WRITES_EXEC = 16,
-  TAKES_PAIRS = 32 // a and b are two 16-bit floats each, which an inline float cannot be here
+  TAKES_PAIRS = 32, // a and b are two 16-bit floats each, which an inline float cannot be here
+  NEVER_FLUSHES = 64
 };
 
 void lanewise_execute(wave *w, const instruction *in);

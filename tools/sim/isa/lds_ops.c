@@ -69,11 +69,12 @@ static void update_lds(wave *w, const instruction *in) {
   count_cycles(w, in, LDS_ANY_WRITE, addresses);
 }
 
-// Each lane addresses four halves. In each 16 lanes, half j of lane l comes from half l % 4 of
-// lane 4j + l / 4.
-static void read_transposed(wave *w, const instruction *in) {
+// Each lane addresses n elements, 64 bits in all. In each 16 lanes, element j of lane l comes from
+// element l % n of lane (16j + l) / n.
+INLINE void read_transposed(wave *w, const instruction *in, int bits) {
+  const int count = 64 / bits;
   uint32_t addresses[LANES];
-  uint16_t halves[LANES][4];
+  uint64_t elements[LANES];
   wave_require_all_lanes(w, "a transposing read");
   waits_issue(w, QUEUE_LDS, &in->operands[SLOT_RESULT]);
   find_addresses(w, in, 0, addresses);
@@ -81,16 +82,26 @@ static void read_transposed(wave *w, const instruction *in) {
     if (addresses[lane] % 8)
       wave_fault(w, lane, SIM_ILLEGAL_ADDRESS,
                  "misaligned transposing read: %u is not a multiple of 8", addresses[lane]);
-    memcpy(halves[lane], lds_touch(w, lane, addresses[lane], 8, MEMORY_READ), 8);
+    memcpy(&elements[lane], lds_touch(w, lane, addresses[lane], 8, MEMORY_READ), 8);
   }
   for (int lane = 0; lane < LANES; lane++) {
-    uint16_t gathered[4];
-    for (int j = 0; j < 4; j++)
-      gathered[j] = halves[lane / 16 * 16 + 4 * j + lane % 16 / 4][lane % 4];
-    transfer_load(w, in, in->operands[SLOT_RESULT].first, lane, gathered);
+    uint64_t gathered = 0;
+    for (int j = 0; j < count; j++) {
+      uint64_t from = elements[lane / 16 * 16 + (16 * j + lane % 16) / count];
+      gathered |= (from >> lane % count * bits & ((1u << bits) - 1)) << j * bits;
+    }
+    transfer_load(w, in, in->operands[SLOT_RESULT].first, lane, &gathered);
   }
   count_cycles(w, in, LDS_PLAIN_READ, addresses);
 }
+
+#define TRANSPOSING_READ(bits)                                                                     \
+  static void read_transposed_##bits(wave *w, const instruction *in) {                             \
+    read_transposed(w, in, bits);                                                                  \
+  }
+TRANSPOSING_READ(16)
+TRANSPOSING_READ(8)
+TRANSPOSING_READ(4)
 
 static bool prepare_read(instruction *in) {
   return ARRANGE(in, SLOT_RESULT, SLOT_ADDRESS);
@@ -120,6 +131,9 @@ static bool prepare_update(instruction *in) {
    ACCEPT(OFFSET0) | ACCEPT(OFFSET1),                                                              \
    .flags = (unit),                                                                                \
    .variant = TRANSFER(bytes, FORM_PLAIN)}
+#define TRANSPOSED(bits)                                                                           \
+  {"ds_read_b64_tr_b" #bits, read_transposed_##bits, prepare_read, ACCEPT(OFFSET),                 \
+   .variant = TRANSFER(8, FORM_PLAIN)}
 #define WORDS(verb)                                                                                \
   ROW("ds_" #verb "_b32", verb, 4, FORM_PLAIN), ROW("ds_" #verb "_b64", verb, 8, FORM_PLAIN),      \
       ROW("ds_" #verb "_b96", verb, 12, FORM_PLAIN),                                               \
@@ -149,8 +163,9 @@ static const opcode rows[] = {
     ROW("ds_write_b16", write, 2, FORM_PLAIN),
     ROW("ds_write_b8_d16_hi", write, 1, FORM_HIGH),
     ROW("ds_write_b16_d16_hi", write, 2, FORM_HIGH),
-    {"ds_read_b64_tr_b16", read_transposed, prepare_read, ACCEPT(OFFSET),
-     .variant = TRANSFER(8, FORM_PLAIN)},
+    TRANSPOSED(16),
+    TRANSPOSED(8),
+    TRANSPOSED(4),
     ATOMICS("add", "u", ATOMIC_ADD),
     ATOMICS("sub", "u", ATOMIC_SUB),
     ATOMICS("inc", "u", ATOMIC_INCREMENT),

@@ -23,6 +23,10 @@ typedef enum element {
 enum { MAX_ELEMENTS = 2048, MAX_RESULTS = 16, SCALE_BLOCK = 32 };
 enum { D, A, B, C, SCALE_A, SCALE_B };
 
+// An opcode's `flags`. A sparse one adds to D, and has A's indices in place of C.
+enum { DENSE, SPARSE };
+enum { INDICES = C };
+
 typedef struct matrix_shape {
   int tile, depth;
 } matrix_shape;
@@ -50,8 +54,10 @@ INLINE void unpack(const wave *w, const instruction *in, int which, int index, f
   const sim_target *target = w->group->launch->object->target;
   const uint32_t (*from)[LANES] = &w->v[in->operands[which].first];
   element type = element_of(in->opcode, which);
-  if (type == F32) {
-    EACH_LANE to[lane] = float_of_bits(from[index][lane]);
+  if (type == F32) { // the only inputs that follow the kernel's denormal mode
+    bool flushes = flushes_f32_denormals(w);
+    EACH_LANE to[lane] =
+        float_of_bits(flushes ? flushed_bits(from[index][lane]) : from[index][lane]);
   } else if (type == F16 || type == BF16) {
     const uint32_t *words = from[index / 2];
     int shift = index % 2 * 16;
@@ -81,7 +87,8 @@ INLINE void unpack(const wave *w, const instruction *in, int which, int index, f
 INLINE void load_operand(const wave *w, const instruction *in, int which, int tile, float *to) {
   int groups = LANES / tile, per_lane = shape_of(in->opcode).depth / groups, run = per_lane;
   // With 32 bytes a lane, the second 16 come from the second half of K.
-  if (element_of(in->opcode, which) == CHOSEN && format_of(in, which, false) <= FORMAT_E5M2)
+  if (in->opcode->flags == SPARSE ||
+      (element_of(in->opcode, which) == CHOSEN && format_of(in, which, false) <= FORMAT_E5M2))
     run = 16;
   for (int start = 0; start < per_lane; start += run) {
     for (int i = 0; i < run; i++) {
@@ -90,6 +97,21 @@ INLINE void load_operand(const wave *w, const instruction *in, int which, int ti
       for (int group = 0; group < groups; group++)
         memcpy(&to[(start * groups + group * run + i) * tile], &values[group * tile],
                sizeof(float) * (size_t)tile);
+    }
+  }
+}
+
+// A lane holds two of each four elements of its run of K, and two bits for each that say which.
+INLINE void load_sparse_operand(const wave *w, const instruction *in, int tile, float *to) {
+  int depth = shape_of(in->opcode).depth, run = depth / (LANES / tile);
+  const uint32_t *indices = w->v[in->operands[INDICES].first];
+  memset(to, 0, sizeof(float) * (size_t)(tile * depth));
+  for (int i = 0; i < run / 2; i++) {
+    _Alignas(32) float values[LANES];
+    unpack(w, in, A, i, values);
+    EACH_LANE {
+      int k = lane / tile * run + i / 2 * 4 + (int)(indices[lane] >> 2 * i & 3);
+      to[k * tile + lane % tile] += values[lane];
     }
   }
 }
@@ -148,14 +170,18 @@ VECTORIZED static void sum_scaled_products(const wave *w, const instruction *in,
 INLINE void multiply(wave *w, const instruction *in, int tile) {
   _Alignas(32) float a[MAX_ELEMENTS], b[MAX_ELEMENTS], sums[MAX_RESULTS][LANES];
   _Alignas(32) uint32_t constant[LANES];
-  load_operand(w, in, A, tile, a);
+  bool is_sparse = in->opcode->flags == SPARSE;
+  if (is_sparse)
+    load_sparse_operand(w, in, tile, a);
+  else
+    load_operand(w, in, A, tile, a);
   load_operand(w, in, B, tile, b);
   if (in->operand_count > SCALE_A)
     sum_scaled_products(w, in, sums, a, b);
   else
     sum_products(sums, a, b, tile, shape_of(in->opcode).depth);
 
-  const operand *addend = &in->operands[C];
+  const operand *addend = &in->operands[is_sparse ? D : C];
   int results = tile * tile / LANES;
   if (addend->kind != OPERAND_VECTOR) EACH_LANE constant[lane] = (uint32_t)read_scalar(w, addend);
   for (int r = 0; r < results; r++) {
@@ -188,6 +214,9 @@ static bool prepare(instruction *in) {
 #define BOTH(prefix, depth, half, suffix, a, b, modifiers)                                         \
   ROW(prefix "_16x16x" #depth suffix, 16, depth, a, b, modifiers),                                 \
       ROW(prefix "_32x32x" #half suffix, 32, half, a, b, modifiers)
+#define SPARSE_ROW(suffix, a, b)                                                                   \
+  {"v_smfmac_f32_16x16x128" suffix, multiply_16, prepare, .flags = SPARSE,                         \
+   .variant = VARIANT(16, 128, a, b)}
 #define FORMATS (ACCEPT(CBSZ) | ACCEPT(BLGP))
 
 static const opcode rows[] = {
@@ -213,5 +242,9 @@ static const opcode rows[] = {
     BOTH("v_mfma_f32", 128, 64, "_f8f6f4", CHOSEN, CHOSEN, FORMATS),
     BOTH("v_mfma_scale_f32", 128, 64, "_f8f6f4", CHOSEN, CHOSEN,
          FORMATS | ACCEPT(OP_SEL) | ACCEPT(OP_SEL_HI)),
+    SPARSE_ROW("_fp8_fp8", FP8, FP8),
+    SPARSE_ROW("_fp8_bf8", FP8, BF8),
+    SPARSE_ROW("_bf8_fp8", BF8, FP8),
+    SPARSE_ROW("_bf8_bf8", BF8, BF8),
 };
 OPCODE_TABLE(matrix_opcodes, rows);

@@ -72,13 +72,19 @@ static void store(wave *w, const instruction *in) {
                    addressing_touch(w, &lanes, lane, MEMORY_WRITE), lanes.size[lane]);
 }
 
+// A compare-and-swap has the expected value behind the new one.
+static void split_data(const instruction *in, operand *data, operand *expected) {
+  *data = in->operands[SLOT_DATA];
+  data->count = (uint8_t)(transfer_bytes(in) / 4);
+  *expected = *data;
+  if (transfer_form_of(in) == ATOMIC_COMPARE_SWAP) expected->first += data->count;
+}
+
 static void update(wave *w, const instruction *in) {
   lane_addresses lanes;
   const operand *result = &in->operands[SLOT_RESULT];
-  // A compare-and-swap has the expected value behind the new one.
-  operand data = in->operands[SLOT_DATA], expected = data;
-  data.count = expected.count = (uint8_t)(transfer_bytes(in) / 4);
-  if (transfer_form_of(in) == ATOMIC_COMPARE_SWAP) expected.first += data.count;
+  operand data, expected;
+  split_data(in, &data, &expected);
   begin(w, in, &lanes);
   if (result->count && lanes.global) w->group->synchronized = true;
   FOR_EACH_LANE (lane, active_lanes(w)) {
@@ -90,19 +96,50 @@ static void update(wave *w, const instruction *in) {
   }
 }
 
-static void load_scalar(wave *w, const instruction *in) {
-  const operand *result = &in->operands[SLOT_RESULT], *offset = &in->operands[SLOT_EXTRA];
-  uint64_t address = read_scalar(w, &in->operands[SLOT_BASE]) + read_scalar(w, offset) +
-                     (uint64_t)in->value[WITH_OFFSET];
+// Gives the instruction its ticket, and returns where its bytes are.
+static void *begin_scalar(wave *w, const instruction *in, memory_use use) {
+  uint64_t address = read_scalar(w, &in->operands[SLOT_BASE]) +
+                     read_scalar(w, &in->operands[SLOT_EXTRA]) + (uint64_t)in->value[WITH_OFFSET];
   uint32_t size = transfer_bytes(in);
   if (address % (size < 4 ? size : 4))
     wave_fault(w, NO_LANE, SIM_ILLEGAL_ADDRESS,
-               "misaligned scalar load: hardware would ignore the low bits of 0x%" PRIx64, address);
-  waits_issue(w, QUEUE_SCALAR, result);
-  uint32_t *to = &w->s[result->first - FIRST_SGPR];
+               "misaligned scalar %s: hardware would ignore the low bits of 0x%" PRIx64,
+               use == MEMORY_READ ? "load" : "store", address);
+  waits_issue(w, QUEUE_SCALAR, &in->operands[SLOT_RESULT]);
+  return addressing_touch_global(w, NO_LANE, address, size, use);
+}
+
+static void load_scalar(wave *w, const instruction *in) {
+  const void *from = begin_scalar(w, in, MEMORY_READ);
+  uint32_t size = transfer_bytes(in), *to = &w->s[in->operands[SLOT_RESULT].first - FIRST_SGPR];
   *to = 0;
-  memcpy(to, addressing_touch_global(w, NO_LANE, address, size, MEMORY_READ), size);
+  memcpy(to, from, size);
   if (transfer_form_of(in) & FORM_SIGNED) *to = (uint32_t)sign_extended(*to, 8 * size);
+}
+
+static void store_scalar(wave *w, const instruction *in) {
+  memcpy(begin_scalar(w, in, MEMORY_WRITE), &w->s[in->operands[SLOT_DATA].first - FIRST_SGPR],
+         transfer_bytes(in));
+}
+
+static void update_scalar(wave *w, const instruction *in) {
+  operand data, expected;
+  split_data(in, &data, &expected);
+  if (in->operands[SLOT_RESULT].count) w->group->synchronized = true;
+  transfer_atomic(w, in, NO_LANE, begin_scalar(w, in, MEMORY_ATOMIC), read_scalar(w, &data),
+                  read_scalar(w, &expected));
+}
+
+// An atomic's result replaces its data.
+static void return_in_place(instruction *in) {
+  in->operands[SLOT_RESULT] = in->operands[SLOT_DATA];
+  in->operands[SLOT_RESULT].count = (uint8_t)(transfer_bytes(in) / 4);
+}
+
+static bool prepare_scalar_store(instruction *in) {
+  if (!ARRANGE(in, SLOT_DATA, SLOT_BASE, SLOT_EXTRA)) return false;
+  if (transfer_form_of(in) != FORM_PLAIN && has_modifier(in, WITH_RETURN)) return_in_place(in);
+  return in->operands[SLOT_DATA].kind == OPERAND_SCALAR;
 }
 
 static bool prepare_scalar(instruction *in) {
@@ -142,13 +179,13 @@ static bool prepare_update(instruction *in) {
   if (in->opcode->flags == MODE_GLOBAL)
     return ARRANGE(in, SLOT_RESULT, SLOT_ADDRESS, SLOT_DATA, SLOT_BASE);
   if (!arrange_buffer(in, SLOT_DATA)) return false;
-  in->operands[SLOT_RESULT] = in->operands[SLOT_DATA];
-  in->operands[SLOT_RESULT].count = (uint8_t)(transfer_bytes(in) / 4);
+  return_in_place(in);
   return true;
 }
 
 // clang-format off
-#define MODIFIERS (ACCEPT(OFFSET) | ACCEPT(OFFEN) | ACCEPT(RETURN) | ACCEPT(CACHE) | ACCEPT(SCOPE))
+#define MODIFIERS                                                                                  \
+  (ACCEPT(OFFSET) | ACCEPT(OFFEN) | ACCEPT(IDXEN) | ACCEPT(RETURN) | ACCEPT(CACHE) | ACCEPT(SCOPE))
 #define ROW(name, verb, prepare, modifiers, mode, bytes, form)                                     \
   {name, verb, prepare, modifiers, .flags = MODE_##mode, .variant = TRANSFER(bytes, form)},
 #define LOAD(prefix, mode, name, bytes, form)                                                      \
@@ -185,9 +222,9 @@ static bool prepare_update(instruction *in) {
   STORE(__VA_ARGS__, "short", 2, FORM_PLAIN)                                                       \
   STORE(__VA_ARGS__, "byte_d16_hi", 1, FORM_HIGH)                                                  \
   STORE(__VA_ARGS__, "short_d16_hi", 2, FORM_HIGH)
-#define BOTH_WIDTHS(prefix, mode, name, form)                                                      \
-  ATOMIC(prefix, mode, name, 4, form) ATOMIC(prefix, mode, name "_x2", 8, form)
-#define ATOMICS(...)                                                                               \
+#define BOTH_WIDTHS(X, prefix, mode, name, form)                                                   \
+  X(prefix, mode, name, 4, form) X(prefix, mode, name "_x2", 8, form)
+#define INTEGER_ATOMICS(...)                                                                       \
   BOTH_WIDTHS(__VA_ARGS__, "swap", SWAP)                                                           \
   BOTH_WIDTHS(__VA_ARGS__, "cmpswap", COMPARE_SWAP)                                                \
   BOTH_WIDTHS(__VA_ARGS__, "add", ADD)                                                             \
@@ -200,7 +237,9 @@ static bool prepare_update(instruction *in) {
   BOTH_WIDTHS(__VA_ARGS__, "or", OR)                                                               \
   BOTH_WIDTHS(__VA_ARGS__, "xor", XOR)                                                             \
   BOTH_WIDTHS(__VA_ARGS__, "inc", INCREMENT)                                                       \
-  BOTH_WIDTHS(__VA_ARGS__, "dec", DECREMENT)                                                       \
+  BOTH_WIDTHS(__VA_ARGS__, "dec", DECREMENT)
+#define ATOMICS(...)                                                                               \
+  INTEGER_ATOMICS(ATOMIC, __VA_ARGS__)                                                             \
   ATOMIC(__VA_ARGS__, "add_f32", 4, ADD_FLOAT)                                                     \
   ATOMIC(__VA_ARGS__, "add_f64", 8, ADD_FLOAT)                                                     \
   ATOMIC(__VA_ARGS__, "min_f32", 4, MIN_FLOAT)                                                     \
@@ -211,6 +250,11 @@ static bool prepare_update(instruction *in) {
   ATOMIC(__VA_ARGS__, "pk_add_bf16", 4, ADD_BF16)
 #define SCALAR_LOAD(prefix, name, bytes, form)                                                     \
   {prefix name, load_scalar, prepare_scalar, MODIFIERS, .variant = TRANSFER(bytes, form)},
+#define SCALAR_STORE(name, bytes)                                                                  \
+  ROW("s_store_" name, store_scalar, prepare_scalar_store, MODIFIERS, GLOBAL, bytes, FORM_PLAIN)
+#define SCALAR_ATOMIC(prefix, mode, name, bytes, form)                                             \
+  ROW(prefix "_atomic_" name, update_scalar, prepare_scalar_store, MODIFIERS, mode, bytes,         \
+      ATOMIC_##form)
 
 static const opcode rows[] = {
     LOADS_AND_STORES("buffer", BUFFER) ATOMICS("buffer", BUFFER)
@@ -222,6 +266,8 @@ static const opcode rows[] = {
     SCALAR_LOAD("s_load_", "dwordx2", 8, FORM_PLAIN)
     SCALAR_LOAD("s_load_", "dwordx8", 32, FORM_PLAIN)
     SCALAR_LOAD("s_load_", "dwordx16", 64, FORM_PLAIN)
+    SCALAR_STORE("dword", 4) SCALAR_STORE("dwordx2", 8) SCALAR_STORE("dwordx4", 16)
+    INTEGER_ATOMICS(SCALAR_ATOMIC, "s", GLOBAL)
 };
 // clang-format on
 OPCODE_TABLE(memory_opcodes, rows);

@@ -15,10 +15,19 @@ static int by_name(const void *left, const void *right) {
 }
 
 static void build_index(void) {
-  const opcode_table *const tables[] = {&control_opcodes,    &scalar_opcodes,     &integer_opcodes,
-                                        &float_opcodes,      &conversion_opcodes, &compare_opcodes,
-                                        &cross_lane_opcodes, &matrix_opcodes,     &wmma_opcodes,
-                                        &lds_opcodes,        &memory_opcodes,     NULL};
+  const opcode_table *const tables[] = {&control_opcodes,
+                                        &scalar_opcodes,
+                                        &integer_opcodes,
+                                        &float_opcodes,
+                                        &conversion_opcodes,
+                                        &scaled_conversion_opcodes,
+                                        &compare_opcodes,
+                                        &cross_lane_opcodes,
+                                        &matrix_opcodes,
+                                        &wmma_opcodes,
+                                        &lds_opcodes,
+                                        &memory_opcodes,
+                                        NULL};
   for (const opcode_table *const *table = tables; *table; table++) {
     assert(sorted_count + (*table)->count <= MAX_OPCODES);
     for (size_t i = 0; i < (*table)->count; i++)

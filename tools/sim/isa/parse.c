@@ -215,6 +215,7 @@ static bool parse_modifier(instruction *in, const char *word) {
       NAMED("offset0", OFFSET0),
       NAMED("offset1", OFFSET1),
       NAMED("offen", OFFEN),
+      NAMED("idxen", IDXEN),
       NAMED("lds", LDS),
       NAMED("glc", RETURN),
       NAMED("sc0", RETURN),

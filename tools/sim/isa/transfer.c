@@ -70,8 +70,11 @@ static uint64_t updated(transfer_form form, uint32_t bytes, uint64_t old, uint64
 
 void transfer_return(wave *w, const instruction *in, int lane, uint64_t value) {
   const operand *result = &in->operands[SLOT_RESULT];
-  for (int word = 0; word < result->count; word++, value >>= 32)
-    w->v[result->first + word][lane] = (uint32_t)value;
+  if (result->kind == OPERAND_SCALAR)
+    write_scalar(w, result, value);
+  else
+    for (int word = 0; word < result->count; word++, value >>= 32)
+      w->v[result->first + word][lane] = (uint32_t)value;
 }
 
 void transfer_atomic(wave *w, const instruction *in, int lane, void *memory, uint64_t data,

@@ -34,6 +34,9 @@ static char *new_text(msgpack_object value) {
 
 static bool read_arguments(sim_kernel *kernel, msgpack_object_array list) {
   size_t count = list.size;
+  // An assembler leaves the descriptor's size zero unless it is told; then the list decides.
+  uint32_t *bytes = &kernel->descriptor.argument_bytes;
+  const bool is_sized = *bytes != 0;
   kernel->arguments = calloc(count + 1, sizeof *kernel->arguments);
   if (!kernel->arguments) return false;
   while (kernel->argument_count < count) {
@@ -42,9 +45,9 @@ static bool read_arguments(sim_kernel *kernel, msgpack_object_array list) {
     argument->offset = number(member(entry, ".offset"));
     argument->size = number(member(entry, ".size"));
     argument->kind = new_text(member(entry, ".value_kind"));
-    if (!argument->kind ||
-        (uint64_t)argument->offset + argument->size > kernel->descriptor.argument_bytes)
-      return false;
+    uint64_t end = (uint64_t)argument->offset + argument->size;
+    if (!argument->kind || end > (is_sized ? *bytes : MAX_ARGUMENT_BYTES)) return false;
+    if (end > *bytes) *bytes = (uint32_t)end;
   }
   return true;
 }
@@ -62,18 +65,30 @@ static bool read_descriptor(sim_kernel *kernel, const elf_file *elf, msgpack_obj
          kernel->descriptor.scratch_bytes <= MAX_SCRATCH_BYTES;
 }
 
-static bool read_kernel(sim_kernel *kernel, const elf_file *elf, msgpack_object entry) {
+// The note counts both kinds together. A hand-written one may not say how many are AGPRs, and
+// hardware reads only the descriptor: its total, and where the AGPRs begin.
+static void count_registers(sim_kernel *kernel, const sim_target *target, msgpack_object entry) {
+  const msgpack_object agprs = member(entry, ".agpr_count");
+  kernel->agprs = number(agprs);
+  kernel->vgprs = number(member(entry, ".vgpr_count")) - kernel->agprs;
+  if (agprs.type != MSGPACK_OBJECT_NIL || target->family->lanes != LANES) return;
+  uint32_t total = ((kernel->descriptor.resources1 & 63) + 1) * target->register_granule;
+  kernel->vgprs = ((kernel->descriptor.resources3 & 63) + 1) * 4;
+  kernel->agprs = total > kernel->vgprs ? total - kernel->vgprs : 0;
+  if (kernel->agprs > 256) kernel->agprs = 256; // instructions cannot name more
+}
+
+static bool read_kernel(sim_kernel *kernel, const code_object *object, msgpack_object entry) {
+  if (!read_descriptor(kernel, &object->elf, entry)) return false;
   kernel->name = new_text(member(entry, ".name"));
-  kernel->agprs = number(member(entry, ".agpr_count"));
-  kernel->vgprs =
-      number(member(entry, ".vgpr_count")) - kernel->agprs; // the note counts both together
+  count_registers(kernel, object->target, entry);
   kernel->sgprs = number(member(entry, ".sgpr_count"));
   kernel->max_threads = number(member(entry, ".max_flat_workgroup_size"));
   const msgpack_object_array required = items(member(entry, ".reqd_workgroup_size"));
   for (size_t axis = 0; axis < 3 && axis < required.size; axis++)
     kernel->required_threads[axis] = number(required.ptr[axis]);
   return kernel->name && kernel->vgprs <= 256 && kernel->agprs <= 256 && kernel->max_threads &&
-         kernel->max_threads <= MAX_GROUP_THREADS && read_descriptor(kernel, elf, entry) &&
+         kernel->max_threads <= MAX_GROUP_THREADS &&
          read_arguments(kernel, items(member(entry, ".args")));
 }
 
@@ -83,7 +98,7 @@ static bool read_kernels(code_object *object, msgpack_object_array list, sim_err
   if (!object->kernels) return sim_out_of_memory(error);
   while (object->kernel_count < count) {
     size_t index = object->kernel_count++;
-    if (!read_kernel(&object->kernels[index], &object->elf, list.ptr[index]))
+    if (!read_kernel(&object->kernels[index], object, list.ptr[index]))
       return sim_reject(error, SIM_INVALID_IMAGE,
                         "the code object's description of kernel %zu is damaged", index);
     const sim_kernel *kernel = &object->kernels[index];

@@ -18,6 +18,9 @@ typedef struct kernel_descriptor {
 // Bits of `properties`.
 enum { HAS_SCRATCH_BUFFER = 1, HAS_NARROW_WAVES = 1 << 10, USES_DYNAMIC_STACK = 1 << 11 };
 
+// Bits of `resources1`.
+enum { KEEPS_F32_DENORMALS = 3 << 16, CLAMPS_NAN = 1 << 21, IEEE_MODE = 1 << 23 };
+
 typedef struct kernel_argument {
   uint32_t offset, size;
   char *kind; // those that the driver fills in begin with "hidden_"

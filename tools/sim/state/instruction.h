@@ -77,6 +77,7 @@ typedef enum modifier {
   WITH_OFFSET0,
   WITH_OFFSET1,
   WITH_OFFEN,
+  WITH_IDXEN,
   WITH_LDS,
   WITH_RETURN, // glc, sc0 or th: an atomic returns the old value; otherwise only cache policy
   WITH_CACHE,
@@ -107,6 +108,7 @@ typedef enum modifier {
   MODIFIER_COUNT
 } modifier;
 
+_Static_assert(MODIFIER_COUNT <= 32, "each has a bit");
 #define ACCEPT(name) (1u << WITH_##name)
 // For an opcode whose operands are hints, which are not read.
 #define ACCEPT_ANY_TEXT UINT32_MAX

@@ -70,11 +70,12 @@ const float *small_format_values(small_format format) {
   return values[format];
 }
 
-uint32_t small_of_float(small_format format, float value) {
+uint32_t small_of_float(small_format format, double value) {
   const format_shape *shape = &shapes[format];
-  uint32_t sign = signbit(value) ? 0x80 : 0;
+  uint32_t sign = signbit(value) ? 1u << (shape->bits - 1) : 0;
   uint32_t code = round_magnitude(value, shape->mantissa_bits, shape->bias);
   if (code <= shape->largest) return shape->fnuz && !code ? 0 : sign | code;
   if (shape->fnuz) return 0x80;
+  if (shape->bits < 8) return sign | shape->largest;
   return sign | (shape->has_infinity && !isnan(value) ? shape->largest + 1 : 0x7f);
 }

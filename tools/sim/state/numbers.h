@@ -59,6 +59,11 @@ INLINE uint32_t bf16_of_float(float value) {
   return value != value ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
+// A denormal f32 becomes a zero of its sign.
+INLINE uint32_t flushed_bits(uint32_t bits) {
+  return bits & 0x7f800000 ? bits : bits & 0x80000000;
+}
+
 // Rounds to nearest, ties to even.
 uint32_t half_of_double(double value);
 uint32_t half_toward_zero(float value);
@@ -85,7 +90,7 @@ INLINE small_format bf8_format(bool fnuz) {
 int small_format_bits(small_format format);
 // The value of each code.
 const float *small_format_values(small_format format);
-// For the 8-bit formats. Rounds to nearest even; too large is infinity if there is one, else NaN.
-uint32_t small_of_float(small_format format, float value);
+// Rounds to nearest even. Too large is infinity if there is one, else NaN, else the largest value.
+uint32_t small_of_float(small_format format, double value);
 
 #endif

@@ -22,6 +22,7 @@ struct wave {
   bool scc;
   bool has_signalled;       // the barrier that has not been released yet
   uint8_t indexed_operands; // while s_set_gpr_idx_on holds
+  bool skips_vector;        // while s_setvskip holds
   wave_state state;
   int id;
   int32_t current, next; // indices into the program
@@ -73,6 +74,14 @@ instruction_label label_of(const wave *w, int32_t index);
 
 INLINE const sim_family *family_of(const wave *w) {
   return w->group->launch->object->target->family;
+}
+
+INLINE bool flushes_f32_denormals(const wave *w) {
+  return !(w->group->launch->kernel->descriptor.resources1 & KEEPS_F32_DENORMALS);
+}
+
+INLINE bool is_waived(const wave *w, ts_sim_rule rule) {
+  return w->group->launch->options.waived & rule;
 }
 
 INLINE uint64_t sgpr_pair(const wave *w, int first) {

@@ -78,7 +78,7 @@ void wave_start(wave *w) {
   memset(w->awaited, 0, sizeof w->awaited);
   for (queue which = 0; which < QUEUE_COUNT; which++)
     w->issued[which] = w->finished[which] = w->published[which] = 0;
-  w->scc = w->has_signalled = false;
+  w->scc = w->has_signalled = w->skips_vector = false;
   w->indexed_operands = 0;
   w->executed = 0;
   w->state = WAVE_RUNNING;
