@@ -104,6 +104,18 @@ simulator_edges() {
   products+=' $builddir/libtilesmith-sim.so'
   echo "build \$builddir/libsim.a: archive$objects"
   test_edges tests/sim '$sim_flags' '$builddir/libsim.a' '$sim_libs'
+  aiter_edges
+}
+
+# The tool that runs AITER's kernels holds the simulator itself, and is not installed.
+aiter_edges() {
+  local sources archives='$builddir/libaiter.a $builddir/libhost.a $builddir/libsim.a'
+  mapfile -t sources < <(files tools/aiter '*.c' ! -name main.c)
+  compile_edges '$host_flags' "${sources[@]}"
+  echo "build \$builddir/libaiter.a: archive$objects"
+  compile_edges '$host_flags' tools/aiter/main.c
+  link_edge tilesmith-aiter "$objects $archives" '$host_libs $sim_libs'
+  products+=' $builddir/tilesmith-aiter'
 }
 
 mock_edges() {

@@ -1,0 +1,47 @@
+// tilesmith-aiter: runs the assembly kernels of a checkout of ROCm/aiter on the simulator.
+#include <stdio.h>
+#include <string.h>
+
+#include "tools/aiter/survey.h"
+#include "tools/aiter/timed_rows.h"
+
+static const struct {
+  const char *name, *summary;
+  bool (*run)(const char *checkout, word_list words, failure *why);
+} commands[] = {
+    {"load", "counts the code objects that load, and names unknown instructions",
+     survey_code_objects},
+    {"rows", "lists the published times that calibration may use, and counts the others",
+     list_timed_rows},
+};
+enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
+
+static void print_help(FILE *to) {
+  (void)fputs("Usage: tilesmith-aiter COMMAND CHECKOUT [WORD]...\n\n"
+              "CHECKOUT is a checkout of ROCm/aiter. Words keep only what has one of them in its "
+              "name.\n\n",
+              to);
+  for (size_t i = 0; i < COMMAND_COUNT; ++i)
+    (void)fprintf(to, "  %-10s %s\n", commands[i].name, commands[i].summary);
+}
+
+int main(int argc, char **argv) {
+  if (argc > 1 && !strcmp(argv[argc - 1], "--help")) {
+    print_help(stdout);
+    return EXIT_DONE;
+  }
+  if (argc < 3) {
+    print_help(stderr);
+    return EXIT_BAD_INPUT;
+  }
+  failure why;
+  const word_list words = {(const char *const *)argv + 3, (size_t)argc - 3};
+  for (size_t i = 0; i < COMMAND_COUNT; ++i) {
+    if (strcmp(argv[1], commands[i].name) != 0) continue;
+    const bool done = commands[i].run(argv[2], words, &why);
+    (void)fflush(stdout);
+    return done ? EXIT_DONE : report_failure(&why);
+  }
+  fail_with(&why, EXIT_BAD_INPUT, "unknown command '%s'; --help lists them", argv[1]);
+  return report_failure(&why);
+}
