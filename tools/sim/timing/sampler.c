@@ -8,7 +8,6 @@
 #include "tools/sim/state/wave_start.h"
 
 // TEMPORARY
-#define wave_execute(w, in) (in)->opcode->execute(w, in)
 static void workgroup_place(workgroup *group, uint64_t index) {
   const uint32_t *grid = group->launch->grid;
   group->index = index;
@@ -154,6 +153,7 @@ static void run_to_barrier(sampler *self, wave *w) {
     if (!in->opcode) wave_fault(w, NO_LANE, SIM_NOT_SUPPORTED, "unknown %s", in->unknown);
     if (path->count == MOST_STEPS)
       wave_fault(w, NO_LANE, SIM_TIMEOUT, "a loop is too long, and too irregular to shorten");
+    if (wave_skips(w, in)) continue;
     step *taken = trace_append(w, path);
     taken->cycles = op->pipe;
     path->work += op->unit == UNIT_MATRIX ? op->pipe : op->issue;
