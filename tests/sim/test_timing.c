@@ -12,7 +12,8 @@ enum { LOOP_CYCLES = 4 + 4 + 20, UNITS = 16, XCDS = 2, MEBIBYTE = 1 << 20 };
 #define TIMES(count, code) ".rept " #count ";" code "; .endr;"
 #define ADD "v_add_u32 v4, v0, v0"
 #define MFMA "v_mfma_f32_16x16x16_bf16 v[8:11], v[12:13], v[14:15], v[8:11]"
-#define LOAD "global_load_dword v4, v1, s[6:7]"
+#define RELOAD "global_load_dword v4, v1, s[6:7]"
+#define LOAD RELOAD "; v_add_u32 v1, 256, v1"
 
 static ts_recording recording;
 static void *in, *out;
@@ -112,6 +113,7 @@ TEST(loads_in_flight_hide_latency) {
   assert_near(period("gfx942", "", LOAD "; wait_loads 0", 64, 2), 4 + 1600 + 4 + LOOP_CYCLES, 1e-6);
   assert_near(period("gfx942", "", LOAD "; wait_loads 1", 64, 2), 1600 / 2, 0.03);
   assert_near(period("gfx942", "", LOAD "; wait_loads 3", 64, 2), 1600 / 4, 0.03);
+  assert_near(period("gfx942", "", RELOAD "; wait_loads 0", 64, 2), 4 + 120 + 4 + LOOP_CYCLES, 1e-6);
   // L1 serves one sector a cycle, and here each lane has its own.
   const char *strided = "global_load_dword v4, v3, s[6:7]";
   assert_near(period("gfx942", "v_lshlrev_b32 v3, 6, v2", strided, 256, 0), 4 * 64, 0.02);
@@ -187,8 +189,8 @@ TEST(stalls_are_put_before_the_instruction_that_waits) {
   const ts_launch_record *launch =
       record("gfx942", LOOP("500", LOAD "; wait_loads 0;" MFMA ";" MFMA), 1, 64);
   const ts_timed_instruction *load = most_run(launch);
-  assert_near(load[1].stalls[TS_STALL_MEMORY_LATENCY], 400, 1e-6);
-  assert_near(load[3].stalls[TS_STALL_MATRIX], 12, 1e-6);
+  assert_near(load[2].stalls[TS_STALL_MEMORY_LATENCY], 400 - 4, 1e-6);
+  assert_near(load[4].stalls[TS_STALL_MATRIX], 12, 1e-6);
   assert_near(launch->busy[TS_STALL_MATRIX], 500 * 2 * 16 / 4.0, 1e-6);
 }
 

@@ -110,3 +110,11 @@ void assert_configs_refused(const bad_config *configs) {
                configs->message, status, shell_output(), shell_errors());
   }
 }
+
+double figure(const char *key) {
+  char quoted[64];
+  snprintf(quoted, sizeof quoted, "\"%s\": ", key);
+  const char *found = strstr(shell_output(), quoted);
+  assert_non_null(found);
+  return strtod(found + strlen(quoted), NULL);
+}

@@ -16,6 +16,8 @@ int shell(const char *format, ...) __attribute__((format(printf, 1, 2)));
 // Of the last command.
 const char *shell_output(void);
 const char *shell_errors(void);
+// The first number that its output has for this key, as JSON.
+double figure(const char *key);
 
 #define assert_status(status, ...)                                                                 \
   do {                                                                                             \

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "tools/aiter/calibrate.h"
 #include "tools/aiter/survey.h"
 #include "tools/aiter/timed_rows.h"
 
@@ -13,6 +14,8 @@ static const struct {
      survey_code_objects},
     {"rows", "lists the published times that calibration may use, and counts the others",
      list_timed_rows},
+    {"calibrate", "fits the timing model to those; a word is a Tilesmith checkout to update",
+     calibrate},
 };
 enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
 

@@ -3,8 +3,12 @@
 #include <math.h>
 #include <string.h>
 
+#include "tools/predict/calibration.h"
+
 const device_model device_models[] = {
-#include "tools/predict/calibration.inc"
+    {"gfx942", "MI300X", 304, 8, 2.1, 5.3, 192e9, true, FITTED_TO_MI300X},
+    {"gfx942", "MI308X", 80, 4, 1.42, 5.3, 192e9, false, FITTED_TO_MI308X},
+    {"gfx950", "MI355X", 256, 8, 2.4, 8, 288e9, false, FITTED_TO_MI355X},
     {0}};
 
 const device_model *device_model_of(const char *arch, int64_t compute_units) {
@@ -20,7 +24,7 @@ ts_timing_options timing_options_of(const device_model *model) {
       .xcds = model->xcds,
       .l2_bytes = 4 << 20,
       .cache_bytes = 256 << 20,
-      .stall_latency = 1e3 * model->fitted.latency_us * model->fitted.gigahertz};
+      .stall_latency = 1e3 * model->fitted.latency_us * model->gigahertz};
 }
 
 const char *stall_name(ts_stall cause) {
@@ -39,31 +43,37 @@ static double cycles_at(const ts_round *round, double latency) {
 
 // In microseconds, for one repeat of a round.
 typedef struct round_time {
-  double core, memory, fabric, l2, writes, whole;
+  double core, memory, fabric, l2, atomics, writes, whole;
   double cycles;
 } round_time;
 
 static round_time time_round(const device_model *model, const ts_launch_record *launch,
                              const ts_round *round) {
   const device_constants *c = &model->fitted;
-  const double share = round->workgroups / launch->workgroups * 1e-6;
-  round_time time = {.memory = share * launch->memory_bytes / c->memory_tbps,
-                     .fabric = share * launch->fabric_bytes / c->fabric_tbps,
-                     .writes = share * (launch->written_bytes / c->write_tbps +
-                                        launch->atomic_bytes / c->atomic_tbps)};
-  const double matrix = launch->busy[TS_STALL_MATRIX] * round->workgroups / model->compute_units;
-  const double l2_cycles =
-      launch->l2_bytes / launch->workgroups * round->load / c->l2_bytes_per_cycle;
-  // The clock falls as the matrix units get busier, which in turn makes them busier.
-  double megahertz = 1e3 * c->gigahertz;
+  const double megabytes = round->workgroups / launch->workgroups * 1e-6; // for each of the launch's
+  round_time time = {
+      .memory = megabytes * (launch->memory_bytes + launch->written_bytes) / c->memory_tbps,
+      .fabric = megabytes * (launch->fabric_bytes + launch->written_bytes) / c->fabric_tbps,
+      .atomics = megabytes * launch->atomic_bytes / c->atomic_tbps,
+      .writes = megabytes * launch->written_bytes / c->write_tbps};
+  const double streaming = fmax(time.memory, time.fabric), busiest = round->load / launch->workgroups;
+  const double hits = busiest * (launch->l2_bytes - launch->fabric_bytes) / c->hit_bytes_per_cycle;
+  const double misses_us = busiest * launch->fabric_bytes / (1e3 * c->miss_gbps);
+  const double *busy = launch->busy;
+  const double active = (busy[TS_STALL_MATRIX] + busy[TS_STALL_VECTOR] + busy[TS_STALL_LDS]) *
+                        round->workgroups / model->compute_units;
+  // Busy pipes lower the clock and busy memory answers later, which changes how busy they are.
+  double megahertz = 1e3 * model->gigahertz, latency_us = c->latency_us;
   for (int pass = 0; pass < 4; ++pass) {
-    time.cycles = cycles_at(round, c->latency_us * megahertz);
+    time.cycles = fmax(cycles_at(round, latency_us * megahertz), 1);
     time.core = time.cycles / megahertz;
-    time.l2 = l2_cycles / megahertz;
-    const double loading = fmax(fmax(time.memory, time.fabric), time.l2);
-    time.whole = pow(pow(time.core, c->overlap) + pow(loading, c->overlap), 1 / c->overlap) +
+    time.l2 = hits / megahertz + misses_us;
+    const double moving = fmax(fmax(streaming, time.atomics), time.l2);
+    time.whole = time.core * pow(1 + pow(moving / time.core, c->overlap), 1 / c->overlap) +
                  time.writes + c->round_us;
-    megahertz = 1e3 * c->gigahertz / (1 + c->throttling * matrix / (time.whole * megahertz));
+    const double activity = (active / megahertz + streaming) / time.whole;
+    megahertz = 1e3 * model->gigahertz / (1 + c->throttling * activity);
+    latency_us = c->latency_us * (1 + streaming / time.whole);
   }
   return time;
 }
@@ -108,6 +118,7 @@ kernel_time time_launch(const device_model *model, const ts_launch_record *launc
       {time.memory, "memory bandwidth"},
       {time.fabric, "cache bandwidth"},
       {time.l2, "l2 bandwidth"},
+      {time.atomics, "atomics"},
       {time.writes, "writes"},
       {starting_us(model, launch) / rounds + model->fitted.round_us, "launch"}};
   const kernel_time *largest = parts;

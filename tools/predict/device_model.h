@@ -4,22 +4,23 @@
 
 #include "tools/sim/timing/timing.h"
 
-// What calibration fits: X(name, least, most). docs/internals/prediction.md gives their meanings.
+// What calibration fits: X(name, its first guess, the least, the most). A guess may use `card`.
+// docs/internals/prediction.md gives their meanings.
 #define DEVICE_CONSTANTS(X)                                                                        \
-  X(launch_us, 0.5, 8)                                                                             \
-  X(round_us, 0.01, 4)                                                                             \
-  X(fetch_us_per_kib, 0.001, 1)                                                                    \
-  X(gigahertz, 1, 2.4)                                                                             \
-  X(throttling, 0.001, 2)                                                                          \
-  X(latency_us, 0.15, 1.6)                                                                         \
-  X(memory_tbps, 1, 8)                                                                             \
-  X(fabric_tbps, 1, 18)                                                                            \
-  X(l2_bytes_per_cycle, 8, 64)                                                                     \
-  X(write_tbps, 0.5, 18)                                                                           \
-  X(atomic_tbps, 0.1, 18)                                                                          \
-  X(overlap, 1, 16)
+  X(launch_us, 2, 1, 6)                                                                            \
+  X(round_us, 0.3, 0.01, 4)                                                                        \
+  X(fetch_us_per_kib, 0.05, 0.001, 1)                                                              \
+  X(throttling, 0.3, 0.001, 2)                                                                     \
+  X(latency_us, 0.3, 0.15, 1.6)                                                                    \
+  X(memory_tbps, 0.75 * card->peak_tbps, 1, card->peak_tbps)                                       \
+  X(fabric_tbps, 1.15 * card->xcds, 1, 18)                                                         \
+  X(hit_bytes_per_cycle, 48, 8, 64)                                                                \
+  X(miss_gbps, 60, 10, 160)                                                                        \
+  X(write_tbps, 8, 0.5, 40)                                                                        \
+  X(atomic_tbps, 1.5, 0.1, 18)                                                                     \
+  X(overlap, 4, 1, 16)
 
-#define DECLARE_CONSTANT(name, least, most) double name;
+#define DECLARE_CONSTANT(name, guess, least, most) double name;
 typedef struct device_constants {
   DEVICE_CONSTANTS(DECLARE_CONSTANT)
 } device_constants;
@@ -27,7 +28,7 @@ typedef struct device_constants {
 typedef struct device_model {
   const char *arch, *card;
   int32_t compute_units, xcds;
-  double memory_bytes;
+  double gigahertz, peak_tbps, memory_bytes; // from its datasheet
   bool is_weak; // it was fitted to few measurements
   device_constants fitted;
 } device_model;

@@ -6,14 +6,6 @@
 
 #define STOCK "$ROOT/configs/attention.lua"
 
-static double figure(const char *key) {
-  char quoted[64];
-  snprintf(quoted, sizeof quoted, "\"%s\": ", key);
-  const char *found = strstr(shell_output(), quoted);
-  assert_non_null(found);
-  return strtod(found + strlen(quoted), NULL);
-}
-
 // Compiles one stock instance into `set`, and leaves its inspection as the last output.
 static void inspect_stock(const char *arch, const char *name) {
   assert_runs("tilesmith generate " STOCK " --arch %s --only %s -o set && ninja -C set %s/%s.hsaco",

@@ -3,7 +3,8 @@
 #include "tools/sim/isa/bits.h"
 
 enum { SIMDS = 4, SIMD_WAVES = 8, CU_WAVES = SIMDS * SIMD_WAVES };
-enum { LDS_LATENCY = 64, SCALAR_CACHE_LATENCY = 48, BRANCH_CYCLES = 16, BARRIER_CYCLES = 8 };
+enum { LDS_LATENCY = 64, L1_LATENCY = 120, SCALAR_CACHE_LATENCY = 48 };
+enum { BRANCH_CYCLES = 16, BARRIER_CYCLES = 8 };
 // A queue takes no more requests while it has this many cycles of work.
 enum { LDS_BACKLOG = 64, L1_BACKLOG = 192 };
 enum { LDS_BYTES_PER_CYCLE = 128, MOST_VMCNT = 63, MOST_LGKMCNT = 15, COUNTER_SLOTS = 64 };
@@ -132,7 +133,8 @@ static void request_memory(compute_unit *cu, simd *own, timed_wave *w, const ope
                            const step *taken) {
   own->memory_issue = cu->now + TURN;
   cu->l1 = GREATER(cu->l1, cu->now) + taken->cycles;
-  count(&w->memory, cu->l1 + cu->request->latency);
+  const bool hits = !taken->new_sectors && (op->unit == UNIT_LOAD || op->unit == UNIT_DIRECT_LOAD);
+  count(&w->memory, cu->l1 + (hits ? L1_LATENCY : cu->request->latency));
   if (op->unit == UNIT_DIRECT_LOAD)
     cu->lds = GREATER(cu->lds, cu->now) + op->pipe * LANES / LDS_BYTES_PER_CYCLE;
 }
