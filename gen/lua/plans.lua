@@ -145,4 +145,13 @@ function plans.publish(plan)
   }
 end
 
+--- The cycles of units that work at once, and still get in each other's way.
+---@param ... number
+---@return number
+function plans.together(...)
+  local sum = 0
+  for _, cycles in ipairs { ... } do sum = sum + cycles ^ 3 end
+  return sum ^ (1 / 3)
+end
+
 return plans

@@ -8,10 +8,15 @@ typedef struct ts_machine {
   const ts_target *target;
   int64_t compute_units;
   int64_t xcds; // among which consecutive blocks are dealt out; 1 without chiplets
-  double memory_gbps, cache_gbps;
+  double memory_gbps, cache_gbps, fabric_gbps;
 } ts_machine;
 
 // The card, or the partition of one, that has so many compute units.
 ts_machine ts_machine_of(const ts_target *target, int64_t compute_units);
+
+// What so many loads add, each of which waits for the last.
+static inline double waiting_us(const ts_machine *machine, double loads) {
+  return loads * machine->target->latency_ns / 1e3;
+}
 
 #endif

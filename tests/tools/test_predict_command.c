@@ -40,14 +40,14 @@ TEST(time_grows_with_loops_and_grids_of_any_size) {
   const double base = predicted("gemm m=32 n=32 k=262144 split_k=1");
   assert_between(predicted("gemm m=32 n=32 k=16777216 split_k=1") / base, 62, 64.5);
   const double rounds = predicted("gemm m=32768 n=32768 k=64");
-  assert_between(predicted("gemm m=262144 n=262144 k=64") / rounds, 55, 70);
+  assert_between(predicted("gemm m=131072 n=131072 k=64") / rounds, 14, 18);
 }
 
 TEST(lengths_and_masks_on_the_device_count) {
-#define ATTENTION "attention batch=4 heads=32 dim=64 q_len=8192 kv_len=8192 "
-  const double whole = predicted(ATTENTION);
-  assert_between(predicted(ATTENTION "mask=causal") / whole, 0.45, 0.62);
-  assert_between(predicted(ATTENTION "page=16 kv_lens=4096,4096,4096,4096") / whole, 0.45, 0.62);
+#define ATTENTION "attention batch=4 heads=32 dim=64 q_len=8192 "
+  const double whole = predicted(ATTENTION "kv_len=8192");
+  assert_between(predicted(ATTENTION "kv_len=8192 mask=causal") / whole, 0.45, 0.62);
+  assert_between(predicted(ATTENTION "page=16 kv_len=8192,64,8192,64") / whole, 0.45, 0.65);
 }
 
 TEST(a_layer_reads_only_the_experts_that_it_routes_to) {
@@ -73,7 +73,7 @@ TEST(what_cannot_be_predicted_is_named) {
   assert_refused("predict needs a problem", "tilesmith predict set");
   assert_status(1, PREDICT "dtype=i8");
   assert_contains(shell_output(), "not predicted: no gfx942 instance serves");
-  assert_status(1, "tilesmith predict set gemm m=1000000 n=1000000 k=64 --json");
+  assert_status(1, "tilesmith predict set gemm m=1000000 n=16 k=1000000 --json");
   assert_contains(shell_output(), "\"predicted_us\": null, \"error\": \"it takes 2000 GB or more");
   assert_runs("echo gemm m=0 n=8 k=8 >p.txt && tilesmith predict set --for p.txt");
   assert_contains(shell_output(), "skipped: it is empty");

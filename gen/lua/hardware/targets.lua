@@ -6,6 +6,10 @@ local atoms = require "hardware.atoms"
 ---@field bytes integer that all banks together serve at once
 ---@field groups integer[][] the lanes that are served together
 
+---@class Fit
+---@field throttling number cycles that the clock loses for each one of a busy pipe
+---@field expansion table<string, number> vector instructions for each 4-bit weight
+
 ---@class Target
 ---@field arch string
 ---@field driver string
@@ -31,6 +35,7 @@ local atoms = require "hardware.atoms"
 ---@field has_xcds? boolean whether consecutive blocks are dealt out among chiplets
 ---@field crowded_stride? integer bytes; rows a multiple of it apart share few of memory's channels
 ---@field flushes_subnormals? boolean whether the matrix unit takes those of f16 for zero
+---@field fit? Fit where selection's estimates are fitted to predicted times
 ---@field load_rate integer bytes a cycle that one CU can take from L2
 ---@field block_rate integer bytes a cycle that one block's own loads can take from memory
 ---@field usual_row_bytes? integer the least of K in a default tile, where two fragments are less
@@ -183,6 +188,7 @@ local function target(family, own)
   own.row.arch, own.row.driver, own.row.fp8 = own.arch, own.driver, own.fp8 or "none"
   own.row.lacks_f32 = #atoms_for(own, "f32") == 0 and 1 or 0
   own.row.crowded_stride = own.crowded_stride or 0
+  own.row.fabric_gbps, own.row.latency_ns = own.row.fabric_gbps or 0, own.row.latency_ns or 0
   own.cu_lds = own.cu_lds or own.lds
   return own
 end
@@ -206,7 +212,12 @@ local list = {
     atoms = atoms.cdna3,
     fp8 = "e4m3fnuz",
     has_xcds = true,
-    row = { compute_units = 304, megahertz = 2100, memory_gbps = 5300, cache_gbps = 17000 },
+    load_rate = 29,
+    fit = { throttling = 0.38, expansion = { int4 = 6.5, mxfp4 = 6.5 } },
+    row = {
+      compute_units = 304, megahertz = 2100, memory_gbps = 4700, cache_gbps = 22000,
+      fabric_gbps = 10400, latency_ns = 500,
+    },
   }),
   target(cdna, {
     arch = "gfx950",
@@ -222,7 +233,12 @@ local list = {
       bytes = 8,
       banks = { bytes = 256, groups = lane_groups({ { 0, 4, 8, 12, 16, 20, 24, 28 } }, 64) },
     },
-    row = { compute_units = 256, megahertz = 2400, memory_gbps = 8000, cache_gbps = 17000 },
+    load_rate = 29,
+    fit = { throttling = 0.17, expansion = { int4 = 4, mxfp4 = 6.5 } },
+    row = {
+      compute_units = 256, megahertz = 2400, memory_gbps = 6000, cache_gbps = 12200,
+      fabric_gbps = 8700, latency_ns = 350,
+    },
   }),
   target(rdna3, {
     arch = "gfx1100",

@@ -178,6 +178,25 @@ local function count_registers(plan)
   plan.launch.bound = target.bounds_count == "waves" and math.max(math.min(fit, 2), waves_per_simd) or 1
 end
 
+--- Fitted to the predicted times of the stock instances; see docs/internals/prediction.md.
+---@param plan AttentionPlan
+---@param matrix integer cycles of one step, as are the others
+---@param vector integer
+---@param lds integer
+---@param loads integer
+local function estimate_as_predicted(plan, matrix, vector, lds, loads)
+  local loop, slowing = plan.loop, plan.unaligned and 2 or 1
+  local disorder = ({ none = 1.15, front = 1.06 })[loop.sequencer] or 1
+  local step = plans.together(matrix + vector / 2, lds, loads)
+    * (disorder + (loop.stages == 1 and 0.03 or 0) + 0.05 * (loop.slices - 1))
+    + plan.target.fit.throttling * (matrix + vector + lds)
+  local alone = (matrix + 0.65 * vector + 0.8 * lds) * (plan.pipeline == "pingpong" and 0.78 or disorder)
+  local waits = loop.stages == 1 and loop.slices or 1.1 / (loop.stages - 1)
+  plan.cycles.step = math.floor(step * slowing)
+  plan.cycles.wait = math.floor((alone + 1070 * waits) * slowing)
+  plan.cycles.tile = work.tile_cycles(plan) + 2100 + plan.tile.q * (plan.dim + plan.v_dim) // 16
+end
+
 --- A step takes as long as the busiest of matrix unit, vector unit, LDS and L2, and more where less overlaps.
 ---@param plan AttentionPlan
 local function estimate_cycles(plan)
@@ -197,6 +216,8 @@ local function estimate_cycles(plan)
   local reads = 2 * elements * plan.waves.q * atom.chunks // target.read_banks.bytes
   local lds = (reads + 2 * elements // target.write_banks) // target.lds_ports
   local loads = elements * plan.kv.bytes // target.load_rate
+  loop.in_flight = math.max(loop.stages - 1, 1)
+  if target.fit then return estimate_as_predicted(plan, matrix, vector + (plan.paged and 400 * per_simd or 0), lds, loads) end
   local percent = 115
     + (loop.stages == 1 and 5 or 0)
     + (loop.sequencer == "none" and 5 or loop.sequencer == "front" and 2 or 0)
@@ -207,7 +228,7 @@ local function estimate_cycles(plan)
   plan.cycles.step = math.max(work.overlapped(matrix, vector), lds, loads) * percent // 100
   local waits = loop.stages == 1 and loop.slices + 1 or 1 / (loop.stages - 1)
   plan.cycles.wait = work.overlapped(2 * (matrix + vector), math.floor(waits * work.MEMORY_LATENCY))
-  plan.cycles.tile, loop.in_flight = work.tile_cycles(plan), math.max(loop.stages - 1, 1)
+  plan.cycles.tile = work.tile_cycles(plan)
 end
 
 ---@param plan AttentionPlan

@@ -87,6 +87,8 @@ local function row(plan)
     box_e = plan.output.tma_store and plan.output.shuffle.rows or 0,
     least_group = not plan.general and plan.weights.least_group or 0,
     realigns = plan.realigns and 1 or 0,
+    group_rows = plan.order.group_rows,
+    by_xcd = plan.order.by_xcd and 1 or 0,
     staggered = plan.order.stagger > 0 and 1 or 0,
   }
 end

@@ -104,6 +104,7 @@ return s.operator "gemm" {
     s.row_number "least_group" { doc = "where a tensor map brings the scales of 4-bit weights, else 0" },
     s.row_number "staggered" { doc = "1 if columns of tiles begin at different places in K" },
     s.row_number "realigns" { later = true, doc = "1 if it first copies an A or B that breaks its vector width" },
+    s.row_number "group_rows by_xcd" { later = true, doc = "the order of its tiles; the second is 1 or 0" },
     s.row_number "step_cycles" { doc = "estimate for one K tile on one CU" },
     s.row_number "wait_cycles" { doc = "the least that a K tile takes for one block, waiting for loads" },
     s.row_number "tile_cycles" { doc = "estimate for the epilogue of one output tile" },

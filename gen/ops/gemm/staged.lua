@@ -1,6 +1,7 @@
 -- The plan of the pipelines whose waves stage their own operands: lockstep and pingpong.
 
 local epilogue = require "gemm.epilogue"
+local estimate_cycles = require "gemm.cycles"
 local layout = require "layout"
 local lds_map = require "lds_map"
 local literal = require "gemm.literal"
@@ -34,7 +35,6 @@ local LOOP_OVERHEAD, EPILOGUE_OVERHEAD, GATHER_OVERHEAD, EXPANSION_OVERHEAD = 20
 -- Longer loops take long to compile and outgrow the instruction cache.
 local MOST_SLOTS = 2048
 local MOST_PADDING = 32 -- bytes a row
-local MEMORY_LATENCY = 1200 -- cycles, under load
 
 ---@param plan GemmPlan
 local function choose_atom(plan)
@@ -250,35 +250,6 @@ local function count_registers(plan)
   launch.bound = target.bounds_count == "waves" and in_waves or launch.blocks_per_cu
   local allowed = math.min(target.simd_registers // (launch.blocks_per_cu * waves_per_simd), limit)
   registers.spare = math.min(allowed - held, target.operand_registers) - epilogue_overhead
-end
-
---- One K tile takes as long as the busiest of matrix unit, LDS and L2, and more where less overlaps.
----@param plan GemmPlan
-local function estimate_cycles(plan)
-  local cycles = plan.cycles
-  local target, waves = plan.target, plan.launch.threads // plan.target.wave
-  local tile_bytes = (plan.tile.m + plan.tile.n * plan.sides // plan.weights.density) * plan.tile.row_bytes
-  local expansion = plan.weights.four_bit and plan.mma.parts * plan.b.fragments * target.wave or 0
-  local matrix = (plan.mma.slots * plan.mma.atom.cycles + expansion) * -(-waves // SIMDS)
-  local lds = 0
-  for _, operand in ipairs(plan.lds.operands) do
-    local read_bytes = #operand.uses * 16 * plan.launch.threads
-    lds = lds + read_bytes // target.read_banks.bytes + operand.lds_bytes // target.write_banks
-  end
-  lds = lds // target.lds_ports
-  local loads = (plan.a.loads + plan.b.loads) * waves * target.wave // 8
-  local percent = 115
-    + (plan.loop.stages == 1 and 15 or 0)
-    + (plan.loop.sequencer == "none" and 5 or 0)
-    - (plan.pipeline == "pingpong" and 5 or 0)
-    + (plan.general and 150 or 0)
-  cycles.step = math.max(matrix, lds, loads, tile_bytes // target.load_rate) * percent // 100 + 40
-  cycles.wait = MEMORY_LATENCY // (plan.loop.direct and math.min(plan.weights.stages or 4, plan.loop.stages) or 1)
-  cycles.wait = math.max(cycles.wait, tile_bytes // target.block_rate)
-  cycles.tile = 1500 + plan.tile.m * plan.tile.n * plan.sides // plan.output.vector // 2
-  if plan.general then -- it waits for each gather, and interprets the epilogue for each element
-    cycles.wait, cycles.tile = 2 * MEMORY_LATENCY, 4 * cycles.tile
-  end
 end
 
 ---@param plan GemmPlan

@@ -14,7 +14,7 @@ static const int64_t CACHED_BYTES = 32 << 20;
 
 enum { MOST_SPLITS = 1024, FLOAT_BYTES = 4, SPLIT_LSE_BYTES = 2 * FLOAT_BYTES };
 
-static const double LAUNCH_US = 4.0, FINISH_US = 2.0, FINISH_US_PER_SPLIT = 0.1;
+static const double LAUNCH_US = 4.0, FINISH_US = 2.0, FINISH_LOADS = 5, FINISH_US_PER_SPLIT = 0.1;
 // What a block's later tiles cost beside their loops, as a share of what its first one does.
 static const double LATER_START = 0.6;
 // An H100's memory is this much slower where a CU asks for more than it needs to stay busy.
@@ -183,7 +183,7 @@ static ts_estimate estimate_split(const workload *load, int64_t splits) {
   if (splits > 1) {
     const double bytes = (double)(splits * (split_row_bytes(load->problem) + SPLIT_LSE_BYTES)) *
                          (double)(load->problem->heads * split_tokens(load->problem));
-    estimate.us += FINISH_US + FINISH_US_PER_SPLIT * (double)splits +
+    estimate.us += FINISH_US + waiting_us(load->machine, FINISH_LOADS) + FINISH_US_PER_SPLIT * (double)splits +
                    2 * bytes / (load->machine->memory_gbps * 1e3);
     estimate.workspace_size = bytes < 0x1p53 ? (size_t)bytes : SIZE_MAX;
   }

@@ -4,7 +4,7 @@
 static const int64_t LARGEST_MAP_STRIDE = (INT64_C(1) << 40) - 1;
 // Beyond this, selection does not split K of its own accord.
 static const double MOST_WORKSPACE = 256e6;
-static const double LAUNCH_US = 4.0, FINISH_US = 2.1, ZEROS_PER_CYCLE = 64;
+static const double LAUNCH_US = 4.0, FINISH_US = 2.1, FINISH_LOADS = 3, ZEROS_PER_CYCLE = 64;
 static const double STAGGERED = 1.01, CROWDED = 1.13;
 
 static bool fits_tensor_map(const ts_gemm_operand *operand) {
@@ -113,7 +113,7 @@ static ts_estimate estimate_split(const schedule *load, int64_t wanted) {
                 overlapped(larger(loop_us, load->cache_us), load->memory_us);
   if (slices > 1) {
     const double bytes = slice_bytes(load->product->problem) * (double)slices;
-    estimate.us += FINISH_US + 2 * bytes / (load->machine->memory_gbps * 1e3);
+    estimate.us += FINISH_US + waiting_us(load->machine, FINISH_LOADS) + 2 * bytes / (load->machine->memory_gbps * 1e3);
     if (!adds_atomically(load->product->problem)) {
       estimate.workspace_size = bytes < 0x1p53 ? (size_t)bytes : SIZE_MAX;
     }
@@ -130,12 +130,14 @@ static double edge_cycles(const ts_gemm_row *row, const ts_gemm_problem *problem
 }
 
 // Staggering costs a little where the weights' bands spread over memory's channels anyway.
-static double memory_us(const ts_product *product, const ts_machine *machine, double bytes) {
+static double memory_us(const ts_product *product, const ts_machine *machine,
+                        const ts_workload *load) {
   const ts_target *target = machine->target;
   const int64_t stride = product->problem->packed.band_stride;
   const bool crowded = target->crowded_stride && stride && stride % target->crowded_stride == 0;
   const double slowing = product->row->staggered ? STAGGERED : crowded ? CROWDED : 1;
-  return slowing * bytes / (machine->memory_gbps * 1e3);
+  return larger(slowing * load->memory_bytes / (machine->memory_gbps * 1e3),
+                target->fabric_gbps ? load->fabric_bytes / (machine->fabric_gbps * 1e3) : 0);
 }
 
 ts_estimate ts_product_cost(const ts_product *product, const ts_workload *load,
@@ -149,7 +151,7 @@ ts_estimate ts_product_cost(const ts_product *product, const ts_workload *load,
       .tiles = load->tiles,
       .k_tiles = problem->k ? divide_up(problem->k, row->tile_k) : 1,
       .places = places ? places : 1,
-      .memory_us = memory_us(product, machine, load->memory_bytes),
+      .memory_us = memory_us(product, machine, load),
       .cache_us = load->cache_bytes / (machine->cache_gbps * 1e3),
       .edge_cycles = edge_cycles(row, problem),
   };

@@ -23,6 +23,7 @@ typedef struct ts_product {
 typedef struct ts_workload {
   int64_t tiles;
   double memory_bytes, cache_bytes;
+  double fabric_bytes; // of the latter, those that miss L2
 } ts_workload;
 
 // For a specialised instance, all but the types. `a_rows` is how many rows of A one block
@@ -47,6 +48,10 @@ static inline int64_t divide_up(int64_t x, int64_t y) {
 static inline int64_t least(int64_t x, int64_t y) {
   return x < y ? x : y;
 }
+static inline double smaller(double x, double y) {
+  return x < y ? x : y;
+}
+
 static inline double larger(double x, double y) {
   return x > y ? x : y;
 }

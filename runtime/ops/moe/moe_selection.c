@@ -6,7 +6,7 @@
 // A fused kernel's waves each take this many columns of the output, and no part of them.
 enum { FUSED_WIDTH_MULTIPLE = 64 };
 // A launch that only waits for the one before it.
-static const double HELPER_US = 2.0;
+static const double HELPER_US = 2.0, HELPER_LOADS = 6;
 
 // The share of an expert's weights that each of its further blocks misses in L2.
 static const double REREAD = 0.27;
@@ -97,7 +97,7 @@ static traffic expected_traffic(const ts_moe_problem *layer, int64_t tile_m) {
   return (traffic){entries, busy, (int64_t)blocks + 1};
 }
 
-static ts_workload workload_of(const ts_product *product, traffic routed, double output_bytes) {
+static ts_workload workload_of(const ts_product *product, const ts_machine *machine, traffic routed, double output_bytes) {
   const ts_gemm_problem *problem = product->problem;
   const double k_bytes = (double)problem->k * problem->a.element_bytes;
   const double weight_bytes =
@@ -109,6 +109,7 @@ static ts_workload workload_of(const ts_product *product, traffic routed, double
       .memory_bytes = reads * weight_bytes + (double)problem->a.rows * k_bytes + output_bytes + 1,
       .cache_bytes =
           (double)routed.blocks * weight_bytes + routed.entries * k_bytes * (double)across,
+      .fabric_bytes = (double)routed.blocks * weight_bytes + routed.entries * k_bytes * (double)least(across, machine->xcds),
   };
 }
 
@@ -119,10 +120,11 @@ static ts_estimate fused_cost(const ts_moe_stages *stages, traffic routed, doubl
   ts_gemm_row row = *stages->gate_up.row;
   ts_product product = stages->gate_up;
   product.row = &row;
-  ts_workload load = workload_of(&product, routed, term_bytes);
-  const ts_workload second = workload_of(&stages->down, routed, 0);
+  ts_workload load = workload_of(&product, machine, routed, term_bytes);
+  const ts_workload second = workload_of(&stages->down, machine, routed, 0);
   load.memory_bytes += second.memory_bytes;
   load.cache_bytes += second.cache_bytes;
+  load.fabric_bytes += second.fabric_bytes;
   const double turns = (double)row.tile_k / down->tile_n;
   row.step_cycles += (int32_t)(turns * down->step_cycles);
   row.wait_cycles += (int32_t)(turns * down->wait_cycles);
@@ -143,17 +145,20 @@ ts_estimate ts_moe_cost(const ts_instance *instance, const void *checked, const 
       total = fused_cost(&stages, routed, term_bytes, machine);
     } else if (stages.runs_gate_up) {
       const ts_workload load =
-          workload_of(&stages.gate_up, routed, 2 * routed.entries * (double)layer->inter);
+          workload_of(&stages.gate_up, machine, routed, 2 * routed.entries * (double)layer->inter);
       total = ts_product_cost(&stages.gate_up, &load, machine, split);
     }
     if (stages.runs_down && !stages.fused) {
-      const ts_workload load = workload_of(&stages.down, routed, term_bytes);
+      const ts_workload load = workload_of(&stages.down, machine, routed, term_bytes);
       total.us += ts_product_cost(&stages.down, &load, machine, 0).us - HELPER_US;
     }
-    if (stages.runs_down) total.us += HELPER_US + term_bytes / (machine->memory_gbps * 1e3);
-    if (stages.quantises_intermediate) total.us += HELPER_US;
+    // Summing waits for a token's terms slice by slice.
+    if (stages.runs_down)
+      total.us += HELPER_US + term_bytes / (machine->memory_gbps * 1e3) +
+                  waiting_us(machine, HELPER_LOADS + (double)(stages.atomic ? 1 : stages.down_slices * layer->topk));
+    if (stages.quantises_intermediate) total.us += HELPER_US + waiting_us(machine, HELPER_LOADS);
   }
-  if (stages.sorts) total.us += 2 * HELPER_US;
+  if (stages.sorts) total.us += 2 * HELPER_US + waiting_us(machine, HELPER_LOADS);
   total.workspace_size = (size_t)ts_moe_map_workspace(&stages, total.split_k).size;
   return total;
 }
