@@ -55,6 +55,8 @@ TEST(a_layer_reads_only_the_experts_that_it_routes_to) {
   const double expert_us = 3.0 * 4096 * 4096 * 2 / 5.3e6;
   assert_between(predicted(LAYER "tokens=4"), 7 * expert_us, 20 * expert_us);
   assert_between(predicted(LAYER "tokens=1024"), 250 * expert_us, 600 * expert_us);
+  const double many = predicted("moe hidden=64 inter=64 experts=8 topk=8 tokens=100000");
+  assert_between(predicted("moe hidden=64 inter=64 experts=8 topk=8 tokens=1000000") / many, 8, 12);
   assert_prints("sort main down combine\n",
                 "tilesmith predict set " LAYER "tokens=1024 | awk '/bound by/ { print $1 }' | xargs");
 }

@@ -77,11 +77,10 @@ static bool place(const predictor *self, workload *load, failure *why) {
   return ok && runtime_succeeded(ts_malloc(context, load->workspace_size + 1, &load->workspace), why);
 }
 
-static bool record(predictor *self, call *own, prediction *result, failure *why) {
+static bool launch(predictor *self, call *own, const ts_instance *instance, ts_recording *recording,
+                   failure *why) {
   device *dev = self->dev;
   workload *load = &own->load;
-  const ts_instance *instance = device_load_instance(dev, own->selection->instance, why);
-  if (!instance || !check_fits(self, (double)load->workspace_size, why)) return false;
   const char *nothing = tools_for(instance->op)->workload(load, dev->one_target.targets);
   if (nothing) return fail_with(why, EXIT_DONE, "%s", nothing);
   if (!place(self, load, why) ||
@@ -91,8 +90,45 @@ static bool record(predictor *self, call *own, prediction *result, failure *why)
     return false;
   self->begin(&self->options);
   const bool ran = device_launch(dev, enqueue, own, problem_line(load->item), why);
-  self->end(&result->recording);
+  self->end(recording);
   return ran;
+}
+
+static bool record(predictor *self, const problem *item, prediction *result, failure *why) {
+  const ts_instance *instance = device_load_instance(self->dev, result->selection.instance, why);
+  if (!instance) return false;
+  call own = {workload_of(item), &result->selection};
+  own.load.is_predicted = true;
+  own.load.workspace_size = result->selection.workspace_size;
+  const bool ok = launch(self, &own, instance, &result->recording, why);
+  for (int i = 0; i < own.load.tensor_count; ++i)
+    ts_free(self->dev->context, own.load.tensors[i].memory);
+  ts_free(self->dev->context, own.load.workspace);
+  workload_free(&own.load);
+  return ok;
+}
+
+static void repeat_launch(ts_launch_record *launch, double times) {
+  double *const amounts[] = {&launch->workgroups,   &launch->rounds[0].repeats, &launch->rounds[1].repeats,
+                             &launch->l2_bytes,     &launch->fabric_bytes,      &launch->memory_bytes,
+                             &launch->written_bytes, &launch->atomic_bytes};
+  for (size_t i = 0; i < sizeof amounts / sizeof *amounts; ++i)
+    *amounts[i] *= times;
+}
+
+static bool record_in_short(predictor *self, const problem *item, prediction *result, failure *why) {
+  shorten_fn *shorten = tools_for(problem_operator(item))->shorten;
+  buffer line = {0};
+  const double times = shorten ? shorten(item, &line) : 1;
+  problem_list shorter = {0};
+  const bool ok =
+      (!line.size || problem_list_add_line(&shorter, line.data, &self->dev->one_target, why)) &&
+      record(self, shorter.count ? shorter.items[0] : item, result, why);
+  for (size_t i = 0; i < result->recording.count; ++i)
+    repeat_launch(&result->recording.launches[i], times);
+  problem_list_free(&shorter);
+  buffer_free(&line);
+  return ok;
 }
 
 bool predict(predictor *self, const problem *item, const char *instance, int64_t split,
@@ -102,15 +138,9 @@ bool predict(predictor *self, const problem *item, const char *instance, int64_t
   context->trial_split = split;
   const ts_status status = problem_select(item, context, instance, &result->selection);
   context->trial_split = 0;
-  if (!runtime_succeeded(status, why)) return false;
-  call own = {workload_of(item), &result->selection};
-  own.load.turns = 1;
-  own.load.workspace_size = result->selection.workspace_size;
-  const bool ok = record(self, &own, result, why);
-  for (int i = 0; i < own.load.tensor_count; ++i)
-    ts_free(context, own.load.tensors[i].memory);
-  ts_free(context, own.load.workspace);
-  workload_free(&own.load);
+  const bool ok = runtime_succeeded(status, why) &&
+                  check_fits(self, (double)result->selection.workspace_size, why) &&
+                  record_in_short(self, item, result, why);
   for (size_t i = 0; ok && i < result->recording.count; ++i)
     result->us += launch_us(self->model, &result->recording.launches[i]);
   return ok;

@@ -87,7 +87,7 @@ static ts_status launch_plainly(const workload *load, void *args, ts_context *co
 }
 
 workload workload_of(const problem *item) {
-  return (workload){.item = item, .schema = item->op->schema, .launch = launch_plainly, .turns = TURNS};
+  return (workload){.item = item, .schema = item->op->schema, .launch = launch_plainly};
 }
 
 static size_t aligned_size(size_t bytes) {

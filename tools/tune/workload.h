@@ -36,7 +36,7 @@ typedef struct workload {
   // NULL, or what writes the indices that its first launches would, for a run that skips them.
   ts_status (*fill_workspace)(const struct workload *load, const ts_instance *instance,
                               int64_t split, ts_context *context);
-  int turns; // for which its tables need copies
+  bool is_predicted; // then it has one turn, and the order of pages makes no difference
   // How far two right results may lie apart, as a share of their size.
   double tolerance;
   tensor tensors[MOST_TENSORS];

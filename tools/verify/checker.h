@@ -33,6 +33,10 @@ typedef void whole_tile_fn(buffer *line, const ts_set *set, const ts_instance *i
 // Lists the tensors of `load->item`. Returns NULL, or why there is nothing to measure.
 typedef const char *workload_fn(struct workload *load, const ts_target *target);
 
+// Where the tables of a problem take too long to make, appends the line of a smaller one. Returns
+// how many of those it stands for, or 1.
+typedef double shorten_fn(const problem *item, buffer *line);
+
 typedef struct operator_tools {
   measure_fn *measure;
   run_fn *run;
@@ -40,6 +44,7 @@ typedef struct operator_tools {
   random_shape_fn *random_shape;
   whole_tile_fn *whole_tile;
   workload_fn *workload;
+  shorten_fn *shorten; // may be NULL
 } operator_tools;
 
 // In tools/ops/NAME/. Operators may share their functions.
@@ -53,10 +58,11 @@ typedef struct operator_tools {
   workload_fn name##_workload;
 TS_EACH_CODED_OPERATOR(DECLARE_TOOLS)
 DECLARE_TOOLS(single_pass)
+shorten_fn moe_shorten;
 
-// An operator_tools of the functions with this prefix.
-#define TOOLS_OF(name)                                                                             \
-  {name##_measure,      name##_run,        name##_edge_shapes,                                     \
-   name##_random_shape, name##_whole_tile, name##_workload}
+// The members that every operator has, from the functions with this prefix.
+#define TOOLS_OF(name) \
+  .measure = name##_measure, .run = name##_run, .edge_shapes = name##_edge_shapes, \
+  .random_shape = name##_random_shape, .whole_tile = name##_whole_tile, .workload = name##_workload
 
 #endif

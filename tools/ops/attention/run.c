@@ -20,7 +20,7 @@ typedef struct attention_execution {
   void *results[RUNS][ATTENTION_SLOTS]; // of O and the LSE
 } attention_execution;
 
-const operator_tools attention_tools = TOOLS_OF(attention);
+const operator_tools attention_tools = {TOOLS_OF(attention)};
 
 demand attention_measure(const problem *item) {
   const attention_plan *plan = problem_attention_plan(item);

@@ -30,21 +30,25 @@ static void add_starts(workload *load, void *pointer, const ts_number_list *leng
     starts[b + 1] = (int32_t)(starts[b] + length_of_sequence(lengths, b) + spacing);
 }
 
+static int32_t *shuffled_pages(int64_t count) {
+  int32_t *pages = allocate_zeroed((size_t)count + 1, sizeof *pages);
+  for (int64_t i = 0; i < count; ++i) {
+    const uint64_t other = mix_bits(0, (uint64_t)i) % (uint64_t)(i + 1);
+    pages[i] = pages[other];
+    pages[other] = (int32_t)i;
+  }
+  return pages;
+}
+
 static void add_page_table(workload *load, const ts_number_list *lengths) {
   ts_attention_args *args = (ts_attention_args *)load->args;
-  int32_t *shuffled = allocate_zeroed((size_t)args->pages + 1, sizeof *shuffled);
-  for (int64_t i = 0; i < args->pages; ++i) {
-    const uint64_t other = mix_bits(0, (uint64_t)i) % (uint64_t)(i + 1);
-    shuffled[i] = shuffled[other];
-    shuffled[other] = (int32_t)i;
-  }
   int32_t *table =
       add_table(load, (void *)&args->page_table, args->batch * args->page_table_stride, 1);
-  const int32_t *next = shuffled;
+  int32_t *shuffled = load->is_predicted ? NULL : shuffled_pages(args->pages), next = 0;
   for (int64_t b = 0; b < args->batch; ++b)
     for (int64_t key = 0; key < length_of_sequence(lengths, b) && key < args->kv_len;
-         key += args->page)
-      table[b * args->page_table_stride + key / args->page] = *next++;
+         key += args->page, ++next)
+      table[b * args->page_table_stride + key / args->page] = shuffled ? shuffled[next] : next;
   free(shuffled);
 }
 

@@ -25,7 +25,7 @@ typedef struct execution {
   void *results[RUNS];
 } execution;
 
-const operator_tools gemm_tools = TOOLS_OF(gemm), flatmm_tools = TOOLS_OF(gemm);
+const operator_tools gemm_tools = {TOOLS_OF(gemm)}, flatmm_tools = {TOOLS_OF(gemm)};
 
 demand gemm_measure(const problem *item) {
   const ts_gemm_problem *p = &problem_gemm_call(item)->checked;

@@ -19,7 +19,7 @@ typedef struct execution {
   void *first_intermediate, *first_output; // of run 0
 } execution;
 
-const operator_tools moe_tools = TOOLS_OF(moe);
+const operator_tools moe_tools = {TOOLS_OF(moe), .shorten = moe_shorten};
 
 demand moe_measure(const problem *item) {
   const moe_call_plan *call = problem_moe_call(item);

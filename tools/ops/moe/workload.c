@@ -10,13 +10,14 @@
 #include "tools/ops/moe/routing.h"
 #include "tools/verify/checker.h"
 
-enum { ROUTING_SEED = 1 };
+enum { ROUTING_SEED = 1, AMPLE_ENTRIES = 1 << 20 };
 
 // Each turn has the same loads on other experts: it takes as long, but reads other weights.
 static void add_rotated_ids(workload *load, void *pointer, const int32_t *ids, int64_t count,
                             int64_t experts) {
-  int32_t *table = add_table(load, pointer, count, load->turns);
-  for (int64_t turn = 0; turn < load->turns; ++turn)
+  const int turns = load->is_predicted ? 1 : TURNS;
+  int32_t *table = add_table(load, pointer, count, turns);
+  for (int64_t turn = 0; turn < turns; ++turn)
     for (const int32_t *id = ids; id < ids + count; ++id)
       *table++ = *id < 0 || *id >= experts
                      ? *id
@@ -79,6 +80,16 @@ static ts_status fill_sorted_tokens(const workload *load, const ts_instance *ins
   const ts_status status = ts_copy_to_device(context, load->workspace, start, (size_t)map.tallies);
   free(start);
   return status;
+}
+
+double moe_shorten(const problem *item, buffer *line) {
+  const ts_moe_problem *p = &problem_moe_call(item)->checked;
+  if (p->tokens * p->topk <= AMPLE_ENTRIES) return 1;
+  const int64_t tokens = AMPLE_ENTRIES / p->topk;
+  const char *whole = problem_line(item), *count = strstr(whole, " tokens=") + strlen(" tokens=");
+  buffer_printf(line, "%.*s%lld%s", (int)(count - whole), whole, (long long)tokens,
+                count + strcspn(count, " "));
+  return (double)p->tokens / (double)tokens;
 }
 
 const char *moe_workload(workload *load, const ts_target *target) {

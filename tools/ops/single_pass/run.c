@@ -32,7 +32,7 @@ typedef struct execution {
   void *results[RUNS][TS_MAX_TENSORS];
 } execution;
 
-const operator_tools single_pass_tools = TOOLS_OF(single_pass);
+const operator_tools single_pass_tools = {TOOLS_OF(single_pass)};
 
 demand single_pass_measure(const problem *item) {
   const ts_pass_problem *p = &problem_pass_plan(item)->checked;

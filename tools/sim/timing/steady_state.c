@@ -5,6 +5,8 @@
 
 // Periods of the loop that skipped the most. The others get their share.
 enum { ADDED_PERIODS = 4 };
+// Of one replay. Beyond it, the beginning of each trace stands for the whole.
+enum { MOST_REPLAYED_STEPS = 500000 };
 
 static double work_of(const operation *operations, const trace *path, uint32_t begin, uint32_t end) {
   double work = 0;
@@ -72,7 +74,27 @@ static double replay_one(const steady_state *self, const trace *traces, int work
                                   workgroups, latency, stalls});
 }
 
+// Returns their work, or 0 if the traces are short enough as they are.
+static double cut_short(const steady_state *self, int workgroups, trace beginnings[MAX_WAVES]) {
+  const sampler *recorded = self->recorded;
+  const uint32_t most = MOST_REPLAYED_STEPS / (uint32_t)(workgroups * recorded->group->wave_count);
+  double work = 0;
+  bool is_cut = false;
+  for (int i = 0; i < recorded->group->wave_count; i++) {
+    beginnings[i] = recorded->traces[i];
+    is_cut |= beginnings[i].count > most;
+    if (beginnings[i].count > most) beginnings[i].count = most;
+  }
+  for (int i = 0; is_cut && i < recorded->group->wave_count; i++)
+    work += work_of(recorded->operations, &beginnings[i], 0, beginnings[i].count);
+  return work;
+}
+
 double steady_cycles(const steady_state *self, int workgroups, int64_t latency) {
+  trace beginnings[MAX_WAVES];
+  const double work = cut_short(self, workgroups, beginnings);
+  if (work > 0)
+    return replay_one(self, beginnings, workgroups, latency, NULL) * self->whole_work / work;
   double cycles = replay_one(self, self->recorded->traces, workgroups, latency, NULL);
   if (self->added_work > 0) {
     const double added = replay_one(self, self->longer, workgroups, latency, NULL) - cycles;

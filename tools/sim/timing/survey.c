@@ -7,7 +7,7 @@
 
 enum { FIRST_PROBES = 12, MOST_NEIGHBOURS = 48, MOST_DEALT = 1 << 14 };
 // Over all probes, so that long paths get fewer.
-enum { STEP_BUDGET = 3000000 };
+enum { STEP_BUDGET = 2000000 };
 static const double ALIKE = 0.97;
 
 typedef struct surveyor {
