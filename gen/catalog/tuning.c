@@ -56,7 +56,8 @@ static bool resolve_problem(const resolver *r, const tuning_row *row, const prob
                         .compute_units = (int32_t)row->compute_units,
                         .split = (int32_t)row->split,
                         .us = row->us,
-                        .leeway = ceil(behind * gain * 1000) / 1000}; // as a registry has it
+                        .leeway = ceil(behind * gain * 1000) / 1000, // as a registry has it
+                        .predicted = row->predicted};
   return true;
 }
 
@@ -140,5 +141,6 @@ char *winner_initialiser(const ts_winner *row) {
                 "}}, .instance = %" PRIu32 ", .compute_units = %" PRId32 ", .split = %" PRId32
                 ", .us = %.2f, .leeway = %.3f",
                 row->instance, row->compute_units, row->split, row->us, row->leeway);
+  if (row->predicted) buffer_printf(&text, ", .predicted = true");
   return text.data;
 }

@@ -70,6 +70,17 @@ static bool read_problem(tuning_row *row, char *line, const ts_set *names, failu
   return known || strstr(line, "epilogue=") || strstr(line, "_op=");
 }
 
+// A predicted row has keys of its own, so that no reader of version 1 takes it for a measured one,
+// even where its heading was lost.
+#define PREDICTED "predicted_"
+
+static bool read_times(tuning_row *row, char **rest, failure *why) {
+  row->predicted = !strncasecmp(*rest + strspn(*rest, BLANKS), PREDICTED, strlen(PREDICTED));
+  return read_time(rest, row->predicted ? PREDICTED "us" : "us", &row->us, why) &&
+         (is_blank(*rest) || read_time(rest, row->predicted ? PREDICTED "untuned_us" : "untuned_us",
+                                       &row->untuned_us, why));
+}
+
 static bool read_row(tuning_row *row, char *text, const ts_set *names, failure *why) {
   char *device = strsep(&text, "|"), *line = strsep(&text, "|"), *winner = strsep(&text, "|");
   if (!winner || text)
@@ -81,9 +92,7 @@ static bool read_row(tuning_row *row, char *text, const ts_set *names, failure *
          is_at_end(&device, why) && read_problem(row, trimmed(line), names, why) &&
          read_name(&winner, "an instance's name", &row->instance, why) &&
          read_count(&winner, "split", MOST_TUNED_SPLIT, &row->split, why) &&
-         read_time(&winner, "us", &row->us, why) &&
-         (is_blank(winner) || read_time(&winner, "untuned_us", &row->untuned_us, why)) &&
-         is_at_end(&winner, why);
+         read_times(row, &winner, why) && is_at_end(&winner, why);
 }
 
 static void row_free(tuning_row *row) {
@@ -101,13 +110,24 @@ typedef struct table_reader {
   buffer comments; // since the last row
 } table_reader;
 
-static bool check_version(const char *number, failure *why) {
+static bool read_version(tuning_table *table, const char *number, failure *why) {
   const long version = strtol(number, NULL, 10);
   if (version < 1) return BAD("'%.20s' is not a version", number);
-  return version <= TUNING_VERSION ||
-         BAD("this tuning table has version %ld, and this Tilesmith reads up to %d; upgrade "
-             "Tilesmith",
-             version, TUNING_VERSION);
+  if (version > TUNING_VERSION)
+    return BAD("this tuning table has version %ld, and this Tilesmith reads up to %d; upgrade "
+               "Tilesmith",
+               version, TUNING_VERSION);
+  if (version > table->version) table->version = (int)version;
+  return true;
+}
+
+// Without a heading that `cat` has joined to it, which would outlive the rows that needed it.
+static int comment_length(const char *comment) {
+  const size_t length = strcspn(comment, "\r\n");
+  const char *joined = memmem(comment, length, "# " HEADING, strlen("# " HEADING));
+  const bool is_later =
+      joined && strtol(joined + strlen("# " HEADING), NULL, 10) > MEASURED_TUNING_VERSION;
+  return (int)(is_later ? (size_t)(joined - comment) : length);
 }
 
 // `original` is the line as the file has it, which comments are taken from.
@@ -115,10 +135,10 @@ static bool read_line(table_reader *reader, char *line, const char *original, co
                       failure *why) {
   char *comment = strchr(line, '#');
   const char *heading = comment ? strcasestr(comment, HEADING) : NULL;
-  if (heading && !check_version(heading + strlen(HEADING), why)) return false;
+  if (heading && !read_version(reader->table, heading + strlen(HEADING), why)) return false;
   const bool is_heading = heading && heading <= comment + 2;
   const char *kept = comment && !is_heading ? strchr(original, '#') : NULL;
-  const int kept_length = kept ? (int)strcspn(kept, "\r\n") : 0;
+  const int kept_length = kept ? comment_length(kept) : 0;
   if (comment) *comment = 0;
   if (is_blank(line)) {
     if (kept) buffer_printf(&reader->comments, "%.*s\n", kept_length, kept);
@@ -158,10 +178,13 @@ static int compare_keys(const void *left, const void *right) {
   return strverscmp(a->problem, b->problem);
 }
 
+// Of the rows with one key, the last counts.
 static int compare_rows(const void *left, const void *right) {
   const tuning_row *a = left, *b = right;
   const int order = compare_keys(a, b);
-  return order ? order : a->position < b->position ? -1 : 1;
+  if (order) return order;
+  if (a->predicted != b->predicted) return a->predicted ? -1 : 1;
+  return a->position < b->position ? -1 : 1;
 }
 
 // Puts a comment of a replaced row above the row that replaces it, unless that has it already.
@@ -231,14 +254,19 @@ const tuning_row *tuning_table_find(const tuning_table *table, const char *arch,
   return table->count ? bsearch(&key, table->rows, table->count, sizeof key, compare_keys) : NULL;
 }
 
-void print_tuning_heading(buffer *text) {
-  buffer_printf(text, "# " HEADING "%d\n", TUNING_VERSION);
+int tuning_row_version(const tuning_row *row) {
+  return row->predicted ? PREDICTED_TUNING_VERSION : MEASURED_TUNING_VERSION;
+}
+
+void print_tuning_heading(buffer *text, int version) {
+  buffer_printf(text, "# " HEADING "%d\n", version);
 }
 
 void print_tuning_fields(buffer *text, const tuning_row *row) {
-  buffer_printf(text, "%s cus=%" PRId64 " | %s | %s split=%" PRId64 " us=%.2f", row->arch,
-                row->compute_units, row->problem, row->instance, row->split, fmax(row->us, 0.01));
-  if (row->untuned_us) buffer_printf(text, " untuned_us=%.2f", fmax(row->untuned_us, 0.01));
+  const char *mark = row->predicted ? PREDICTED : "";
+  buffer_printf(text, "%s cus=%" PRId64 " | %s | %s split=%" PRId64 " %sus=%.2f", row->arch,
+                row->compute_units, row->problem, row->instance, row->split, mark, fmax(row->us, 0.01));
+  if (row->untuned_us) buffer_printf(text, " %suntuned_us=%.2f", mark, fmax(row->untuned_us, 0.01));
 }
 
 void print_tuning_row(buffer *text, const tuning_row *row) {
@@ -248,7 +276,10 @@ void print_tuning_row(buffer *text, const tuning_row *row) {
 }
 
 void print_tuning_table(buffer *text, const tuning_table *table) {
-  print_tuning_heading(text);
+  int version = MEASURED_TUNING_VERSION;
+  for (size_t i = 0; i < table->count; ++i)
+    if (tuning_row_version(&table->rows[i]) > version) version = tuning_row_version(&table->rows[i]);
+  print_tuning_heading(text, version);
   for (size_t i = 0; i < table->count; ++i)
     print_tuning_row(text, &table->rows[i]);
   if (table->last_comments.data) buffer_printf(text, "%s", table->last_comments.data);

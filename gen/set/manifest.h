@@ -4,7 +4,8 @@
 
 #define MANIFEST_FILE "manifest.json"
 
-// Raise it when a reader of the previous format would misread the new one.
-enum { MANIFEST_FORMAT = 1 };
+// Raise it when a reader of the previous format would misread the new one. Format 2 differs only in
+// having predicted tuning rows, so a set without them states the first.
+enum { FIRST_MANIFEST_FORMAT = 1, MANIFEST_FORMAT = 2 };
 
 #endif

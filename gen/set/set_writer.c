@@ -43,10 +43,11 @@ typedef struct writer {
   json_t *copied;        // by its place, the text of each file that no template gives
   json_t *operators;     // see render.set in gen/lua/schema/render.lua
   json_t *rendered;      // pairs of a template in templates/set/ and its place
-  json_t *winners;       // the registry's measured ones
+  json_t *winners;       // the registry's
   json_t *tuning;        // the same as a table's rows, for the manifest
   json_t *contents;      // the `set` of the templates in templates/set/
   kernel_headers headers;
+  bool has_predicted_rows;
 } writer;
 
 // False for a file in the folder of an operator that the set does not link.
@@ -225,6 +226,7 @@ static void describe_tuning(writer *w) {
   for (size_t i = 0; i < registry.winner_count; ++i) {
     buffer row = {0};
     print_tuning_fields(&row, sources[i]);
+    w->has_predicted_rows |= sources[i]->predicted;
     json_array_append_new(w->tuning, json_string(row.data));
     json_t *entry = json_pack("{ss}", "comment", row.data);
     json_array_append_new(w->winners,
@@ -287,8 +289,8 @@ static bool write_manifest(const writer *w, failure *why) {
   json_t *definitions = json_array();
   for (size_t i = 0; i < w->source->names.definition_count; ++i)
     json_array_append_new(definitions, definition_json(&w->source->names.definitions[i]));
-  buffer_printf(&text, "{\n  \"format\": %d,\n  \"generator\": \"%s\",\n", MANIFEST_FORMAT,
-                TS_VERSION);
+  buffer_printf(&text, "{\n  \"format\": %d,\n  \"generator\": \"%s\",\n",
+                w->has_predicted_rows ? MANIFEST_FORMAT : FIRST_MANIFEST_FORMAT, TS_VERSION);
   if (*w->options->prefix) buffer_printf(&text, "  \"prefix\": \"%s\",\n", w->options->prefix);
   char *made_from = w->options->made_from ? canonical_json(w->options->made_from) : NULL;
   if (made_from) buffer_printf(&text, "  \"made_from\": %s,\n", made_from);

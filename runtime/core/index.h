@@ -8,7 +8,7 @@ typedef struct ts_choice {
   const ts_instance *instance;
   ts_estimate estimate;
   ts_basis basis;
-  double measured_us;
+  double row_us; // if the tuning table has these sizes
 } ts_choice;
 
 typedef struct ts_index ts_index;

@@ -61,7 +61,7 @@ typedef struct ts_tuning_key {
   int64_t sizes[TS_KEY_SIZES];
 } ts_tuning_key;
 
-// A measured winner.
+// A tuning table's winner.
 typedef struct ts_winner {
   ts_tuning_key key;
   uint32_t instance; // its place in the set
@@ -70,6 +70,7 @@ typedef struct ts_winner {
   // Its estimate over the lowest one where it was measured, times its measured gain. At other sizes
   // it should still win as long as that ratio of estimates is no larger.
   double leeway;
+  bool predicted; // its times are, and were not measured
 } ts_winner;
 
 struct ts_set {

@@ -60,7 +60,7 @@ static ts_status choose(ts_context *context, const ts_request *request, ts_choic
   if (!request->options.instance) return choose_freely(selector, request->problem, choice);
   TS_TRY(ts_index_named(selector->index, request->problem, request->options.instance,
                         context->trial_split, choice));
-  // Naming a measured winner must give its split too, or the workspace would not fit.
+  // Naming a table's winner must give its split too, or the workspace would not fit.
   ts_choice unforced;
   if (!context->trial_split && !ts_tuning_is_empty(selector->tuning) &&
       choose_freely(selector, request->problem, &unforced) == TS_OK &&
@@ -84,8 +84,9 @@ ts_status ts_request_select(ts_context *context, const ts_operator *op, const vo
                        .split_k = choice.estimate.split_k,
                        .estimated_us = choice.estimate.us,
                        .basis = choice.basis,
-                       .measured_us = choice.measured_us,
-                       .general = choice.instance->general};
+                       .measured_us = choice.basis == TS_BASIS_MEASURED ? choice.row_us : 0,
+                       .general = choice.instance->general,
+                       .predicted_us = choice.basis == TS_BASIS_PREDICTED ? choice.row_us : 0};
   if (ours.general && request.options.instance)
     snprintf(ours.why_general, sizeof ours.why_general, "the call names it");
   else if (ours.general && size > offsetof(ts_selection, why_general))

@@ -15,8 +15,8 @@ struct ts_tuning {
   const ts_set *set;
   const ts_operator *op;
   const ts_machine *machine;
-  size_t count;
-  entry entries[]; // by kind, then volume
+  size_t count, measured_count;
+  entry entries[]; // the measured ones first; by kind, then volume
 };
 
 static uint64_t mixed(uint64_t hash, uint64_t value) {
@@ -55,6 +55,7 @@ static bool comes_before(const entry *a, const entry *b) {
 
 static int compare_entries(const void *left, const void *right) {
   const entry *a = left, *b = right;
+  if (a->row->predicted != b->row->predicted) return a->row->predicted ? 1 : -1;
   if (comes_before(a, b)) return -1;
   return comes_before(b, a) ? 1 : (a->row > b->row) - (a->row < b->row);
 }
@@ -73,10 +74,13 @@ ts_tuning *ts_tuning_build(const ts_set *set, const ts_operator *op, const ts_ma
     count += applies(set, &set->winners[i], op, machine);
   ts_tuning *tuning = malloc(sizeof *tuning + count * sizeof(entry));
   if (!tuning) return NULL;
-  *tuning = (ts_tuning){set, op, machine, 0};
-  for (size_t i = 0; i < set->winner_count; ++i)
-    if (applies(set, &set->winners[i], op, machine))
-      tuning->entries[tuning->count++] = entry_of(&set->winners[i].key, &set->winners[i]);
+  *tuning = (ts_tuning){set, op, machine, 0, 0};
+  for (size_t i = 0; i < set->winner_count; ++i) {
+    const ts_winner *row = &set->winners[i];
+    if (!applies(set, row, op, machine)) continue;
+    tuning->entries[tuning->count++] = entry_of(&row->key, row);
+    tuning->measured_count += !row->predicted;
+  }
   qsort(tuning->entries, count, sizeof(entry), compare_entries);
   return tuning;
 }
@@ -116,9 +120,8 @@ static bool consider(search *s, const entry *other) {
   return true;
 }
 
-static void find_nearest(search *s) {
-  const entry *entries = s->tuning->entries;
-  size_t low = 0, high = s->tuning->count;
+static void find_nearest(search *s, const entry *entries, size_t count) {
+  size_t low = 0, high = count;
   while (low < high) {
     const size_t middle = (low + high) / 2;
     if (comes_before(&entries[middle], &s->wanted))
@@ -127,24 +130,38 @@ static void find_nearest(search *s) {
       high = middle;
   }
   // Larger ones go first, and win a tie: a tile that suits 32 rows suits 24 too.
-  while (high < s->tuning->count && consider(s, &entries[high]))
+  while (high < count && consider(s, &entries[high]))
     ++high;
   while (low && consider(s, &entries[low - 1]))
     --low;
 }
 
-void ts_tuning_improve(const ts_tuning *tuning, const void *problem, ts_choice *choice) {
-  if (!tuning->count) return;
+// Whether the nearest of these entries has replaced the choice.
+static bool improve_from(const ts_tuning *tuning, const entry *entries, size_t count,
+                         const void *problem, ts_choice *choice) {
+  if (!count) return false;
   const ts_tuning_key key = ts_tuning_key_of(tuning->op, problem);
   search s = {tuning, problem, entry_of(&key, NULL), NULL, FARTHEST};
-  find_nearest(&s);
+  find_nearest(&s, entries, count);
   const ts_winner *row = s.nearest;
-  if (!row) return;
+  if (!row) return false;
   const ts_instance *winner = &tuning->set->instances[row->instance];
   const ts_estimate estimate = tuning->op->cost(winner, problem, tuning->machine, row->split);
-  if (!ts_workspace_is_modest(estimate.workspace_size, choice->estimate.workspace_size)) return;
+  if (!ts_workspace_is_modest(estimate.workspace_size, choice->estimate.workspace_size))
+    return false;
+  const ts_basis exact = row->predicted ? TS_BASIS_PREDICTED : TS_BASIS_MEASURED;
+  const ts_basis nearby = row->predicted ? TS_BASIS_NEARBY_PREDICTED : TS_BASIS_NEARBY;
   if (memcmp(key.sizes, row->key.sizes, sizeof key.sizes) == 0)
-    *choice = (ts_choice){winner, estimate, TS_BASIS_MEASURED, row->us};
+    *choice = (ts_choice){winner, estimate, exact, row->us};
   else if (estimate.us <= row->leeway * choice->estimate.us)
-    *choice = (ts_choice){winner, estimate, TS_BASIS_NEARBY, 0};
+    *choice = (ts_choice){winner, estimate, nearby, 0};
+  else
+    return false;
+  return true;
+}
+
+void ts_tuning_improve(const ts_tuning *tuning, const void *problem, ts_choice *choice) {
+  const size_t measured = tuning->measured_count;
+  if (!improve_from(tuning, tuning->entries, measured, problem, choice))
+    improve_from(tuning, tuning->entries + measured, tuning->count - measured, problem, choice);
 }

@@ -1,4 +1,4 @@
-// One operator's measured winners for one device, and when they replace the cost model's choice.
+// One operator's tuned winners for one device, and when they replace the cost model's choice.
 #ifndef TS_TUNING_H
 #define TS_TUNING_H
 
@@ -16,7 +16,8 @@ void ts_tuning_free(ts_tuning *tuning);
 bool ts_tuning_is_empty(const ts_tuning *tuning);
 
 // `choice` arrives as the cost model's. The nearest row that serves the problem replaces it if it
-// was measured on these sizes, or if the model thinks as well of it here as its `leeway` demands.
+// has these sizes, or if the model thinks as well of it here as its `leeway` demands. Predicted
+// rows count only where no measured one does so.
 void ts_tuning_improve(const ts_tuning *tuning, const void *problem, ts_choice *choice);
 
 #endif

@@ -111,9 +111,11 @@ typedef struct ts_scales {
 
 // What a selection rests on.
 typedef enum ts_basis {
-  TS_BASIS_ESTIMATED = 0, // the cost model
-  TS_BASIS_NEARBY = 1,    // the tuning table's winner for similar sizes
-  TS_BASIS_MEASURED = 2   // its winner for these sizes
+  TS_BASIS_ESTIMATED = 0,       // the cost model
+  TS_BASIS_NEARBY = 1,          // the tuning table's measured winner for similar sizes
+  TS_BASIS_MEASURED = 2,        // its measured winner for these sizes
+  TS_BASIS_PREDICTED = 3,       // its winner for these sizes by `tune --predict`, without a GPU
+  TS_BASIS_NEARBY_PREDICTED = 4 // such a winner for similar sizes
 } ts_basis;
 
 // What selection decided for a problem.
@@ -128,6 +130,7 @@ typedef struct ts_selection {
   // Not 0 if the instance is a general one, which is several times slower on large problems.
   int64_t general;
   char why_general[512]; // then why no specialised one was selected, and otherwise ""
+  double predicted_us;   // 0 unless the basis is TS_BASIS_PREDICTED
 } ts_selection;
 
 // The most D tensors that an epilogue takes.

@@ -180,7 +180,7 @@ TEST(code_is_read_only_if_it_is_whole_and_up_to_date) {
 
 TEST(a_manifest_that_cannot_be_trusted_is_refused) {
   static const char *const cases[][2] = {
-      {"s/\"format\": 1/\"format\": 2/", "has format 2, and this Tilesmith reads up to 1"},
+      {"s/\"format\": 1/\"format\": 3/", "has format 3, and this Tilesmith reads up to 2"},
       {"/\"format\"/d", "is not the manifest of a Tilesmith set"},
       {"$d", "set/manifest.json:"},
       {"s/\"tile_m\": 64/\"tile_m\": \"64\"/", "instance 1: field 'tile_m' is missing or not"},

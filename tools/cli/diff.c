@@ -1,3 +1,4 @@
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,13 +10,23 @@
 #include "tools/cli/problem_moves.h"
 #include "tools/cli/set_changes.h"
 #include "tools/cli/shared_options.h"
+#include "tools/tune/cards.h"
 
 typedef struct query {
   word_list archs;
   input_options inputs;
   int64_t compute_units;
+  const char *max_slowdown;
+  double most_slowdown; // that as a share
   bool check, json;
 } query;
+
+typedef struct outcome {
+  json_t *changes;
+  size_t unmoved;
+  buffer speeds;      // a line for each architecture that was predicted
+  size_t over_budget; // problems that --max-slowdown fails
+} outcome;
 
 static void print_details(const json_t *details) {
   for (size_t i = 0; i < json_array_size(details); ++i) {
@@ -31,11 +42,28 @@ static void print_details(const json_t *details) {
 }
 
 static void print_side(const char *label, const json_t *side) {
-  if (json_is_null(side))
+  if (json_is_null(side)) {
     printf("  %s  not served\n", label);
-  else
-    printf("  %s  %s, split_k %zu, estimate %.1f us\n", label, text_member(side, "instance"),
-           size_member(side, "split_k"), json_number_value(json_object_get(side, "estimated_us")));
+    return;
+  }
+  const json_t *predicted = json_object_get(side, "predicted_us");
+  printf("  %s  %s, split_k %zu, estimate %.1f us", label, text_member(side, "instance"),
+         size_member(side, "split_k"), json_number_value(json_object_get(side, "estimated_us")));
+  if (predicted) printf(", predicted %.1f us", json_number_value(predicted));
+  putchar('\n');
+}
+
+static void print_speed(const json_t *move) {
+  const json_t *slowdown = json_object_get(move, "predicted_slowdown");
+  const double share = json_number_value(slowdown);
+  if (json_object_get(move, "unpredicted"))
+    printf("  not predicted: %s\n", text_member(move, "unpredicted"));
+  else if (share)
+    printf("  predicted to take %.1f%% %s%s\n", 100 * fabs(share),
+           share > 0 ? "longer" : "less time",
+           json_is_true(json_object_get(move, "too_slow")) ? ", past --max-slowdown" : "");
+  else if (slowdown)
+    printf("  predicted to take as long\n");
 }
 
 static void print_move(const json_t *move) {
@@ -47,6 +75,7 @@ static void print_move(const json_t *move) {
   putchar('\n');
   print_side("old", json_object_get(move, "old"));
   print_side("new", json_object_get(move, "new"));
+  print_speed(move);
 }
 
 static void print_change(const json_t *change) {
@@ -70,7 +99,8 @@ static size_t count_of(const json_t *changes, const char *kind, const char *chan
   return count;
 }
 
-static int report(const json_t *changes, size_t unmoved, const query *asked) {
+static int report(const outcome *found, const query *asked) {
+  const json_t *changes = found->changes;
   for (size_t i = 0; i < json_array_size(changes); ++i)
     if (asked->json)
       print_json_line(json_incref(json_array_get(changes, i)));
@@ -84,8 +114,90 @@ static int report(const json_t *changes, size_t unmoved, const query *asked) {
   if (asked->inputs.files.count)
     (void)fprintf(to, "problems: %zu moved, %zu changed, %zu gained, %zu lost, %zu as before\n",
                   count_of(changes, "problem", "moved"), count_of(changes, "problem", "changed"),
-                  count_of(changes, "problem", "gained"), lost, unmoved);
-  return lost || (asked->check && json_array_size(changes)) ? EXIT_CHECK_FAILED : EXIT_DONE;
+                  count_of(changes, "problem", "gained"), lost, found->unmoved);
+  if (found->speeds.size) (void)fputs(found->speeds.data, to);
+  (void)fflush(stdout);
+  if (found->over_budget)
+    (void)fprintf(stderr,
+                  "tilesmith: --max-slowdown %s fails %zu problem%s: predicted to be slower than "
+                  "that, or not predicted\n",
+                  asked->max_slowdown, found->over_budget, found->over_budget == 1 ? "" : "s");
+  return lost || found->over_budget || (asked->check && json_array_size(changes))
+             ? EXIT_CHECK_FAILED
+             : EXIT_DONE;
+}
+
+// Of the changes from `first` on, which are one architecture's problems.
+static void judge_speeds(outcome *found, size_t first, const device_model *card,
+                         const query *asked) {
+  size_t faster = 0, slower = 0, unpredicted = 0;
+  double worst = 0;
+  for (size_t i = first; i < json_array_size(found->changes); ++i) {
+    json_t *move = json_array_get(found->changes, i);
+    const json_t *slowdown = json_object_get(move, "predicted_slowdown");
+    const double share = json_number_value(slowdown);
+    faster += share < 0;
+    slower += share > 0;
+    unpredicted += json_object_get(move, "unpredicted") != NULL;
+    worst = fmax(worst, share);
+    if (!asked->max_slowdown || !slowdown) continue;
+    json_object_set_new(move, "too_slow", json_boolean(share > asked->most_slowdown));
+    found->over_budget += share > asked->most_slowdown;
+  }
+  if (asked->max_slowdown) found->over_budget += unpredicted;
+  char *title = card_title(card);
+  buffer_printf(&found->speeds, "predicted on %s: %zu faster, %zu slower", title, faster, slower);
+  if (slower) buffer_printf(&found->speeds, " by up to %.1f%%", 100 * worst);
+  if (unpredicted) buffer_printf(&found->speeds, ", %zu not predicted", unpredicted);
+  buffer_printf(&found->speeds, "\n");
+  free(title);
+}
+
+static bool has_arch(const ts_set *set, const char *arch) {
+  for (size_t t = 0; t < set->target_count; ++t)
+    if (!strcmp(set->targets[t].arch, arch)) return true;
+  return false;
+}
+
+// Leaves without a card an architecture that is not predicted. On one that a set lacks, problems
+// are only gained or lost.
+static bool plan_speeds(speed_query *speed, const char *arch, const query *asked, failure *why) {
+  if (!has_arch(kernel_set_registry(speed->old), arch) ||
+      !has_arch(kernel_set_registry(speed->new), arch))
+    return true;
+  const speed_obstacle obstacle = find_card(speed, arch, asked->compute_units, why);
+  if (obstacle != NO_OBSTACLE && asked->max_slowdown)
+    return fail_within(why, "--max-slowdown cannot judge %s (--arch chooses others)", arch);
+  if (obstacle == PREDICTION_BROKEN)
+    (void)fprintf(stderr, "tilesmith: note: %s is not predicted: %s\n", arch, why->message);
+  return true;
+}
+
+// All architectures are planned first, so that a refusal comes before the long part.
+static bool add_problems(outcome *found, move_query moves, speed_query pair,
+                         const problem_list *problems, const char *const *archs, const query *asked,
+                         failure *why) {
+  size_t count = 0;
+  while (archs[count])
+    ++count;
+  speed_query *speeds = allocate_zeroed(count + 1, sizeof *speeds);
+  bool ok = true, predicts = false;
+  for (size_t t = 0; ok && t < count; ++t) {
+    speeds[t] = pair;
+    ok = plan_speeds(&speeds[t], archs[t], asked, why);
+    predicts |= speeds[t].card != NULL;
+  }
+  if (ok && asked->max_slowdown && !predicts)
+    ok = fail_with(why, EXIT_BAD_INPUT, "--max-slowdown needs an architecture that both sets have");
+  for (size_t t = 0; ok && t < count; ++t) {
+    const size_t first = json_array_size(found->changes);
+    moves.arch = archs[t];
+    moves.speed = speeds[t].card ? &speeds[t] : NULL;
+    ok = add_problem_moves(&moves, problems, found->changes, &found->unmoved, why);
+    if (ok && moves.speed) judge_speeds(found, first, speeds[t].card, asked);
+  }
+  free(speeds);
+  return ok;
 }
 
 // Those of either set that were asked for, and then NULL. NULL on a failure.
@@ -127,23 +239,38 @@ static int compare(compared_set old, compared_set new, const query *asked) {
   failure why;
   move_query moves = {.old = kernel_set_registry(old.files),
                       .new = kernel_set_registry(new.files),
-                      .compute_units = asked->compute_units};
+                      .compute_units = asked->compute_units,
+ .must_predict = asked->max_slowdown != NULL};
   const char **archs = chosen_archs(moves.old, moves.new, asked->archs, &why);
   if (!archs) return report_failure(&why);
   const ts_set names = names_of_both(moves.old, moves.new);
   moves.names = &names;
   problem_list problems = {0};
-  json_t *changes = list_set_changes(old, new, archs);
-  size_t unmoved = 0;
+  outcome found = {.changes = list_set_changes(old, new, archs)};
+  const speed_query pair = {.old = old.files, .new = new.files, .names = &names};
   bool ok = read_input_problems(&asked->inputs, &names, &problems, &why);
-  for (size_t t = 0; ok && problems.count && (moves.arch = archs[t]); ++t)
-    ok = add_problem_moves(&moves, &problems, changes, &unmoved, &why);
-  const int status = ok ? report(changes, unmoved, asked) : report_failure(&why);
-  json_decref(changes);
+  if (ok && problems.count)
+    ok = add_problems(&found, moves, pair, &problems, archs, asked, &why);
+  else if (ok && asked->max_slowdown)
+    ok = fail_with(&why, EXIT_BAD_INPUT, "--max-slowdown needs problems, from --for");
+  const int status = ok ? report(&found, asked) : report_failure(&why);
+  json_decref(found.changes);
+  buffer_free(&found.speeds);
   problem_list_free(&problems);
   free((void *)names.definitions);
   free((void *)archs);
   return status;
+}
+
+static bool read_max_slowdown(query *asked, failure *why) {
+  if (!asked->max_slowdown) return true;
+  char *end;
+  asked->most_slowdown = strtod(asked->max_slowdown, &end) / 100;
+  return (end != asked->max_slowdown && (!*end || !strcmp(end, "%")) &&
+          isfinite(asked->most_slowdown) && asked->most_slowdown >= 0) ||
+         fail_with(why, EXIT_BAD_INPUT,
+                   "--max-slowdown takes a percentage from 0 up, such as 5 or 2.5%%, not '%s'",
+                   asked->max_slowdown);
 }
 
 int diff_command(int argc, char **argv) {
@@ -154,16 +281,20 @@ int diff_command(int argc, char **argv) {
       {"compute-units", 0, "N", "of the device (default: the architecture's largest part)",
        .number = &asked.compute_units, .min = 1, .max = 65536},
       {"check", 0, NULL, "exit with status 1 on any difference", .flag = &asked.check},
+      {"max-slowdown", 0, "PERCENT", "also if a problem is predicted to take this much longer",
+       .text = &asked.max_slowdown},
       {"json", 0, NULL, "print JSON lines", .flag = &asked.json},
       {0}};
   const char *summary =
       "Show the instances that were added, removed and changed between two sets, "
-      "and which\nproblems move. A problem that only OLD serves is exit status 1.";
+      "and which\nproblems move, with their predicted times if both sets are compiled for an AMD "
+      "Instinct.\nA problem that only OLD serves is exit status 1.";
   const command_syntax syntax = {"diff", "OLD NEW", summary, 2, 2, options};
   word_list operands;
   int status = EXIT_DONE;
   if (!parse_command_line(&syntax, argc, argv, &operands, &status)) return status;
   failure why;
+  if (!read_max_slowdown(&asked, &why)) return report_failure(&why);
   compared_set old = {.path = operands.items[0]}, new = {.path = operands.items[1]};
   if ((old.files = kernel_set_open(old.path, &why))) new.files = kernel_set_open(new.path, &why);
   status = new.files ? compare(old, new, &asked) : report_failure(&why);

@@ -67,7 +67,9 @@ static bool show_architecture(survey *s, const ts_target *target, failure *why) 
     if (!matches(s->asked, instance, target->arch) || !shard_takes(s->asked->shard, s->matched++))
       continue;
     if (!tool.inspect) {
-      if (!inspector_open(&tool, s->files, target, !s->asked->no_run, why)) return false;
+      const inspector_runs runs = {.simulate = !s->asked->no_run,
+                                   .predict = !s->asked->no_run && s->asked->listing};
+      if (!inspector_open(&tool, s->files, target, runs, why)) return false;
       if (prints_table(s->asked)) print_inspection_heading(target->arch, tool.dev != NULL);
     }
     show_instance(s, &tool, instance);
@@ -108,7 +110,7 @@ int inspect_command(int argc, char **argv) {
       {"no-run", 0, NULL, "only read the code object", .flag = &asked.no_run},
       {"loop", 0, "N", "show the N-th hottest loop (default: 1)", .number = &asked.loop, .min = 1,
        .max = 1000},
-      {"listing", 0, NULL, "add the hot loop's instructions", .flag = &asked.listing},
+      {"listing", 0, NULL, "add the hot loop's instructions, with predicted stalls", .flag = &asked.listing},
       {"json", 0, NULL, "print JSON lines", .flag = &asked.json},
       {0}};
   const command_syntax syntax = {

@@ -11,15 +11,20 @@ static size_t shown_candidates(const finding *found) {
 
 static const char *const basis_names[] = {[TS_BASIS_ESTIMATED] = "estimated",
                                           [TS_BASIS_NEARBY] = "nearby",
-                                          [TS_BASIS_MEASURED] = "measured"};
+                                          [TS_BASIS_MEASURED] = "measured",
+                                          [TS_BASIS_PREDICTED] = "predicted",
+                                          [TS_BASIS_NEARBY_PREDICTED] = "nearby_predicted"};
+
+static json_t *time_json(double us) {
+  return us ? json_real(us) : json_null();
+}
 
 static json_t *candidate_json(const candidate *c) {
-  const double measured_us = c->selection.measured_us;
   return json_pack(
-      "{sssbsfsIsIssso}", "instance", c->selection.instance, "general", c->general, "estimated_us",
+      "{sssbsfsIsIsssoso}", "instance", c->selection.instance, "general", c->general, "estimated_us",
       c->selection.estimated_us, "split_k", (json_int_t)c->selection.split_k, "workspace_bytes",
       (json_int_t)c->selection.workspace_size, "basis", basis_names[c->selection.basis],
-      "measured_us", measured_us ? json_real(measured_us) : json_null());
+      "measured_us", time_json(c->selection.measured_us), "predicted_us", time_json(c->selection.predicted_us));
 }
 
 void print_finding_as_json(const finding *found) {
@@ -73,6 +78,10 @@ static void print_winner(const finding *found) {
     printf("measured: the tuning table's winner, in %.1f us\n", chosen->measured_us);
   else if (chosen->basis == TS_BASIS_NEARBY)
     printf("nearby: the tuning table's winner for similar sizes\n");
+  else if (chosen->basis == TS_BASIS_PREDICTED)
+    printf("predicted: the tuning table's winner, in a predicted %.1f us\n", chosen->predicted_us);
+  else if (chosen->basis == TS_BASIS_NEARBY_PREDICTED)
+    printf("nearby_predicted: the tuning table's predicted winner for similar sizes\n");
   else if (found->ranked.candidate_count > 1)
     printf("the lowest estimate of the %zu instances that serve it\n",
            found->ranked.candidate_count);

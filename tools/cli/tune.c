@@ -7,13 +7,15 @@
 #include "gen/base/progress.h"
 #include "gen/config/stock.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/set_queries.h"
 #include "tools/cli/shared_options.h"
 #include "tools/tune/candidate_set.h"
+#include "tools/tune/cards.h"
 #include "tools/tune/report.h"
 #include "tools/tune/table_file.h"
 #include "tools/tune/timing.h"
 
-enum { USUAL_CANDIDATES = 16, USUAL_TIMEOUT = 30 };
+enum { USUAL_CANDIDATES = 16, USUAL_TIMEOUT = 30, NO_TIMEOUT_GIVEN = -1 };
 
 typedef struct request {
   word_list operands;
@@ -21,7 +23,10 @@ typedef struct request {
   const char *table, *candidates;
   shard shard;
   int64_t budget, timeout;
-  bool again, merge, json;
+  bool again, merge, predict, json;
+  // For --predict:
+  word_list archs;
+  int64_t compute_units;
   // For a config:
   const char *folder, *templates;
   word_list compilers;
@@ -35,7 +40,9 @@ typedef struct tuning_job {
   problem_list problems;
   table_file table;
   tuner judge;
-  tuning_report report;
+  tuning_report report;         // of the device at hand
+  bool has_failed, has_content; // on any device; the latter is a problem that was not skipped
+  bool has_skipped;
 } tuning_job;
 
 static bool read_candidates(const char *text, size_t *most, failure *why) {
@@ -66,8 +73,12 @@ static bool is_config(const char *operand) {
 
 static bool open_from_config(tuning_job *s, failure *why) {
   const request *asked = s->asked;
+  if (asked->predict && !asked->archs.count)
+    return fail_with(why, EXIT_BAD_INPUT,
+                     "--predict with a config needs --arch, such as gfx942 for an MI300X");
   char *usual_folder = new_string("%s.set", asked->table);
   const candidate_set_options options = {.expanding = {.operands = asked->operands,
+                                                       .archs = asked->archs,
                                                        .inputs = asked->inputs,
                                                        .templates = asked->templates,
                                                        .jobs = asked->jobs},
@@ -75,7 +86,8 @@ static bool open_from_config(tuning_job *s, failure *why) {
                                                        .compiler_count = asked->compilers.count,
                                                        .jobs = asked->jobs},
                                          .folder = asked->folder ? asked->folder : usual_folder,
-                                         .most_candidates = s->judge.most_candidates};
+                                         .most_candidates = s->judge.most_candidates,
+ .predicts = asked->predict, .compute_units = asked->compute_units};
   s->files = build_candidate_set(&options, &s->problems, why);
   free(usual_folder);
   return s->files != NULL;
@@ -94,9 +106,22 @@ static bool open_from_set(tuning_job *s, failure *why) {
          read_input_problems(&asked->inputs, set, &s->problems, why);
 }
 
+static bool check_device_options(const request *asked, failure *why) {
+  if (asked->predict)
+    return asked->timeout == NO_TIMEOUT_GIVEN ||
+           fail_with(why, EXIT_BAD_INPUT,
+                     "--timeout is for kernels on a GPU, and --predict uses none; --budget limits "
+                     "the whole run");
+  return (!asked->archs.count && !asked->compute_units) ||
+         fail_with(why, EXIT_BAD_INPUT,
+                   "--arch and --compute-units go with --predict; without it the GPU decides both");
+}
+
 static bool read_inputs(tuning_job *s, failure *why) {
   const request *asked = s->asked;
-  if (!read_candidates(asked->candidates, &s->judge.most_candidates, why)) return false;
+  if (!check_device_options(asked, why) ||
+      !read_candidates(asked->candidates, &s->judge.most_candidates, why))
+    return false;
   if (asked->operands.count == 1 && !asked->inputs.files.count)
     return fail_with(why, EXIT_BAD_INPUT, "tune needs problems, as operands or with --for");
   if (!(is_config(asked->operands.items[0]) ? open_from_config : open_from_set)(s, why))
@@ -108,13 +133,14 @@ static bool read_inputs(tuning_job *s, failure *why) {
 
 // On the first of the set's architectures that this machine has.
 static bool open_gpu(tuning_job *s, failure *why) {
+  const int64_t timeout = s->asked->timeout == NO_TIMEOUT_GIVEN ? USUAL_TIMEOUT : s->asked->timeout;
   buffer reasons = {0};
   for (size_t i = 0; i < s->untuned.target_count && !s->judge.device; ++i) {
     const device_options options = {.registry = &s->untuned,
                                     .files = s->files,
                                     .arch = s->untuned.targets[i].arch,
                                     .seed = 1,
-                                    .gpu_seconds = (unsigned)s->asked->timeout};
+                                    .gpu_seconds = (unsigned)timeout};
     if (!tuner_open(&s->judge, &options, why))
       buffer_printf(&reasons, "\n  %s: %s", options.arch, why->message);
   }
@@ -125,11 +151,18 @@ static bool open_gpu(tuning_job *s, failure *why) {
   return s->judge.device != NULL;
 }
 
-static bool is_known(const tuning_job *s, const problem *item) {
+// Counts the problem if it needs no tuning. A measurement replaces a prediction, never the reverse.
+static bool pass_over_known(tuning_job *s, const problem *item) {
   const ts_context *context = s->judge.dev->context;
   const tuning_row *row = tuning_table_find(&s->table.earlier, ts_arch(context),
                                             ts_compute_units(context), problem_line(item));
-  return row && !s->asked->again && instance_named(&s->untuned, row->arch, row->instance);
+  if (!row) return false;
+  const bool outranks = s->asked->predict && !row->predicted;
+  const bool known = outranks || (row->predicted == s->asked->predict && !s->asked->again &&
+                                  instance_named(&s->untuned, row->arch, row->instance));
+  s->report.measured += outranks;
+  s->report.known += known;
+  return known;
 }
 
 // Returns how many it wrote to `pending`: each line once, in the order given.
@@ -141,37 +174,32 @@ static size_t find_pending(tuning_job *s, const problem **pending) {
     if (json_object_get(seen, problem_line(item))) continue;
     const bool taken = shard_takes(s->asked->shard, json_object_size(seen));
     json_object_set_new(seen, problem_line(item), json_true());
-    if (taken && is_known(s, item))
-      ++s->report.known;
-    else if (taken)
-      pending[count++] = item;
+    if (taken && !pass_over_known(s, item)) pending[count++] = item;
   }
   json_decref(seen);
   return count;
 }
 
-static bool record(const tuning_job *s, const problem *item, const measurement *result,
+static bool record(tuning_job *s, const problem *item, const measurement *result,
                    failure *why) {
   const ts_context *context = s->judge.dev->context;
+  const candidate *untuned = result->field.items;
   const tuning_row row = {.arch = (char *)ts_arch(context),
                           .compute_units = ts_compute_units(context),
                           .problem = (char *)problem_line(item),
                           .instance = (char *)result->winner->instance->name,
                           .split = result->winner->selection.split_k,
                           .us = result->winner->us,
-                          .untuned_us = result->field.items->us};
-  buffer text = {0};
-  print_tuning_row(&text, &row);
-  const bool written = table_file_append(&s->table, text.data, why);
-  buffer_free(&text);
-  return written;
+                          .untuned_us = untuned->wrong ? 0 : untuned->us,
+                          .predicted = s->asked->predict};
+  return table_file_append(&s->table, &row, why);
 }
 
 static bool tune_all(tuning_job *s, failure *why) {
   const problem **pending = (const problem **)allocate_zeroed(s->problems.count, sizeof(problem *));
   const size_t count = find_pending(s, pending);
   size_t done = 0;
-  bool ok = table_file_append(&s->table, "", why);
+  bool ok = table_file_begin(&s->table, s->asked->predict, why);
   for (; ok && done < count && !s->judge.dev->faulted; ++done) {
     const double remaining = s->judge.deadline - seconds_now();
     if (remaining <= 0) break;
@@ -188,23 +216,49 @@ static bool tune_all(tuning_job *s, failure *why) {
   return ok;
 }
 
+// On the open device, which it closes. `card` is NULL for a GPU.
+static bool tune_and_report(tuning_job *s, const device_model *card, double start, failure *why) {
+  tuning_report *r = &s->report;
+  *r = (tuning_report){.json = s->asked->json,
+                       .table = s->asked->table,
+                       .device = card ? card->card : s->judge.dev->device,
+                       .card = card};
+  const bool ok = tune_all(s, why);
+  if (ok) report_summary(r, seconds_now() - start);
+  s->has_failed |= r->failed || r->wrong;
+  s->has_content |= r->tuned || r->known || r->left;
+  s->has_skipped |= r->skipped > 0;
+  tuner_close(&s->judge);
+  return ok;
+}
+
+static bool predict_on_cards(tuning_job *s, double start, failure *why) {
+  const request *asked = s->asked;
+  bool *wanted = wanted_targets(asked->archs, &s->untuned, why);
+  const card_choice choice = {wanted, asked->archs.count > 0, asked->compute_units};
+  const device_model **cards = wanted ? choose_cards(&s->untuned, choice, why) : NULL;
+  const device_options options = {.registry = &s->untuned, .files = s->files, .seed = 1};
+  bool ok = cards != NULL;
+  for (size_t i = 0; ok && cards[i]; ++i)
+    ok = tuner_open_predicting(&s->judge, &options, cards[i], why) &&
+         tune_and_report(s, cards[i], i ? seconds_now() : start, why);
+  free((void *)cards);
+  free(wanted);
+  return ok;
+}
+
 static int tune(const request *asked) {
   const double start = seconds_now();
   tuning_job s = {.asked = asked,
-                  .judge.deadline = asked->budget ? start + (double)asked->budget : INFINITY,
-                  .report = {.json = asked->json, .table = asked->table}};
+                  .judge.deadline = asked->budget ? start + (double)asked->budget : INFINITY};
   failure why;
   int status;
-  if (read_inputs(&s, &why) && open_gpu(&s, &why) && tune_all(&s, &why)) {
-    s.report.device = s.judge.dev->device;
-    report_summary(&s.report, seconds_now() - start);
-    const tuning_report *r = &s.report;
-    const bool all_skipped = r->skipped && !r->tuned && !r->known && !r->left;
-    status = r->failed || r->wrong || all_skipped ? EXIT_CHECK_FAILED : EXIT_DONE;
-  } else {
+  if (read_inputs(&s, &why) &&
+      (asked->predict ? predict_on_cards(&s, start, &why)
+                      : open_gpu(&s, &why) && tune_and_report(&s, NULL, start, &why)))
+    status = s.has_failed || (s.has_skipped && !s.has_content) ? EXIT_CHECK_FAILED : EXIT_DONE;
+  else
     status = report_failure(&why);
-  }
-  tuner_close(&s.judge);
   tuning_table_free(&s.table.earlier);
   problem_list_free(&s.problems);
   kernel_set_close(s.files);
@@ -217,7 +271,7 @@ static bool has_timing_options(const request *asked) {
   const bool has_inputs = inputs.size;
   buffer_free(&inputs);
   return has_inputs || asked->candidates || asked->budget || asked->again || asked->shard.count ||
-         asked->timeout != USUAL_TIMEOUT || has_build_options(asked);
+         asked->timeout != NO_TIMEOUT_GIVEN || asked->predict || asked->archs.count || asked->compute_units || has_build_options(asked);
 }
 
 static int merge(const request *asked) {
@@ -242,7 +296,7 @@ static int merge(const request *asked) {
 }
 
 int tune_command(int argc, char **argv) {
-  request asked = {.timeout = USUAL_TIMEOUT};
+  request asked = {.timeout = NO_TIMEOUT_GIVEN};
   const option options[] = {
       {"output", 'o', "TABLE", "the table to add to (required)", .text = &asked.table},
       INPUT_OPTIONS(asked.inputs, "tune the problems in this file"),
@@ -254,6 +308,12 @@ int tune_command(int argc, char **argv) {
       {"shard", 0, "I/N", "tune every N-th problem, from the I-th", .shard = &asked.shard},
       {"timeout", 0, "SECONDS", "give up on a kernel after this long (30; 0: never)",
        .number = &asked.timeout, .min = 0, .max = INT32_MAX},
+      {"predict", 0, NULL, "predict the times, without a GPU; measured rows stay",
+       .flag = &asked.predict},
+      {"arch", 0, "A,B", "for these architectures (default: a set's calibrated ones)",
+       .list = &asked.archs},
+      {"compute-units", 0, "N", "of that device (default: the architecture's largest part)",
+       .number = &asked.compute_units, .min = 1, .max = 65536},
       {"set", 0, "SET", "where to build a config's candidates (TABLE.set)", .text = &asked.folder},
       {"compiler", 0, "CC", "their compiler, as for `build`", .list = &asked.compilers},
       {"templates", 0, "DIR", "templates to use before the built-in ones",
@@ -270,7 +330,7 @@ int tune_command(int argc, char **argv) {
       .operands = "SET|CONFIG [PROBLEM]... -o TABLE",
       .summary = "Checks and times the likeliest instances for each problem on the GPU, and adds "
                  "the\nwinners to a table for `generate --tuning`. With a config, it first builds "
-                 "just those.",
+                 "just those.\nWith --predict it needs no GPU, and marks its rows as predicted.",
       .min_operands = 1,
       .max_operands = SIZE_MAX,
       .options = options};

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "tools/inspect/stall_report.h"
+
 enum { ORDER_COLUMNS = 80 };
 
 #define CLASS_NAME(enumerator, name, letter) name,
@@ -68,10 +70,16 @@ static void print_loop(const ts_loop *loop) {
     printf("  %-10s %.*s\n", at ? "" : "order", ORDER_COLUMNS, loop->order + at);
 }
 
-static void print_listing(const ts_loop *loop) {
+// `predicted` is NULL, or has the cycles of each instruction.
+static void print_listing(const ts_loop *loop, const loop_cycles *predicted) {
+  if (predicted) puts("  listing    with the predicted cycles of stall, and then of issue");
   for (const ts_loop_instruction *in = loop->instructions; in < loop->instructions + loop->length;
        ++in) {
-    printf("    %#06x  %c  %s", in->address, class_letters[in->kind], in->text);
+    const loop_cycles *cycles = predicted ? &predicted[in - loop->instructions] : NULL;
+    printf("    %#06x", in->address);
+    if (cycles) printf(" %7.1f %5.1f", stalled_cycles(cycles), cycles->issue);
+    printf("  %c  %s", class_letters[in->kind], in->text);
+    if (cycles) print_stall_causes(cycles);
     if (in->costs.lds_conflict_cycles)
       printf("  <- %" PRIu64 " of %" PRIu64 " cycles are conflicts", in->costs.lds_conflict_cycles,
              in->costs.lds_cycles);
@@ -99,7 +107,8 @@ void print_inspection_details(const instance_report *report, bool listing) {
     if (found->loop.ran) print_costs("in loop", &found->loop.costs);
     print_costs("overall", &found->costs);
   }
-  if (listing && found->loop.length) print_listing(&found->loop);
+  print_stall_summary(&report->predicted);
+  if (listing && found->loop.length) print_listing(&found->loop, report->predicted.instructions);
 }
 
 static json_t *costs_json(const ts_memory_costs *costs) {
@@ -135,10 +144,11 @@ json_t *inspection_json(const instance_report *report, bool listing) {
                        : json_pack("{sssoso}", "problem", report->problem, "loop",
                                    found->loop.ran ? costs_json(&found->loop.costs) : json_null(),
                                    "overall", costs_json(&found->costs));
-  return json_pack("{sssssisisisisisisssisoso}", "instance", report->instance->name, "arch",
+  return json_pack("{sssssisisisisisisssisososo}", "instance", report->instance->name, "arch",
                    found->arch, "vgpr", (int)found->vgprs, "agpr", (int)found->agprs, "sgpr",
                    (int)found->sgprs, "scratch_bytes", (int)found->scratch_bytes, "lds_bytes",
                    (int)found->lds_bytes, "waves_per_simd", (int)found->waves_per_simd,
                    "limited_by", found->limited_by, "loop_count", (int)found->loop_count, "loop",
-                   loop_json(&found->loop, listing), "simulated", simulated);
+                   loop_json(&found->loop, listing), "simulated", simulated, "predicted",
+ stalls_json(&report->predicted, found->loop.length, listing));
 }

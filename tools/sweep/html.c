@@ -23,10 +23,32 @@ static int write_without_markup(const char *text, size_t size, void *file) {
   return 0;
 }
 
+// The larger members that the page does not show, each as its path.
+static const char *const unshown[][3] = {{"key"},
+                                         {"build"},
+                                         {"object"},
+                                         {"inspection", "loop", "counts"},
+                                         {"inspection", "simulated", "problem"},
+                                         {"inspection", "simulated", "overall"},
+                                         {"inspection", "predicted", "problem"},
+                                         {"inspection", "predicted", "stall_cycles"}};
+
+static json_t *shown_part(const json_t *result) {
+  json_t *copy = allocated(json_deep_copy(result));
+  for (size_t i = 0; i < sizeof unshown / sizeof *unshown; ++i) {
+    json_t *owner = copy;
+    size_t last = 0;
+    while (last + 1 < sizeof *unshown / sizeof **unshown && unshown[i][last + 1])
+      owner = json_object_get(owner, unshown[i][last++]);
+    json_object_del(owner, unshown[i][last]);
+  }
+  return copy;
+}
+
 static void write_data(FILE *file, const sweep_report *report) {
   json_t *results = json_array();
   for (size_t i = 0; i < report->count; ++i)
-    json_array_append(results, report->results[i]);
+    json_array_append_new(results, shown_part(report->results[i]));
   json_t *data = allocated(json_pack("{sOso}", "heading", report->heading, "results", results));
   json_dump_callback(data, write_without_markup, file, JSON_COMPACT | JSON_REAL_PRECISION(6));
   json_decref(data);

@@ -90,7 +90,7 @@ static void look_for_device(void *context, size_t index) {
   if (!at->compiler) return;
   failure why;
   inspector tool;
-  bool inspects = inspector_open(&tool, s->set->files, at->target, false, &why);
+  bool inspects = inspector_open(&tool, s->set->files, at->target, (inspector_runs){0}, &why);
   Dl_info library;
   if (inspects && dladdr((void *)tool.inspect, &library))
     job_note(

@@ -75,12 +75,12 @@ static void note_scratch(const swept_set *set, const trial *which) {
   job_note(json_pack("{so}", "scratch", uses));
 }
 
-static bool inspect(const swept_set *set, const trial *which, bool simulate) {
+static bool inspect(const swept_set *set, const trial *which, inspector_runs runs) {
   inspector tool;
   instance_report report;
   failure why;
   begin_stage("inspect");
-  if (!inspector_open(&tool, set->files, which->at->target, simulate, &why))
+  if (!inspector_open(&tool, set->files, which->at->target, runs, &why))
     return end_with("failed", why.message);
   bool inspected = inspect_instance(&tool, row_of(set, which), NULL, 0, &report, &why);
   if (inspected) {
@@ -126,7 +126,9 @@ void run_trial(const swept_set *set, const trial *which) {
   if (!compile(set, which)) return;
   note_scratch(set, which);
   // The first inspection runs nothing, so that a wrong kernel has its figures too.
-  if (inspect(set, which, false) && verify(set, which) &&
-      (strcmp(which->at->device, "simulated") != 0 || inspect(set, which, true)))
+  if (!inspect(set, which, (inspector_runs){0}) || !verify(set, which)) return;
+  const inspector_runs runs = {.simulate = !strcmp(which->at->device, "simulated"),
+                               .predict = device_model_of(which->at->target->arch, 0) != NULL};
+  if ((!runs.simulate && !runs.predict) || inspect(set, which, runs))
     job_note(json_pack("{ss}", "result", "passed"));
 }

@@ -7,57 +7,94 @@
 #include "gen/set/set_writer.h"
 #include "tools/harness/device.h"
 #include "tools/tune/candidates.h"
+#include "tools/tune/cards.h"
+
+typedef struct sieve {
+  const candidate_set_options *options;
+  const problem_list *problems;
+  ts_set registry;
+  bool *kept, keeps_any;
+} sieve;
 
 // A problem without candidates is reported when its turn comes.
-static bool keep_candidates(expansion *expanded, size_t most, failure *why) {
-  catalog *all = &expanded->all;
-  ts_set registry = catalog_registry(all, &expanded->source);
-  const ts_options options = {.size = sizeof options,
-                              .select_for_arch = expanded->gpu_arch,
-                              .compute_units = expanded->gpu_units};
+static bool keep_for_device(sieve *s, const char *arch, int64_t compute_units, failure *why) {
+  const ts_options options = {
+      .size = sizeof options, .select_for_arch = arch, .compute_units = compute_units};
+  const bool needs_judge = !s->options->predicts;
   ts_context *context = NULL;
-  bool *kept = allocate_zeroed(all->count + 1, sizeof *kept), any = false;
-  const bool opened = runtime_succeeded(ts_open(&registry, &options, &context), why);
-  for (size_t i = 0; opened && i < expanded->problems.count; ++i) {
+  if (!runtime_succeeded(ts_open(&s->registry, &options, &context), why)) return false;
+  for (size_t i = 0; i < s->problems->count; ++i) {
     candidates field;
-    if (choose_candidates(&field, context, expanded->problems.items[i], most, why)) {
-      any = kept[field.judge.instance - registry.instances] = true;
+    if (choose_candidates(&field, context, s->problems->items[i], s->options->most_candidates,
+                          why) &&
+        (!needs_judge || check_has_judge(&field, why))) {
+      s->keeps_any = true;
+      if (needs_judge) s->kept[field.judge.instance - s->registry.instances] = true;
       for (size_t c = 0; c < field.count; ++c)
-        kept[field.items[c].instance - registry.instances] = true;
+        s->kept[field.items[c].instance - s->registry.instances] = true;
     }
     candidates_free(&field);
   }
   ts_close(context);
-  catalog_registry_free(&registry);
-  catalog_keep(all, kept);
-  free(kept);
-  return any;
+  return true;
+}
+
+// A card without any candidate would be missing from the set.
+static bool keep_for_cards(sieve *s, failure *why) {
+  const card_choice all = {.are_named = true, .compute_units = s->options->compute_units};
+  const device_model **cards = choose_cards(&s->registry, all, why);
+  bool ok = cards != NULL;
+  for (size_t i = 0; ok && cards[i]; ++i) {
+    s->keeps_any = false;
+    ok = (keep_for_device(s, cards[i]->arch, cards[i]->compute_units, why) && s->keeps_any) ||
+         fail_within(why, "%s", cards[i]->arch);
+  }
+  free((void *)cards);
+  return ok;
+}
+
+static bool keep_candidates(const candidate_set_options *options, expansion *expanded,
+                            failure *why) {
+  catalog *all = &expanded->all;
+  sieve s = {options, &expanded->problems, catalog_registry(all, &expanded->source),
+             allocate_zeroed(all->count + 1, sizeof(bool)), false};
+  const bool ok = options->predicts
+                      ? keep_for_cards(&s, why)
+                      : keep_for_device(&s, expanded->gpu_arch, expanded->gpu_units, why);
+  catalog_registry_free(&s.registry);
+  catalog_keep(all, s.kept);
+  free(s.kept);
+  return ok && s.keeps_any;
 }
 
 static bool write_and_compile(const candidate_set_options *options, const expansion *expanded,
                               compile_report *report, failure *why) {
-  (void)fprintf(stderr, "tilesmith: building %zu candidates for %s in %s\n", expanded->all.count,
-                expanded->gpu_arch, options->folder);
+  ts_set registry = catalog_registry(&expanded->all, &expanded->source);
+  (void)fprintf(stderr, "tilesmith: building %zu candidates for ", expanded->all.count);
+  for (size_t t = 0; t < registry.target_count; ++t)
+    (void)fprintf(stderr, "%s%s", t ? " and " : "", registry.targets[t].arch);
+  (void)fprintf(stderr, " in %s\n", options->folder);
   folder *out = folder_open(options->folder, why);
   const set_options plain = {.tuning = &expanded->tuning};
-  const ts_target *target = &config_target(&expanded->source, expanded->gpu_arch)->row;
   compile_options compiling = options->compiling;
   compiling.kernels_only = true;
   const bool ok = out &&
                   write_set(out, &expanded->source, &expanded->all, &plain, expanded->team, why) &&
-                  compile_set(options->folder, target, 1, &compiling, report, why);
+                  compile_set(options->folder, registry.targets, registry.target_count, &compiling,
+                              report, why);
   folder_close(out);
+  catalog_registry_free(&registry);
   return ok;
 }
 
 kernel_set *build_candidate_set(const candidate_set_options *options, problem_list *problems,
                                 failure *why) {
   expansion_options expanding = options->expanding;
-  expanding.for_this_gpu = true;
+  expanding.for_this_gpu = !options->predicts;
   expansion expanded;
   compile_report report = {0};
   bool ok = expand_for_problems(&expanded, expanding.operands.items[0], &expanding, why) &&
-            keep_candidates(&expanded, options->most_candidates, why) &&
+            keep_candidates(options, &expanded, why) &&
             write_and_compile(options, &expanded, &report, why);
   for (size_t i = 0; ok && i < expanded.problems.count; ++i) {
     const problem *item = expanded.problems.items[i];

@@ -1,4 +1,4 @@
-// For `tune` with a config: builds a set of just the instances that it would measure on this GPU.
+// For `tune` with a config: builds a set of just the instances that it would measure or predict.
 #ifndef TUNE_CANDIDATE_SET_H
 #define TUNE_CANDIDATE_SET_H
 
@@ -10,6 +10,9 @@ typedef struct candidate_set_options {
   compile_options compiling;
   const char *folder;
   size_t most_candidates; // for each problem
+  // Without it the set is for this GPU. With it, for `expanding.archs` and this count, or 0.
+  bool predicts;
+  int64_t compute_units;
 } candidate_set_options;
 
 // Returns the open set, and appends the problems as that set reads them. NULL on failure.

@@ -88,14 +88,17 @@ bool choose_candidates(candidates *field, ts_context *context, const problem *it
     if (row->general ? row->name == chosen.instance : own.selection.estimated_us <= most_us)
       add_splits(field, context, item, &own, most_us);
   }
-  if (!field->judge.instance)
-    return fail_with(why, EXIT_CHECK_FAILED,
-                     "the set has no general instance for it to check the others against; generate "
-                     "the set without --only");
   qsort(field->items, field->count, sizeof *field->items, by_estimate);
   put_first(field, &chosen);
   keep_best(field, most);
   return true;
+}
+
+bool check_has_judge(const candidates *field, failure *why) {
+  return field->judge.instance ||
+         fail_with(why, EXIT_CHECK_FAILED,
+                   "the set has no general instance for it to check the others against; generate "
+                   "the set without --only");
 }
 
 void candidates_free(candidates *field) {

@@ -1,4 +1,4 @@
-// The pairs of instance and split that are measured for one problem.
+// The pairs of instance and split that are measured or predicted for one problem.
 #ifndef TUNE_CANDIDATES_H
 #define TUNE_CANDIDATES_H
 
@@ -14,7 +14,7 @@ typedef struct candidate {
   bool dropped;   // too far behind to be timed further
   double samples[MOST_ROUNDS];
   int sample_count;
-  double us;      // their median
+  double us;      // their median, or the prediction
   double host_us; // to enqueue one call
 } candidate;
 
@@ -28,6 +28,7 @@ typedef struct candidates {
 // `context` must have no tuning.
 bool choose_candidates(candidates *field, ts_context *context, const problem *item, size_t most,
                        failure *why);
+bool check_has_judge(const candidates *field, failure *why);
 void candidates_free(candidates *field);
 
 #endif

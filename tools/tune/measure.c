@@ -22,6 +22,11 @@ typedef struct examination {
   const candidate *entry;                 // that runs now
 } examination;
 
+static void take_device(tuner *judge, device *dev) {
+  judge->dev = dev;
+  judge->verdicts = (char **)allocate_zeroed(dev->one_target.instance_count + 1, sizeof(char *));
+}
+
 bool tuner_open(tuner *judge, const device_options *options, failure *why) {
   device_options on_gpu = *options;
   on_gpu.needs_gpu = true; // the simulator tells no speed
@@ -32,21 +37,31 @@ bool tuner_open(tuner *judge, const device_options *options, failure *why) {
     device_close(dev);
     return false;
   }
-  judge->dev = dev;
-  judge->verdicts = (char **)allocate_zeroed(options->registry->instance_count + 1, sizeof(char *));
+  take_device(judge, dev);
+  return true;
+}
+
+bool tuner_open_predicting(tuner *judge, const device_options *options, const device_model *card,
+                           failure *why) {
+  if (!predictor_open(&judge->model, *options, card, why)) return false;
+  take_device(judge, judge->model.dev);
   return true;
 }
 
 void tuner_close(tuner *judge) {
   if (!judge->dev) return;
-  const bool faulted = judge->dev->faulted;
-  value_pools_free(&judge->pools, faulted ? NULL : judge->device);
-  (faulted ? gpu_abandon : gpu_close)(judge->device);
   for (size_t i = 0; i < judge->dev->one_target.instance_count; ++i)
     free(judge->verdicts[i]);
   free((void *)judge->verdicts);
-  device_close(judge->dev);
-  *judge = (tuner){0};
+  if (judge->device) {
+    const bool faulted = judge->dev->faulted;
+    value_pools_free(&judge->pools, faulted ? NULL : judge->device);
+    (faulted ? gpu_abandon : gpu_close)(judge->device);
+    device_close(judge->dev);
+  } else {
+    predictor_close(&judge->model);
+  }
+  *judge = (tuner){.most_candidates = judge->most_candidates, .deadline = judge->deadline};
 }
 
 static bool passes_reference(tuner *judge, const ts_instance *instance, failure *why) {
@@ -165,6 +180,35 @@ static void name_winner(measurement *result) {
   result->winner = !chosen->wrong && chosen->us <= LEAST_GAIN * result->best_us ? chosen : best;
 }
 
+static measurement_outcome predict_candidates(tuner *judge, const problem *item, candidates *field,
+                                              failure *why) {
+  device_reset(judge->dev); // the last check's operands would count as the only valid memory
+  for (candidate *entry = field->items; entry < field->items + field->count; ++entry) {
+    if (seconds_now() > judge->deadline) return MEASUREMENT_OUT_OF_TIME;
+    prediction found;
+    const bool ok =
+        predict(&judge->model, item, entry->instance->name, entry->selection.split_k, &found, why);
+    entry->us = found.us;
+    prediction_free(&judge->model, &found);
+    if (!ok) {
+      fail_within(why, "%s", entry->instance->name);
+      return MEASUREMENT_FAILED;
+    }
+  }
+  return MEASUREMENT_WON;
+}
+
+// A prediction computes no result, and a kernel that lacks a barrier would look fast. Simulating is
+// slow, so only an instance that is about to win is checked.
+static measurement_outcome name_checked_winner(tuner *judge, measurement *result) {
+  for (name_winner(result); result->winner; name_winner(result)) {
+    if (passes_reference(judge, result->winner->instance, &result->why)) return MEASUREMENT_WON;
+    disqualify(&result->field, result->winner, result->why.message);
+  }
+  fail_with(&result->why, EXIT_CHECK_FAILED, "every candidate is wrong");
+  return MEASUREMENT_FAILED;
+}
+
 // Outside a check, no single instance is to blame.
 static void announce(const problem *item, const char *activity) {
   char *what = new_string("'%s' while %s", problem_line(item), activity);
@@ -188,6 +232,12 @@ static measurement_outcome measure(examination *x, const problem *item, double h
   if (!choose_candidates(&result->field, judge->dev->context, item, judge->most_candidates,
                          &result->why))
     return MEASUREMENT_FAILED;
+  if (!judge->device) {
+    announce(item, "its candidates were predicted");
+    const measurement_outcome timed = predict_candidates(judge, item, &result->field, &result->why);
+    return timed == MEASUREMENT_WON ? name_checked_winner(judge, result) : timed;
+  }
+  if (!check_has_judge(&result->field, &result->why)) return MEASUREMENT_FAILED;
   const measurement_outcome checked = check_candidates(x, &result->field, &result->why);
   if (checked != MEASUREMENT_WON) return checked;
   ensure_a_right_one(&result->field);

@@ -2,13 +2,14 @@
 #ifndef TUNE_MEASUREMENT_H
 #define TUNE_MEASUREMENT_H
 
-#include "tools/harness/device.h"
+#include "tools/predict/predictor.h"
 #include "tools/tune/candidates.h"
 #include "tools/tune/values.h"
 
 typedef struct tuner {
   device *dev;
-  gpu *device;
+  gpu *device;     // NULL if it predicts
+  predictor model; // which then owns `dev`
   value_pools pools;
   char **verdicts; // of the reference on each instance: NULL before, then "" or the failure
   size_t most_candidates;
@@ -32,9 +33,13 @@ typedef struct measurement {
 
 // `judge` starts zeroed but for its limits. Refuses the simulator.
 bool tuner_open(tuner *judge, const device_options *options, failure *why);
+// Opens the simulator instead.
+bool tuner_open_predicting(tuner *judge, const device_options *options, const device_model *card,
+                           failure *why);
+// Keeps the limits, for another device.
 void tuner_close(tuner *judge);
 
-// Takes fewer rounds once `seconds` have passed. Free `result->field` afterwards.
+// On a GPU, takes fewer rounds once `seconds` have passed. Free `result->field` afterwards.
 void run_measurement(tuner *judge, const problem *item, double seconds, measurement *result);
 
 #endif

@@ -2,24 +2,47 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "gen/base/json_line.h"
 #include "gen/base/progress.h"
+#include "tools/tune/cards.h"
 
-static void print_measurement(const problem *item, const measurement *result,
-                              const candidate *entry) {
-  json_t *line = json_pack(
-      "{sssssIsfsosisbsb}", "problem", problem_line(item), "instance", entry->instance->name,
-      "split", (json_int_t)entry->selection.split_k, "estimated_us", entry->selection.estimated_us,
-      "us", entry->sample_count ? json_real(entry->us) : json_null(), "samples",
-      entry->sample_count, "untuned", entry == result->field.items, "won", entry == result->winner);
-  if (entry->wrong) json_object_set_new(line, "wrong", json_text(entry->wrong));
+// One run may predict for several cards. Takes over `line`.
+static void print_line(const tuning_report *report, json_t *line) {
+  if (report->card)
+    json_object_update_new(line, json_pack("{sssi}", "arch", report->card->arch, "compute_units",
+                                           report->card->compute_units));
   print_json_line(line);
 }
 
-static void print_winner(const problem *item, const measurement *result) {
+static void print_problem(const tuning_report *report, FILE *to, const problem *item) {
+  (void)fprintf(to, "%s%s%s%s: ", to == stderr ? "tilesmith: " : "", problem_line(item),
+                report->card ? " on " : "", report->card ? report->card->arch : "");
+}
+
+static void print_measurement(const tuning_report *report, const problem *item,
+                              const measurement *result, const candidate *entry) {
+  json_t *line = json_pack("{sssssIsf}", "problem", problem_line(item), "instance",
+                           entry->instance->name, "split", (json_int_t)entry->selection.split_k,
+                           "estimated_us", entry->selection.estimated_us);
+  if (report->card)
+    json_object_set_new(line, "predicted_us", entry->wrong ? json_null() : json_real(entry->us));
+  else
+    json_object_update_new(line, json_pack("{sosi}", "us",
+                                           entry->sample_count ? json_real(entry->us) : json_null(),
+                                           "samples", entry->sample_count));
+  json_object_update_new(line, json_pack("{sbsb}", "untuned", entry == result->field.items, "won",
+                                         entry == result->winner));
+  if (entry->wrong) json_object_set_new(line, "wrong", json_text(entry->wrong));
+  print_line(report, line);
+}
+
+static void print_winner(const tuning_report *report, const problem *item,
+                         const measurement *result) {
   const candidate *winner = result->winner, *untuned = result->field.items;
-  printf("%s: %.1f us, ", problem_line(item), winner->us);
+  print_problem(report, stdout, item);
+  printf("%s%.1f us, ", report->card ? "predicted " : "", winner->us);
   if (winner == untuned || untuned->wrong)
     printf("%s", untuned->wrong ? "untuned wrong" : "as untuned");
   else
@@ -35,8 +58,8 @@ static void report_wrong(tuning_report *report, const problem *item, const candi
       ++first;
     if (!entry->wrong || first != entry) continue;
     ++report->wrong;
-    (void)fprintf(stderr, "tilesmith: %s: %s is wrong: %s\n", problem_line(item),
-                  entry->instance->name, entry->wrong);
+    print_problem(report, stderr, item);
+    (void)fprintf(stderr, "%s is wrong: %s\n", entry->instance->name, entry->wrong);
   }
 }
 
@@ -45,11 +68,12 @@ static void report_unmeasured(tuning_report *report, const problem *item,
   const bool failed = result->outcome == MEASUREMENT_FAILED;
   ++*(failed ? &report->failed : &report->skipped);
   if (report->json)
-    print_json_line(json_pack("{ssso}", "problem", problem_line(item), failed ? "error" : "skipped",
+    print_line(report, json_pack("{ssso}", "problem", problem_line(item), failed ? "error" : "skipped",
                               json_text(result->why.message)));
-  if (failed || !report->json)
-    (void)fprintf(failed ? stderr : stdout, "%s%s: %s: %s\n", failed ? "tilesmith: " : "",
-                  problem_line(item), failed ? "not tuned" : "skipped", result->why.message);
+  if (report->json && !failed) return;
+  FILE *to = failed ? stderr : stdout;
+  print_problem(report, to, item);
+  (void)fprintf(to, "%s: %s\n", failed ? "not tuned" : "skipped", result->why.message);
 }
 
 static void report_won(tuning_report *report, const problem *item, const measurement *result) {
@@ -60,9 +84,9 @@ static void report_won(tuning_report *report, const problem *item, const measure
     report->share_sum += result->best_us / untuned->us;
     ++report->share_count;
   }
-  if (!report->json) print_winner(item, result);
+  if (!report->json) print_winner(report, item, result);
   for (size_t i = 0; report->json && i < result->field.count; ++i)
-    print_measurement(item, result, &result->field.items[i]);
+    print_measurement(report, item, result, &result->field.items[i]);
 }
 
 void report_measurement(tuning_report *report, const problem *item, const measurement *result) {
@@ -81,24 +105,31 @@ void report_summary(const tuning_report *r, double seconds) {
   progress_clear();
   const double share = r->share_count ? r->share_sum / (double)r->share_count : 0;
   if (r->json) {
-    print_json_line(json_pack("{sososIsIsIsIsIsIsIsosf}", "table", json_text(r->table), "device",
+    json_t *line = json_pack("{sososIsIsIsIsIsIsIsosf}", "table", json_text(r->table), "device",
                               json_text(r->device), "tuned", (json_int_t)r->tuned, "improved",
                               (json_int_t)r->improved, "known", (json_int_t)r->known, "skipped",
                               (json_int_t)r->skipped, "failed", (json_int_t)r->failed, "left",
                               (json_int_t)r->left, "wrong", (json_int_t)r->wrong, "untuned_share",
-                              r->share_count ? json_real(share) : json_null(), "seconds", seconds));
+                              r->share_count ? json_real(share) : json_null(), "seconds", seconds);
+    if (r->card)
+      json_object_update_new(line, json_pack("{sbsbsI}", "predicted", true, "weakly_calibrated",
+                                             r->card->is_weak, "measured", (json_int_t)r->measured));
+    print_line(r, line);
     return;
   }
   if (r->share_count)
-    printf("Untuned selection reached %.1f%% of the best measured speed on average.\n",
-           100 * share);
+    printf("Untuned selection reached %.1f%% of the best %s speed on average.\n", 100 * share,
+           r->card ? "predicted" : "measured");
   if (r->left) printf("Run it again for the problems that are left.\n");
-  printf("%s: %zu tuned on %s in %.1f s, %zu improved", r->table, r->tuned, r->device, seconds,
-         r->improved);
+  char *title = r->card ? card_title(r->card) : NULL;
+  printf("%s: %zu %s %s in %.1f s, %zu improved", r->table, r->tuned,
+         title ? "predicted for" : "tuned on", title ? title : r->device, seconds, r->improved);
+  free(title);
   const struct {
     size_t count;
     const char *words;
-  } others[] = {{r->known, "in the table already"},
+  } others[] = {{r->known - r->measured, "in the table already"},
+                {r->measured, "measured already"},
                 {r->skipped, "skipped"},
                 {r->failed, "failed"},
                 {r->left, "left"},

@@ -7,9 +7,11 @@
 typedef struct tuning_report {
   bool json;
   const char *table, *device;
+  const device_model *card;                             // NULL unless the times are predicted
+  size_t measured;                                      // of the known problems, if they are
   size_t tuned, improved, known, skipped, failed, left; // problems
   size_t wrong;                                         // pairs of problem and instance
-  // Of the best measured speed, over the problems where the cost model's choice was right.
+  // Of the best speed, over the problems where the cost model's choice was right.
   double share_sum;
   size_t share_count;
 } tuning_report;

@@ -32,28 +32,47 @@ bool table_file_open(table_file *file, const char *path, const ts_set *names, fa
 }
 
 // Under the lock, runs on several GPUs can share a table.
-static bool append_locked(const table_file *file, int descriptor, const char *text, failure *why) {
+static bool append_locked(table_file *file, int descriptor, int version, const char *text,
+                          failure *why) {
   (void)flock(descriptor, LOCK_EX);
   const off_t size = lseek(descriptor, 0, SEEK_END);
   buffer addition = {0};
   char last = '\n';
-  if (size == 0) print_tuning_heading(&addition);
   const bool is_mid_line = size > 0 && pread(descriptor, &last, 1, size - 1) == 1 && last != '\n';
-  buffer_printf(&addition, "%s%s", is_mid_line && *text ? "\n" : "", text);
+  if (is_mid_line && *text) buffer_printf(&addition, "\n");
+  // A heading counts on any line, and a table without one has the first version.
+  if (size == 0 ? version > 0 : version > MEASURED_TUNING_VERSION && version > file->earlier.version) {
+    print_tuning_heading(&addition, version);
+    file->earlier.version = version;
+  }
+  buffer_printf(&addition, "%s", text);
   const bool ok = write_fully(descriptor, addition.data, addition.size) || cannot_write(file, why);
   if (!ok && ftruncate(descriptor, size)) fail_within(why, "its last row may be cut short");
   buffer_free(&addition);
   return ok;
 }
 
-bool table_file_append(const table_file *file, const char *text, failure *why) {
+// `version` is the one that `text` needs, or 0 for none.
+static bool append(table_file *file, int version, const char *text, failure *why) {
   if (file->is_utf16)
     return fail_with(why, EXIT_BAD_INPUT, "%s is UTF-16, and rows are added in UTF-8; save it so",
                      file->path);
   const int descriptor = open(file->path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
   if (descriptor < 0) return cannot_write(file, why);
-  const bool ok = append_locked(file, descriptor, text, why);
+  const bool ok = append_locked(file, descriptor, version, text, why);
   return (close(descriptor) == 0 || cannot_write(file, why)) && ok;
+}
+
+bool table_file_begin(table_file *file, bool predicted, failure *why) {
+  return append(file, predicted ? 0 : MEASURED_TUNING_VERSION, "", why);
+}
+
+bool table_file_append(table_file *file, const tuning_row *row, failure *why) {
+  buffer text = {0};
+  print_tuning_row(&text, row);
+  const bool written = append(file, tuning_row_version(row), text.data, why);
+  buffer_free(&text);
+  return written;
 }
 
 bool table_file_rewrite(const table_file *file, failure *why) {

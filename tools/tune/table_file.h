@@ -12,8 +12,11 @@ typedef struct table_file {
 
 // A missing file is an empty table. Free `earlier` even after a failure.
 bool table_file_open(table_file *file, const char *path, const ts_set *names, failure *why);
-// Appends with one write, after a heading if the file is new. `text` may be empty.
-bool table_file_append(const table_file *file, const char *text, failure *why);
+// Creates the file, or fails if no row could be added to it. For predicted rows it stays empty,
+// since the first row decides the version.
+bool table_file_begin(table_file *file, bool predicted, failure *why);
+// Appends with one write, after a heading if the file is new or the row needs a later version.
+bool table_file_append(table_file *file, const tuning_row *row, failure *why);
 // Replaces the file by `earlier`, as that is now.
 bool table_file_rewrite(const table_file *file, failure *why);
 

@@ -69,6 +69,7 @@ class Selection(ctypes.Structure):
         ("measured_us", c_double),
         ("general", c_int64),
         ("why_general", ctypes.c_char * 512),
+        ("predicted_us", c_double),
     )
 
 

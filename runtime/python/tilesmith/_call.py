@@ -15,6 +15,8 @@ from ._tensors import Tensor
 
 Result = TypeVar("Result")
 
+BASES = ("estimated", "nearby", "measured", "predicted", "nearby_predicted")  # as in ts_basis
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -22,10 +24,11 @@ class Selection:
     workspace_size: int
     split_k: int
     estimated_us: float
-    basis: str  # "estimated", or from the set's tuning table: "nearby" or "measured"
+    basis: str  # one of BASES; all but "estimated" are from the set's tuning table
     measured_us: float | None
     general: bool = False  # whether the instance is a general one, which is several times slower
     why_general: str | None = None
+    predicted_us: float | None = None
 
 
 class GeneralInstanceWarning(UserWarning):
@@ -90,10 +93,11 @@ class Call(Generic[Result]):
             chosen.workspace_size,
             chosen.split_k,
             chosen.estimated_us,
-            ("estimated", "nearby", "measured")[chosen.basis],
+            BASES[chosen.basis],
             chosen.measured_us or None,
             bool(chosen.general),
             chosen.why_general.decode() or None,
+            chosen.predicted_us or None,
         )
         if chosen.general and not args.instance:
             _warn_once(self.selection)

@@ -1,6 +1,6 @@
-// One instance: its result, choices, LDS map, slot schedule and compiled hot loop.
+// One instance: its result, choices, timeline, LDS map, slot schedule and compiled hot loop.
 
-const CHART = { width: 500, left: 150, right: 484, row: 16 };
+const CHART = { width: 500, left: 130, right: 484, row: 16 };
 const LOOP_LETTERS = [["M", "MFMA"], ["G", "global load"], ["D", "direct load"], ["R", "LDS read"],
   ["W", "LDS write"], ["B", "barrier"], ["w", "wait"]];
 
@@ -77,5 +77,5 @@ function drawDetails(r) {
       describeRun(r)),
     html("p", { class: "quiet" }, choices.join(" ")),
     [r.problem, r.message, r.reproduce].filter(Boolean).map((text) => html("pre", {}, text)),
-    ldsMap(facts), slotSchedule(facts), hotLoop(r.inspection?.loop)));
+    timeline(r.inspection ?? {}), ldsMap(facts), slotSchedule(facts), hotLoop(r.inspection?.loop)));
 }

@@ -6,7 +6,7 @@ const amdFigures = (r) => (r.arch.startsWith("gfx") ? r.inspection : null);
 const COLUMNS = [
   { name: "Result", text: true, value: (r) => r.result, rank: (r) => OUTCOMES.indexOf(r.result) },
   { name: "Architecture", text: true, value: groupOf },
-  { name: "Instance", text: true, value: (r) => r.instance },
+  { name: "Instance", text: true, wraps: true, value: (r) => r.instance },
   { name: "VGPR", value: (r) => r.inspection?.vgpr },
   { name: "AGPR", value: (r) => amdFigures(r)?.agpr },
   { name: "SGPR", value: (r) => amdFigures(r)?.sgpr },
@@ -16,6 +16,8 @@ const COLUMNS = [
   { name: "Others per MFMA", digits: 2, value: (r) => r.inspection?.loop?.others_per_mfma },
   { name: "Conflict cycles (simulated)",
     value: (r) => r.inspection?.simulated?.loop?.lds_conflict_cycles },
+  { name: "Matrix % busy (predicted)", digits: 0,
+    value: (r) => 100 * r.inspection?.predicted?.matrix_busy || null },
 ];
 
 const view = { column: COLUMNS[0], direction: 1, page: 0, shown: [], chosen: null };
@@ -29,11 +31,18 @@ function compareRows(left, right) {
   return view.direction * (typeof a === "string" ? collator.compare(a, b) : a - b);
 }
 
+// So that a long name wraps between its words.
+const breakable = (name) => name.split(/(?<=_)/).map((word) => [word, html("wbr", {})]);
+
+function shownValue(column, value) {
+  if (value == null) return "\u2013";
+  if (column.digits != null) return value.toFixed(column.digits);
+  return column.wraps ? breakable(value) : value;
+}
+
 function cell(column, r) {
-  const value = column.value(r);
   const classes = [column.text ? "text" : "", column === COLUMNS[0] ? r.result : ""];
-  return html("td", { class: classes.join(" ") },
-    value == null ? "\u2013" : column.digits ? value.toFixed(column.digits) : value);
+  return html("td", { class: classes.join(" ") }, shownValue(column, column.value(r)));
 }
 
 function tableRow(r) {
