@@ -110,6 +110,18 @@ class Rebuilding(InAFolder):
             with log("tilesmith"):
                 self.open()
 
+    def test_a_predicted_row_is_not_called_measured(self):
+        line = "gemm m=32 n=32 k=32 out=f32 epilogue=mine"
+        row = f"gfx942 cus=304 | {line} | {self.open().instances()[0]} split=1 predicted_us=7"
+        (self.folder / "t.txt").write_text(row)
+        self.run_tool("build", 2, "--compiler", self.compiler, "--tuning", "t.txt")
+        x = fake_torch.ones((32, 32), fake_torch.bfloat16, "cuda:0")
+        call = self.open().prepare_gemm(x, x.mT, epilogue="mine", out_dtype=fake_torch.float32)
+        chosen = call.selection
+        self.assertEqual(
+            (chosen.basis, chosen.measured_us, chosen.predicted_us), ("predicted", None, 7)
+        )
+
     def test_checksums_are_those_of_cksum(self):
         for contents in (b"", b"a", bytes(range(256)), os.urandom(70000)):
             printed = subprocess.run(["cksum"], input=contents, check=True, capture_output=True)

@@ -115,6 +115,32 @@ TEST(nearby_sizes_leave_a_winner_where_the_model_sees_a_cliff) {
   assert_selects("gemm m=320 n=1024 k=32", "small", TS_BASIS_NEARBY);
 }
 
+#define PREDICTED(sizes, name) ROW(sizes, name " split=1 predicted_us=5 predicted_untuned_us=50")
+
+TEST(a_predicted_row_is_never_called_measured) {
+  open_with(PREDICTED("m=256 n=1024 k=256", "large"), (ts_options){0});
+  for (int cached = 0; cached < 2; ++cached) {
+    assert_selects(MEASURED, "large", TS_BASIS_PREDICTED);
+    assert_float_equal(selected(MEASURED, NULL).measured_us, 0, 0);
+    assert_float_equal(selected(MEASURED, NULL).predicted_us, 5, 0);
+  }
+  assert_selects("gemm m=200 n=1024 k=256", "large", TS_BASIS_NEARBY_PREDICTED);
+  assert_float_equal(selected("gemm m=200 n=1024 k=256", NULL).predicted_us, 0, 0);
+}
+
+TEST(a_measured_row_wins_wherever_it_applies) {
+  // Other strides make another row of the table, but the same one to selection.
+  open_with(WINNER PREDICTED("m=256 n=1024 k=256 lda=264", "small"), (ts_options){0});
+  assert_selects(MEASURED " lda=264", "large", TS_BASIS_MEASURED);
+  assert_float_equal(selected(MEASURED, NULL).predicted_us, 0, 0);
+
+  open_with(ROW("m=128 n=1024 k=32", "large split=1 us=10 untuned_us=11")
+                PREDICTED("m=200 n=1024 k=32", "small"),
+            (ts_options){0});
+  assert_selects("gemm m=200 n=1024 k=32", "large", TS_BASIS_NEARBY);
+  assert_selects("gemm m=280 n=1024 k=32", "small", TS_BASIS_NEARBY_PREDICTED); // out of its reach
+}
+
 TEST(equal_estimates_go_to_the_sequencer_spread) {
   open_with("", (ts_options){0});
   ts_close(context);
@@ -192,9 +218,28 @@ TEST(joined_tables_sort_and_keep_their_comments) {
   assert_table(sorted);
 }
 
+#define LATER_HEADING "# Tilesmith tuning table, version 2\n"
+#define ONE "m=1 n=1 k=1 dtype=bf16"
+
+TEST(a_table_has_version_2_only_while_it_has_a_predicted_row) {
+  const char *predicted = LATER_HEADING ROW(ONE, "a split=1 predicted_us=1.00");
+  const char *measured = HEADING "\n" ROW(ONE, "b split=1 us=2.00 # ours");
+  assert_true(parse(predicted));
+  assert_table(predicted);
+  assert_true(parse(measured));
+  assert_table(measured);
+  assert_true(parse(predicted));
+  assert_table(measured);
+  forget(NULL);
+  // As `cat` joins them if the first lacks its last line break.
+  assert_true(parse("gfx942 cus=304 | gemm " ONE " | b split=1 us=2 # ours" LATER_HEADING ROW(
+      ONE, "a split=1 PREDICTED_US=1")));
+  assert_table(measured);
+}
+
 TEST(names_the_line_and_the_cause_of_a_bad_row) {
   const char *const cases[][2] = {
-      {"# Tilesmith tuning table, version 2", "has version 2, and this Tilesmith reads up to 1"},
+      {"# Tilesmith tuning table, version 3", "has version 3, and this Tilesmith reads up to 2"},
       {"gemm m=1 n=1 k=1", "a row of a tuning table reads"},
       {"gfx942 | gemm m=1 n=1 k=1 | a split=1 us=1", "cus=NUMBER is missing"},
       {"| gemm m=1 n=1 k=1 | a split=1 us=1", "an architecture is missing"},
@@ -203,6 +248,8 @@ TEST(names_the_line_and_the_cause_of_a_bad_row) {
       {ROW("m=1 n=1 k=1", "a split=0 us=1"), "split takes a whole number from 1 to 65536"},
       {ROW("m=1 n=1 k=1", "a split=1 us=nan"), "us takes microseconds"},
       {ROW("m=1 n=1 k=1", "a split=1 us=1,5"), "not '1,5'"},
+      {ROW("m=1 n=1 k=1", "a split=1 predicted_us=1 untuned_us=2"), "expected predicted_untuned_us"},
+      {ROW("m=1 n=1 k=1", "a split=1 us=1 predicted_untuned_us=2"), "expected untuned_us="},
       {ROW("m=1 n=1 k=1", "a split=1"), "us=NUMBER is missing"},
       {ROW("m=1 n=1 k=1", "a split=1 us=1 untuned_us=1 x"), "unexpected 'x'"},
   };
@@ -224,9 +271,12 @@ int main(void) {
       tidy(keeps_a_row_to_its_device_and_its_kind),
       tidy(nearby_sizes_take_the_nearest_row),
       tidy(nearby_sizes_leave_a_winner_where_the_model_sees_a_cliff),
+      tidy(a_predicted_row_is_never_called_measured),
+      tidy(a_measured_row_wins_wherever_it_applies),
       tidy(equal_estimates_go_to_the_sequencer_spread),
       tidy(finds_the_nearest_of_thousands_of_rows),
       tidy(joined_tables_sort_and_keep_their_comments),
+      tidy(a_table_has_version_2_only_while_it_has_a_predicted_row),
       tidy(names_the_line_and_the_cause_of_a_bad_row),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

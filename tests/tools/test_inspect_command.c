@@ -20,6 +20,26 @@ TEST(prints_a_table_details_and_json) {
   assert_contains(shell_output(), "simulated  gemm m=128 n=128 k=1024");
   assert_contains(shell_output(), "in loop    0 of ");
   assert_contains(shell_output(), "  M  v_mfma_f32_16x16x16_bf16 ");
+  assert_contains(shell_output(), "the matrix unit is busy for ");
+  assert_contains(shell_output(), "    stalled on matrix ");
+  assert_contains(shell_output(), "s_barrier  <- predicted: barriers ");
+
+  // The second instance is profiled after the first was predicted.
+  put_file("check.py",
+           "import json, sys\n"
+           "for found in map(json.loads, sys.stdin):\n"
+           "  loop, whole = found['loop'], found['predicted']\n"
+           "  steps = list(zip(loop['order'], whole['listing'], strict=True))\n"
+           "  cycles = sum(s['issue_cycles'] + sum(s['stall_cycles'].values()) for _, s in steps)\n"
+           "  print(abs(cycles / whole['cycles'] - 1) < 0.02, 0 < whole['matrix_busy'] < 1.02,\n"
+           "        {kind for kind, s in steps if 'barriers' in s['stall_cycles']},\n"
+           "        found['simulated']['loop']['lds_cycles'] > 0)\n");
+  assert_prints("True True {'B'} True\nTrue True {'B'} True\n",
+                "tilesmith inspect set --listing --json | python3 check.py");
+  assert_runs("tilesmith inspect set --listing --no-run");
+  assert_lacks(shell_output(), "predicted");
+  assert_runs("tilesmith inspect set " SPECIALISED " --listing --problem 'gemm m=0 n=8 k=8'");
+  assert_contains(shell_output(), "predicted  nothing: it is empty\n");
 
   // 64x64x64 for each wave is 64 MFMAs; 256 threads move 32 KiB in 8 loads of 16 bytes.
   assert_runs("tilesmith inspect set " SPECIALISED " --json");
@@ -41,6 +61,14 @@ TEST(shows_the_conflicts_of_an_unswizzled_tile) {
               "ninja -C set kernels && tilesmith inspect set " SPECIALISED " --listing");
   // Each read takes four times its 8 cycles, for 16 K tiles, 4 waves and 3 runs.
   assert_contains(shell_output(), "<- 4608 of 6144 cycles are conflicts");
+}
+
+TEST(predicts_nothing_without_a_calibration) {
+  put_file("c.lua", "gemm { arch = 'gfx90a', tile = { 32, 32, 32 } }");
+  assert_runs("tilesmith generate c.lua --only '*_spread' -o set && ninja -C set kernels");
+  assert_runs("tilesmith inspect set --listing");
+  assert_contains(shell_output(), "  M  v_mfma_");
+  assert_lacks(shell_output(), "predicted");
 }
 
 TEST(reports_a_broken_instance_and_goes_on) {
@@ -68,7 +96,8 @@ TEST(refuses_bad_requests) {
 int main(void) {
   const struct CMUnitTest tests[] = {in_scratch(prints_a_table_details_and_json),
                                      in_scratch(shows_the_conflicts_of_an_unswizzled_tile),
-                                     in_scratch(reports_a_broken_instance_and_goes_on),
+                                     in_scratch(predicts_nothing_without_a_calibration),
+ in_scratch(reports_a_broken_instance_and_goes_on),
                                      in_scratch(refuses_bad_requests)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

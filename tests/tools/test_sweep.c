@@ -43,6 +43,8 @@ TEST(goes_on_past_an_error_a_crash_and_a_wrong_kernel) {
   assert_prints("1 passed, 3 failed\n", "tail -n 1 first");
   assert_prints("3\n", "grep -c '^ *tilesmith sweep c.lua ' first");
   assert_contains(file_text("r.xml"), "<failure type=\"verify\"");
+  assert_runs("grep '\"result\":\"passed\"' s/sweep-results.jsonl | "
+              "grep -E '\"predicted\":.*\"steps\":\"([0-9]+([a-z][0-9]+)* )+[0-9a-z]+\"'");
 
   // The command fails in the same words, and needs nothing of the first run.
   assert_status(1, "rm -r s && eval \"$(grep 'sweep.*_relu ' first)\" >second");

@@ -93,7 +93,9 @@ static void put_results_with_markup(void) {
            "\"result\":\"passed\"}\n"
            "{\"instance\":\"" MARKUP "\",\"arch\":\"gfx942\",\"device\":\"simulated\","
            "\"result\":\"failed\",\"message\":\"" MARKUP "\\nmore\",\"inspection\":{\"vgpr\":90,"
-           "\"agpr\":0,\"waves_per_simd\":5},\"facts\":{\"slots\":8,"
+           "\"agpr\":0,\"waves_per_simd\":5,\"loop\":{\"order\":\"RwM\"},\"predicted\":{"
+           "\"card\":\"" MARKUP "\",\"matrix_busy\":0.404,\"timeline\":{\"causes\":[\"matrix\","
+           "\"" MARKUP "\"],\"steps\":\"4 4b20 8a60b4\"}}},\"facts\":{\"slots\":8,"
            "\"schedule\":\"gld@2 gld@2 sst@5\",\"lds_map\":[{\"name\":\"" MARKUP "\","
            "\"offset\":64,\"bytes\":128}]}}\n");
 }
@@ -120,14 +122,21 @@ TEST(a_browser_draws_and_sorts_the_page) {
   if (shell("command -v chromium")) skip();
   put_results_with_markup();
   assert_status(1, MERGE "r.jsonl --html r.html");
-  assert_runs("echo '<script>document.querySelector(\"th button\").click()</script>' >>r.html && "
-              "chromium --headless --no-sandbox --disable-background-networking "
+  put_file("probe", "<script>document.querySelector('th button').click();\n"
+                    "const list = document.querySelector('.scrolls');\n"
+                    "document.title = `${list.scrollWidth - list.clientWidth} cut off`</script>");
+  assert_runs("cat probe >>r.html && chromium --window-size=1400,900 --headless --no-sandbox --disable-background-networking "
               "--host-resolver-rules='MAP * ~NOTFOUND' --user-data-dir=profile --dump-dom r.html");
   assert_lacks(shell_output(), "<img");
   assert_contains(shell_output(), "<h2>&lt;/script&gt;&lt;img src=x&gt;");
   assert_contains(shell_output(), ": 128 bytes from 64</title>");
   assert_contains(shell_output(), "<title>2 gld after 2 matrix instructions</title>");
   assert_contains(shell_output(), "<title>gfx942 (simulated): 1 with 90 registers</title>");
+  assert_contains(shell_output(), "instruction 2 (MFMA) stalls on matrix for a predicted 60 cycles");
+  assert_contains(shell_output(), "instruction 1 (wait) stalls on &lt;/script&gt;");
+  assert_contains(shell_output(), "</i>issuing 16%</span>");
+  assert_contains(shell_output(), ">40</td>");
+  assert_contains(shell_output(), "<title>0 cut off</title>");
   assert_contains(strstr(shell_output(), ">passed</td>"), ">failed</td>");
 }
 

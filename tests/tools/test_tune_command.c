@@ -125,6 +125,16 @@ TEST(resumes_after_an_interruption_and_within_a_budget) {
   assert_contains(file_text("merged.txt"), "# ours\ngfx942 cus=304 | " GEMM " | " LARGE);
 }
 
+TEST(measures_a_problem_that_has_a_predicted_row) {
+  assert_runs("tilesmith tune set --predict --for p.txt -o both.txt --candidates 2");
+  assert_prints("4\n", "grep -c predicted_us both.txt");
+  assert_runs(TUNE "--for p.txt -o both.txt --candidates 1");
+  assert_contains(shell_output(), "both.txt: 4 tuned");
+  assert_runs("tac both.txt >reversed.txt && tilesmith tune --merge reversed.txt -o first.txt");
+  assert_contains(file_text("first.txt"), "version 1\n");
+  assert_lacks(file_text("first.txt"), "predicted");
+}
+
 #define ROW(cus, sizes, instance)                                                                  \
   "gfx942 cus=" cus " | gemm " sizes " | " instance " split=1 us=9\n"
 
@@ -209,6 +219,7 @@ int main(void) {
       cmocka_unit_test(a_wrong_instance_never_wins_however_fast),
       cmocka_unit_test(the_models_choice_stays_unless_clearly_beaten),
       cmocka_unit_test(resumes_after_an_interruption_and_within_a_budget),
+      cmocka_unit_test(measures_a_problem_that_has_a_predicted_row),
       cmocka_unit_test(generating_keeps_the_winners_and_reports_rows_that_it_cannot_use),
       cmocka_unit_test(the_stock_table_has_no_stale_row),
       cmocka_unit_test(refuses_the_simulator_and_bad_input_without_touching_a_file),

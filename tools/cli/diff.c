@@ -17,7 +17,7 @@ typedef struct query {
   input_options inputs;
   int64_t compute_units;
   const char *max_slowdown;
-  double most_slowdown; // that as a share
+  double most_percent; // that as a number
   bool check, json;
 } query;
 
@@ -141,8 +141,9 @@ static void judge_speeds(outcome *found, size_t first, const device_model *card,
     unpredicted += json_object_get(move, "unpredicted") != NULL;
     worst = fmax(worst, share);
     if (!asked->max_slowdown || !slowdown) continue;
-    json_object_set_new(move, "too_slow", json_boolean(share > asked->most_slowdown));
-    found->over_budget += share > asked->most_slowdown;
+    const bool too_slow = round(1000 * share) / 10 > asked->most_percent;
+    json_object_set_new(move, "too_slow", json_boolean(too_slow));
+    found->over_budget += too_slow;
   }
   if (asked->max_slowdown) found->over_budget += unpredicted;
   char *title = card_title(card);
@@ -265,9 +266,9 @@ static int compare(compared_set old, compared_set new, const query *asked) {
 static bool read_max_slowdown(query *asked, failure *why) {
   if (!asked->max_slowdown) return true;
   char *end;
-  asked->most_slowdown = strtod(asked->max_slowdown, &end) / 100;
+  asked->most_percent = strtod(asked->max_slowdown, &end);
   return (end != asked->max_slowdown && (!*end || !strcmp(end, "%")) &&
-          isfinite(asked->most_slowdown) && asked->most_slowdown >= 0) ||
+          isfinite(asked->most_percent) && asked->most_percent >= 0) ||
          fail_with(why, EXIT_BAD_INPUT,
                    "--max-slowdown takes a percentage from 0 up, such as 5 or 2.5%%, not '%s'",
                    asked->max_slowdown);

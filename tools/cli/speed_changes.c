@@ -1,5 +1,7 @@
 #include "tools/cli/speed_changes.h"
 
+#include <math.h>
+
 #include "gen/base/json_line.h"
 #include "gen/base/progress.h"
 #include "gen/config/lua_json.h"
@@ -114,7 +116,9 @@ static void add_result(json_t *move, const json_t *result) {
   json_object_set(json_object_get(move, "old"), "predicted_us", old);
   json_object_set(json_object_get(move, "new"), "predicted_us", new);
   const double before = json_number_value(old), after = json_number_value(new);
-  json_object_set_new(move, "predicted_slowdown", json_real(before ? after / before - 1 : 0));
+  // In tenths of a percent, as it is printed and judged.
+  const long tenths = before ? lround(1000 * (after / before - 1)) : 0;
+  json_object_set_new(move, "predicted_slowdown", json_real((double)tenths / 1000));
 }
 
 bool predict_moves(const speed_query *asked, json_t *moves, failure *why) {
