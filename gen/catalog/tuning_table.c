@@ -265,7 +265,8 @@ void print_tuning_heading(buffer *text, int version) {
 void print_tuning_fields(buffer *text, const tuning_row *row) {
   const char *mark = row->predicted ? PREDICTED : "";
   buffer_printf(text, "%s cus=%" PRId64 " | %s | %s split=%" PRId64 " %sus=%.2f", row->arch,
-                row->compute_units, row->problem, row->instance, row->split, mark, fmax(row->us, 0.01));
+                row->compute_units, row->problem, row->instance, row->split, mark,
+                fmax(row->us, 0.01));
   if (row->untuned_us) buffer_printf(text, " %suntuned_us=%.2f", mark, fmax(row->untuned_us, 0.01));
 }
 
@@ -278,7 +279,8 @@ void print_tuning_row(buffer *text, const tuning_row *row) {
 void print_tuning_table(buffer *text, const tuning_table *table) {
   int version = MEASURED_TUNING_VERSION;
   for (size_t i = 0; i < table->count; ++i)
-    if (tuning_row_version(&table->rows[i]) > version) version = tuning_row_version(&table->rows[i]);
+    if (tuning_row_version(&table->rows[i]) > version)
+      version = tuning_row_version(&table->rows[i]);
   print_tuning_heading(text, version);
   for (size_t i = 0; i < table->count; ++i)
     print_tuning_row(text, &table->rows[i]);

@@ -35,7 +35,8 @@ typedef struct tuning_table {
 } tuning_table;
 
 // Adds the rows of a file or of its bytes; they replace earlier ones with their key, except that a
-// predicted row never replaces a measured one. `names` gives those that a config defined, or is NULL.
+// predicted row never replaces a measured one. `names` gives those that a config defined, or is
+// NULL.
 bool tuning_table_read(tuning_table *table, const char *path, const ts_set *names, failure *why);
 bool tuning_table_parse(tuning_table *table, const char *path, const char *bytes, size_t size,
                         const ts_set *names, failure *why);

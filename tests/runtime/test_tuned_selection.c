@@ -232,8 +232,8 @@ TEST(a_table_has_version_2_only_while_it_has_a_predicted_row) {
   assert_table(measured);
   forget(NULL);
   // As `cat` joins them if the first lacks its last line break.
-  assert_true(parse("gfx942 cus=304 | gemm " ONE " | b split=1 us=2 # ours" LATER_HEADING ROW(
-      ONE, "a split=1 PREDICTED_US=1")));
+  assert_true(parse("gfx942 cus=304 | gemm " ONE
+                    " | b split=1 us=2 # ours" LATER_HEADING ROW(ONE, "a split=1 PREDICTED_US=1")));
   assert_table(measured);
 }
 
@@ -248,7 +248,8 @@ TEST(names_the_line_and_the_cause_of_a_bad_row) {
       {ROW("m=1 n=1 k=1", "a split=0 us=1"), "split takes a whole number from 1 to 65536"},
       {ROW("m=1 n=1 k=1", "a split=1 us=nan"), "us takes microseconds"},
       {ROW("m=1 n=1 k=1", "a split=1 us=1,5"), "not '1,5'"},
-      {ROW("m=1 n=1 k=1", "a split=1 predicted_us=1 untuned_us=2"), "expected predicted_untuned_us"},
+      {ROW("m=1 n=1 k=1", "a split=1 predicted_us=1 untuned_us=2"),
+       "expected predicted_untuned_us"},
       {ROW("m=1 n=1 k=1", "a split=1 us=1 predicted_untuned_us=2"), "expected untuned_us="},
       {ROW("m=1 n=1 k=1", "a split=1"), "us=NUMBER is missing"},
       {ROW("m=1 n=1 k=1", "a split=1 us=1 untuned_us=1 x"), "unexpected 'x'"},

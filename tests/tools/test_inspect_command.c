@@ -97,7 +97,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {in_scratch(prints_a_table_details_and_json),
                                      in_scratch(shows_the_conflicts_of_an_unswizzled_tile),
                                      in_scratch(predicts_nothing_without_a_calibration),
- in_scratch(reports_a_broken_instance_and_goes_on),
+                                     in_scratch(reports_a_broken_instance_and_goes_on),
                                      in_scratch(refuses_bad_requests)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -125,14 +125,16 @@ TEST(a_browser_draws_and_sorts_the_page) {
   put_file("probe", "<script>document.querySelector('th button').click();\n"
                     "const list = document.querySelector('.scrolls');\n"
                     "document.title = `${list.scrollWidth - list.clientWidth} cut off`</script>");
-  assert_runs("cat probe >>r.html && chromium --window-size=1400,900 --headless --no-sandbox --disable-background-networking "
+  assert_runs("cat probe >>r.html && chromium --window-size=1400,900 --headless --no-sandbox "
+              "--disable-background-networking "
               "--host-resolver-rules='MAP * ~NOTFOUND' --user-data-dir=profile --dump-dom r.html");
   assert_lacks(shell_output(), "<img");
   assert_contains(shell_output(), "<h2>&lt;/script&gt;&lt;img src=x&gt;");
   assert_contains(shell_output(), ": 128 bytes from 64</title>");
   assert_contains(shell_output(), "<title>2 gld after 2 matrix instructions</title>");
   assert_contains(shell_output(), "<title>gfx942 (simulated): 1 with 90 registers</title>");
-  assert_contains(shell_output(), "instruction 2 (MFMA) stalls on matrix for a predicted 60 cycles");
+  assert_contains(shell_output(),
+                  "instruction 2 (MFMA) stalls on matrix for a predicted 60 cycles");
   assert_contains(shell_output(), "instruction 1 (wait) stalls on &lt;/script&gt;");
   assert_contains(shell_output(), "</i>issuing 16%</span>");
   assert_contains(shell_output(), ">40</td>");

@@ -241,7 +241,7 @@ static int compare(compared_set old, compared_set new, const query *asked) {
   move_query moves = {.old = kernel_set_registry(old.files),
                       .new = kernel_set_registry(new.files),
                       .compute_units = asked->compute_units,
- .must_predict = asked->max_slowdown != NULL};
+                      .must_predict = asked->max_slowdown != NULL};
   const char **archs = chosen_archs(moves.old, moves.new, asked->archs, &why);
   if (!archs) return report_failure(&why);
   const ts_set names = names_of_both(moves.old, moves.new);

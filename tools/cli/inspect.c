@@ -110,7 +110,8 @@ int inspect_command(int argc, char **argv) {
       {"no-run", 0, NULL, "only read the code object", .flag = &asked.no_run},
       {"loop", 0, "N", "show the N-th hottest loop (default: 1)", .number = &asked.loop, .min = 1,
        .max = 1000},
-      {"listing", 0, NULL, "add the hot loop's instructions, with predicted stalls", .flag = &asked.listing},
+      {"listing", 0, NULL, "add the hot loop's instructions, with predicted stalls",
+       .flag = &asked.listing},
       {"json", 0, NULL, "print JSON lines", .flag = &asked.json},
       {0}};
   const command_syntax syntax = {

@@ -52,7 +52,8 @@ static bool may_change_speed(const tracker *t, const ts_selection *old, const ts
   if (!json_object_get(t->same_code, new->instance))
     json_object_set_new(t->same_code, new->instance,
                         json_boolean(has_same_code(t->asked->speed, new->instance)));
-  return old->split_k != new->split_k || json_is_false(json_object_get(t->same_code, new->instance));
+  return old->split_k != new->split_k ||
+         json_is_false(json_object_get(t->same_code, new->instance));
 }
 
 // NULL if the problem stays where it was.
@@ -61,9 +62,10 @@ static json_t *move_of(const tracker *t, const problem *item) {
   const ts_selection new = selection_in(t->contexts[NEW], item);
   const char *change = kind_of_move(t, old.instance, new.instance);
   if (!change && !may_change_speed(t, &old, &new)) return NULL;
-  return json_pack("{sssssssssosososo*}", "change", change ? change : "changed", "kind", "problem", "arch", t->asked->arch,
-                   "problem", problem_line(item), "origin", json_text(problem_origin(item)), "old",
-                   side_json(&old), "new", side_json(&new), SUSPECTED, change ? NULL : json_true());
+  return json_pack("{sssssssssosososo*}", "change", change ? change : "changed", "kind", "problem",
+                   "arch", t->asked->arch, "problem", problem_line(item), "origin",
+                   json_text(problem_origin(item)), "old", side_json(&old), "new", side_json(&new),
+                   SUSPECTED, change ? NULL : json_true());
 }
 
 static bool same_instance(const json_t *left, const json_t *right, const char *side) {
@@ -113,7 +115,8 @@ static bool predict_speeds(const speed_query *speed, const json_t *found, failur
     const json_t *moves = json_array_get(found, i);
     for (size_t m = 0; m < json_array_size(moves); ++m) {
       json_t *move = json_array_get(moves, m);
-      if (json_is_object(json_object_get(move, "old")) && json_is_object(json_object_get(move, "new")))
+      if (json_is_object(json_object_get(move, "old")) &&
+          json_is_object(json_object_get(move, "new")))
         json_array_append(served, move);
     }
   }

@@ -21,10 +21,11 @@ static json_t *time_json(double us) {
 
 static json_t *candidate_json(const candidate *c) {
   return json_pack(
-      "{sssbsfsIsIsssoso}", "instance", c->selection.instance, "general", c->general, "estimated_us",
-      c->selection.estimated_us, "split_k", (json_int_t)c->selection.split_k, "workspace_bytes",
-      (json_int_t)c->selection.workspace_size, "basis", basis_names[c->selection.basis],
-      "measured_us", time_json(c->selection.measured_us), "predicted_us", time_json(c->selection.predicted_us));
+      "{sssbsfsIsIsssoso}", "instance", c->selection.instance, "general", c->general,
+      "estimated_us", c->selection.estimated_us, "split_k", (json_int_t)c->selection.split_k,
+      "workspace_bytes", (json_int_t)c->selection.workspace_size, "basis",
+      basis_names[c->selection.basis], "measured_us", time_json(c->selection.measured_us),
+      "predicted_us", time_json(c->selection.predicted_us));
 }
 
 void print_finding_as_json(const finding *found) {

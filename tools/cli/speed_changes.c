@@ -13,7 +13,8 @@ static bool check_compiled(const kernel_set *files, const char *arch, failure *w
   fail_with(why, EXIT_BAD_INPUT, "a set has no instance for %s", arch);
   for (size_t i = 0; !compiled && i < set->instance_count; ++i) {
     buffer code = {0};
-    compiled = !strcmp(set->instances[i].arch, arch) && kernel_set_read_object(files, i, &code, why);
+    compiled =
+        !strcmp(set->instances[i].arch, arch) && kernel_set_read_object(files, i, &code, why);
     buffer_free(&code);
   }
   return compiled;
@@ -125,7 +126,8 @@ bool predict_moves(const speed_query *asked, json_t *moves, failure *why) {
   batch work = {asked, allocated(json_array()), allocated(json_object())};
   for (size_t i = 0; i < json_array_size(moves); ++i) {
     json_t *line = json_object_get(json_array_get(moves, i), "problem");
-    if (!json_object_get(work.results, json_string_value(line))) json_array_append(work.lines, line);
+    if (!json_object_get(work.results, json_string_value(line)))
+      json_array_append(work.lines, line);
     json_object_set_new(work.results, json_string_value(line), json_null());
   }
   json_object_clear(work.results);

@@ -87,7 +87,8 @@ static bool open_from_config(tuning_job *s, failure *why) {
                                                        .jobs = asked->jobs},
                                          .folder = asked->folder ? asked->folder : usual_folder,
                                          .most_candidates = s->judge.most_candidates,
- .predicts = asked->predict, .compute_units = asked->compute_units};
+                                         .predicts = asked->predict,
+                                         .compute_units = asked->compute_units};
   s->files = build_candidate_set(&options, &s->problems, why);
   free(usual_folder);
   return s->files != NULL;
@@ -180,8 +181,7 @@ static size_t find_pending(tuning_job *s, const problem **pending) {
   return count;
 }
 
-static bool record(tuning_job *s, const problem *item, const measurement *result,
-                   failure *why) {
+static bool record(tuning_job *s, const problem *item, const measurement *result, failure *why) {
   const ts_context *context = s->judge.dev->context;
   const candidate *untuned = result->field.items;
   const tuning_row row = {.arch = (char *)ts_arch(context),
@@ -271,7 +271,8 @@ static bool has_timing_options(const request *asked) {
   const bool has_inputs = inputs.size;
   buffer_free(&inputs);
   return has_inputs || asked->candidates || asked->budget || asked->again || asked->shard.count ||
-         asked->timeout != NO_TIMEOUT_GIVEN || asked->predict || asked->archs.count || asked->compute_units || has_build_options(asked);
+         asked->timeout != NO_TIMEOUT_GIVEN || asked->predict || asked->archs.count ||
+         asked->compute_units || has_build_options(asked);
 }
 
 static int merge(const request *asked) {

@@ -32,9 +32,10 @@ static bool load_library(inspector *tool, const char *path, failure *why) {
   return complete || fail_with(why, EXIT_CHECK_FAILED, "%s has no inspector", path);
 }
 
-bool inspector_open(inspector *tool, kernel_set *files, const ts_target *target, inspector_runs runs,
-                    failure *why) {
-  *tool = (inspector){.files = files, .card = runs.predict ? device_model_of(target->arch, 0) : NULL};
+bool inspector_open(inspector *tool, kernel_set *files, const ts_target *target,
+                    inspector_runs runs, failure *why) {
+  *tool =
+      (inspector){.files = files, .card = runs.predict ? device_model_of(target->arch, 0) : NULL};
   if (runs.simulate && !strcmp(target->driver, "hip")) {
     device_options options = {.registry = kernel_set_registry(files),
                               .files = files,
@@ -73,7 +74,7 @@ static bool run_profiled(inspector *tool, const char *given, instance_report *re
   write_problem(&line, tool, given, instance, PROFILED_K_TILES);
   problem_list problems = {0};
   bool ran = start_profiling(tool, why) &&
- problem_list_add_line(&problems, line.data, kernel_set_registry(tool->files), why) &&
+             problem_list_add_line(&problems, line.data, kernel_set_registry(tool->files), why) &&
              (problems.count || fail_with(why, EXIT_BAD_INPUT, "the problem is empty"));
   if (ran) {
     check_result result;

@@ -8,7 +8,7 @@
 // For one architecture at a time: the simulator is one device.
 typedef struct inspector {
   kernel_set *files;
-  device *dev; // NULL if nothing is run
+  device *dev;              // NULL if nothing is run
   const device_model *card; // NULL if nothing is predicted
   ts_sim_configure_fn *configure;
   ts_inspect_fn *inspect;
@@ -28,8 +28,8 @@ typedef struct inspector_runs {
   bool predict;  // the hot loop's stalls, on the architecture's largest card
 } inspector_runs;
 
-bool inspector_open(inspector *tool, kernel_set *files, const ts_target *target, inspector_runs runs,
-                    failure *why);
+bool inspector_open(inspector *tool, kernel_set *files, const ts_target *target,
+                    inspector_runs runs, failure *why);
 void inspector_close(inspector *tool);
 
 // `instance` is a row of the set's registry. A NULL `line` simulates one whole tile. It fails if

@@ -150,5 +150,5 @@ json_t *inspection_json(const instance_report *report, bool listing) {
                    (int)found->lds_bytes, "waves_per_simd", (int)found->waves_per_simd,
                    "limited_by", found->limited_by, "loop_count", (int)found->loop_count, "loop",
                    loop_json(&found->loop, listing), "simulated", simulated, "predicted",
- stalls_json(&report->predicted, found->loop.length, listing));
+                   stalls_json(&report->predicted, found->loop.length, listing));
 }

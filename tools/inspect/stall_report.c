@@ -95,11 +95,11 @@ static json_t *timeline_json(const loop_stalls *found, uint32_t length) {
 json_t *stalls_json(const loop_stalls *found, uint32_t loop_length, bool listing) {
   if (!found->card) return json_null();
   if (found->error) return json_pack("{so}", "error", json_text(found->error));
-  json_t *result = allocated(json_pack(
-      "{sssisbsssfso}", "card", found->card->card, "compute_units", found->card->compute_units,
-      "weakly_calibrated", found->card->is_weak, "problem", found->problem, "matrix_busy",
-      round(1000 * found->matrix_busy) / 1000, "cycles",
-      tenths(found->sum.issue + stalled_cycles(&found->sum))));
+  json_t *result = allocated(
+      json_pack("{sssisbsssfso}", "card", found->card->card, "compute_units",
+                found->card->compute_units, "weakly_calibrated", found->card->is_weak, "problem",
+                found->problem, "matrix_busy", round(1000 * found->matrix_busy) / 1000, "cycles",
+                tenths(found->sum.issue + stalled_cycles(&found->sum))));
   json_object_update_new(result, cycles_json(&found->sum));
   if (!listing) {
     json_object_set_new(result, "timeline", timeline_json(found, loop_length));

@@ -88,7 +88,7 @@ bool choose_candidates(candidates *field, ts_context *context, const problem *it
     if (row->general ? row->name == chosen.instance : own.selection.estimated_us <= most_us)
       add_splits(field, context, item, &own, most_us);
   }
-  qsort(field->items, field->count, sizeof *field->items, by_estimate);
+  if (field->count) qsort(field->items, field->count, sizeof *field->items, by_estimate);
   put_first(field, &chosen);
   keep_best(field, most);
   return true;

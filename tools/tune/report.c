@@ -68,8 +68,8 @@ static void report_unmeasured(tuning_report *report, const problem *item,
   const bool failed = result->outcome == MEASUREMENT_FAILED;
   ++*(failed ? &report->failed : &report->skipped);
   if (report->json)
-    print_line(report, json_pack("{ssso}", "problem", problem_line(item), failed ? "error" : "skipped",
-                              json_text(result->why.message)));
+    print_line(report, json_pack("{ssso}", "problem", problem_line(item),
+                                 failed ? "error" : "skipped", json_text(result->why.message)));
   if (report->json && !failed) return;
   FILE *to = failed ? stderr : stdout;
   print_problem(report, to, item);
@@ -106,14 +106,15 @@ void report_summary(const tuning_report *r, double seconds) {
   const double share = r->share_count ? r->share_sum / (double)r->share_count : 0;
   if (r->json) {
     json_t *line = json_pack("{sososIsIsIsIsIsIsIsosf}", "table", json_text(r->table), "device",
-                              json_text(r->device), "tuned", (json_int_t)r->tuned, "improved",
-                              (json_int_t)r->improved, "known", (json_int_t)r->known, "skipped",
-                              (json_int_t)r->skipped, "failed", (json_int_t)r->failed, "left",
-                              (json_int_t)r->left, "wrong", (json_int_t)r->wrong, "untuned_share",
-                              r->share_count ? json_real(share) : json_null(), "seconds", seconds);
+                             json_text(r->device), "tuned", (json_int_t)r->tuned, "improved",
+                             (json_int_t)r->improved, "known", (json_int_t)r->known, "skipped",
+                             (json_int_t)r->skipped, "failed", (json_int_t)r->failed, "left",
+                             (json_int_t)r->left, "wrong", (json_int_t)r->wrong, "untuned_share",
+                             r->share_count ? json_real(share) : json_null(), "seconds", seconds);
     if (r->card)
-      json_object_update_new(line, json_pack("{sbsbsI}", "predicted", true, "weakly_calibrated",
-                                             r->card->is_weak, "measured", (json_int_t)r->measured));
+      json_object_update_new(line,
+                             json_pack("{sbsbsI}", "predicted", true, "weakly_calibrated",
+                                       r->card->is_weak, "measured", (json_int_t)r->measured));
     print_line(r, line);
     return;
   }

@@ -41,7 +41,8 @@ static bool append_locked(table_file *file, int descriptor, int version, const c
   const bool is_mid_line = size > 0 && pread(descriptor, &last, 1, size - 1) == 1 && last != '\n';
   if (is_mid_line && *text) buffer_printf(&addition, "\n");
   // A heading counts on any line, and a table without one has the first version.
-  if (size == 0 ? version > 0 : version > MEASURED_TUNING_VERSION && version > file->earlier.version) {
+  if (size == 0 ? version > 0
+                : version > MEASURED_TUNING_VERSION && version > file->earlier.version) {
     print_tuning_heading(&addition, version);
     file->earlier.version = version;
   }
