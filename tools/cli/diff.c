@@ -10,7 +10,7 @@
 #include "tools/cli/problem_moves.h"
 #include "tools/cli/set_changes.h"
 #include "tools/cli/shared_options.h"
-#include "tools/tune/cards.h"
+#include "tools/predict/cards.h"
 
 typedef struct query {
   word_list archs;

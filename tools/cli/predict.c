@@ -5,7 +5,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/set_queries.h"
 #include "tools/cli/shared_options.h"
-#include "tools/predict/predictor.h"
+#include "tools/predict/cards.h"
 
 typedef struct request {
   word_list archs;
@@ -16,10 +16,10 @@ typedef struct request {
 } request;
 
 static void print_text(const device_model *model, const problem *item, const prediction *found) {
-  printf("%s on %s (%s, %d CUs%s)\n  %s\n  predicted %9.1f us, split_k %lld\n", problem_line(item),
-         model->arch, model->card, model->compute_units,
-         model->is_weak ? "; weakly calibrated" : "", found->selection.instance, found->us,
-         (long long)found->selection.split_k);
+  char *card = card_title(model);
+  printf("%s on %s\n  %s\n  predicted %9.1f us, split_k %lld\n", problem_line(item), card,
+         found->selection.instance, found->us, (long long)found->selection.split_k);
+  free(card);
   for (size_t i = 0; i < found->recording.count; ++i) {
     const ts_launch_record *launch = &found->recording.launches[i];
     const kernel_time time = time_launch(model, launch);
@@ -70,8 +70,7 @@ typedef struct job {
   const request *asked;
   kernel_set *files;
   problem_list problems;
-  const device_model **models;
-  size_t model_count;
+  const device_model **models; // ends with NULL
   int status;
 } job;
 
@@ -86,7 +85,7 @@ static bool predict_on(job *work, const device_model *model, failure *why) {
     failure cause;
     if (predict(&tool, item, work->asked->instance, 0, &found, &cause))
       (work->asked->json ? print_json : print_text)(model, item, &found);
-    else if (!report_unpredicted(work->asked, &tool, item, &cause, work->model_count == 1))
+    else if (!report_unpredicted(work->asked, &tool, item, &cause, !work->models[1]))
       work->status = EXIT_CHECK_FAILED;
     prediction_free(&tool, &found);
     (void)fflush(stdout);
@@ -95,30 +94,29 @@ static bool predict_on(job *work, const device_model *model, failure *why) {
   return true;
 }
 
-// Without --arch, those of the set's architectures that have a calibration, and the instance.
 static bool choose_models(job *work, failure *why) {
   const request *asked = work->asked;
   const ts_set *set = kernel_set_registry(work->files);
-  bool *wanted = wanted_targets(asked->archs, set, why), ok = wanted != NULL;
-  work->models = (const device_model **)allocate_zeroed(set->target_count, sizeof(void *));
-  if (ok && asked->instance)
-    fail_with(why, EXIT_BAD_INPUT, "the set has %s only for other architectures", asked->instance);
-  for (size_t t = 0; ok && t < set->target_count; ++t) {
-    const char *arch = set->targets[t].arch;
-    if (!wanted[t] || (asked->instance && !instance_named(set, arch, asked->instance))) continue;
-    const device_model *model = find_device_model(arch, asked->compute_units, why);
-    if (model) work->models[work->model_count++] = model;
-    ok = model || !asked->archs.count;
+  bool *wanted = wanted_targets(asked->archs, set, why), any = false;
+  if (!wanted) return false;
+  for (size_t t = 0; t < set->target_count; ++t) {
+    wanted[t] &= !asked->instance || instance_named(set, set->targets[t].arch, asked->instance);
+    any |= wanted[t];
   }
+  if (any)
+    work->models =
+        choose_cards(set, (card_choice){wanted, asked->archs.count > 0, asked->compute_units}, why);
+  else
+    fail_with(why, EXIT_BAD_INPUT, "the set has %s only for other architectures", asked->instance);
   free(wanted);
-  return ok && work->model_count;
+  return work->models != NULL;
 }
 
 static bool run(job *work, word_list operands, failure *why) {
   const ts_set *set = kernel_set_registry(work->files);
   bool ok = read_some_problems("predict", operands, &work->asked->inputs, set, &work->problems, why) &&
             check_instance_name(set, work->asked->instance, why) && choose_models(work, why);
-  for (size_t i = 0; ok && i < work->model_count; ++i)
+  for (size_t i = 0; ok && work->models[i]; ++i)
     ok = predict_on(work, work->models[i], why);
   return ok;
 }

@@ -10,7 +10,7 @@
 #include "tools/cli/set_queries.h"
 #include "tools/cli/shared_options.h"
 #include "tools/tune/candidate_set.h"
-#include "tools/tune/cards.h"
+#include "tools/predict/cards.h"
 #include "tools/tune/report.h"
 #include "tools/tune/table_file.h"
 #include "tools/tune/timing.h"

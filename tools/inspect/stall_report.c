@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "gen/base/json_line.h"
-#include "tools/tune/cards.h"
+#include "tools/predict/cards.h"
 
 // Less would be printed as 0.0.
 static const double LEAST_SHOWN = 0.05;

@@ -7,7 +7,7 @@
 #include "gen/set/set_writer.h"
 #include "tools/harness/device.h"
 #include "tools/tune/candidates.h"
-#include "tools/tune/cards.h"
+#include "tools/predict/cards.h"
 
 typedef struct sieve {
   const candidate_set_options *options;

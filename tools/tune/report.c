@@ -6,7 +6,7 @@
 
 #include "gen/base/json_line.h"
 #include "gen/base/progress.h"
-#include "tools/tune/cards.h"
+#include "tools/predict/cards.h"
 
 // One run may predict for several cards. Takes over `line`.
 static void print_line(const tuning_report *report, json_t *line) {

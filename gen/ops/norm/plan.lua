@@ -31,6 +31,10 @@ return function(plan)
   plan.blocks_per_cu = math.max(1, resident // plan.threads)
   plan.block_cycles = 2 * LATENCY + WAVE_SUM + (lanes > plan.target.wave and BLOCK_SUM or 0)
     + RUN * plan.runs * plan.threads // USUAL_THREADS
+  if plan.target.fit then -- to predicted times; see docs/internals/prediction.md
+    plan.blocks_per_cu = math.max(1, (plan.runs > 2 and 512 or 1024) // plan.threads)
+    plan.block_cycles = 2 * LATENCY + plan.runs * (3600 + 800 * plan.threads // USUAL_THREADS)
+  end
   plan.name = ("%s_c%d_r%d"):format(plan.name, plan.most_columns, plan.runs)
   return nil
 end

@@ -71,9 +71,10 @@ static bool probe_neighbours(surveyor *self, const ts_timing_options *device, in
   const uint64_t xcds = (uint64_t)device->xcds;
   const int count = (int)LESSER((uint64_t)most, (self->result->grid + xcds - 1) / xcds);
   const size_t instructions = (size_t)self->runner->launch->program->count;
-  stream *streams = malloc((size_t)count * instructions * sizeof *streams);
+  stream *streams = calloc((size_t)count * instructions, sizeof *streams);
   self->result->unshared = calloc(instructions, sizeof *self->result->unshared);
-  bool ok = (streams && self->result->unshared) || sim_out_of_memory(&self->runner->group->fault);
+  bool ok = streams && self->result->unshared;
+  if (!ok) sim_out_of_memory(&self->runner->group->fault);
   for (int i = 0; ok && i < count; i++) {
     double work;
     ok = probe(self, (uint64_t)i * xcds, &work);

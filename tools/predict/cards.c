@@ -1,4 +1,4 @@
-#include "tools/tune/cards.h"
+#include "tools/predict/cards.h"
 
 #include <stdlib.h>
 

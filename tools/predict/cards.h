@@ -1,6 +1,6 @@
 // The cards for which a command predicts.
-#ifndef TUNE_CARDS_H
-#define TUNE_CARDS_H
+#ifndef PREDICT_CARDS_H
+#define PREDICT_CARDS_H
 
 #include "tools/predict/predictor.h"
 
