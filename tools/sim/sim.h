@@ -17,6 +17,12 @@
 typedef enum ts_sim_rule {
   TS_SIM_ARGUMENT_SIZE = 1 << 0, // waived, the packed arguments are cut or padded with zeros
   TS_SIM_ANY_ORDER = 1 << 1,     // waived, workgroups start in the order of their numbers
+  TS_SIM_WAITS = 1 << 2,         // waived, a load that no wait covers has arrived
+  TS_SIM_LDS_RACES = 1 << 3,     // waived, waves take turns at every instruction
+  TS_SIM_LDS_WRITTEN = 1 << 4,   // waived, LDS starts as NaN
+  TS_SIM_SCALAR_OFFSET = 1 << 5, // waived, a buffer's range check counts it
+  TS_SIM_READ_BOUNDS = 1 << 6,   // waived, a vector load outside every allocation gives NaN
+  TS_SIM_BARRIERS = 1 << 7,      // waived, a wave that has ended counts as having arrived
 } ts_sim_rule;
 
 // A field left zero takes its default, which the environment variable beside it overrides.

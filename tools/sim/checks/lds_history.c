@@ -95,7 +95,8 @@ INLINE void require_order(const attempt *now, int wave_id, queue through, past_a
   bool ordered = other == now->w
                      ? through == now->through || earlier.ticket <= other->finished[through]
                      : earlier.ticket <= other->published[through];
-  if (!ordered) report(now, other, through, earlier, did);
+  if (!ordered && !is_waived(other, other == now->w ? TS_SIM_WAITS : TS_SIM_LDS_RACES))
+    report(now, other, through, earlier, did);
 }
 
 INLINE void touch_cell(const attempt *now, cell *state, past_access *visits) {
@@ -104,7 +105,7 @@ INLINE void touch_cell(const attempt *now, cell *state, past_access *visits) {
   if (state->write_ticket)
     require_order(now, state->writer, state->write_queue,
                   (past_access){state->write_ticket, (int32_t)state->write_instruction}, "wrote");
-  else if (!overwrites)
+  else if (!overwrites && !is_waived(w, TS_SIM_LDS_WRITTEN))
     wave_fault(w, now->lane, SIM_LAUNCH_FAILURE,
                "read of unwritten LDS: nothing has written byte %u, or its writer races with this "
                "read",

@@ -5,7 +5,7 @@ enum { LARGEST_COUNT = 63 };
 
 static void check_queue(wave *w, int number, queue which) {
   uint32_t ticket = w->last_load[number].ticket[which];
-  if (ticket <= w->finished[which]) return;
+  if (ticket <= w->finished[which] || is_waived(w, TS_SIM_WAITS)) return;
   int file = number >= FIRST_SGPR ? FIRST_SGPR : number >= FIRST_AGPR ? FIRST_AGPR : 0;
   wave_fault(w, NO_LANE, SIM_LAUNCH_FAILURE,
              "missing wait: %c%d is used before %s(%u) covers its load by %s",
@@ -20,8 +20,15 @@ void waits_check_register(wave *w, int number) {
   w->awaited[number] = 0;
 }
 
+static void leave_at_most(wave *w, queue which, uint32_t outstanding) {
+  if (outstanding < LARGEST_COUNT && w->issued[which] - w->finished[which] > outstanding)
+    w->finished[which] = w->issued[which] - outstanding;
+}
+
 void waits_issue(wave *w, queue which, const operand *result) {
   uint32_t ticket = ++w->issued[which];
+  // A full counter stalls the wave until the oldest operation is done. CDNA's has only four bits.
+  if (which == QUEUE_LDS) leave_at_most(w, which, family_of(w)->largest_lgkmcnt);
   bool lands_in_order =
       which == QUEUE_LDS || (which == QUEUE_VECTOR && !family_of(w)->loads_land_in_any_order);
   for (int number = result->first; number < result->first + result->count; number++) {
@@ -35,11 +42,6 @@ void waits_issue(wave *w, queue which, const operand *result) {
     w->last_load[number].ticket[which] = ticket;
     w->last_load[number].instruction = w->current;
   }
-}
-
-static void leave_at_most(wave *w, queue which, uint32_t outstanding) {
-  if (outstanding < LARGEST_COUNT && w->issued[which] - w->finished[which] > outstanding)
-    w->finished[which] = w->issued[which] - outstanding;
 }
 
 void waits_execute_waitcnt(wave *w, const instruction *in) {

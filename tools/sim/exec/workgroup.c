@@ -74,11 +74,12 @@ void wave_execute(wave *w, const instruction *in) {
   execute(w, in, false);
 }
 
-static void run_to_barrier(wave *w) {
+// Up to a barrier, the end, or so many instructions.
+static void run_wave(wave *w, uint64_t turn) {
   const sim_launch *launch = w->group->launch;
   const sim_program *program = launch->program;
   instruction_profile *profile = w->group->profile;
-  while (w->state == WAVE_RUNNING) {
+  while (w->state == WAVE_RUNNING && turn--) {
     if ((uint32_t)w->next >= (uint32_t)program->count)
       wave_fault(w, NO_LANE, SIM_LAUNCH_FAILURE, "the wave leaves the kernel's code");
     w->current = w->next++;
@@ -109,13 +110,27 @@ void shuffled_order(uint32_t *order, uint32_t count, uint64_t *seed) {
   }
 }
 
+// What a kernel with LDS races may count on: that its waves advance at about one pace.
+static void run_in_step(workgroup *group, const uint32_t *order) {
+  for (bool any_runs = true; any_runs;) {
+    any_runs = false;
+    for (int i = 0; i < group->wave_count; i++) {
+      run_wave(&group->waves[order[i]], 1);
+      any_runs |= group->waves[order[i]].state == WAVE_RUNNING;
+    }
+  }
+}
+
 static void run_waves(workgroup *group) {
   uint64_t seed = group->launch->options.seed ^ group->index << 32;
   uint32_t order[MAX_WAVES];
   do {
     shuffled_order(order, (uint32_t)group->wave_count, &seed);
-    for (int i = 0; i < group->wave_count; i++)
-      run_to_barrier(&group->waves[order[i]]);
+    if (group->launch->options.waived & TS_SIM_LDS_RACES)
+      run_in_step(group, order);
+    else
+      for (int i = 0; i < group->wave_count; i++)
+        run_wave(&group->waves[order[i]], UINT64_MAX);
   } while (barrier_release(group));
 }
 
@@ -127,6 +142,8 @@ bool workgroup_run(workgroup *group, uint64_t index) {
   group->id[2] = (uint32_t)(index / grid[0] / grid[1]);
   group->synchronized = false;
   lds_history_reset(group->lds_history);
+  if (group->launch->options.waived & TS_SIM_LDS_WRITTEN)
+    poison(group->lds, group->launch->lds_bytes / 4);
   for (int i = 0; i < group->wave_count; i++)
     wave_start(&group->waves[i]);
   if (setjmp(group->on_fault)) return false;

@@ -23,6 +23,7 @@ static uint32_t bytes_in_range(uint64_t offset, uint32_t bytes, uint32_t records
 static void check_certain(const wave *w, int lane, uint64_t offset, uint32_t scalar_offset,
                           uint32_t bytes, uint32_t records) {
   uint32_t size = bytes_in_range(offset, bytes, records);
+  if (is_waived(w, TS_SIM_SCALAR_OFFSET)) return;
   if (size != bytes_in_range(offset + scalar_offset, bytes, records))
     wave_fault(w, lane, SIM_ILLEGAL_ADDRESS,
                "buffer access out of bounds: offset %" PRIu64 " is within the %u bytes, but not "
@@ -70,7 +71,7 @@ static void resolve_buffer(const wave *w, const instruction *in, lane_addresses 
       offset += (uint64_t)(uint32_t)given * stride;
     } else if (offset + scalar_offset + bytes > records) {
       check_certain(w, lane, offset, scalar_offset, bytes, records);
-      lanes->size[lane] = (uint8_t)bytes_in_range(offset, bytes, records);
+      lanes->size[lane] = (uint8_t)bytes_in_range(offset + scalar_offset, bytes, records);
     }
     lanes->address[lane] = base + scalar_offset + offset;
     lanes->global |= (uint64_t)(lanes->size[lane] != 0) << lane;
@@ -116,6 +117,8 @@ void *addressing_touch_global(wave *w, int lane, uint64_t address, uint32_t size
   memory_span *span = writing ? &group->writable : &group->readable;
   bool known = address >= span->begin && address < span->end && size <= span->end - address;
   if (!known && !memory_find_span(address, size, writing, span)) {
+    static const uint64_t stray[] = {UINT64_MAX, UINT64_MAX}; // NaN in every float type but FNUZ
+    if (!writing && lane != NO_LANE && is_waived(w, TS_SIM_READ_BOUNDS)) return (void *)stray;
     char where[160];
     memory_explain(address, size, writing, where, sizeof where);
     wave_fault(w, lane, SIM_ILLEGAL_ADDRESS, "global %s out of bounds: %u bytes %s",

@@ -65,15 +65,17 @@ static bool read_descriptor(sim_kernel *kernel, const elf_file *elf, msgpack_obj
          kernel->descriptor.scratch_bytes <= MAX_SCRATCH_BYTES;
 }
 
-// The note counts both kinds together. A hand-written one may not say how many are AGPRs, and
+// The note counts both kinds together. A hand-written one may be silent or wrong about AGPRs, since
 // hardware reads only the descriptor: its total, and where the AGPRs begin.
 static void count_registers(sim_kernel *kernel, const sim_target *target, msgpack_object entry) {
   const msgpack_object agprs = member(entry, ".agpr_count");
   kernel->agprs = number(agprs);
   kernel->vgprs = number(member(entry, ".vgpr_count")) - kernel->agprs;
-  if (agprs.type != MSGPACK_OBJECT_NIL || target->family->lanes != LANES) return;
+  const uint32_t first_agpr = ((kernel->descriptor.resources3 & 63) + 1) * 4;
+  bool agrees = agprs.type != MSGPACK_OBJECT_NIL && (!kernel->agprs || kernel->vgprs == first_agpr);
+  if (agrees || target->family->lanes != LANES) return;
   uint32_t total = ((kernel->descriptor.resources1 & 63) + 1) * target->register_granule;
-  kernel->vgprs = ((kernel->descriptor.resources3 & 63) + 1) * 4;
+  kernel->vgprs = first_agpr;
   kernel->agprs = total > kernel->vgprs ? total - kernel->vgprs : 0;
   if (kernel->agprs > 256) kernel->agprs = 256; // instructions cannot name more
 }

@@ -26,13 +26,13 @@ void barrier_leave(const wave *w) {
 }
 
 // Any signal pairs with any other, which lets groups of waves run one barrier apart. Hardware
-// would also let a wave end in place of signalling; here that is a fault.
+// would also let a wave end in place of signalling; here that is a fault unless waived.
 bool barrier_release(workgroup *group) {
   const wave *waiting = NULL, *absent = NULL;
   for (int i = group->wave_count - 1; i >= 0; i--) {
     const wave *w = &group->waves[i];
     if (w->state == WAVE_AT_BARRIER) waiting = w;
-    if (!w->has_signalled) absent = w;
+    if (!w->has_signalled && !is_waived(w, TS_SIM_BARRIERS)) absent = w;
   }
   if (!waiting) return false;
   if (absent)

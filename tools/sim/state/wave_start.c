@@ -1,9 +1,8 @@
 #include "tools/sim/state/wave_start.h"
 
-// What nothing has written is NaN as f32, f16 and bf16, and a wild address.
 #define POISON 0x7ff57ff5u
 
-static void poison(void *memory, size_t words) {
+void poison(void *memory, size_t words) {
   uint32_t *word = memory;
   for (size_t i = 0; i < words; i++)
     word[i] = POISON;
