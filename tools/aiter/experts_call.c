@@ -20,6 +20,7 @@ experts_form experts_form_of(const aiter_kernel *kernel) {
                        .gelu = strstr(name, "gelu"),
                        .weighs_first = strstr(name, "tkw1") || strstr(name, "doweight"),
                        .unsorted = kernel_fact(kernel, "flat")};
+  form.smooths = kernel_fact(kernel, "smf") || (form.integers && !form.gated);
   form.weight_bits = form.scaling == SCALING_NONE ? 16 : form.scaling == SCALING_MX ? 4 : 8;
   form.x_bits = form.unsorted || strstr(name, "blockscaleBf16") ? 16 : form.weight_bits;
   return form;
@@ -108,10 +109,11 @@ experts_tensors experts_call(call *c, const experts_shape *s, const int32_t *rou
   const int64_t x_row = s->hidden * form.x_bits / 8, first_row = s->hidden * form.weight_bits / 8;
   const int64_t first_rows = s->inter * (form.gated ? 2 : 1), first = first_rows * first_row;
   const int64_t first_scales = scale_bytes(form.scaling, first_rows, s->hidden, true);
-  const int64_t scaled_rows = form.scaling == SCALING_MX ? padded_to(t.entry_count, 32) : s->tokens;
+  const int64_t x_rows = s->tokens * (form.smooths ? s->topk : 1);
+  const int64_t scaled_rows = form.scaling == SCALING_MX ? padded_to(t.entry_count, 32) : x_rows;
   const int64_t slices = parts_of(s->inter, kernel->tile_n);
   t.routed_weights = call_tensor(c, t.entry_count * 4);
-  t.x = call_tensor(c, s->tokens * x_row);
+  t.x = call_tensor(c, x_rows * x_row);
   t.gate_up = call_tensor(c, s->experts * first);
   t.gate_up_scales = optional_tensor(c, s->experts * first_scales);
   if (form.x_bits < 16)
@@ -137,13 +139,14 @@ experts_tensors experts_call(call *c, const experts_shape *s, const int32_t *rou
       kernel_fact(kernel, "ps") ? kernel_fact(kernel, "tg_num_perCU") * c->compute_units : 0;
   t.down = call_tensor(c, s->experts * down);
   t.down_scales = optional_tensor(c, s->experts * down_scales);
+  if (form.smooths) t.smoothing = call_tensor(c, s->experts * s->inter * 4);
   t.out = whole_output(c, s, form.unsorted, is_cleared);
-  SET_ARGUMENTS(c, POINTER(t.out), POINTER(t.x), POINTER(t.gate_up), POINTER(sorted.counts),
-                POINTER(t.down), POINTER(t.x_scales), POINTER(t.gate_up_scales),
-                POINTER(t.down_scales), 0, POINTER(t.entries), POINTER(t.routed_weights),
-                POINTER(sorted.block_experts), s->hidden, s->inter, s->tokens, s->experts, x_row,
-                first_row, down_row, 2 * s->hidden, first, down, first_scales, down_scales,
-                4 * s->inter, s->topk, resident / slices * slices, slices);
+  SET_ARGUMENTS(
+      c, POINTER(t.out), POINTER(t.x), POINTER(t.gate_up), POINTER(sorted.counts), POINTER(t.down),
+      POINTER(t.x_scales), POINTER(t.gate_up_scales), POINTER(t.down_scales), POINTER(t.smoothing),
+      POINTER(t.entries), POINTER(t.routed_weights), POINTER(sorted.block_experts), s->hidden,
+      s->inter, s->tokens, s->experts, x_row, first_row, down_row, 2 * s->hidden, first, down,
+      first_scales, down_scales, 4 * s->inter, s->topk, resident / slices * slices, slices);
   if (kernel_fact(kernel, "flat") == 1)
     call_set_grid(c, slices, s->topk, s->tokens, THREADS);
   else if (resident >= slices)

@@ -21,6 +21,7 @@ typedef struct experts_form {
   int64_t weight_bits, x_bits; // with 16 bits of x and fewer of weights, the kernel quantises x
   bool integers, to_f16, gated, gelu;
   bool weighs_first; // the routed weight multiplies gate and up, and not the result
+  bool smooths;      // x is [topk][token], smoothed for each expert, and so is the intermediate
   bool unsorted;     // it takes the router's [token][topk] ids and weights as they are
 } experts_form;
 
@@ -31,6 +32,7 @@ int32_t *route_tokens(const experts_shape *shape, uint64_t seed);
 
 typedef struct experts_tensors {
   void *x, *gate_up, *down, *out, *x_scales, *gate_up_scales, *down_scales;
+  float *smoothing;      // [expert][inter], which multiplies the intermediate; or NULL
   float *routed_weights; // one for each entry
   // A sorted entry is its token, plus its place in the top k times 2^24. Padding names token
   // `tokens`. An unsorted entry is an expert.

@@ -19,6 +19,7 @@ static const struct {
     [KIND_EXPERTS] = {"moe", "fmoe", "subGU_m", "subGU_n"},
     [KIND_EXPERTS_FIRST] = {"moe_stage1", "fmoe_2stages", "tile_m", "tile_n"},
     [KIND_PREFILL] = {"prefill", "fmha_v3_fwd", "ts_qo", "ts_kv"},
+    [KIND_PREFILL_V4] = {"prefill_v4", "fmha_v4_fwd", "ts_qo", "ts_kv"},
     [KIND_PAGED] = {"paged", "pa", NULL, NULL},
     [KIND_MLA] = {"mla", "mla", NULL, NULL},
 };

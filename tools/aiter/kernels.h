@@ -17,6 +17,7 @@ typedef enum kernel_kind {
   KIND_EXPERTS,       // both products in one kernel
   KIND_EXPERTS_FIRST, // only gate and up
   KIND_PREFILL,
+  KIND_PREFILL_V4, // the same arguments, and operands of 8 bits or fewer
   KIND_PAGED,
   KIND_MLA,
   KIND_COUNT

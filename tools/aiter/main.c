@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "tools/aiter/check.h"
 #include "tools/aiter/survey.h"
 #include "tools/aiter/timed_rows.h"
 
@@ -11,6 +12,8 @@ static const struct {
 } commands[] = {
     {"load", "counts the code objects that load, and names unknown instructions",
      survey_code_objects},
+    {"check", "runs kernels on small random problems, and compares with double precision",
+     check_kernels},
     {"rows", "lists the published times that calibration may use, and counts the others",
      list_timed_rows},
 };

@@ -33,7 +33,7 @@ static void set_grid(call *c, const attention_shape *s, bool is_wide_on_gfx942) 
 
 prefill_tensors prefill_call(call *c, const attention_shape *s) {
   const aiter_kernel *kernel = c->kernel;
-  const bool is_fp8 = strstr(cell_text(&kernel->row, "dtype"), "fp8");
+  const bool is_fp8 = strcmp(cell_text(&kernel->row, "dtype"), "bf16") != 0;
   const bool ragged = kernel_fact(kernel, "mode");
   const int64_t dim = kernel_fact(kernel, "hdim_q"), v_dim = kernel_fact(kernel, "hdim_v");
   const int64_t qk_head = dim * (is_fp8 ? 1 : 2), v_head = v_dim * (is_fp8 ? 1 : 2);
@@ -43,7 +43,7 @@ prefill_tensors prefill_call(call *c, const attention_shape *s) {
   t.k = call_tensor(c, s->batch * s->kv_len * k_row);
   t.v = call_tensor(c, s->batch * s->kv_len * v_row);
   t.out = call_tensor(c, s->batch * s->q_len * out_row);
-  t.lse = call_tensor(c, s->batch * s->q_len * s->heads * 4);
+  if (!is_fp8) t.lse = call_tensor(c, s->batch * s->q_len * s->heads * 4);
   for (int i = 0; is_fp8 && i < 3; ++i)
     t.scales[i] = call_tensor(c, 4);
   const void *q_starts = ragged ? call_multiples(c, s->batch + 1, s->q_len) : NULL;
@@ -56,7 +56,7 @@ prefill_tensors prefill_call(call *c, const attention_shape *s) {
   SET_ARGUMENTS(c, POINTER(t.out), POINTER(t.q), POINTER(t.k), POINTER(t.v), POINTER(t.lse),
                 real_argument(1 / sqrt((double)dim)), s->q_len, q_row, kernel->tile_m * q_row,
                 qk_head, q_len * q_row, s->heads / s->kv_heads, k_row, qk_head, kv_len * k_row,
-                ordering, true, s->kv_len, dim, v_dim, s->heads, v_row, v_head, kv_len * v_row,
+                ordering, !is_fp8, s->kv_len, dim, v_dim, s->heads, v_row, v_head, kv_len * v_row,
                 out_row, v_dim * 2, q_len * out_row, POINTER(q_starts), POINTER(kv_starts),
                 4 * s->q_len * (ragged ? s->batch : 1), POINTER(q_starts), POINTER(kv_starts),
                 POINTER(t.scales[0]), POINTER(t.scales[1]), POINTER(t.scales[2]));

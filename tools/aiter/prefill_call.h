@@ -11,7 +11,7 @@ typedef struct attention_shape {
 
 typedef struct prefill_tensors {
   void *q, *k, *v, *out;
-  float *lse;       // [batch][head][token], or [head][batch][token] if the lengths may differ
+  float *lse;       // for bf16: [batch][head][token], or [head][batch][token] if lengths may differ
   float *scales[3]; // for fp8: one each for q, k and v
 } prefill_tensors;
 

@@ -1,0 +1,20 @@
+// Faults of single kernels, which their trials steer round. Each can be read in the kernel's code.
+#ifndef AITER_QUIRKS_H
+#define AITER_QUIRKS_H
+
+#include "tools/aiter/kernels.h"
+
+typedef enum quirk {
+  QUIRK_NONE,
+  QUIRK_MISLABELLED, // not tried at all
+  QUIRK_WHOLE_TILES,
+  QUIRK_SCALES_TWICE,
+  QUIRK_UNSCALED_V,
+  QUIRK_NOT_CAUSAL,
+  QUIRK_FEW_KEYS,
+} quirk;
+
+quirk quirk_of(const aiter_kernel *kernel);
+const char *quirk_text(quirk which);
+
+#endif
