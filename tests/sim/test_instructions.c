@@ -5,6 +5,10 @@
 #define GLOBAL(code) code "; global_load_dword v10, v7, s[16:17]"
 #define LDS(code) code "; ds_read_b32 v10, v7"
 #define BUFFER(bytes) "s_mov_b64 s[8:9], s[16:17]; s_mov_b32 s10, " #bytes ";"
+#define STRIDED(stride, records)                                                                   \
+  "global_store_dword v7, v5, s[16:17] offset:4;" BUFFER(records) "s_or_b32 s9, s9, " #stride      \
+                                                                  " << 16;"
+#define SKIPPING(code) "s_setvskip s12, s13;" code "; s_setvskip 0, 0"
 #define SDWA(dst, unused, first, second)                                                           \
   " dst_sel:" #dst " dst_unused:UNUSED_" #unused " src0_sel:" #first " src1_sel:" #second
 
@@ -31,6 +35,46 @@ static const known_answer on_gfx950[] = {
     {"v_cmpx_lt_u32 vcc, v4, v5; v_mov_b32 v10, 1; s_mov_b64 exec, 1", 2, 1, 0, 0xdddddddd},
     {"s_set_gpr_idx_on s14, gpr_idx(SRC0); v_mov_b32 v10, v4; s_set_gpr_idx_off", 7, 8, 1, 8},
     {"s_set_gpr_idx_on s14, gpr_idx(DST); v_mov_b32 v8, v4; s_set_gpr_idx_off", 7, 8, 2, 7},
+    {"v_accvgpr_write_b32 a3, v4; s_set_gpr_idx_on s14, gpr_idx(SRC0); v_accvgpr_read_b32 v10, a1;"
+     "s_set_gpr_idx_off",
+     7, 0, 2, 7},
+    {SKIPPING("v_mov_b32 v10, 1"), 4, 2, 0, 0xdddddddd},
+    {SKIPPING("v_mov_b32 v10, 1"), 4, 1, 0, 1},
+    {SCALAR("s_mov_b32 s20, 0;" SKIPPING("s_mov_b32 s20, 1")), 4, 2, 0, 1},
+    {GLOBAL(SKIPPING("global_atomic_add v7, v5, s[16:17]")), 4, 2, 0, 4},
+    {LDS(SKIPPING("ds_write_b32 v7, v5")), 4, 2, 0, 4},
+
+    {GLOBAL("s_store_dword s13, s[16:17], 0 glc"), 1, 2, 0, 2},
+    {GLOBAL("s_store_dwordx2 s[12:13], s[16:17], 0") " offset:4", 1, 2, 0, 2},
+    {GLOBAL("s_atomic_dec s13, s[16:17], 0"), 5, 9, 0, 4},
+    {GLOBAL("s_atomic_dec s13, s[16:17], 0"), 0, 9, 0, 9},
+    {GLOBAL("s_atomic_inc s13, s[16:17], 0"), 9, 9, 0, 0},
+    {"s_atomic_add s13, s[16:17], 0 glc" WAIT "v_mov_b32 v10, s13", 5, 9, 0, 5},
+    {GLOBAL("s_mov_b32 s15, s12; s_atomic_cmpswap s[14:15], s[16:17], 0"), 5, 0, 7, 7},
+
+    // Memory holds a and then b, and v6 is the index or the offset.
+    {STRIDED(4, 2) "buffer_load_dword v10, v6, s[8:11], 0 idxen", 1, 2, 1, 2},
+    {STRIDED(4, 1) "buffer_load_dword v10, v6, s[8:11], 0 idxen", 1, 2, 1, 0},
+    {STRIDED(4, 1) "buffer_load_dword v10, v6, s[8:11], 4 idxen", 1, 2, 0, 2},
+    {STRIDED(2, 2) "v_mov_b32 v7, 2; buffer_load_dword v10, v[6:7], s[8:11], 0 idxen offen;"
+                   "v_mov_b32 v7, 0",
+     1, 2, 1, 2},
+    {STRIDED(4, 8) "buffer_load_dword v10, v6, s[8:11], 0 offen", 1, 2, 4, 2},
+    {STRIDED(4, 4) "buffer_load_dword v10, v6, s[8:11], 0 offen", 1, 2, 4, 0},
+
+    {"v_cvt_pk_u8_f32 v10, v4, v5, v6", TWO, 2, 0x11223344, 0x11023344},
+    {"v_cvt_pk_u8_f32 v10, v4, v5, v6", 0x43c80000, 4, 0x11223344, 0x112233ff}, // 400
+    // 1 and 5, then 10 and -40, over a scale of 2 or 2.5. A tie goes to the even code.
+    {"v_cvt_scalef32_pk_fp4_f32 v10, v4, v5, v6", ONE, 0x40a00000, TWO, 0xdddddd41},
+    {"v_cvt_scalef32_pk_fp4_f32 v10, v4, -v5, v6 op_sel:[0,0,1,0]", 0x41200000, 0x42200000,
+     0x40200000, 0xddddf6dd},
+    {"v_cvt_scalef32_pk_fp4_bf16 v10, v4, v6 op_sel:[0,0,0,1]", 0x40a03f80, 0, TWO, 0xdd41dddd},
+    {"v_cvt_scalef32_pk_fp8_f32 v10, v4, v5, v6 op_sel:[0,0,0,1]", TWO, FOUR, TWO, 0x4038dddd},
+    {"v_cvt_scalef32_pk_bf8_f16 v10, v4, v6 op_sel:[0,0,1]", 0xc4004000, 0, TWO, 0xc03cdddd},
+    {"v_cvt_scalef32_pk_bf16_fp8 v10, v4, v6 op_sel:[1,0,0]", 0xc0380000, 0, FOUR, 0xc1004080},
+    {"v_cvt_scalef32_pk_f16_bf8 v10, v4, v6", 0xc03c, 0, TWO, 0xc4004000},
+    {"v_cvt_scalef32_pk_bf16_fp4 v10, v4, v6 op_sel:[0,1,0]", 0x00f10000, 0, TWO, 0xc1403f80},
+    {HIGH("v_cvt_scalef32_pk_f32_fp4 v[10:11], v4, 0.5 op_sel:[1,0,0]"), 0x6100, 0, 0, TWO},
 
     {"v_perm_b32 v10, v4, v5, v6", 0x80112233, 0x44556677, 0x0b0c0d04, 0xff00ff33},
     {"v_perm_b32 v10, v4, v5, v6", 0x00008000, 0x80000000, 0x0b0a0908, 0x00ffff00},
@@ -194,6 +238,18 @@ static const lane_move lane_moves[] = {
      "v_add_u32 v9, 0x20002, v8; v_lshlrev_b32 v3, 3, v0; ds_write_b64 v3, v[8:9];"
      "ds_read_b64_tr_b16 v[8:9], v3" WAIT "v_lshrrev_b32 v10, 16, v8",
      {16, 17, 22, 31, 80, 149, 223}},
+    // The same with bytes.
+    {"v_lshlrev_b32 v3, 3, v0; v_mov_b32 v8, 0; v_perm_b32 v8, v3, v3, v8; v_add_u32 v8, "
+     "0x03020100, v8;"
+     "v_add_u32 v9, 0x04040404, v8; ds_write_b64 v3, v[8:9]; ds_read_b64_tr_b8 v[8:9], v3" WAIT
+     "v_bfe_u32 v10, v8, 8, 8",
+     {16, 17, 22, 31, 144, 21, 159}},
+    // Nibble i of lane l is i ^ (3l + l / 16); the answer is the ninth and tenth that a lane gets.
+    {"v_lshrrev_b32 v3, 4, v0; v_mad_u32_u24 v3, v0, 3, v3; v_and_b32 v3, 15, v3;"
+     "v_mov_b32 v8, 0x11111111; v_mul_lo_u32 v3, v3, v8; v_xor_b32 v8, 0x76543210, v3;"
+     "v_xor_b32 v9, 0xfedcba98, v3; v_lshlrev_b32 v3, 3, v0; ds_write_b64 v3, v[8:9];"
+     "ds_read_b64_tr_b4 v[8:9], v3" WAIT "v_and_b32 v10, 255, v9",
+     {0xb8, 0xa9, 0xde, 0x47, 0xc9, 0x8f, 0x14}},
     // Each lane fetches the four that its mirror image would.
     {"s_mov_b32 s10, 1008; s_mov_b32 m0, 1024; v_xor_b32 v3, 63, v0; v_lshlrev_b32 v3, 4, v3;"
      "buffer_load_dwordx4 v3, s[8:11], 0 offen lds" WAIT "v_lshlrev_b32 v3, 4, v0;"

@@ -2,6 +2,7 @@
 // the tables of AMD's Matrix Instruction Calculator if they are in ../shared/layouts.
 #include <glob.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "tests/sim/support/matrices.h"
 
@@ -80,6 +81,61 @@ TEST(instructions_follow_amds_tables) {
   globfree(&tables);
 }
 
+typedef struct sparse_lane {
+  uint8_t a[16], b[32];
+  uint32_t indices, unused[3];
+} sparse_lane;
+
+// Gives the lane elements from 1 to 4, and puts them in their places in the dense matrices.
+static sparse_lane random_sparse_lane(int lane, const uint8_t *codes_of_a,
+                                      const uint8_t *codes_of_b, int a[16][128], int b[16][128]) {
+  static const uint32_t pairs[] = {0x4, 0x8, 0xc, 0x9, 0xd, 0xe}; // two of four, ascending
+  static unsigned seed = 1;
+  sparse_lane own = {.indices = 0};
+  for (int i = 0; i < 8; i++)
+    own.indices |= pairs[rand_r(&seed) % 6] << 4 * i;
+  for (int i = 0; i < 16; i++) {
+    int value = 1 + rand_r(&seed) % 4;
+    own.a[i] = codes_of_a[value - 1];
+    a[lane % 16][lane / 16 * 32 + i / 2 * 4 + (own.indices >> 2 * i & 3)] = value;
+  }
+  for (int i = 0; i < 32; i++) {
+    int value = 1 + rand_r(&seed) % 4;
+    own.b[i] = codes_of_b[value - 1];
+    b[lane % 16][i / 16 * 64 + lane / 16 * 16 + i % 16] = value;
+  }
+  return own;
+}
+
+TEST(sparse_products_add_to_their_result) {
+  static const char *const types[] = {"fp8", "bf8"};
+  static const uint8_t codes[2][4] = {{0x38, 0x40, 0x44, 0x48}, {0x3c, 0x40, 0x42, 0x44}};
+  use_device((ts_sim_options){.arch = "gfx950"});
+  sparse_lane *in = device_copy(NULL, 64 * sizeof *in);
+  float *out = device_copy(NULL, 256 * sizeof *out);
+  for (int form = 0; form < 4; form++) {
+    int a[16][128] = {{0}}, b[16][128];
+    for (int lane = 0; lane < 64; lane++)
+      in[lane] = random_sparse_lane(lane, codes[form / 2], codes[form % 2], a, b);
+    char body[512];
+    snprintf(body, sizeof body,
+             "v_lshlrev_b32 v3, 6, v0; .irp i, 0, 4, 8, 12;"
+             "global_load_dwordx4 v[8+\\i:11+\\i], v3, s[6:7] offset:4*\\i; .endr; wait_all;"
+             ".irp i, 4, 5, 6, 7; v_mov_b32 v\\i, 0.5; .endr;"
+             "v_smfmac_f32_16x16x128_%s_%s v[4:7], v[8:11], v[12:19], v20;"
+             "v_lshlrev_b32 v3, 4, v0; global_store_dwordx4 v3, v[4:7], s[4:5]",
+             types[form / 2], types[form % 2]);
+    assert_ok(run_assembly("gfx950", body, 1, 64, out, in));
+    for (int i = 0; i < 256; i++) {
+      int sum = 0;
+      for (int k = 0; k < 128; k++)
+        sum += a[i / 64 * 4 + i % 4][k] * b[i / 4 % 16][k];
+      assert_true(out[i] == (float)sum + 0.5f);
+    }
+  }
+  assert_ok(hipFree(in) || hipFree(out));
+}
+
 // All of A is 2^-24 and all of B is 1, so each result is 16 * 2^-24 plus the constant.
 static float product_of_denormals(const char *arch, const char *mnemonic) {
   char body[512];
@@ -103,6 +159,7 @@ TEST(only_gfx90a_flushes_denormal_inputs) {
 int main(void) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(every_instruction_follows_the_rule),
                                      cmocka_unit_test(instructions_follow_amds_tables),
+                                     cmocka_unit_test(sparse_products_add_to_their_result),
                                      cmocka_unit_test(only_gfx90a_flushes_denormal_inputs)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -21,7 +21,7 @@ typedef enum ts_sim_rule {
   TS_SIM_LDS_RACES = 1 << 3,     // waived, waves take turns at every instruction
   TS_SIM_LDS_WRITTEN = 1 << 4,   // waived, LDS starts as NaN
   TS_SIM_SCALAR_OFFSET = 1 << 5, // waived, a buffer's range check counts it
-  TS_SIM_READ_BOUNDS = 1 << 6,   // waived, a vector load outside every allocation gives NaN
+  TS_SIM_READ_BOUNDS = 1 << 6,   // waived, vector loads get all ones for bytes out of bounds
   TS_SIM_BARRIERS = 1 << 7,      // waived, a wave that has ended counts as having arrived
 } ts_sim_rule;
 

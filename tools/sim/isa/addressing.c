@@ -111,14 +111,25 @@ static void claim(wave *w, int lane, uint64_t address, uint32_t size) {
                address);
 }
 
+// What a lane reads where some bytes are out of bounds. All ones is NaN in every float but FNUZ.
+static void *stray_bytes(const wave *w, uint64_t address, uint32_t size) {
+  unsigned char *bytes = w->group->stray;
+  memory_span span;
+  for (uint32_t i = 0; i < size; i++)
+    bytes[i] = memory_find_span(address + i, 1, false, &span)
+                   ? *(unsigned char *)host_pointer(address + i)
+                   : 0xff;
+  return bytes;
+}
+
 void *addressing_touch_global(wave *w, int lane, uint64_t address, uint32_t size, memory_use use) {
   workgroup *group = w->group;
   bool writing = use != MEMORY_READ;
   memory_span *span = writing ? &group->writable : &group->readable;
   bool known = address >= span->begin && address < span->end && size <= span->end - address;
   if (!known && !memory_find_span(address, size, writing, span)) {
-    static const uint64_t stray[] = {UINT64_MAX, UINT64_MAX}; // NaN in every float type but FNUZ
-    if (!writing && lane != NO_LANE && is_waived(w, TS_SIM_READ_BOUNDS)) return (void *)stray;
+    if (!writing && lane != NO_LANE && is_waived(w, TS_SIM_READ_BOUNDS))
+      return stray_bytes(w, address, size);
     char where[160];
     memory_explain(address, size, writing, where, sizeof where);
     wave_fault(w, lane, SIM_ILLEGAL_ADDRESS, "global %s out of bounds: %u bytes %s",

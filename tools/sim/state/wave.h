@@ -53,6 +53,7 @@ struct workgroup {
   // It has acquired something from another workgroup, so their writes may be ordered.
   bool synchronized;
   memory_span readable, writable; // the last that were found
+  unsigned char stray[16];        // the last read out of bounds, where that is waived
   ts_sim_statistics statistics;
   instruction_profile *profile; // NULL, or one for each instruction
   sim_error fault;
