@@ -10,7 +10,7 @@ enum { MAX_TENSORS = 20, MAX_ARGUMENTS = 48 };
 // the arguments, and some kernels wait for an earlier workgroup.
 enum { ALWAYS_WAIVED = TS_SIM_ARGUMENT_SIZE | TS_SIM_ANY_ORDER };
 
-// Starts zeroed, but for the kernel and the compute units.
+// Starts zeroed, but for the kernel and, for experts, the compute units.
 typedef struct call {
   aiter_kernel *kernel;
   int32_t compute_units;

@@ -9,8 +9,6 @@
 #include "tools/harness/numbers.h"
 
 enum { ONE_EXPERTS_KERNEL_IN = 16, RULE_BITS = 32 };
-// So few that persistent workgroups each take several tiles.
-enum { COMPUTE_UNITS = 2 };
 
 typedef struct counts {
   size_t listed, run, right, strict;
@@ -57,9 +55,7 @@ static void count_trial(counts *into, const trial *t, bool is_right, double erro
 }
 
 static void check_kernel(aiter_kernel *kernel, const char *name, counts *of_kind, summary *sums) {
-  trial t = {.call = {.kernel = kernel, .compute_units = COMPUTE_UNITS},
-             .quirk = quirk_of(kernel),
-             .seed = mix_text(0, name)};
+  trial t = {.call = {.kernel = kernel}, .quirk = quirk_of(kernel), .seed = mix_text(0, name)};
   failure why;
   const bool is_right = run_trial(&t, &why);
   const double error = sqrt(t.error_squares / t.value_squares);

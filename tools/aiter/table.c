@@ -30,6 +30,9 @@ bool table_read(table *into, const char *path, char delimiter, const char *key, 
     if (!records && names_column(&record, key)) into->columns = record.count;
     if (!into->columns || !record.count) continue;
     if (record.flaw) return fail_with(why, EXIT_BAD_INPUT, "%s:%zu: %s", path, line, record.flaw);
+    if (record.count > into->columns && delimiter == ',')
+      return fail_with(why, EXIT_BAD_INPUT, "%s:%zu: it has %zu cells, and the heading %zu", path,
+                       line, record.count, into->columns);
     into->cells = (const char **)with_room((void *)into->cells, &cell_room,
                                            (records + 1) * into->columns, sizeof *into->cells);
     into->lines = with_room(into->lines, &line_room, records + 1, sizeof *into->lines);

@@ -70,9 +70,12 @@ static void read_experts(timed_rows *rows, table_row *from, timed_row *row) {
     add_row(rows, row);
 }
 
+static const char *kernel_column(const table *times) {
+  return table_has(times, "token") ? "kernelName1" : "kernelName";
+}
+
 static void read_tuned_row(timed_rows *rows, table_row *from) {
-  const char *name =
-      cell_text(from, table_has(from->table, "token") ? "kernelName1" : "kernelName");
+  const char *name = cell_text(from, kernel_column(from->table));
   if (strncmp(name, KERNEL_PREFIX, strlen(KERNEL_PREFIX)) != 0) return; // another library's kernel
   timed_row row = {.compute_units = (int32_t)cell_whole(from, "cu_num", 1, 1024)};
   const char *arch = cell_text(from, "gfx");
@@ -131,6 +134,8 @@ static bool read_file(timed_rows *rows, const char *path, bool is_markdown, fail
   if (read && !times.columns && (is_markdown || times.names_kernel))
     read = fail_with(why, EXIT_BAD_INPUT, "%s has no heading with %s", path,
                      is_markdown ? "FWD(TFLOPS)" : "cu_num between commas");
+  if (read && times.names_kernel && !is_markdown && !table_has(&times, kernel_column(&times)))
+    read = fail_with(why, EXIT_BAD_INPUT, "%s has no column %s", path, kernel_column(&times));
   for (size_t i = 0; read && i < times.rows; ++i) {
     table_row row = {&times, i, .why = why};
     (is_markdown ? read_attention_row : read_tuned_row)(rows, &row);

@@ -20,7 +20,7 @@ typedef struct layer {
 // Experts get a full block and a partly filled one. Narrow tiles make two slices.
 static experts_shape shape_for(const aiter_kernel *kernel, experts_form form) {
   return (experts_shape){.tokens = form.unsorted ? 5 : kernel->tile_m * 3 / 2 + 3,
-                         .hidden = 1024,
+                         .hidden = form.unsorted ? 2048 : 512,
                          .inter = kernel->tile_n * (kernel->tile_n <= 128 ? 2 : 1),
                          .experts = 3,
                          .topk = 2};
@@ -187,6 +187,8 @@ bool try_experts(trial *t, failure *why) {
            : l.form.scaling == SCALING_MX ? TYPE_FP4
            : l.form.integers              ? TS_I8
                                           : fp8_of(kernel);
+  // So few that persistent workgroups take several tiles. Those of 64 rows count on eight XCDs.
+  t->call.compute_units = kernel->tile_m == 64 ? 8 : 2;
   t->arrays[t->array_count++] = l.routing = route_tokens(s, t->seed);
   l.tensors = experts_call(&t->call, s, l.routing, false);
   if (!call_is_complete(&t->call, why)) return false;

@@ -85,7 +85,8 @@ host_edges() {
     for folder in cli harness inspect ops sweep tune verify; do files tools/$folder '*.c' ! -name main.c; done)
   compile_edges '$host_flags' "${sources[@]}"
   echo "build \$builddir/libhost.a: archive $library$objects"
-  test_edges tests '$host_flags' '$builddir/libhost.a' '$host_libs' ! -path 'tests/sim/*'
+  test_edges tests '$host_flags' '$builddir/libhost.a' '$host_libs' ! -path 'tests/sim/*' \
+    ! -path 'tests/aiter/*'
   compile_edges '$host_flags' tools/cli/main.c
   link_edge tilesmith "$objects \$builddir/libhost.a" '$host_libs'
   compile_edges '$host_flags' tools/benchmark/launch_time.c
@@ -116,6 +117,8 @@ aiter_edges() {
   compile_edges '$host_flags' tools/aiter/main.c
   link_edge tilesmith-aiter "$objects $archives" '$host_libs $sim_libs'
   products+=' $builddir/tilesmith-aiter'
+  test_edges tests/aiter '$host_flags' \
+    "\$builddir/tests/libsupport.a $archives" '$host_libs $sim_libs'
 }
 
 mock_edges() {
