@@ -17,10 +17,11 @@ typedef struct layer {
   float *inter, *inter_noise; // [token][topk][inter]
 } layer;
 
-// Experts get a full block and a partly filled one. Narrow tiles make two slices.
+// Experts get a full block and a partly filled one, and narrow tiles make two slices. `hidden` is
+// about the least that fills the kernel's pipelines.
 static experts_shape shape_for(const aiter_kernel *kernel, experts_form form) {
   return (experts_shape){.tokens = form.unsorted ? 5 : kernel->tile_m * 3 / 2 + 3,
-                         .hidden = form.unsorted ? 2048 : 512,
+                         .hidden = form.unsorted ? 2048 : kernel_fact(kernel, "atm") == 1 ? 1024 : 512,
                          .inter = kernel->tile_n * (kernel->tile_n <= 128 ? 2 : 1),
                          .experts = 3,
                          .topk = 2};
