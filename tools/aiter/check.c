@@ -23,7 +23,7 @@ typedef struct summary {
 // The others need what this tool does not build: scales that smooth x in the kernel, lists of work
 // for persistent attention, or packed microscaled attention operands.
 static bool can_try(const aiter_kernel *k) {
-  if (!is_regular_file(k->path) || quirk_of(k) == QUIRK_MISLABELLED) return false;
+  if (!is_regular_file(k->path)) return false;
   if (k->kind == KIND_PREFILL_V4)
     return kernel_fact(k, "q_scale_mode") == 1 && kernel_fact(k, "v_scale_mode") == 1;
   if (k->kind == KIND_PAGED || k->kind == KIND_MLA)
@@ -108,7 +108,11 @@ bool check_kernels(const char *checkout, word_list words, failure *why) {
     if (is_repeated(&kernels, kernel)) continue;
     counts *of_kind = &sums.kinds[strcmp(kernel->arch, aiter_archs[0]) != 0][kernel->kind];
     ++of_kind->listed, ++sums.all.listed;
-    if (can_try(kernel) && (words.count ? has_any_word(name, words) : is_sampled(kernel)))
+    if (!can_try(kernel) || !(words.count ? has_any_word(name, words) : is_sampled(kernel)))
+      continue;
+    if (quirk_of(kernel) >= QUIRK_MISLABELLED)
+      printf("not run %s: %s\n", name, quirk_text(quirk_of(kernel)));
+    else
       check_kernel(kernel, name, of_kind, &sums);
   }
   kernel_list_free(&kernels);

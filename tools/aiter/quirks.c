@@ -8,6 +8,8 @@ static const struct {
 } quirks[] = {
     {"*/fmoe_fp16_noquant*", QUIRK_MISLABELLED},
     {"*/fmoe_*Int8_g1u1_tkw1_*", QUIRK_MISLABELLED},
+    {"*/fmoe_fp16_pertokenFp8_g1u1_vs_?[ie]lu_1tg_32x128.co", QUIRK_UNWRITTEN_SUMS},
+    {"*/gfx950/*/fmoe_bf16_pertokenFp8_g1u1_vs_?[ie]lu_1tg_32x128.co", QUIRK_UNWRITTEN_SUMS},
     {"*/f4gemm_*_noBpreShuffle_256x256.co", QUIRK_WHOLE_TILES},
     {"*/MI300/fwd_hd128_fp8_causal*", QUIRK_SCALES_TWICE},
     {"*/gfx942/mla/mla_a8w8_qh8_qseqlen1_gqaratio8_v1.co", QUIRK_UNSCALED_V},
@@ -24,6 +26,7 @@ quirk quirk_of(const aiter_kernel *kernel) {
 const char *quirk_text(quirk which) {
   static const char *const texts[] = {
       [QUIRK_MISLABELLED] = "its matrix instructions are not of the type in its name",
+      [QUIRK_UNWRITTEN_SUMS] = "its last loop reads sums from LDS that it never writes there",
       [QUIRK_WHOLE_TILES] = "it writes whole tiles whatever m is, so m is a multiple",
       [QUIRK_SCALES_TWICE] = "it applies the scales of Q and K again for a second tile, so their "
                              "product is 1",

@@ -6,12 +6,13 @@
 
 typedef enum quirk {
   QUIRK_NONE,
-  QUIRK_MISLABELLED, // not tried at all
   QUIRK_WHOLE_TILES,
   QUIRK_SCALES_TWICE,
   QUIRK_UNSCALED_V,
   QUIRK_NOT_CAUSAL,
   QUIRK_FEW_KEYS,
+  QUIRK_MISLABELLED, // from here on, no problem would give a right result
+  QUIRK_UNWRITTEN_SUMS,
 } quirk;
 
 quirk quirk_of(const aiter_kernel *kernel);

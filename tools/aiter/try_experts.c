@@ -21,7 +21,9 @@ typedef struct layer {
 // about the least that fills the kernel's pipelines.
 static experts_shape shape_for(const aiter_kernel *kernel, experts_form form) {
   return (experts_shape){.tokens = form.unsorted ? 5 : kernel->tile_m * 3 / 2 + 3,
-                         .hidden = form.unsorted ? 2048 : kernel_fact(kernel, "atm") == 1 ? 1024 : 512,
+                         .hidden = form.unsorted                     ? 2048
+                                   : kernel_fact(kernel, "atm") == 1 ? 1024
+                                                                     : 512,
                          .inter = kernel->tile_n * (kernel->tile_n <= 128 ? 2 : 1),
                          .experts = 3,
                          .topk = 2};
@@ -126,10 +128,10 @@ static void add_quantising_noise(layer *l, int64_t group) {
       largest = fmax(largest, fabsf(l->inter[i]));
     for (int64_t i = first; i < first + group; ++i) {
       const double value = fabsf(l->inter[i]);
-      // fp4's steps are half its scale, which is about a fifth of the largest, or else a third of
+      // fp4's step is half its scale, which is up to a third of the largest, or else about 0.4 of
       // the value. What is smaller than that rounds to zero.
       const double noise =
-          l->type == TYPE_FP4 ? fmin(value, fmax(largest / 8, value * 0.4) / sqrt(12))
+          l->type == TYPE_FP4 ? fmin(value, fmax(largest / 6, value * 0.4) / sqrt(12))
           : l->type == TS_I8  ? rounding_noise(TS_I8, 0) * largest / 127
                               : relative_noise(l->type) * fmax(value, largest * 1e-4);
       l->inter_noise[i] = (float)hypot(l->inter_noise[i], noise);
