@@ -39,7 +39,8 @@ uint8_t *scale_mx(trial *t, matrix *m, double typical) {
   const int64_t blocks = m->depth / MX_BLOCK;
   uint8_t *codes = trial_array(t, m->rows * blocks, 1);
   for (int64_t i = 0; i < m->rows * blocks; ++i) {
-    const int exponent = (int)lround(log2(random_factor(t, typical / typical_value(m->type))));
+    const int exponent =
+        (int)lround(log2((double)random_factor(t, typical / typical_value(m->type))));
     codes[i] = (uint8_t)(127 + exponent);
     multiply(m, i / blocks, i % blocks * MX_BLOCK, MX_BLOCK, ldexpf(1, exponent));
   }

@@ -26,7 +26,7 @@ quirk quirk_of(const aiter_kernel *kernel) {
 const char *quirk_text(quirk which) {
   static const char *const texts[] = {
       [QUIRK_MISLABELLED] = "its matrix instructions are not of the type in its name",
-      [QUIRK_UNWRITTEN_SUMS] = "its last loop reads sums from LDS that it never writes there",
+      [QUIRK_UNWRITTEN_SUMS] = "one copy of its last loop does not write the sums that it reads",
       [QUIRK_WHOLE_TILES] = "it writes whole tiles whatever m is, so m is a multiple",
       [QUIRK_SCALES_TWICE] = "it applies the scales of Q and K again for a second tile, so their "
                              "product is 1",

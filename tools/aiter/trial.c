@@ -114,7 +114,7 @@ bool trial_launch(trial *t, failure *why) {
          rule_of(why->message) & ~t->broken) {
     t->broken |= rule_of(why->message);
     buffer_printf(&t->reports, "  %s\n", why->message);
-    for (size_t i = 0, at = 0; i < c->tensor_count; at += c->tensors[i++].bytes)
+    for (size_t i = 0, at = 0; before.data && i < c->tensor_count; at += c->tensors[i++].bytes)
       memcpy(c->tensors[i].base, before.data + at, c->tensors[i].bytes);
   }
   buffer_free(&before);

@@ -101,10 +101,11 @@ static void clamp_floats(int lanes, const wave *w, value_type type, uint32_t *va
   }
 }
 
-INLINE void compute_flushed(int lanes, const opcode *op, lane_inputs inputs,
+INLINE void compute_flushed(int lanes, const instruction *in, lane_inputs inputs,
                             lane_results *results) {
+  const opcode *op = in->opcode;
   _Alignas(32) uint32_t flushed[3][LANES];
-  for (int number = 0; number < 3; number++) {
+  for (int number = 0; number < 3 && first_source(op) + number < in->operand_count; number++) {
     const uint32_t *restrict from = inputs.source[number];
     if (op->types[first_source(op) + number] != TYPE_F32) continue;
     EACH_LANE flushed[number][lane] = flushed_bits(from[lane]);
@@ -122,7 +123,7 @@ INLINE void compute(int lanes, const wave *w, const instruction *in, lane_inputs
   inputs->clamp = has_modifier(in, WITH_CLAMP);
   inputs->fnuz = w->group->launch->object->target->fnuz;
   if (flushes_f32_denormals(w) && !(op->flags & NEVER_FLUSHES))
-    compute_flushed(lanes, op, *inputs, results);
+    compute_flushed(lanes, in, *inputs, results);
   else
     op->lanewise(inputs, results);
   if (inputs->clamp) clamp_floats(lanes, w, op->types[0], results->value);

@@ -24,8 +24,8 @@ static double scale_of(const wave *w, const instruction *in, int lane) {
 static void widen(wave *w, const instruction *in) {
   const wide_format wide = in->opcode->flags;
   const float *values = small_format_values(in->opcode->variant);
-  const int bits = small_format_bits(in->opcode->variant), first = in->operands[0].first;
-  const int shift = (in->value[WITH_OP_SEL] & 3) * 2 * bits % 32;
+  const uint32_t bits = in->opcode->variant == FORMAT_E2M1 ? 4 : 8, first = in->operands[0].first;
+  const uint32_t shift = ((uint32_t)in->value[WITH_OP_SEL] & 3) * 2 * bits % 32;
   FOR_EACH_LANE (lane, active_lanes(w)) {
     uint64_t codes = read_lane(w, &in->operands[1], lane) >> shift, pair = 0;
     for (int i = 0; i < 2; i++) {
