@@ -11,8 +11,9 @@
 enum { MAX_NAME_LENGTH = 230 };
 
 #define INSTANCE_FIELD(kind, name) {#name, TS_##kind, offsetof(ts_instance, name), false},
-#define TARGET_FIELD(kind, name) \
-  {#name, TS_##kind, offsetof(ts_target, name), offsetof(ts_target, name) > offsetof(ts_target, crowded_stride)},
+#define TARGET_FIELD(kind, name)                                                                   \
+  {#name, TS_##kind, offsetof(ts_target, name),                                                    \
+   offsetof(ts_target, name) > offsetof(ts_target, crowded_stride)},
 #define DEFINITION_FIELD(name) {#name, TS_TEXT, offsetof(ts_definition, name), false}
 
 static const ts_field instance_fields[] = {TS_INSTANCE_FIELDS(INSTANCE_FIELD){0}};

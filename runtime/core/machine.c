@@ -5,7 +5,8 @@
 // A partition is a whole number of a card's XCDs. HIP reports that number only from ROCm 7 on, and
 // asking an older one would leave an error behind for the caller's next hipGetLastError.
 ts_machine ts_machine_of(const ts_target *target, int64_t compute_units) {
-  ts_machine machine = {target, compute_units, 1, target->memory_gbps, target->cache_gbps, target->fabric_gbps};
+  ts_machine machine = {
+      target, compute_units, 1, target->memory_gbps, target->cache_gbps, target->fabric_gbps};
   const ts_card *largest = NULL, *card = NULL;
   for (const ts_card *c = ts_cards; !card && c->arch; ++c) {
     if (strcmp(c->arch, target->arch) != 0) continue;

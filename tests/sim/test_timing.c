@@ -57,7 +57,8 @@ static double period(const char *arch, const char *setup, const char *body, unsi
   return (cycles[1] - cycles[0]) / 1000;
 }
 
-#define assert_near(found, expected, share) assert_float_equal(found, expected, (share) * (expected))
+#define assert_near(found, expected, share)                                                        \
+  assert_float_equal(found, expected, (share) * (expected))
 
 TEST(one_wave_issues_every_four_cycles_and_waits_for_its_pipes) {
   static const struct {
@@ -84,7 +85,8 @@ TEST(one_wave_issues_every_four_cycles_and_waits_for_its_pipes) {
   };
   for (size_t i = 0; i < COUNT(cases); i++) {
     print_message("%s\n", cases[i].body);
-    assert_near(period(cases[i].arch, "", cases[i].body, 64, 0), cases[i].cycles + LOOP_CYCLES, 1e-6);
+    assert_near(period(cases[i].arch, "", cases[i].body, 64, 0), cases[i].cycles + LOOP_CYCLES,
+                1e-6);
   }
 }
 
@@ -93,16 +95,18 @@ TEST(waves_share_only_their_own_simd) {
   assert_near(period("gfx942", "", TIMES(64, ADD), 512, 0), 2 * 64 * 4, 0.11);
   assert_near(period("gfx942", "", TIMES(32, MFMA), 512, 0), 2 * 32 * 16, 0.04);
   // One wave's vector work hides behind the other's products.
-  const char *both = "s_cmp_lt_u32 s3, 4; s_cbranch_scc1 2f;" TIMES(64, ADD) "s_branch 3f; 2:;" TIMES(
-      32, MFMA) "3:; barrier";
+  const char *both = "s_cmp_lt_u32 s3, 4; s_cbranch_scc1 2f;" TIMES(
+      64, ADD) "s_branch 3f; 2:;" TIMES(32, MFMA) "3:; barrier";
   assert_in_range(period("gfx942", "", both, 512, 0), 32 * 16, 32 * 16 + 80);
 }
 
 TEST(all_waves_share_lds_and_its_banks) {
-  assert_near(period("gfx942", "v_lshlrev_b32 v3, 2, v2", TIMES(16, "ds_read_b128 v[4:7], v3"), 256, 0),
-              4 * 16 * 8, 0.02);
-  assert_near(period("gfx950", "v_lshlrev_b32 v3, 2, v2", TIMES(16, "ds_read_b128 v[4:7], v3"), 256, 0),
-              4 * 16 * 4, 0.1);
+  assert_near(
+      period("gfx942", "v_lshlrev_b32 v3, 2, v2", TIMES(16, "ds_read_b128 v[4:7], v3"), 256, 0),
+      4 * 16 * 8, 0.02);
+  assert_near(
+      period("gfx950", "v_lshlrev_b32 v3, 2, v2", TIMES(16, "ds_read_b128 v[4:7], v3"), 256, 0),
+      4 * 16 * 4, 0.1);
   // Sixteen lanes of each half meet in a bank.
   assert_near(period("gfx942", "v_lshlrev_b32 v3, 4, v2", TIMES(16, "ds_read_b32 v4, v3"), 256, 0),
               4 * 16 * 2 * 16, 0.02);
@@ -111,9 +115,10 @@ TEST(all_waves_share_lds_and_its_banks) {
 TEST(loads_in_flight_hide_latency) {
   assert_near(period("gfx942", "", LOAD "; wait_loads 0", 64, 0), 4 + 400 + 4 + LOOP_CYCLES, 1e-6);
   assert_near(period("gfx942", "", LOAD "; wait_loads 0", 64, 2), 4 + 1600 + 4 + LOOP_CYCLES, 1e-6);
-  assert_near(period("gfx942", "", LOAD "; wait_loads 1", 64, 2), 1600 / 2, 0.03);
-  assert_near(period("gfx942", "", LOAD "; wait_loads 3", 64, 2), 1600 / 4, 0.03);
-  assert_near(period("gfx942", "", RELOAD "; wait_loads 0", 64, 2), 4 + 120 + 4 + LOOP_CYCLES, 1e-6);
+  assert_near(period("gfx942", "", LOAD "; wait_loads 1", 64, 2), 1600.0 / 2, 0.03);
+  assert_near(period("gfx942", "", LOAD "; wait_loads 3", 64, 2), 1600.0 / 4, 0.03);
+  assert_near(period("gfx942", "", RELOAD "; wait_loads 0", 64, 2), 4 + 120 + 4 + LOOP_CYCLES,
+              1e-6);
   // L1 serves one sector a cycle, and here each lane has its own.
   const char *strided = "global_load_dword v4, v3, s[6:7]";
   assert_near(period("gfx942", "v_lshlrev_b32 v3, 6, v2", strided, 256, 0), 4 * 64, 0.02);
@@ -130,7 +135,7 @@ TEST(a_barrier_makes_all_wait_for_the_slowest) {
 TEST(priority_overrides_age) {
 #define RACE(priority)                                                                             \
   "s_cmp_eq_u32 s3, 4; s_cbranch_scc0 2f; s_setprio " #priority ";" TIMES(50, ADD) LOAD            \
-  "; wait_loads 0; s_endpgm; 2:; s_cmp_eq_u32 s3, 0; s_cbranch_scc0 3f;" TIMES(200, ADD) "3:;"
+      "; wait_loads 0; s_endpgm; 2:; s_cmp_eq_u32 s3, 0; s_cbranch_scc0 3f;" TIMES(200, ADD) "3:;"
   const double last = record("gfx942", RACE(0), 1, 320)->rounds[1].cycles[2];
   const double first = record("gfx942", RACE(1), 1, 320)->rounds[1].cycles[2];
   assert_near(last - first, 200 * 4, 0.05);
@@ -201,22 +206,25 @@ TEST(workgroups_fill_rounds_and_count_by_their_work) {
   assert_int_equal(launch->rounds[0].load, 3);
   assert_int_equal(launch->rounds[1].workgroups, 1);
   assert_int_equal(launch->rounds[1].load, 1);
-  assert_near(record("gfx942", "s_cmp_lt_u32 s2, 500; s_cbranch_scc0 2f;" LOOP("9000", ADD) "2:;", 2000, 64)
-                  ->workgroups,
-              500, 0.05);
-  assert_near(record("gfx942", "s_lshl_b32 s21, s2, 8; s_add_u32 s21, s21, 1;" LOOP("s21", ADD), 1000, 64)
-                  ->workgroups,
-              500, 0.05);
+  assert_near(
+      record("gfx942", "s_cmp_lt_u32 s2, 500; s_cbranch_scc0 2f;" LOOP("9000", ADD) "2:;", 2000, 64)
+          ->workgroups,
+      500, 0.05);
+  assert_near(
+      record("gfx942", "s_lshl_b32 s21, s2, 8; s_add_u32 s21, s21, 1;" LOOP("s21", ADD), 1000, 64)
+          ->workgroups,
+      500, 0.05);
 }
 
 // Each of the 16 workgroups reads 1 MiB, from where s21 says.
 #define STREAM(place, access)                                                                      \
-  place "; s_lshl_b32 s21, s21, 20; v_add_u32 v3, s21, v1;" LOOP("4096", access                    \
-                                                                 "; v_add_u32 v3, 256, v3")
+  place "; s_lshl_b32 s21, s21, 20; v_add_u32 v3, s21, v1;" LOOP("4096",                           \
+                                                                 access "; v_add_u32 v3, 256, v3")
 #define READ "global_load_dword v4, v3, s[6:7]"
 
 TEST(only_workgroups_on_one_xcd_share_its_l2) {
-  const ts_launch_record *launch = record("gfx942", STREAM("s_mov_b32 s21, s2", READ ";" READ), UNITS, 64);
+  const ts_launch_record *launch =
+      record("gfx942", STREAM("s_mov_b32 s21, s2", READ ";" READ), UNITS, 64);
   assert_int_equal(launch->l2_bytes, UNITS * MEBIBYTE);
   assert_int_equal(launch->memory_bytes, UNITS * MEBIBYTE);
   assert_int_equal(record("gfx942", STREAM("s_and_b32 s21, s2, 1", READ), UNITS, 64)->fabric_bytes,
@@ -242,7 +250,8 @@ TEST(loads_see_what_was_copied) {
   const int count = 12345;
   void *blank = in;
   in = device_copy(&count, sizeof count);
-  const char *code = "v_mov_b32 v3, 0;" READ "; wait_all; v_readfirstlane_b32 s21, v4;" LOOP("s21", ADD);
+  const char *code =
+      "v_mov_b32 v3, 0;" READ "; wait_all; v_readfirstlane_b32 s21, v4;" LOOP("s21", ADD);
   assert_int_equal(most_run(record("gfx942", code, 1, 64))->executions, count);
   assert_ok(hipFree(in));
   in = blank;

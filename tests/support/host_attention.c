@@ -220,8 +220,9 @@ static const ts_instance instances[] = {
     ANY("bf16_any", "sm_90", "bf16", "bf16"),
 };
 
-static const ts_target targets[] = {{"gfx942", "hip", "e4m3fnuz", 0, 304, 2000, 4000, 8000, 0},
-                                    {"sm_90", "cuda", "e4m3", 0, 132, 2000, 4000, 8000, 0}};
+static const ts_target targets[] = {
+    {"gfx942", "hip", "e4m3fnuz", 0, 304, 2000, 4000, 8000, 0, 0, 0},
+    {"sm_90", "cuda", "e4m3", 0, 132, 2000, 4000, 8000, 0, 0, 0}};
 
 const ts_set attention_mock_set = {.targets = targets,
                                    .target_count = sizeof targets / sizeof *targets,

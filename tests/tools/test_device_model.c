@@ -4,7 +4,8 @@
 #include "tests/support/unit.h"
 #include "tools/predict/fit.h"
 
-#define assert_near(found, expected, share) assert_float_equal(found, expected, (share) * (expected))
+#define assert_near(found, expected, share)                                                        \
+  assert_float_equal(found, expected, (share) * (expected))
 
 // At 2 GHz, and without anything that is not under test.
 static device_model plain_card(void) {
@@ -72,7 +73,8 @@ TEST(busy_pipes_lower_the_clock) {
 TEST(latency_is_interpolated_and_waiting_is_named) {
   device_model card = plain_card();
   card.fitted.latency_us = 0.6;
-  ts_timed_instruction wait = {.executions = 100, .issue = 4, .stalls[TS_STALL_MEMORY_LATENCY] = 99};
+  ts_timed_instruction wait = {
+      .executions = 100, .issue = 4, .stalls[TS_STALL_MEMORY_LATENCY] = 99};
   const ts_launch_record launch = {.workgroups = 100,
                                    .rounds = {{1, 100, 1, {4e4, 8e4, 16e4, 32e4}}},
                                    .instructions = &wait,

@@ -9,8 +9,9 @@ static int build_set(void **state) {
                     "moe { arch = arch, tile = { 16, 64, 128 } }\n"
                     "attention { arch = arch, dim = 64, paged = true }\n"
                     "norm { arch = arch, columns = 4096 }\n");
-  return shell("tilesmith generate c.lua --only '*_spread' --only '*_spread_[dp]*' --only 'norm*_r2' "
-               "-o set && ninja -C set kernels");
+  return shell(
+      "tilesmith generate c.lua --only '*_spread' --only '*_spread_[dp]*' --only 'norm*_r2' "
+      "-o set && ninja -C set kernels");
 }
 
 static double predicted(const char *arguments) {
@@ -57,8 +58,8 @@ TEST(a_layer_reads_only_the_experts_that_it_routes_to) {
   assert_between(predicted(LAYER "tokens=1024"), 250 * expert_us, 600 * expert_us);
   const double many = predicted("moe hidden=64 inter=64 experts=8 topk=8 tokens=100000");
   assert_between(predicted("moe hidden=64 inter=64 experts=8 topk=8 tokens=1000000") / many, 8, 12);
-  assert_prints("sort main down combine\n",
-                "tilesmith predict set " LAYER "tokens=1024 | awk '/bound by/ { print $1 }' | xargs");
+  assert_prints("sort main down combine\n", "tilesmith predict set " LAYER
+                                            "tokens=1024 | awk '/bound by/ { print $1 }' | xargs");
 }
 
 TEST(the_text_says_predicted_and_how_well) {
@@ -69,8 +70,10 @@ TEST(the_text_says_predicted_and_how_well) {
 
 TEST(what_cannot_be_predicted_is_named) {
 #define PREDICT "tilesmith predict set gemm m=8 n=8 k=8 "
-  assert_refused("not calibrated for gfx90a, only for gfx942 with 304 CUs", PREDICT "--arch gfx90a");
-  assert_refused("not calibrated for gfx942 with 228 CUs", PREDICT "--compute-units 228 --arch gfx942");
+  assert_refused("not calibrated for gfx90a, only for gfx942 with 304 CUs",
+                 PREDICT "--arch gfx90a");
+  assert_refused("not calibrated for gfx942 with 228 CUs",
+                 PREDICT "--compute-units 228 --arch gfx942");
   assert_refused("did you mean", PREDICT "--instance gemm");
   assert_refused("predict needs a problem", "tilesmith predict set");
   assert_status(1, PREDICT "dtype=i8");

@@ -27,7 +27,8 @@ typedef struct trial {
 // Clearing an output is a launch that only writes.
 static ts_launch_record filling(const device_model *card, double bytes) {
   const double units = card->compute_units;
-  return (ts_launch_record){.workgroups = units, .rounds = {{1, units, 1}}, .written_bytes = bytes};
+  return (ts_launch_record){
+      .workgroups = units, .rounds = {{1, units, 1, {0}}}, .written_bytes = bytes};
 }
 
 static bool record_row(const device_model *card, const timed_row *row, timed_call *call,
@@ -61,7 +62,8 @@ static void group_rows(trial *self) {
     if (i == self->count) break;
     if (ends_family) first = i;
     self->families[i] = self->families[i - 1] + ends_family;
-    self->folds[i] = (self->folds[i - 1] + (strcmp(rows[i].kernel, rows[i - 1].kernel) != 0)) % FOLDS;
+    self->folds[i] =
+        (self->folds[i - 1] + (strcmp(rows[i].kernel, rows[i - 1].kernel) != 0)) % FOLDS;
   }
   for (size_t i = 0; i < self->count; ++i)
     self->weights[i] *= (double)self->count / sum;
@@ -170,8 +172,8 @@ static bool find_rows(trial *self, const timed_rows *all, failure *why) {
   for (const timed_row *row = all->items; row < all->items + all->count; ++row)
     if (device_model_of(row->arch, row->compute_units) == self->card && !self->count++)
       self->rows = row;
-  return self->count || fail_with(why, EXIT_BAD_INPUT, "the checkout has no times of an %s",
-                                  self->card->card);
+  return self->count ||
+         fail_with(why, EXIT_BAD_INPUT, "the checkout has no times of an %s", self->card->card);
 }
 
 static bool write_into(const char *root, const char *name, const buffer *text, failure *why) {

@@ -20,7 +20,8 @@ static const struct {
     {"diff", "compare two sets: their instances, and which problems move", diff_command},
     {"verify", "run a set's kernels against the reference", verify_command},
     {"inspect", "show registers, LDS, occupancy and hot loops of a compiled set", inspect_command},
-    {"predict", "predict times on AMD Instinct from a compiled set, without a GPU", predict_command},
+    {"predict", "predict times on AMD Instinct from a compiled set, without a GPU",
+     predict_command},
     {"sweep", "generate, compile, inspect and verify every instance", sweep_command},
     {"tune", "time a set's instances on the GPU, and write the winners to a table", tune_command},
 };

@@ -41,11 +41,11 @@ static void print_json(const device_model *model, const problem *item, const pre
     json_array_append_new(
         kernels, json_pack("{sssfss}", "name", launch->kernel, "us", time.us, "bound", time.bound));
   }
-  json_object_update_new(
-      row, json_pack("{sssIsfsfsbso}", "instance", found->selection.instance, "split_k",
-                     (json_int_t)found->selection.split_k, "predicted_us", found->us,
-                     "estimated_us", found->selection.estimated_us, "weakly_calibrated",
-                     model->is_weak, "kernels", kernels));
+  json_object_update_new(row,
+                         json_pack("{sssIsfsfsbso}", "instance", found->selection.instance,
+                                   "split_k", (json_int_t)found->selection.split_k, "predicted_us",
+                                   found->us, "estimated_us", found->selection.estimated_us,
+                                   "weakly_calibrated", model->is_weak, "kernels", kernels));
   print_json_line(row);
 }
 
@@ -53,7 +53,8 @@ static void print_json(const device_model *model, const problem *item, const pre
 static bool report_unpredicted(const request *asked, const predictor *tool, const problem *item,
                                const failure *why, bool is_alone) {
   const bool has_type = problem_type_exists(item, tool->dev->one_target.targets);
-  const bool skipped = *problem_origin(item) && (has_type ? why->exit_status == EXIT_DONE : !is_alone);
+  const bool skipped =
+      *problem_origin(item) && (has_type ? why->exit_status == EXIT_DONE : !is_alone);
   if (asked->json) {
     json_t *row = row_of(tool->model, item);
     json_object_update_new(row, json_pack("{snsnso}", "instance", "predicted_us",
@@ -114,8 +115,9 @@ static bool choose_models(job *work, failure *why) {
 
 static bool run(job *work, word_list operands, failure *why) {
   const ts_set *set = kernel_set_registry(work->files);
-  bool ok = read_some_problems("predict", operands, &work->asked->inputs, set, &work->problems, why) &&
-            check_instance_name(set, work->asked->instance, why) && choose_models(work, why);
+  bool ok =
+      read_some_problems("predict", operands, &work->asked->inputs, set, &work->problems, why) &&
+      check_instance_name(set, work->asked->instance, why) && choose_models(work, why);
   for (size_t i = 0; ok && work->models[i]; ++i)
     ok = predict_on(work, work->models[i], why);
   return ok;

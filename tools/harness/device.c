@@ -59,7 +59,10 @@ static bool open_simulator(device *dev, failure *why) {
   if (!complete)
     return fail_with(why, EXIT_CHECK_FAILED, "%s is not this release's simulator",
                      dev->simulator.path);
-  ts_sim_options options = {.arch = dev->options.arch, .compute_units = dev->options.compute_units, .seed = dev->options.seed, .quiet = true};
+  ts_sim_options options = {.arch = dev->options.arch,
+                            .compute_units = dev->options.compute_units,
+                            .seed = dev->options.seed,
+                            .quiet = true};
   if (!configure(&options)) return fail_with(why, EXIT_CHECK_FAILED, "%s", dev->simulator.fault());
   dev->simulated = true;
   return open_context(dev, why);

@@ -11,12 +11,12 @@ typedef struct device_options {
   const ts_set *registry;
   kernel_set *files; // to read code objects from; NULL if the registry has them
   const char *arch;
-  const char *library;  // as in ts_options
+  const char *library;   // as in ts_options
   int32_t compute_units; // of the simulator, or 0
-  bool simulate;        // even if there is such a GPU
-  bool needs_gpu;       // never fall back on the simulator
-  uint64_t seed;        // of the data, and of the simulator's order
-  unsigned gpu_seconds; // a launch that takes longer ends the process; 0 waits for ever
+  bool simulate;         // even if there is such a GPU
+  bool needs_gpu;        // never fall back on the simulator
+  uint64_t seed;         // of the data, and of the simulator's order
+  unsigned gpu_seconds;  // a launch that takes longer ends the process; 0 waits for ever
   // For a caller whose process another one watches: told of each launch, in place of last words.
   void (*before_launch)(const char *what);
 } device_options;

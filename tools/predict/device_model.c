@@ -19,12 +19,11 @@ const device_model *device_model_of(const char *arch, int64_t compute_units) {
 }
 
 ts_timing_options timing_options_of(const device_model *model) {
-  return (ts_timing_options){
-      .compute_units = model->compute_units,
-      .xcds = model->xcds,
-      .l2_bytes = 4 << 20,
-      .cache_bytes = 256 << 20,
-      .stall_latency = 1e3 * model->fitted.latency_us * model->gigahertz};
+  return (ts_timing_options){.compute_units = model->compute_units,
+                             .xcds = model->xcds,
+                             .l2_bytes = 4 << 20,
+                             .cache_bytes = 256 << 20,
+                             .stall_latency = 1e3 * model->fitted.latency_us * model->gigahertz};
 }
 
 const char *stall_name(ts_stall cause) {
@@ -50,13 +49,15 @@ typedef struct round_time {
 static round_time time_round(const device_model *model, const ts_launch_record *launch,
                              const ts_round *round) {
   const device_constants *c = &model->fitted;
-  const double megabytes = round->workgroups / launch->workgroups * 1e-6; // for each of the launch's
+  const double megabytes =
+      round->workgroups / launch->workgroups * 1e-6; // for each of the launch's
   round_time time = {
       .memory = megabytes * (launch->memory_bytes + launch->written_bytes) / c->memory_tbps,
       .fabric = megabytes * (launch->fabric_bytes + launch->written_bytes) / c->fabric_tbps,
       .atomics = megabytes * launch->atomic_bytes / c->atomic_tbps,
       .writes = megabytes * launch->written_bytes / c->write_tbps};
-  const double streaming = fmax(time.memory, time.fabric), busiest = round->load / launch->workgroups;
+  const double streaming = fmax(time.memory, time.fabric),
+               busiest = round->load / launch->workgroups;
   const double hits = busiest * (launch->l2_bytes - launch->fabric_bytes) / c->hit_bytes_per_cycle;
   const double misses_us = busiest * launch->fabric_bytes / (1e3 * c->miss_gbps);
   const double *busy = launch->busy;

@@ -29,7 +29,7 @@ typedef struct device_model {
   const char *arch, *card;
   int32_t compute_units, xcds;
   double gigahertz, peak_tbps, memory_bytes; // from its datasheet
-  bool is_weak; // it was fitted to few measurements
+  bool is_weak;                              // it was fitted to few measurements
   device_constants fitted;
 } device_model;
 

@@ -64,7 +64,8 @@ static equations linearise(const fitting *self, const double *point) {
   }
   for (const timed_call *call = self->calls; call < self->calls + self->count; ++call) {
     if (call->weight == 0) continue;
-    const double error = error_of(&model, call), weight = call->weight * NOISE / hypot(error, NOISE);
+    const double error = error_of(&model, call),
+                 weight = call->weight * NOISE / hypot(error, NOISE);
     double slopes[COUNT + 1] = {[COUNT] = -error};
     for (int i = 0; i < COUNT; ++i)
       slopes[i] = (error_of(&moved[i], call) - error) / PROBE;
@@ -78,8 +79,8 @@ static equations linearise(const fitting *self, const double *point) {
 // The matrix is positive definite, so elimination needs no pivoting.
 static void take_step(const fitting *self, equations system, double damping, double *point) {
   for (int i = 0; i < COUNT; ++i) {
-    const bool is_held = system.rows[i][COUNT] > 0 ? point[i] >= self->most[i]
-                                                   : point[i] <= self->least[i];
+    const bool is_held =
+        system.rows[i][COUNT] > 0 ? point[i] >= self->most[i] : point[i] <= self->least[i];
     system.rows[i][i] *= is_held ? 1e9 : 1 + damping;
   }
   for (int i = 0; i < COUNT; ++i)

@@ -13,8 +13,8 @@ typedef struct timed_call {
 
 double call_us(const device_model *model, const timed_call *call);
 
-// Starts from the first guesses, whatever `card` has now. A constant that the calls say little about
-// stays near its guess.
+// Starts from the first guesses, whatever `card` has now. A constant that the calls say little
+// about stays near its guess.
 device_model fit_device(const device_model *card, const timed_call *calls, size_t count);
 
 #endif

@@ -29,9 +29,10 @@ bool predictor_open(predictor *self, device_options options, const device_model 
   if (!kernel_set_check_arguments(options.files, why) || !(self->dev = device_open(&options, why)))
     return false;
   void *library = ts_library_open(self->dev->simulator.path);
-  const bool complete = ts_library_find(library, "ts_timing_begin", (void *)&self->begin) &&
-                        ts_library_find(library, "ts_timing_end", (void *)&self->end) &&
-                        ts_library_find(library, "ts_recording_free", (void *)&self->free_recording);
+  const bool complete =
+      ts_library_find(library, "ts_timing_begin", (void *)&self->begin) &&
+      ts_library_find(library, "ts_timing_end", (void *)&self->end) &&
+      ts_library_find(library, "ts_recording_free", (void *)&self->free_recording);
   ts_library_close(library); // it stays mapped
   if (complete) return true;
   fail_with(why, EXIT_CHECK_FAILED, "%s has no timing model", self->dev->simulator.path);
@@ -74,7 +75,8 @@ static bool place(const predictor *self, workload *load, failure *why) {
           runtime_succeeded(ts_copy_to_device(context, t->memory + t->skew, t->table, t->bytes),
                             why));
   }
-  return ok && runtime_succeeded(ts_malloc(context, load->workspace_size + 1, &load->workspace), why);
+  return ok &&
+         runtime_succeeded(ts_malloc(context, load->workspace_size + 1, &load->workspace), why);
 }
 
 static bool launch(predictor *self, call *own, const ts_instance *instance, ts_recording *recording,
@@ -85,8 +87,8 @@ static bool launch(predictor *self, call *own, const ts_instance *instance, ts_r
   if (nothing) return fail_with(why, EXIT_DONE, "%s", nothing);
   if (!place(self, load, why) ||
       (load->fill_workspace &&
-       !runtime_succeeded(load->fill_workspace(load, instance, own->selection->split_k, dev->context),
-                          why)))
+       !runtime_succeeded(
+           load->fill_workspace(load, instance, own->selection->split_k, dev->context), why)))
     return false;
   self->begin(&self->options);
   const bool ran = device_launch(dev, enqueue, own, problem_line(load->item), why);
@@ -109,14 +111,16 @@ static bool record(predictor *self, const problem *item, prediction *result, fai
 }
 
 static void repeat_launch(ts_launch_record *launch, double times) {
-  double *const amounts[] = {&launch->workgroups,   &launch->rounds[0].repeats, &launch->rounds[1].repeats,
-                             &launch->l2_bytes,     &launch->fabric_bytes,      &launch->memory_bytes,
-                             &launch->written_bytes, &launch->atomic_bytes};
+  double *const amounts[] = {&launch->workgroups,        &launch->rounds[0].repeats,
+                             &launch->rounds[1].repeats, &launch->l2_bytes,
+                             &launch->fabric_bytes,      &launch->memory_bytes,
+                             &launch->written_bytes,     &launch->atomic_bytes};
   for (size_t i = 0; i < sizeof amounts / sizeof *amounts; ++i)
     *amounts[i] *= times;
 }
 
-static bool record_in_short(predictor *self, const problem *item, prediction *result, failure *why) {
+static bool record_in_short(predictor *self, const problem *item, prediction *result,
+                            failure *why) {
   shorten_fn *shorten = tools_for(problem_operator(item))->shorten;
   buffer line = {0};
   const double times = shorten ? shorten(item, &line) : 1;

@@ -6,8 +6,8 @@
 #include "gen/catalog/narrow.h"
 #include "gen/set/set_writer.h"
 #include "tools/harness/device.h"
-#include "tools/tune/candidates.h"
 #include "tools/predict/cards.h"
+#include "tools/tune/candidates.h"
 
 typedef struct sieve {
   const candidate_set_options *options;

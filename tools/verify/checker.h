@@ -61,8 +61,9 @@ DECLARE_TOOLS(single_pass)
 shorten_fn moe_shorten;
 
 // The members that every operator has, from the functions with this prefix.
-#define TOOLS_OF(name) \
-  .measure = name##_measure, .run = name##_run, .edge_shapes = name##_edge_shapes, \
-  .random_shape = name##_random_shape, .whole_tile = name##_whole_tile, .workload = name##_workload
+#define TOOLS_OF(name)                                                                             \
+  .measure = name##_measure, .run = name##_run, .edge_shapes = name##_edge_shapes,                 \
+  .random_shape = name##_random_shape, .whole_tile = name##_whole_tile,                            \
+  .workload = name##_workload
 
 #endif

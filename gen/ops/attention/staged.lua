@@ -217,7 +217,9 @@ local function estimate_cycles(plan)
   local lds = (reads + 2 * elements // target.write_banks) // target.lds_ports
   local loads = elements * plan.kv.bytes // target.load_rate
   loop.in_flight = math.max(loop.stages - 1, 1)
-  if target.fit then return estimate_as_predicted(plan, matrix, vector + (plan.paged and 400 * per_simd or 0), lds, loads) end
+  if target.fit then
+    return estimate_as_predicted(plan, matrix, vector + (plan.paged and 400 * per_simd or 0), lds, loads)
+  end
   local percent = 115
     + (loop.stages == 1 and 5 or 0)
     + (loop.sequencer == "none" and 5 or loop.sequencer == "front" and 2 or 0)

@@ -183,7 +183,8 @@ static ts_estimate estimate_split(const workload *load, int64_t splits) {
   if (splits > 1) {
     const double bytes = (double)(splits * (split_row_bytes(load->problem) + SPLIT_LSE_BYTES)) *
                          (double)(load->problem->heads * split_tokens(load->problem));
-    estimate.us += FINISH_US + waiting_us(load->machine, FINISH_LOADS) + FINISH_US_PER_SPLIT * (double)splits +
+    estimate.us += FINISH_US + waiting_us(load->machine, FINISH_LOADS) +
+                   FINISH_US_PER_SPLIT * (double)splits +
                    2 * bytes / (load->machine->memory_gbps * 1e3);
     estimate.workspace_size = bytes < 0x1p53 ? (size_t)bytes : SIZE_MAX;
   }

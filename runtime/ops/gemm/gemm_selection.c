@@ -64,7 +64,8 @@ static double fabric_bytes(const ts_product *product, const ts_machine *machine,
   const double places = (double)(machine->compute_units * product->blocks_per_cu);
   const double tiles = larger(1, smaller((double)down * (double)across, places) / xcds);
   const int64_t period = least(group & -group, machine->xcds & -machine->xcds);
-  const double own_rows = row->by_xcd ? smaller((double)group, tiles) : (double)group / (double)period;
+  const double own_rows =
+      row->by_xcd ? smaller((double)group, tiles) : (double)group / (double)period;
   const double spread = row->by_xcd ? tiles / own_rows : tiles * smaller(1, xcds / (double)group);
   const double columns = larger(1, smaller((double)across, spread));
   const double rows = smaller(tiles, larger(own_rows, tiles / columns));
@@ -84,7 +85,9 @@ ts_estimate ts_gemm_cost(const ts_instance *instance, const void *checked,
       .tiles = down * across * problem->batch,
       .memory_bytes = batch * ((m + b_rows) * k_bytes + m * n * problem->e.element_bytes),
       .cache_bytes = batch * k_bytes * (m * (double)across + b_rows * (double)down),
-      .fabric_bytes = batch * k_bytes * fabric_bytes(&product, machine, down, across, m * (double)across, b_rows * (double)down),
+      .fabric_bytes =
+          batch * k_bytes *
+          fabric_bytes(&product, machine, down, across, m * (double)across, b_rows * (double)down),
   };
   if (load.tiles == 0) return (ts_estimate){.us = instance->general, .split_k = 1};
   ts_estimate estimate = ts_product_cost(&product, &load, machine, split);

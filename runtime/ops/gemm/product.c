@@ -113,7 +113,8 @@ static ts_estimate estimate_split(const schedule *load, int64_t wanted) {
                 overlapped(larger(loop_us, load->cache_us), load->memory_us);
   if (slices > 1) {
     const double bytes = slice_bytes(load->product->problem) * (double)slices;
-    estimate.us += FINISH_US + waiting_us(load->machine, FINISH_LOADS) + 2 * bytes / (load->machine->memory_gbps * 1e3);
+    estimate.us += FINISH_US + waiting_us(load->machine, FINISH_LOADS) +
+                   2 * bytes / (load->machine->memory_gbps * 1e3);
     if (!adds_atomically(load->product->problem)) {
       estimate.workspace_size = bytes < 0x1p53 ? (size_t)bytes : SIZE_MAX;
     }

@@ -97,7 +97,8 @@ static traffic expected_traffic(const ts_moe_problem *layer, int64_t tile_m) {
   return (traffic){entries, busy, (int64_t)blocks + 1};
 }
 
-static ts_workload workload_of(const ts_product *product, const ts_machine *machine, traffic routed, double output_bytes) {
+static ts_workload workload_of(const ts_product *product, const ts_machine *machine, traffic routed,
+                               double output_bytes) {
   const ts_gemm_problem *problem = product->problem;
   const double k_bytes = (double)problem->k * problem->a.element_bytes;
   const double weight_bytes =
@@ -109,7 +110,8 @@ static ts_workload workload_of(const ts_product *product, const ts_machine *mach
       .memory_bytes = reads * weight_bytes + (double)problem->a.rows * k_bytes + output_bytes + 1,
       .cache_bytes =
           (double)routed.blocks * weight_bytes + routed.entries * k_bytes * (double)across,
-      .fabric_bytes = (double)routed.blocks * weight_bytes + routed.entries * k_bytes * (double)least(across, machine->xcds),
+      .fabric_bytes = (double)routed.blocks * weight_bytes +
+                      routed.entries * k_bytes * (double)least(across, machine->xcds),
   };
 }
 
@@ -154,8 +156,10 @@ ts_estimate ts_moe_cost(const ts_instance *instance, const void *checked, const 
     }
     // Summing waits for a token's terms slice by slice.
     if (stages.runs_down)
-      total.us += HELPER_US + term_bytes / (machine->memory_gbps * 1e3) +
-                  waiting_us(machine, HELPER_LOADS + (double)(stages.atomic ? 1 : stages.down_slices * layer->topk));
+      total.us +=
+          HELPER_US + term_bytes / (machine->memory_gbps * 1e3) +
+          waiting_us(machine,
+                     HELPER_LOADS + (double)(stages.atomic ? 1 : stages.down_slices * layer->topk));
     if (stages.quantises_intermediate) total.us += HELPER_US + waiting_us(machine, HELPER_LOADS);
   }
   if (stages.sorts) total.us += 2 * HELPER_US + waiting_us(machine, HELPER_LOADS);

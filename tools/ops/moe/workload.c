@@ -57,8 +57,8 @@ static void add_experts(workload *load, const ts_moe_problem *p, ts_type dtype,
               p->experts * w->bias_stride);
 }
 
-static ts_status fill_sorted_tokens(const workload *load, const ts_instance *instance, int64_t split,
-                                    ts_context *context) {
+static ts_status fill_sorted_tokens(const workload *load, const ts_instance *instance,
+                                    int64_t split, ts_context *context) {
   const moe_call_plan *call = problem_moe_call(load->item);
   ts_moe_problem layer = call->checked;
   TS_TRY(ts_resolve_type(context->machine.target, &layer.dtype));

@@ -134,12 +134,16 @@ static void run_waves(workgroup *group) {
   } while (barrier_release(group));
 }
 
-bool workgroup_run(workgroup *group, uint64_t index) {
+void workgroup_place(workgroup *group, uint64_t index) {
   const uint32_t *grid = group->launch->grid;
   group->index = index;
   group->id[0] = (uint32_t)(index % grid[0]);
   group->id[1] = (uint32_t)(index / grid[0] % grid[1]);
   group->id[2] = (uint32_t)(index / grid[0] / grid[1]);
+}
+
+bool workgroup_run(workgroup *group, uint64_t index) {
+  workgroup_place(group, index);
   group->synchronized = false;
   lds_history_reset(group->lds_history);
   if (group->launch->options.waived & TS_SIM_LDS_WRITTEN)

@@ -8,6 +8,8 @@
 workgroup *workgroup_create(const sim_launch *launch);
 void workgroup_destroy(workgroup *group);
 
+// Makes it the one with this number in the grid.
+void workgroup_place(workgroup *group, uint64_t index);
 // False with a report in `group->fault`.
 bool workgroup_run(workgroup *group, uint64_t index);
 

@@ -149,6 +149,7 @@ sim_status hipModuleLaunchKernel(sim_function *function, unsigned grid_x, unsign
                        .options = device->options};
   if (find_kernel(&launch, function, error) && check_target(device, launch.object) &&
       stream_check(stream, error) && read_extra(&launch, extra, error))
-    launch_run(&launch, recorder_is_on() ? recorder_run : scheduler_run, &device->statistics, error);
+    launch_run(&launch, recorder_is_on() ? recorder_run : scheduler_run, &device->statistics,
+               error);
   return device_leave();
 }

@@ -18,7 +18,8 @@ typedef struct mark {
 
 typedef struct loop {
   int32_t head;
-  int attempts, countdown, marked;
+  unsigned attempts;
+  int countdown, marked;
   mark *marks[2]; // the older first
 } loop;
 
@@ -189,7 +190,7 @@ static bool skip(const loop_skipper *skipper, const loop *active, wave *w, trace
   return true;
 }
 
-static int period_of(int attempts) {
+static int period_of(unsigned attempts) {
   return PERIODS[attempts < PERIOD_COUNT ? attempts : PERIOD_COUNT - 1 - attempts / 2 % 2];
 }
 

@@ -26,15 +26,15 @@ typedef enum unit {
 
 typedef struct operation {
   uint8_t unit;
-  bool is_exclusive;                       // vector and matrix work cannot overlap it
-  uint8_t vmcnt, lgkmcnt;                  // of a wait
-  uint8_t priority;                        // that it sets
-  uint8_t compared_type;                   // of an integer comparison, else TYPE_NONE
-  uint16_t issue;                          // for which it holds its wave
-  uint16_t pipe;                           // the least; a memory access takes more with conflicts
-  uint16_t bus;                            // to send its operands to LDS
-  uint16_t latency;                        // until `result` can be read, where hardware waits for it
-  uint16_t result, sources[MOST_SOURCES];  // the first register of each
+  bool is_exclusive;                      // vector and matrix work cannot overlap it
+  uint8_t vmcnt, lgkmcnt;                 // of a wait
+  uint8_t priority;                       // that it sets
+  uint8_t compared_type;                  // of an integer comparison, else TYPE_NONE
+  uint16_t issue;                         // for which it holds its wave
+  uint16_t pipe;                          // the least; a memory access takes more with conflicts
+  uint16_t bus;                           // to send its operands to LDS
+  uint16_t latency;                       // until `result` can be read, where hardware waits for it
+  uint16_t result, sources[MOST_SOURCES]; // the first register of each
 } operation;
 
 static inline bool is_vector_memory(const operation *op) {

@@ -90,7 +90,8 @@ static void add_traffic(ts_launch_record *record, const memory_span *allocation,
                         const traffic *moved) {
   const ts_timing_options *device = &recorder.device;
   const double size = (double)(allocation->end - allocation->begin), count = record->workgroups;
-  double fabric = count * moved->read * (moved->surveyed > 0 ? moved->unshared / moved->surveyed : 1);
+  double fabric =
+      count * moved->read * (moved->surveyed > 0 ? moved->unshared / moved->surveyed : 1);
   if (size <= device->l2_bytes / 2) fabric = fmin(fabric, size * device->xcds);
   double *written = written_to(allocation->begin);
   const double cached = *written <= device->cache_bytes / 2 ? *written : 0;

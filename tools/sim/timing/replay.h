@@ -2,7 +2,8 @@
 //
 // Each of four SIMDs issues at most one instruction of a kind in a turn, each from another wave,
 // by priority and then age. They share LDS and L1, which serve requests in order. Memory answers
-// after a fixed latency, unless the workgroup has read that sector before; its bandwidth is left to the model of the device.
+// after a fixed latency, unless the workgroup has read that sector before; its bandwidth is left to
+// the model of the device.
 #ifndef TIMING_REPLAY_H
 #define TIMING_REPLAY_H
 

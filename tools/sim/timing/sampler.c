@@ -7,15 +7,6 @@
 #include "tools/sim/isa/transfer.h"
 #include "tools/sim/state/wave_start.h"
 
-// TEMPORARY
-static void workgroup_place(workgroup *group, uint64_t index) {
-  const uint32_t *grid = group->launch->grid;
-  group->index = index;
-  group->id[0] = (uint32_t)(index % grid[0]);
-  group->id[1] = (uint32_t)(index / grid[0] % grid[1]);
-  group->id[2] = (uint32_t)(index / grid[0] / grid[1]);
-}
-// END
 enum { MOST_STEPS = 1 << 21, SECTOR_TABLE_BITS = 17 };
 
 bool sampler_open(sampler *self, const sim_launch *launch, const operation *operations) {

@@ -8,7 +8,8 @@ enum { ADDED_PERIODS = 4 };
 // Of one replay. Beyond it, the beginning of each trace stands for the whole.
 enum { MOST_REPLAYED_STEPS = 500000 };
 
-static double work_of(const operation *operations, const trace *path, uint32_t begin, uint32_t end) {
+static double work_of(const operation *operations, const trace *path, uint32_t begin,
+                      uint32_t end) {
   double work = 0;
   for (uint32_t i = begin; i < end; i++) {
     const operation *op = &operations[path->steps[i].instruction];

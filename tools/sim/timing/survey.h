@@ -17,8 +17,8 @@ typedef struct survey {
   double *unshared;
 } survey;
 
-// Leaves the longest workgroup in `runner`, with its costs. `resident` fit on a CU. A failure has its
-// report in `runner->group->fault`. Free the result either way.
+// Leaves the longest workgroup in `runner`, with its costs. `resident` fit on a CU. A failure has
+// its report in `runner->group->fault`. Free the result either way.
 bool survey_launch(survey *result, sampler *runner, const ts_timing_options *device, int resident);
 void survey_free(survey *result);
 
