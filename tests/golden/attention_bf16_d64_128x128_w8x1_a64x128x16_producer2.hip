@@ -365,7 +365,7 @@ namespace {
     const int column = ts_thread() % 8 * 8;
     TS_UNROLL for (int panel = 0; panel < PANELS; ++panel) {
       const bool exists = 64 * panel + column < columns;
-      ts_copy_chunk(lds + panel * panel_bytes + k_moved(0, row, column * In::BYTES),
+      ts_copy_run<16>(lds + panel * panel_bytes + k_moved(0, row, column * In::BYTES),
           from + (exists ? (64 * panel + column) * In::BYTES : 0), exists);
     }
   }

@@ -31,7 +31,7 @@ TEST(prints_a_table_details_and_json) {
            "  loop, whole = found['loop'], found['predicted']\n"
            "  steps = list(zip(loop['order'], whole['listing'], strict=True))\n"
            "  cycles = sum(s['issue_cycles'] + sum(s['stall_cycles'].values()) for _, s in steps)\n"
-           "  print(abs(cycles / whole['cycles'] - 1) < 0.02, 0 < whole['matrix_busy'] < 1.02,\n"
+           "  print(abs(cycles / whole['cycles'] - 1) < 0.02, 0 < whole['matrix_busy'] <= 1,\n"
            "        {kind for kind, s in steps if 'barriers' in s['stall_cycles']},\n"
            "        found['simulated']['loop']['lds_cycles'] > 0)\n");
   assert_prints("True True {'B'} True\nTrue True {'B'} True\n",

@@ -26,15 +26,6 @@ static const ts_timed_instruction *timed_at(const ts_launch_record *launch, uint
   return NULL;
 }
 
-static double matrix_busy(const ts_launch_record *launch, const ts_instance *instance) {
-  loop_cycles all = {0};
-  for (uint32_t i = 0; i < launch->instruction_count; ++i)
-    add_cycles(&all, &launch->instructions[i], launch->instructions[i].executions);
-  const double waves = ceil((double)instance->threads / CDNA_LANES);
-  const double cycles = (all.issue + stalled_cycles(&all)) / waves;
-  return launch->busy[TS_STALL_MATRIX] * launch->rounds[0].load / cycles;
-}
-
 // An instruction in a branch counts for the share of the iterations that take it.
 static bool match_loop(loop_stalls *result, const ts_launch_record *launch, const ts_loop *loop) {
   double iterations = 0;
@@ -64,7 +55,7 @@ static bool replay(loop_stalls *result, predictor *tool, const problem *item,
     if (!strcmp(found.recording.launches[i].kernel, instance->name))
       own = &found.recording.launches[i];
   if (ok && own && match_loop(result, own, loop))
-    result->matrix_busy = matrix_busy(own, instance);
+    result->matrix_busy = matrix_share(tool->model, own);
   else if (ok)
     ok = fail_with(why, EXIT_CHECK_FAILED, "'%s' does not reach this loop", problem_line(item));
   prediction_free(tool, &found);

@@ -110,8 +110,13 @@ static const char *core_bound(const ts_launch_record *launch, double load, doubl
   return stall_name(longest);
 }
 
+double matrix_share(const device_model *model, const ts_launch_record *launch) {
+  const ts_round *round = ts_first_round(launch);
+  return launch->busy[TS_STALL_MATRIX] * round->load / time_round(model, launch, round).cycles;
+}
+
 kernel_time time_launch(const device_model *model, const ts_launch_record *launch) {
-  const ts_round *round = &launch->rounds[launch->rounds[0].repeats > 0 ? 0 : 1];
+  const ts_round *round = ts_first_round(launch);
   const round_time time = time_round(model, launch, round);
   const double rounds = launch->rounds[0].repeats + launch->rounds[1].repeats;
   const kernel_time parts[] = {

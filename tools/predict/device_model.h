@@ -48,6 +48,8 @@ typedef struct kernel_time {
 
 double launch_us(const device_model *model, const ts_launch_record *launch);
 kernel_time time_launch(const device_model *model, const ts_launch_record *launch);
+// Of the cycles of the busiest CU, in the launch's first round.
+double matrix_share(const device_model *model, const ts_launch_record *launch);
 
 const char *stall_name(ts_stall cause);
 

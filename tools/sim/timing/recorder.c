@@ -150,9 +150,9 @@ static void plan_rounds(ts_launch_record *record, const survey *sampled, int res
 // Leaves only the instructions that ran.
 static bool describe_instructions(ts_launch_record *record, const steady_state *longest) {
   const sim_program *program = longest->recorded->launch->program;
-  const ts_round *main = &record->rounds[record->rounds[0].repeats > 0 ? 0 : 1];
+  const ts_round *first = ts_first_round(record);
   if (recorder.device.stall_latency > 0 &&
-      !steady_stalls(longest, GREATER((int)(main->load + NEARLY), 1),
+      !steady_stalls(longest, GREATER((int)(first->load + NEARLY), 1),
                      (int64_t)recorder.device.stall_latency, record->instructions))
     return false;
   for (int32_t i = 0; i < program->count; i++) {

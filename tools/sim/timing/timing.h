@@ -61,6 +61,10 @@ typedef struct ts_launch_record {
   uint32_t instruction_count;
 } ts_launch_record;
 
+static inline const ts_round *ts_first_round(const ts_launch_record *launch) {
+  return &launch->rounds[launch->rounds[0].repeats > 0 ? 0 : 1];
+}
+
 typedef struct ts_recording {
   ts_launch_record *launches;
   size_t count;
