@@ -27,6 +27,7 @@ MAX_DIM = 256
 ACTIVATIONS = {
     "silu": lambda x: x / (1 + math.exp(-x)),
     "relu": lambda x: max(x, 0),
+    "relu2": lambda x: max(x, 0) ** 2,
     "gelu": lambda x: x * (1 + math.erf(x / math.sqrt(2))) / 2,
     "gelu_tanh": lambda x: x * (1 + math.tanh(0.7978845608 * (x + 0.044715 * x**3))) / 2,
     "swiglu_clamp": lambda x: x / (1 + math.exp(-1.702 * x)),
