@@ -78,8 +78,10 @@ TEST(one_wave_issues_every_four_cycles_and_waits_for_its_pipes) {
       {"gfx950",
        TIMES(8, "v_mfma_f32_16x16x128_f8f6f4 v[8:11], v[12:15], v[12:15], v[8:11] cbsz:4 blgp:4"),
        7 * 16 + 4},
-      // Plain vector instructions hide behind a product, and packed ones do not.
+      // Plain vector instructions hide behind a product, and packed f32 ones do not.
       {"gfx942", TIMES(8, MFMA ";" ADD), 7 * 16 + 8},
+      {"gfx942", TIMES(8, MFMA "; v_mul_lo_u32 v4, v6, v6"), 7 * 16 + 8},
+      {"gfx942", TIMES(8, MFMA "; v_pk_add_f16 v4, v6, v6"), 7 * 16 + 8},
       {"gfx942", TIMES(8, MFMA "; v_pk_add_f32 v[4:5], v[6:7], v[6:7]"), 8 * (16 + 4)},
       {"gfx942", "ds_read_b32 v4, v2; wait_lds 0", 4 + 64 + 4},
   };

@@ -1,5 +1,5 @@
-// Rates are from the CDNA3 and CDNA4 manuals, AMD's Matrix Instruction Calculator and LLVM's
-// scheduling models. None is fitted.
+// What each instruction takes of its unit. docs/internals/prediction.md says which rates are
+// published and which are assumed. None is fitted.
 #include "tools/sim/timing/operations.h"
 
 #include <stdlib.h>
@@ -37,10 +37,9 @@ static void describe_vector(const instruction *in, const sim_target *target, ope
   op->unit = UNIT_VECTOR;
   if (BEGINS_ANY(name, "v_exp_", "v_log_", "v_rcp_", "v_rsq_", "v_sqrt_", "v_sin_", "v_cos_"))
     op->issue = target->minor >= 5 ? QUARTER_RATE / 2 : QUARTER_RATE;
-  if (BEGINS_ANY(name, "v_mul_lo_u32", "v_mul_hi_u32", "v_mul_hi_i32", "v_mad_u64", "v_mad_i64"))
-    op->issue = QUARTER_RATE;
   op->pipe = op->issue;
-  op->is_exclusive = BEGINS_ANY(name, "v_pk_", "v_dot", "v_cvt_pk_fp8", "v_cvt_pk_bf8");
+  op->is_exclusive = (begins(name, "v_pk_") && strstr(name, "_f32")) ||
+                     BEGINS_ANY(name, "v_dot", "v_cvt_pk_fp8", "v_cvt_pk_bf8");
   if (in->operands[0].kind != OPERAND_SCALAR) return;
   op->result = in->operands[0].first;
   op->latency = TO_SCALAR_LATENCY;
