@@ -35,9 +35,12 @@ template <class Term, class Out> TS_DEVICE void ts_combine(const ts_moe_kernel_a
   ts_for_each_term<COUNT, AT_ONCE>(
       args,
       [&](float *sums, const long long *terms) __attribute__((always_inline)) {
-        ts_run<Term, COUNT> runs[AT_ONCE] = {};
+        ts_run<Term, COUNT> runs[AT_ONCE];
         TS_UNROLL for (int i = 0; i < AT_ONCE; ++i) {
-          if (terms[i] >= 0) runs[i] = ts_read<Term, COUNT>(args.a.data + terms[i] * Term::BYTES);
+          // Assigned under the condition, the whole array would be copied at each branch on AMD.
+          ts_run<Term, COUNT> run = {};
+          if (terms[i] >= 0) run = ts_read<Term, COUNT>(args.a.data + terms[i] * Term::BYTES);
+          runs[i] = run;
         }
         TS_UNROLL for (int n = 0; n < AT_ONCE * COUNT; ++n) sums[n % COUNT] +=
             ts_element<Term>(runs[n / COUNT], n % COUNT);

@@ -24,6 +24,11 @@ TEST(builds_selects_verifies_and_inspects) {
   assert_runs("tilesmith inspect set --only 'moe_i8*' --json");
   assert_contains(shell_output(), "experts=1 topk=1 dtype=i8");
   assert_contains(shell_output(), "form=fused");
+
+  // Combining only moves bytes, so a CU must hold several of its workgroups.
+  assert_runs("llvm-readelf-22 --notes set/gfx942/*.hsaco | awk '/[.]name: .*_combine$/ { n++; "
+              "combines = 1 } /[.]vgpr_count:/ { if (combines && $2 > 128) over++; combines = 0 } "
+              "END { exit !n || over }'");
 }
 
 TEST(sorts_up_to_the_stated_sizes) {
