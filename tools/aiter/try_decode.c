@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "runtime/core/names.h"
 #include "tools/aiter/attention_reference.h"
 #include "tools/aiter/check.h"
 #include "tools/aiter/matrix.h"
@@ -14,10 +15,6 @@ static ts_type type_named(const aiter_kernel *kernel, const char *column) {
          : !strcmp(name, "int8") ? TS_I8
          : !strcmp(name, "fp16") ? TS_F16
                                  : TS_BF16;
-}
-
-static int64_t bytes_of(ts_type type) {
-  return type == TS_BF16 || type == TS_F16 ? 2 : 1;
 }
 
 // Backwards, so that a kernel that ignores the table is wrong.
@@ -39,7 +36,7 @@ typedef struct cache {
 // A head's page of K is [dimension / x][token][x], and of V [token / x][dimension][x], with x the
 // elements in 16 bytes.
 static const float *fill_cache(trial *t, const attention_shape *s, const cache *c, bool is_v) {
-  const int64_t rows = s->batch * s->kv_len * s->kv_heads, x = 16 / bytes_of(c->type);
+  const int64_t rows = s->batch * s->kv_len * s->kv_heads, x = 16 / ts_type_bytes(c->type);
   float *values = random_values(t, c->type, rows * PAGED_DIM);
   for (int64_t row = 0; row < rows; ++row) {
     const int64_t token = row / s->kv_heads % c->page;
@@ -74,7 +71,7 @@ bool try_paged(trial *t, failure *why) {
                              padded_to(kv_lens[0], kv.page)};
   const ts_type type = type_named(c->kernel, "qType");
   const int64_t pages = s.kv_len / kv.page, queries = BATCH * s.q_len * s.heads;
-  const int64_t head_bytes = kv.page * PAGED_DIM * bytes_of(kv.type);
+  const int64_t head_bytes = kv.page * PAGED_DIM * ts_type_bytes(kv.type);
   void *q = call_tensor(c, queries * PAGED_DIM * 2), *out = call_tensor(c, queries * PAGED_DIM * 2);
   kv.table = page_table(t, BATCH * pages);
   for (int i = 0; i < 2; ++i) {
@@ -133,7 +130,8 @@ bool try_mla(trial *t, failure *why) {
     return fail_with(why, EXIT_BAD_INPUT, "its manifest's Gqa or qSeqLen is out of range");
   const attention_shape s = {BATCH, heads, 1, q_len ? q_len : 1, kv_len};
   const ts_type type = type_named(c->kernel, "kvType");
-  const int64_t row = MLA_DIM * bytes_of(type), rows = s.q_len * heads, tokens = BATCH * s.kv_len;
+  const int64_t row = MLA_DIM * (int64_t)ts_type_bytes(type), rows = s.q_len * heads,
+                tokens = BATCH * s.kv_len;
   float *parts = call_tensor(c, BATCH * rows * splits * MLA_V_DIM * 4);
   float *lse = call_tensor(c, BATCH * rows * splits * 4);
   void *q = call_tensor(c, BATCH * rows * row), *kv = call_tensor(c, tokens * row);

@@ -15,7 +15,7 @@ bool workgroup_run(workgroup *group, uint64_t index);
 
 // Under s_setvskip only scalar instructions issue, so the others raise no counter either.
 INLINE bool wave_skips(const wave *w, const instruction *in) {
-  return w->skips_vector && strncmp(in->text, "s_", 2) != 0;
+  return w->skips_vector && !starts_with(in->text, "s_");
 }
 
 // Executes a known instruction as s_setvskip and s_set_gpr_idx_on have it, without checking that

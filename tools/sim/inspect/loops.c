@@ -25,10 +25,6 @@ typedef struct graph {
   int32_t *stack;
 } graph;
 
-static bool starts_with(const char *text, const char *prefix) {
-  return !strncmp(text, prefix, strlen(prefix));
-}
-
 static int32_t successor(const sim_program *program, int32_t index, bool branch) {
   const instruction *in = &program->instructions[index];
   if (branch) return in->target;

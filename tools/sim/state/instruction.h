@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "tools/sim/target.h"
 
@@ -181,6 +182,10 @@ struct instruction {
   char *text;
   char *unknown; // what cannot be simulated, or NULL
 };
+
+static inline bool starts_with(const char *text, const char *prefix) {
+  return !strncmp(text, prefix, strlen(prefix));
+}
 
 static inline bool has_modifier(const instruction *in, modifier which) {
   return in->modifiers >> which & 1;

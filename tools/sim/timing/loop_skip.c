@@ -162,7 +162,7 @@ static void leave_spin(wave *w, const trace *path, uint32_t begin) {
   int32_t next = w->next;
   for (uint32_t i = path->count; i-- > begin; next = path->steps[i].instruction) {
     const int32_t at = path->steps[i].instruction;
-    if (strncmp(program[at].text, "s_cbranch_", 10) != 0) continue;
+    if (!starts_with(program[at].text, "s_cbranch_")) continue;
     w->next = next == at + 1 ? program[at].target : at + 1;
     return;
   }

@@ -8,17 +8,13 @@
 
 enum { QUARTER_RATE = 4 * TURN, TO_SCALAR_LATENCY = 16 };
 
-static bool begins(const char *name, const char *prefix) {
-  return !strncmp(name, prefix, strlen(prefix));
-}
-
 // The prefixes end with NULL.
-static bool begins_any(const char *name, const char *const *prefixes) {
-  while (*prefixes && !begins(name, *prefixes))
+static bool starts_with_any(const char *name, const char *const *prefixes) {
+  while (*prefixes && !starts_with(name, *prefixes))
     prefixes++;
   return *prefixes != NULL;
 }
-#define BEGINS_ANY(name, ...) begins_any(name, (const char *const[]){__VA_ARGS__, NULL})
+#define STARTS_WITH_ANY(name, ...) starts_with_any(name, (const char *const[]){__VA_ARGS__, NULL})
 
 // Within a tile size, the types' depths make up for their rates. Only f32 and the deep 8-bit
 // instructions take twice as long.
@@ -35,11 +31,11 @@ static void describe_matrix(const instruction *in, operation *op) {
 static void describe_vector(const instruction *in, const sim_target *target, operation *op) {
   const char *name = in->opcode->name;
   op->unit = UNIT_VECTOR;
-  if (BEGINS_ANY(name, "v_exp_", "v_log_", "v_rcp_", "v_rsq_", "v_sqrt_", "v_sin_", "v_cos_"))
+  if (STARTS_WITH_ANY(name, "v_exp_", "v_log_", "v_rcp_", "v_rsq_", "v_sqrt_", "v_sin_", "v_cos_"))
     op->issue = target->minor >= 5 ? QUARTER_RATE / 2 : QUARTER_RATE;
   op->pipe = op->issue;
-  op->is_exclusive = (begins(name, "v_pk_") && strstr(name, "_f32")) ||
-                     BEGINS_ANY(name, "v_dot", "v_cvt_pk_fp8", "v_cvt_pk_bf8");
+  op->is_exclusive = (starts_with(name, "v_pk_") && strstr(name, "_f32")) ||
+                     STARTS_WITH_ANY(name, "v_dot", "v_cvt_pk_fp8", "v_cvt_pk_bf8");
   if (in->operands[0].kind != OPERAND_SCALAR) return;
   op->result = in->operands[0].first;
   op->latency = TO_SCALAR_LATENCY;
@@ -78,10 +74,10 @@ static void describe_scalar(const instruction *in, operation *op) {
   } else if (!strcmp(name, "s_nop")) {
     op->unit = UNIT_NOP;
     op->issue = (uint16_t)(TURN * ((in->operands[0].bits & 15) + 1));
-  } else if (BEGINS_ANY(name, "s_branch", "s_cbranch_", "s_setpc", "s_swappc")) {
+  } else if (STARTS_WITH_ANY(name, "s_branch", "s_cbranch_", "s_setpc", "s_swappc")) {
     op->unit = UNIT_BRANCH;
     op->sources[0] = strstr(name, "_vcc") ? FIRST_SGPR + SGPR_VCC : NO_REGISTER;
-  } else if (BEGINS_ANY(name, "s_load_", "s_buffer_", "s_store_", "s_atomic_")) {
+  } else if (STARTS_WITH_ANY(name, "s_load_", "s_buffer_", "s_store_", "s_atomic_")) {
     op->unit = UNIT_SCALAR_MEMORY;
   } else {
     for (int i = 0; i < in->operand_count && i < MOST_SOURCES; i++)
@@ -90,7 +86,7 @@ static void describe_scalar(const instruction *in, operation *op) {
 }
 
 static value_type compared_type(const char *name) {
-  if (!BEGINS_ANY(name, "s_cmp", "v_cmp")) return TYPE_NONE;
+  if (!STARTS_WITH_ANY(name, "s_cmp", "v_cmp")) return TYPE_NONE;
   return strstr(name, "_i32")   ? TYPE_I32
          : strstr(name, "_u32") ? TYPE_U32
          : strstr(name, "_i64") ? TYPE_I64
@@ -104,13 +100,13 @@ static void describe(const instruction *in, const sim_target *target, operation 
   if (!in->opcode) return;
   const char *name = in->opcode->name;
   op->compared_type = compared_type(name);
-  if (BEGINS_ANY(name, "v_mfma", "v_smfmac"))
+  if (STARTS_WITH_ANY(name, "v_mfma", "v_smfmac"))
     describe_matrix(in, op);
-  else if (begins(name, "v_"))
+  else if (starts_with(name, "v_"))
     describe_vector(in, target, op);
-  else if (begins(name, "ds_"))
+  else if (starts_with(name, "ds_"))
     describe_lds(in, op);
-  else if (begins(name, "s_"))
+  else if (starts_with(name, "s_"))
     describe_scalar(in, op);
   else if (strstr(name, "_load_") || strstr(name, "_store_") || strstr(name, "_atomic_"))
     describe_vector_memory(in, op);

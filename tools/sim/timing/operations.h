@@ -4,6 +4,8 @@
 
 #include "tools/sim/state/program.h"
 
+enum { SIMDS = 4 };
+
 // A wave gets a turn to issue every four cycles.
 enum { TURN = 4, NO_REGISTER = REGISTER_COUNT, NO_WAIT = 0xff, MOST_SOURCES = 3 };
 
@@ -36,6 +38,11 @@ typedef struct operation {
   uint16_t latency;                       // until `result` can be read, where hardware waits for it
   uint16_t result, sources[MOST_SOURCES]; // the first register of each
 } operation;
+
+// Its part of a trace's work.
+static inline int work_cycles(const operation *op) {
+  return op->unit == UNIT_MATRIX ? op->pipe : op->issue;
+}
 
 static inline bool is_vector_memory(const operation *op) {
   return op->unit >= UNIT_LOAD;

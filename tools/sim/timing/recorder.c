@@ -9,7 +9,6 @@
 #include "tools/sim/timing/steady_state.h"
 #include "tools/sim/timing/survey.h"
 
-enum { SIMDS = 4 };
 // A load this near to a whole number of workgroups needs no second replay.
 static const double NEARLY = 0.1;
 

@@ -2,7 +2,7 @@
 
 #include "tools/sim/isa/bits.h"
 
-enum { SIMDS = 4, SIMD_WAVES = 8, CU_WAVES = SIMDS * SIMD_WAVES };
+enum { SIMD_WAVES = 8, CU_WAVES = SIMDS * SIMD_WAVES };
 enum { LDS_LATENCY = 64, L1_LATENCY = 120, SCALAR_CACHE_LATENCY = 48 };
 enum { BRANCH_CYCLES = 16, BARRIER_CYCLES = 8 };
 // A queue takes no more requests while it has this many cycles of work.

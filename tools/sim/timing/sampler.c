@@ -147,7 +147,7 @@ static void run_to_barrier(sampler *self, wave *w) {
     if (wave_skips(w, in)) continue;
     step *taken = trace_append(w, path);
     taken->cycles = op->pipe;
-    path->work += op->unit == UNIT_MATRIX ? op->pipe : op->issue;
+    path->work += work_cycles(op);
     if (op->compared_type) note_comparison(self->skippers[w->id], w, op);
     if (op->unit == UNIT_MATRIX)
       clear_result(w, &in->operands[0], w->all_lanes);

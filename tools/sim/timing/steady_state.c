@@ -11,10 +11,8 @@ enum { MOST_REPLAYED_STEPS = 500000 };
 static double work_of(const operation *operations, const trace *path, uint32_t begin,
                       uint32_t end) {
   double work = 0;
-  for (uint32_t i = begin; i < end; i++) {
-    const operation *op = &operations[path->steps[i].instruction];
-    work += op->unit == UNIT_MATRIX ? op->pipe : op->issue;
-  }
+  for (uint32_t i = begin; i < end; i++)
+    work += work_cycles(&operations[path->steps[i].instruction]);
   return work;
 }
 

@@ -121,8 +121,8 @@ double survey_total(const survey *result) {
 
 // Each workgroup in turn goes to the CU that has the least.
 double survey_busiest(const survey *result, int32_t compute_units) {
-  const double mean = survey_total(result) / compute_units;
-  if (survey_total(result) == (double)result->grid) return ceil(mean);
+  const double total = survey_total(result), mean = total / compute_units;
+  if (total == (double)result->grid) return ceil(mean);
   double *loads = result->grid <= MOST_DEALT ? calloc((size_t)compute_units, sizeof *loads) : NULL;
   if (!loads) return fmax(mean + 0.5, 1);
   double busiest = 1;

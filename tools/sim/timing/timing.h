@@ -29,7 +29,7 @@ enum { TS_PIPE_COUNT = TS_STALL_L1 + 1 };
 typedef struct ts_timing_options {
   int32_t compute_units, xcds;
   double l2_bytes, cache_bytes; // of one XCD, and the memory-side cache
-  double stall_latency;         // in cycles: the stalls are from the nearest replay
+  double stall_latency;         // of memory, in cycles, when stalls are counted; 0 counts none
   bool fills_device;            // replay as many workgroups as a CU holds, whatever the grid
 } ts_timing_options;
 
