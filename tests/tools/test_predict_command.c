@@ -44,6 +44,16 @@ TEST(time_grows_with_loops_and_grids_of_any_size) {
   assert_between(predicted("gemm m=131072 n=131072 k=64") / rounds, 14, 18);
 }
 
+// Each process has its tensors at other addresses. About one run in 200 still differs slightly.
+TEST(runs_agree_on_a_kernel_that_reads_sectors_again) {
+  put_file("fused.lua", "moe { arch = 'gfx942', form = 'fused', tile = { 32, 256, 128 } }\n"
+                        "moe { arch = 'gfx942', form = 'fused', tile = { 32, 128, 64 } }\n");
+  assert_runs("tilesmith generate fused.lua --only '*_spread_fused*' -o fused && "
+              "ninja -C fused kernels && for run in {1..16}; do tilesmith predict fused --json "
+              "moe tokens=155 hidden=2880 inter=2880 experts=32 topk=4 >>runs || exit; done");
+  assert_runs("read -r agreeing _ < <(sort runs | uniq -c | sort -rn) && ((agreeing >= 13))");
+}
+
 TEST(lengths_and_masks_on_the_device_count) {
 #define ATTENTION "attention batch=4 heads=32 dim=64 q_len=8192 "
   const double whole = predicted(ATTENTION "kv_len=8192");
@@ -90,6 +100,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(no_product_beats_the_datasheet),
       cmocka_unit_test(time_grows_with_loops_and_grids_of_any_size),
+      cmocka_unit_test(runs_agree_on_a_kernel_that_reads_sectors_again),
       cmocka_unit_test(lengths_and_masks_on_the_device_count),
       cmocka_unit_test(a_layer_reads_only_the_experts_that_it_routes_to),
       cmocka_unit_test(the_text_says_predicted_and_how_well),

@@ -43,6 +43,11 @@ static uint8_t allocation_at(sampler *self, uint64_t address) {
   return (uint8_t)self->allocation_count++;
 }
 
+// Addresses differ from run to run, and so would the sectors that the table below forgets.
+static uint64_t sector_number(const sampler *self, uint8_t allocation, uint64_t sector) {
+  return sector - self->allocations[allocation].begin / SECTOR_BYTES + ((uint64_t)allocation << 40);
+}
+
 // The table forgets a sector when another takes its place, as a cache does.
 static bool is_new(sampler *self, uint64_t sector, bool writing) {
   const uint64_t hash = (2 * sector + writing) * 0x9e3779b97f4a7c15;
@@ -63,7 +68,8 @@ static void count_sectors(sampler *self, const lane_addresses *lanes, unit kind,
         known--;
       if (known) continue;
       sectors[count++] = sector;
-      taken->new_sectors += kind == UNIT_ATOMIC || is_new(self, sector, kind == UNIT_STORE);
+      const uint64_t number = sector_number(self, taken->allocation, sector);
+      taken->new_sectors += kind == UNIT_ATOMIC || is_new(self, number, kind == UNIT_STORE);
     }
   }
   if (count > taken->cycles) taken->cycles = (uint16_t)count;
@@ -123,9 +129,10 @@ static void access_scalar_memory(sampler *self, wave *w, const instruction *in, 
   const uint64_t address = read_scalar(w, &in->operands[SLOT_BASE]) +
                            read_scalar(w, &in->operands[SLOT_EXTRA]) +
                            (uint64_t)in->value[WITH_OFFSET];
+  const uint64_t number = sector_number(self, allocation_at(self, address), address / SECTOR_BYTES);
   // Only the arguments are in every CU's cache after the first.
-  taken->new_sectors = self->depth == SAMPLE_COSTS &&
-                       is_new(self, address / SECTOR_BYTES + ((uint64_t)w->id << 48), false);
+  taken->new_sectors =
+      self->depth == SAMPLE_COSTS && is_new(self, number + ((uint64_t)w->id << 48), false);
   if (strstr(in->opcode->name, "_load_"))
     wave_execute(w, in);
   else if (result->kind == OPERAND_SCALAR)
