@@ -20,8 +20,4 @@ typedef struct ts_kernel_rows {
   long long ld, batch_stride;
 } ts_kernel_rows;
 
-// The copy engine is slow to fill rows outside a matrix with zeros. So where a block loads its rows
-// of A alone, a box has no more of them than A has.
-#define TS_SHORT_BOX(rows, m) ((m) < (rows) ? (int)(m) : (rows))
-
 #endif

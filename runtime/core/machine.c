@@ -23,3 +23,8 @@ ts_machine ts_machine_of(const ts_target *target, int64_t compute_units) {
   if (card) machine.memory_gbps *= (double)machine.xcds / (double)card->xcds;
   return machine;
 }
+
+// A cluster lies within one GPC, and those have uneven counts of units, though in pairs.
+int64_t ts_clusters_at_once(const ts_machine *machine, int64_t blocks) {
+  return (blocks > 2 ? machine->compute_units * 10 / 11 : machine->compute_units) / blocks;
+}

@@ -44,6 +44,7 @@ typedef enum ts_entry {
   TS_ENTRY_QUANTISE,
   TS_ENTRY_COMBINE,
   TS_ENTRY_REALIGN,
+  TS_ENTRY_GATHER,
   TS_ENTRY_COUNT
 } ts_entry;
 
@@ -51,6 +52,7 @@ typedef enum ts_entry {
 typedef struct ts_step {
   ts_entry entry;
   uint32_t blocks, threads, dynamic_lds;
+  uint32_t cluster;  // blocks, where the kernel leaves that to its launch; else 0
   bool starts_early; // the kernel itself waits for the step before it, where the driver allows
   size_t args_size;
   ts_any_kernel_args args;

@@ -15,6 +15,7 @@ static const char *const entry_suffixes[TS_ENTRY_COUNT] = {
     [TS_ENTRY_QUANTISE] = "_quantise",
     [TS_ENTRY_COMBINE] = "_combine",
     [TS_ENTRY_REALIGN] = "_realign",
+    [TS_ENTRY_GATHER] = "_gather",
 };
 
 typedef struct launches {

@@ -12,6 +12,7 @@ enum {
   TS_CUDA_DEVICE_CAPABILITY_MAJOR = 75,
   TS_CUDA_DEVICE_CAPABILITY_MINOR = 76,
   TS_CUDA_FUNCTION_MAX_DYNAMIC_SHARED_BYTES = 8,
+  TS_CUDA_LAUNCH_CLUSTER_DIMENSION = 4,
   TS_CUDA_LAUNCH_PROGRAMMATIC_STREAM_SERIALIZATION = 6,
   TS_CUDA_MAP_UINT8 = 0,
   TS_CUDA_MAP_UINT16 = 1,
@@ -31,6 +32,7 @@ typedef struct ts_cuda_launch_attribute {
   int id;
   union {
     int flag;
+    unsigned cluster[3];
     uint64_t room[8];
   } value;
 } ts_cuda_launch_attribute;

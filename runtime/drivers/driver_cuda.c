@@ -141,14 +141,17 @@ static ts_status launch_step(cuda_device *device, const ts_step *step, void *ker
   void *parameters[1 + TS_MAX_TENSOR_MAPS] = {(void *)&step->args};
   for (int i = 0; i < step->map_count; ++i)
     parameters[1 + i] = &maps[i];
-  ts_cuda_launch_attribute early = {.id = TS_CUDA_LAUNCH_PROGRAMMATIC_STREAM_SERIALIZATION,
-                                    .value.flag = 1};
+  ts_cuda_launch_attribute attributes[2], *next = attributes;
+  if (step->starts_early)
+    *next++ = (ts_cuda_launch_attribute){TS_CUDA_LAUNCH_PROGRAMMATIC_STREAM_SERIALIZATION, {.flag = 1}};
+  if (step->cluster)
+    *next++ = (ts_cuda_launch_attribute){TS_CUDA_LAUNCH_CLUSTER_DIMENSION, {.cluster = {step->cluster, 1, 1}}};
   ts_cuda_launch_config config = {.grid = {step->blocks, 1, 1},
                                   .block = {step->threads, 1, 1},
                                   .shared_bytes = step->dynamic_lds,
                                   .stream = stream,
-                                  .attributes = &early,
-                                  .attribute_count = step->starts_early ? 1 : 0};
+                                  .attributes = attributes,
+                                  .attribute_count = (unsigned)(next - attributes)};
   return CALL(device, cuLaunchKernelEx, &config, kernel, parameters, NULL);
 }
 

@@ -9,6 +9,11 @@
 template <class T> TS_DEVICE T ts_least(T x, T y) { return x < y ? x : y; }
 template <class T> TS_DEVICE T ts_greatest(T x, T y) { return x > y ? x : y; }
 
+// A number that selects among overloads.
+template <int VALUE> struct ts_constant {
+  static constexpr int value = VALUE;
+};
+
 // Ends a branch that must not be merged with its twins: the merged code would index registers.
 template <int BRANCH> TS_DEVICE void ts_keep_apart() { __asm__ volatile("// %0" ::"n"(BRANCH)); }
 
@@ -31,4 +36,5 @@ TS_DEVICE unsigned long long ts_quotient(unsigned long long x, unsigned long lon
 #include "runs.h"
 
 #include "accesses.h"
+#include "counter.h"
 #include "reductions.h"

@@ -10,7 +10,7 @@ from typing import Any
 import tilesmith
 
 from .attention_problem import AttentionProblem
-from .inputs import Tensor, native_fp8, normal, torch
+from .inputs import Peers, Tensor, library, native_fp8, normal, torch
 
 # The reference holds this many scores at a time.
 SCORES_AT_ONCE = 1 << 26
@@ -59,6 +59,9 @@ class AttentionWorkload:
         if p.kv == "fp8":
             return self._laid_out(tensor / FP8_SCALE).to(native_fp8())  # keeps the strides
         return self._laid_out(tensor)
+
+    def peers(self) -> Peers:
+        return {library("cuDNN", "PyTorch"): lambda: self.peer}
 
     def peer(self) -> Tensor:
         """cuDNN and no fallback. On ROCm, whichever backend PyTorch chooses."""

@@ -2,11 +2,14 @@
 
 import functools
 import importlib
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from .problems import SCALE_BLOCK, BadInputError, Problem
 
 Tensor: TypeAlias = Any
+# By name. Each prepares its operands, and returns the call to time.
+Peers: TypeAlias = dict[str, Callable[[], Callable[[], Tensor]]]
 
 TORCH_TYPES = {"bf16": "bfloat16", "f16": "float16", "f32": "float32"}
 E2M1 = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
@@ -22,6 +25,11 @@ def torch() -> Any:
     if not module.cuda.is_available():
         raise BadInputError("PyTorch sees no GPU")
     return module
+
+
+def library(on_nvidia: str, on_amd: str) -> str:
+    """The name of what PyTorch calls."""
+    return on_amd if torch().version.hip else on_nvidia
 
 
 def normal(dtype: str, *shape: int) -> Tensor:

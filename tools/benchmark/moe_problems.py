@@ -19,6 +19,7 @@ class MoeProblem:
     form: str = "auto"
     reduce: str = "ordered"
     split_k: int = 0
+    routing: str = "uniform"
 
 
 def check(problem: MoeProblem) -> None:
@@ -31,6 +32,7 @@ def check(problem: MoeProblem) -> None:
         "scale": ["tensor", "row", "block"] if problem.dtype == "fp8" else ["none"],
         "form": ["auto", "fused", "staged"],
         "reduce": ["ordered", "atomic"],
+        "routing": ["uniform", "skewed"],
     }.items():
         if getattr(problem, key) not in allowed:
             raise ValueError(f"{key} takes {', '.join(allowed)}, not '{getattr(problem, key)}'")

@@ -8,8 +8,8 @@ from typing import Any
 
 import tilesmith
 
-from . import inputs, moe_weights
-from .inputs import Tensor, torch
+from . import inputs, moe_weights, vllm_peers
+from .inputs import Peers, Tensor, torch
 from .moe_problems import MoeProblem
 from .problems import SCALE_BLOCK
 from .workload import FP8_SUM_ERROR
@@ -55,10 +55,18 @@ class GraphedCall(Graphed):
         self.selection = call.selection
 
 
-def draw_routing(tokens: int, experts: int, topk: int, seed: int) -> tuple[Tensor, Tensor]:
-    """Uniform ids without repeats in a token, and weights that add up to 1."""
+def draw_routing(
+    tokens: int, experts: int, topk: int, seed: int, skewed: bool = False
+) -> tuple[Tensor, Tensor]:
+    """Ids without repeats in a token, and weights that add up to 1.
+
+    Skewed, an expert's popularity falls with the square root of its rank.
+    """
     generator = torch().Generator().manual_seed(seed)
-    scores, ids = torch().rand(tokens, experts, generator=generator).topk(topk, dim=1)
+    draws = torch().rand(tokens, experts, generator=generator)
+    if skewed:
+        draws **= (torch().randperm(experts, generator=generator) + 1).sqrt()
+    scores, ids = draws.topk(topk, dim=1)
     return ids.int().contiguous().to("cuda"), scores.softmax(dim=1).to("cuda")
 
 
@@ -95,14 +103,31 @@ def peer_layer(
 class MoeWorkload:
     def __init__(self, problem: MoeProblem, kernels: tilesmith.KernelSet) -> None:
         self.problem = p = problem
-        self.has_peer = p.dtype == "bf16"
         self.w1, self.w2 = moe_weights.model(kernels, p.hidden, p.inter, p.experts, p.scale)
         self.x = inputs.normal("bf16", p.tokens, p.hidden)
-        self.ids, self.ids_weights = draw_routing(p.tokens, p.experts, p.topk, ROUTING_SEED)
+        self.ids, self.ids_weights = draw_routing(
+            p.tokens, p.experts, p.topk, ROUTING_SEED, p.routing == "skewed"
+        )
         self.out = torch().empty_like(self.x)
+
+    def _pytorch(self) -> Callable[[], Tensor]:
         layer = peer_layer(self.x, self.w1.plain, self.w2.plain, self.ids, self.ids_weights)
         # On ROCm _grouped_mm may read its offsets on the host, which no graph can hold.
-        self.peer = layer if torch().version.hip else Graphed(layer)
+        return layer if torch().version.hip else Graphed(layer)
+
+    def peers(self) -> Peers:
+        scale = self.problem.scale
+        found: Peers = {"PyTorch": self._pytorch} if scale == "none" else {}
+        if not vllm_peers.installed():
+            return found
+        layer = self.x, self.w1.plain, self.w2.plain, self.ids_weights, self.ids
+        scales = self.w1.scales, self.w2.scales
+        if scale == "none":
+            found["vLLM Triton"] = lambda: Graphed(vllm_peers.triton_experts(layer, None))
+        elif scale == "block":
+            found["vLLM Triton"] = lambda: Graphed(vllm_peers.triton_experts(layer, scales))
+            found["DeepGEMM"] = lambda: Graphed(vllm_peers.deep_gemm_experts(layer, scales))
+        return found
 
     def prepare(
         self, kernels: tilesmith.KernelSet, instance: str | None, split_k: int

@@ -74,12 +74,12 @@ def check_choices(problem: Problem) -> None:
 
 
 def check_sizes(problem: Problem) -> None:
-    """The peer for fp8 takes fewer sizes than we do."""
+    """The peers take fewer sizes than we do."""
     multiples: dict[str, int] = {}
     if problem.dtype == "fp8":
         multiples = {"n": 16, "k": 16}
-    if problem.scale == "block":  # its rows of scales must be 16 bytes apart
-        multiples = {"m": 4, "n": SCALE_BLOCK, "k": 4 * SCALE_BLOCK}
+    if problem.scale == "block":
+        multiples = {"n": SCALE_BLOCK, "k": SCALE_BLOCK}
     if problem.weights != "dtype":
         multiples = {"k": max(problem.group, 2)}
     for key, multiple in multiples.items():
@@ -131,20 +131,30 @@ def parse_line(line: str, single_pass: dict[str, Description] | None = None) -> 
         raise BadInputError(f"in '{line}': {error}") from None
 
 
-def choose_problems(
-    groups: Sequence[str], lines: Sequence[str], single_pass: dict[str, Description] | None = None
-) -> dict[str, list[AnyProblem]]:
-    known: dict[str, list[AnyProblem]] = {}
-    members: list[AnyProblem] = []
+def listed_groups() -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    members: list[str] = []
     for line in GROUPS_FILE.read_text().splitlines():
         if line.startswith("## "):
-            members = known.setdefault(line.split()[1], [])
+            members = groups.setdefault(line.split()[1], [])
         elif text := line.partition("#")[0].strip():
-            members.append(parse_line(text))
+            members.append(text)
+    return groups
+
+
+def choose_problems(
+    groups: Sequence[str],
+    lines: Sequence[str],
+    single_pass: dict[str, Description] | None = None,
+    known: dict[str, list[str]] | None = None,
+) -> dict[str, list[AnyProblem]]:
+    """Without groups or lines, all that are `known`: by default the listed ones."""
+    known = known or listed_groups()
     for group in groups:
         if group not in known:
             raise BadInputError(f"there is no group '{group}'; there are {', '.join(known)}")
-    chosen = {group: known[group] for group in groups}
-    if lines:
-        chosen["given"] = [parse_line(line, single_pass) for line in lines]
-    return chosen or known
+    chosen = {group: known[group] for group in groups} | ({"given": list(lines)} if lines else {})
+    return {
+        group: [parse_line(line, single_pass) for line in members]
+        for group, members in (chosen or known).items()
+    }

@@ -15,7 +15,7 @@ from typing import Any
 import tilesmith
 from tilesmith._descriptions import Description
 
-from .inputs import TORCH_TYPES, Tensor, normal, torch
+from .inputs import TORCH_TYPES, Peers, Tensor, normal, torch
 from .single_pass_problem import SinglePassProblem
 
 OPERATORS: dict[type, Callable[..., Any]] = {ast.Add: operator.add, ast.Sub: operator.sub}
@@ -98,6 +98,9 @@ class SinglePassWorkload:
                 value = value.to(precision)
             values[step.name] = value
         return values[self.result["name"]]
+
+    def peers(self) -> Peers:
+        return {"PyTorch": lambda: self.peer}
 
     def peer(self) -> Tensor:
         if self.own_peer:

@@ -17,8 +17,8 @@ from .workload import Workload
 FLUSH_BYTES = 512 << 20
 CEILING_SIZE = 8192
 WARM_UP_RUNS = 2
-# How PyTorch says that a GPU, a build or a release lacks an operation or one of its arguments.
-PEER_ERRORS = (RuntimeError, AttributeError, TypeError, ValueError)
+# How a peer says that a GPU, a build or a release lacks an operation or one of its arguments.
+PEER_ERRORS = (RuntimeError, AttributeError, TypeError, ValueError, ImportError, AssertionError)
 
 
 class Stopwatch:

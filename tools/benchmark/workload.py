@@ -7,8 +7,8 @@ from typing import Any
 
 import tilesmith
 
-from . import inputs
-from .inputs import Tensor, normal, torch
+from . import inputs, vllm_peers
+from .inputs import Peers, Tensor, normal, torch
 from .problems import D_STEPS, SCALE_BLOCK, Problem
 
 # On Hopper, both sides add each 128 products of fp8 with 136 truncations to 13 bits.
@@ -95,6 +95,26 @@ class Workload:
             fused = torch()._addmm_activation(bias, a, b, use_gelu=steps[1] == "gelu_tanh")
             return apply_steps(problem, steps[2:], fused, ds)
         return apply_steps(problem, steps[1:], torch().addmm(bias, a, b, out=self.out), ds)
+
+    def peers(self) -> Peers:
+        problem = self.problem
+        name = inputs.library("cuBLASLt" if self.scales else "cuBLAS", "hipBLASLt")
+        own: Peers = {name + " in 16 bits" * bool(self.four_bits): lambda: self.peer}
+        bare = problem.batch == 1 and problem.epilogue == problem.gated == "none"
+        if not bare or not vllm_peers.installed():
+            return own
+        if problem.weights == "int4":
+            int4 = self.a, *self.four_bits, problem.group
+            return {
+                "Marlin": functools.partial(vllm_peers.marlin, *int4),
+                "Machete": functools.partial(vllm_peers.machete, *int4),
+            }
+        fp8 = self.a, self.b.mT, *self.scales, self.out
+        if problem.scale == "block":
+            own["DeepGEMM"] = functools.partial(vllm_peers.deep_gemm, *fp8)
+        if self.scales:
+            own["CUTLASS"] = functools.partial(vllm_peers.cutlass, *fp8)
+        return own
 
     def _scale_options(self) -> dict[str, Any]:
         """Views of the peer's own tensors."""

@@ -7,7 +7,7 @@ local code = require "code"
 ---@field columns integer
 ---@field from_registers? boolean whether its 64-row side is in registers, and not in LDS
 ---@field transposed {a: boolean?, b: boolean?}
----@field stride? string from one atom of sums to the next, if they are not adjacent
+---@field tag? string a first parameter's type, which tells one name's functions apart
 
 --- The operands are numbered: the sums, `b`, `adds`, and then `a`.
 ---@param form WgmmaForm
@@ -20,7 +20,7 @@ return function(form)
     return "%" .. count + 2 + index
   end)
   local transposes = code.when(in_lds, ", ", form.transposed.a and 1 or 0) .. ", " .. (form.transposed.b and 1 or 0)
-  local sums = ("TS_%s_SUMS(s[%%d%s])"):format(dtype.sum:upper(), code.when(form.stride, " * ", form.stride))
+  local sums = ("TS_%s_SUMS(s[%%d])"):format(dtype.sum:upper())
   return {
     shape = ("m64n%dk%d.%s"):format(form.columns, 32 // dtype.bytes, types),
     sums = code.list(count, 16, "%%%d", '"\n"'),

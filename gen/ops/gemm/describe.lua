@@ -27,7 +27,12 @@ function describe.spell_loop(plan, add)
   add(weights.stages ~= weights.usual_stages, "b%d", weights.stages)
   add(loop.buffers ~= loop.usual_buffers, "lds%d", loop.buffers)
   add(choices.lds == "pad", "pad")
+  local heights = plan.mma.heights
+  add(plan.mma.swapped and not weights.four_bit, "swap")
+  add(heights[2], "h%dby%d", heights[#heights], heights[2] and heights[1] - heights[2])
   add(cluster.m * cluster.n > 1, "c%dx%d", cluster.m, cluster.n)
+  add(plan.output.stream_k, "streamk")
+  add(choices.cluster_k, "clusterk")
   add(plan.order.by_xcd, "xcd")
   add(plan.order.by_expert, "expert")
   add(plan.order.group_rows ~= describe.USUAL_GROUP_ROWS, "g%d", plan.order.group_rows)
@@ -64,6 +69,7 @@ end
 ---@return table
 local function row(plan)
   local a, b = plan.a --[[@as TmaOperand]], plan.b --[[@as TmaOperand]]
+  local heights = plan.mma.heights
   return {
     dtype = plan.dtype.name,
     out = plan.general and "any" or plan.out.name,
@@ -82,13 +88,18 @@ local function row(plan)
     vector_e = plan.output.vector,
     cluster_m = plan.cluster.m,
     cluster_n = plan.cluster.n,
-    box_a = not (plan.role or plan.ring.copied) and a.box_rows or 0,
+    box_a = not (plan.ring.gathered or plan.ring.copied) and a.box_rows or 0,
     box_b = not plan.ring.copied and b.box_rows or 0,
     box_e = plan.output.tma_store and plan.output.shuffle.rows or 0,
     least_group = not plan.general and plan.weights.least_group or 0,
     realigns = plan.realigns and 1 or 0,
     group_rows = plan.order.group_rows,
     by_xcd = plan.order.by_xcd and 1 or 0,
+    least_height = not plan.general and heights[#heights] or 0,
+    height_step = heights[2] and heights[1] - heights[2] or 0,
+    stream_k = plan.output.stream_k and 1 or 0,
+    cluster_slices = plan.output.cluster_slices,
+    quantises = plan.output.quantises and 1 or 0,
     staggered = plan.order.stagger > 0 and 1 or 0,
   }
 end

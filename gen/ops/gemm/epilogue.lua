@@ -138,8 +138,9 @@ end
 function epilogue.inputs(plan)
   local inputs = { row = {}, column = {} }
   if plan.scale == "tensor" or plan.scale == "row" then
-    table.insert(inputs.row, { name = "a_scale" })
-    table.insert(plan.scale == "row" and inputs.column or inputs.row, { name = "b_scale" })
+    local cheaper = plan.mma.swapped and inputs.column or inputs.row -- a lane has few of those
+    table.insert(plan.scale == "row" and inputs.row or cheaper, { name = "a_scale" })
+    table.insert(plan.scale == "row" and inputs.column or cheaper, { name = "b_scale" })
   end
   for index, term in ipairs(plan.epilogue.terms) do
     table.insert(inputs[term.shape], { name = term.name, device = term.device, term = index - 1 })

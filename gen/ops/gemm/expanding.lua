@@ -1,52 +1,14 @@
--- The shape of a producer instance with 4-bit weights. They have to pass through registers, which
--- only wgmma's 64-row side can, so the product is transposed: each warp expands 16 rows of weights
--- at a time, and A is the narrow side.
+-- The stages of a producer instance with 4-bit weights. They have to pass through registers, which
+-- only wgmma's 64-row side can, so the operands are swapped: each warp expands its own bands.
 
 local rejection = require "rejection"
-local targets = require "hardware.targets"
 
 local unless = rejection.unless
 
-local BOX_K, GROUP_WAVES = 64, 4
+local BOX_K = 64
 local USUAL_GROUP = { int4 = 128, mxfp4 = 32 }
 
----@param plan GemmPlan
-local function split_tile(plan)
-  local tile, k_waves = plan.tile, plan.choices.k_waves or 1
-  local waves = plan.choices.waves or { 1, tile.n % 128 == 0 and 2 or tile.n // 64 }
-  unless(waves[1] == 1, "with 4-bit weights, producer's warpgroups lie side by side")
-  unless(waves[2] > 0 and tile.n % (64 * waves[2]) == 0, "warpgroups of 64 columns do not divide %d", tile.n)
-  unless(tile.m % 16 == 0 and math.max(tile.m, tile.n) <= 256, "the tile must be at most 256x256, in 16 rows")
-  local depth = tile.k / k_waves
-  unless(depth == 128 or depth == 256, "with 4-bit weights, each of producer's k_waves takes a K of 128 or 256")
-  unless(plan.cluster.n == 1, "with 4-bit weights, producer has no clusters")
-  plan.waves, plan.ring.consumers = { m = 1, n = waves[2], k = k_waves }, waves[2] * k_waves
-  plan.wave_tile = { m = tile.m, n = tile.n // waves[2] // GROUP_WAVES }
-end
-
----@param plan GemmPlan
-local function choose_atom(plan)
-  local mma = plan.mma
-  local upright = targets.atoms_for(plan.target, plan.dtype.name)[1]
-  local function flipped(digits)
-    local result = {}
-    for index, digit in ipairs(digits) do
-      result[index] = { digit[1], digit[2] == "row" and "column" or "row", digit[3] }
-    end
-    return result
-  end
-  mma.atom = setmetatable({
-    m = upright.n,
-    n = upright.m,
-    result_lane = flipped(upright.result_lane),
-    result_register = flipped(upright.result_register),
-  }, { __index = upright }) --[[@as Atom]]
-  mma.columns, mma.parts = plan.tile.m, plan.tile.k // plan.waves.k // upright.k
-  mma.atoms = { m = plan.wave_tile.m // mma.atom.m, n = plan.wave_tile.n // mma.atom.n }
-  mma.slots = mma.parts * mma.atoms.n * plan.sides
-end
-
---- A stage holds A's boxes, then the weights, then each side's scales.
+--- A stage holds A's boxes, then the weights. Each side's scales lie beside it.
 ---@param plan GemmPlan
 local function cut_into_boxes(plan)
   local weights = plan.weights
@@ -55,16 +17,18 @@ local function cut_into_boxes(plan)
   weights.usual_group = plan.general or weights.least_group == USUAL_GROUP[weights.format]
   unless(weights.usual_group or weights.format == "int4", "mxfp4's group is 32")
   unless(128 % weights.least_group == 0, "the least group is 32, 64 or 128")
-  a.sharers, a.box_rows, a.boxes, a.box_bytes = 1, tile.m, tile.k // BOX_K, tile.m * 2 * BOX_K
-  b.sharers, b.box_rows, b.boxes, b.box_bytes = 1, tile.n, 1, plan.sides * tile.n * tile.k // 2
+  a.sharers, b.sharers = plan.cluster.n, plan.cluster.m
+  unless(tile.m % (8 * a.sharers) == 0, "%d blocks cannot share A's tile in multiples of 8 rows", a.sharers)
+  a.box_rows, a.boxes, a.box_bytes = tile.m // a.sharers, tile.k // BOX_K, tile.m * 2 * BOX_K
+  b.box_rows, b.boxes, b.box_bytes = tile.n, 1, plan.sides * tile.n * tile.k // 2
   a.lds_bytes, b.lds_bytes = a.boxes * a.box_bytes, b.boxes * b.box_bytes
   weights.group_bytes = tile.n * tile.k // weights.least_group * weights.scale_bytes
 end
 
 ---@param plan GemmPlan
 return function(plan)
-  split_tile(plan)
-  choose_atom(plan)
+  local depth = plan.tile.k / plan.waves.k
+  unless(depth == 128 or depth == 256, "with 4-bit weights, each of producer's k_waves takes a K of 128 or 256")
   cut_into_boxes(plan)
   -- Two boxes' worth of expanded weights, and a whole stage's as they came.
   plan.registers.operands = plan.mma.atoms.n * plan.sides * (32 + plan.tile.k // plan.waves.k // 16)

@@ -47,6 +47,10 @@ local shared = {
   { name = "group_rows", type = "integer", min = 1, max = 64 },
   { name = "stagger", type = "integer", min = 0, max = 64 },
   { name = "cluster", type = "integers", count = 2, min = 1, max = 4 },
+  { name = "swap_ab", type = "boolean" },
+  { name = "heights", type = "integers", count = 2, min = 8, max = 256 },
+  { name = "stream_k", type = "boolean" },
+  { name = "cluster_k", type = "boolean" },
 }
 
 return {

@@ -51,6 +51,12 @@ return s.operator "gemm" {
       s.constant "TS_STEP_BITS" { 4 },
       s.constant "TS_MAX_CHAIN" { 8 },
       s.enum "ts_destination" { prefix = "TS_TO_", "output", "workspace", "atomics", doc = "Where a block's sums go." },
+      s.enum "ts_joining" {
+        prefix = "TS_JOIN_", "apart", "stream", "cluster",
+        doc = "How slices of K meet: after the launch, in the workspace during it, or in a cluster's LDS.",
+      },
+      s.constant "TS_MOST_STREAMED" { 255, doc = "Slices of one tile that a counter can count." },
+      s.constant "TS_COUNTERS" { 16, doc = "Of one tile that stream-K cuts: 8 bytes for each wave." },
       s.constant "TS_REALIGN_THREADS" { 256 },
       s.struct "ts_row_copy" {
         doc = "An operand's rows, and where their aligned copy goes. Strides count bytes, and a chunk has 16.",
@@ -73,10 +79,19 @@ return s.operator "gemm" {
     s.c "long long" "tiles_m tiles_n slices k_per_slice work_items" {
       doc = "The work is batches x slices x tiles_m x tiles_n items; a cluster's tiles count as one.",
     },
-    s.c "char *" "workspace" { doc = "sums as [batch][slice][gate, up][m][workspace_ld]" },
+    s.c "char *" "workspace" {
+      doc = "sums as [batch][slice][gate, up][m][workspace_ld]; stream-K has counters, then whole tiles of sums",
+    },
     s.c "long long" "workspace_ld",
     s.c "unsigned" "blocks" { doc = "of this launch" },
     s.c "unsigned" "destination" { doc = "TS_TO_..." },
+    s.c "unsigned" "joining" { doc = "TS_JOIN_..." },
+    s.c "unsigned" "whole_tiles cut_tiles first_tail" {
+      doc = [[stream-K: the items are whole tiles, and then a slice of each cut tile in turn. From the item
+        `first_tail` on, the last slices are so short that a block takes several.]],
+    },
+    s.c "unsigned" "k_lead" { doc = "by which the first slice is longer" },
+    s.c "unsigned" "height box_rows" { doc = "the rows of a tile, and of A's box" },
     s.c "unsigned" "slice_groups" { doc = "finish: how many threads share the slices of one sum" },
     s.c "unsigned" "chain out" { doc = "general instances: the built-in steps, and TS_OUT_..." },
     s.c "unsigned" "gate" { doc = "general instances: the TS_STEP_... of the gate's activation" },
@@ -105,6 +120,12 @@ return s.operator "gemm" {
     s.row_number "staggered" { doc = "1 if columns of tiles begin at different places in K" },
     s.row_number "realigns" { later = true, doc = "1 if it first copies an A or B that breaks its vector width" },
     s.row_number "group_rows by_xcd" { later = true, doc = "the order of its tiles; the second is 1 or 0" },
+    s.row_number "least_height height_step" {
+      later = true, doc = "where A and B are swapped, the fewest rows that it multiplies, and the steps to `tile_m`",
+    },
+    s.row_number "stream_k" { later = true, doc = "1 if slices can meet in the workspace, in one launch" },
+    s.row_number "cluster_slices" { later = true, doc = "the most that can meet in a cluster" },
+    s.row_number "quantises" { later = true, doc = "1 if an expert's intermediate can leave quantised" },
     s.row_number "step_cycles" { doc = "estimate for one K tile on one CU" },
     s.row_number "wait_cycles" { doc = "the least that a K tile takes for one block, waiting for loads" },
     s.row_number "tile_cycles" { doc = "estimate for the epilogue of one output tile" },

@@ -44,6 +44,8 @@ local unless = rejection.unless
 ---@field columns integer of one wgmma
 ---@field any_layout? boolean whether it has a wgmma for each layout, and the call picks one
 ---@field promoted? boolean whether wgmma sums each K tile apart
+---@field swapped? boolean whether A's rows are on wgmma's N side
+---@field heights integer[] how many of those it can multiply, the most first; empty unless swapped
 
 ---@class GemmOutput
 ---@field vector integer
@@ -51,12 +53,16 @@ local unless = rejection.unless
 ---@field exact boolean whether the epilogue computes in double, for 32-bit integers
 ---@field atomic boolean whether slices of K can be added to E as they end
 ---@field workspace boolean whether they can go to the workspace
+---@field stream_k boolean whether the last of a tile's slices to end can add the others' sums
+---@field cluster_slices integer the most slices that can meet in a cluster's LDS; 1 for none
 ---@field shuffle Shuffle
 ---@field early_terms boolean whether a piece's D values are all loaded before its sums move
 ---@field term_registers integer that those would take
 ---@field shuffle_at integer in LDS
 ---@field partial_at integer where warpgroups that divide K leave their sums
 ---@field rounded_columns? integer of a piece, where sums are rounded before they pass through LDS
+---@field rounded_rows? integer
+---@field quantises? boolean whether an expert's intermediate can leave in blocks of 8 bits, with their scales
 ---@field rounds_terms? boolean whether D values or row scales join them there
 ---@field tma_store? boolean whether TMA stores those pieces
 ---@field stores_late? boolean whether they leave during the next tile
@@ -72,6 +78,7 @@ local unless = rejection.unless
 ---@class GemmPlan: Plan
 ---@field op string
 ---@field role? "gate_up"|"down" which of an expert's products it is; then its rows are gathered
+---@field presorted? boolean whether its rows of A lie in sorted order instead
 ---@field dtype Type
 ---@field out Type a general instance has none
 ---@field sum string the type of finished sums
@@ -241,6 +248,22 @@ local function choose_tiling(plan)
   unless(not order.by_xcd or plan.target.has_xcds, "%s has no XCDs", plan.arch)
 end
 
+--- Which way round the operands are multiplied, and how slices of K can meet.
+---@param plan GemmPlan
+local function choose_forms(plan)
+  local choices, producer = plan.choices, plan.pipeline == "producer"
+  for _, key in ipairs { "swap_ab", "heights", "cluster_k", "stream_k" } do
+    unless(not choices[key] or not plan.general, "a general instance has no choice of %s", key)
+    unless(not choices[key] or producer or key == "stream_k", "only the producer pipeline has %s", key)
+  end
+  local expands = producer and plan.weights.four_bit
+  unless(choices.swap_ab ~= false or not expands, "producer always swaps 4-bit weights with A")
+  plan.mma.swapped, plan.mma.heights = choices.swap_ab or expands, {}
+  unless(not choices.heights or plan.mma.swapped, "heights need swap_ab")
+  plan.presorted = choices.presorted
+  plan.output.stream_k, plan.output.cluster_slices = choices.stream_k == true, 1
+end
+
 ---@param op string
 ---@param choices table
 ---@param definitions table
@@ -253,18 +276,19 @@ local function plan_instance(op, choices, definitions, role)
   ---@type GemmPlan
   local plan = plans.begin(choices, "gemm", { "weights", "order", "output" }, usual)
   plan.op, plan.role = op, role
-  -- The first product waits first, so that every later launch may read the sorted rows at once.
   plan.realigns = choices.realign == true
-  plan.launch.awaits = role == "down" and "late" or (role or plan.realigns) and "first" or nil
+  plan.launch.awaits = (role == "down" or role and plan.pipeline == "producer") and "late" or (role or plan.realigns) and "first" or nil
   choose_inputs(plan)
   local expands = plan.pipeline == "producer" and plan.weights.four_bit
   unless(not choices.group or expands and not plan.general, "this instance takes any group")
   unless((choices.k_waves or 1) == 1 or expands, "k_waves is for producer with 4 bits")
+  choose_forms(plan)
   choose_mathematics(plan, definitions)
   choose_tiling(plan)
   choose_operands(plan, definitions)
   pipelines[plan.pipeline](plan)
   local output = plan.output
+  unless(not output.stream_k or plan.waves.m * plan.waves.n <= 16, "stream_k has counters for 16 waves")
   output.term_registers = plan.general and 0 or epilogue.term_registers(plan)
   output.early_terms = not plan.general
     and output.vector * plan.out.bytes == 16

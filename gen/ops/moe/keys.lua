@@ -25,6 +25,9 @@ local SHARED = {
   "group_rows",
   "k_waves",
   "stagger",
+  "cluster",
+  "swap_ab",
+  "heights",
 }
 
 ---@type Key[]
@@ -38,6 +41,7 @@ local keys = {
   { name = "order", type = "string", values = { "grouped", "expert", "xcd" } },
   { name = "down_tile", type = "integers", count = 2, min = 1, max = 1024 },
   { name = "down_sequencer", type = "strings", check = sequencer.check },
+  { name = "presort", type = "string", values = { "none", "down", "both" } },
   { name = "interleave", type = "boolean" },
   { name = "reduce", type = "string", values = { "ordered", "atomic" }, fills = true },
   { name = "bias", type = "boolean", fills = true },

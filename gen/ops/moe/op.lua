@@ -53,6 +53,8 @@ local routing = s.struct "ts_routing" {
     doc = "All null for one token, whose `weights` are then its `ids_weights`.",
   },
   s.c "int *" "token_count" { doc = "or null" },
+  s.c "int *" "expert_rows" { doc = "how many each has before padding, or null" },
+  s.c "int *" "pair_rows" { doc = "the sorted row of each routed token * topk + slot, or null" },
   s.c "float *" "weights",
   s.c "int *" "tallies" { doc = "[segment][expert], or null: each block then counts all entries itself" },
   s.c "int" "tokens topk experts global_experts block_size",
@@ -63,6 +65,7 @@ local quantising = s.struct "ts_quantising" {
   s.c "ts_kernel_matrix" "from to scales",
   s.c "long long" "rows columns",
   s.c "unsigned" "from_type" { doc = "TS_OUT_..." },
+  s.c "unsigned" "sorted_copies" { doc = "0, or how many pairs a row has, to whose sorted rows it then goes" },
 }
 
 -- Sorting does not read the arguments of the products, so ts_moe_shape checks those where it must.
@@ -221,6 +224,7 @@ Combining adds the rows of `a` into `e`, `slices` of them for each slot.]],
     s.c "ts_kernel_matrix" "w2 w2_scale" { doc = "fused; its bias is d[1]" },
     s.c "unsigned" "x_type term_type" { doc = "TS_OUT_...; the latter of what is combined" },
     s.c "unsigned" "weighted" { doc = "whether this product, or a fused first one, takes the weight" },
+    s.c "unsigned" "sorts_output" { doc = "whether the intermediate's rows stay in sorted order" },
     s.passed "limit" { doc = "infinite for none" },
   },
 

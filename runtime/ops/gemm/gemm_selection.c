@@ -1,6 +1,6 @@
 // gemm and flatmm as the core sees them: which instances serve a problem, their cost and launches.
+#include "cut.h"
 #include "names.h"
-#include "product.h"
 #include "realign.h"
 
 static const char *kind_refusal(const ts_instance *instance, const ts_gemm_problem *problem) {
@@ -40,7 +40,7 @@ const char *ts_gemm_refusal(const ts_instance *instance, const void *checked) {
 static ts_product product_of(const ts_instance *instance, const ts_gemm_problem *problem) {
   return (ts_product){&instance->row.gemm,     problem,
                       instance->threads,       instance->dynamic_lds,
-                      instance->blocks_per_cu, problem->batch};
+                      instance->blocks_per_cu, problem->batch, false};
 }
 
 static bool has_wide_rows(const ts_gemm_operand *operand) {
@@ -114,7 +114,11 @@ int ts_gemm_steps(const ts_instance *instance, const void *checked, const ts_mac
     problem = &copies.problem;
   }
   const ts_product product = product_of(instance, problem);
-  const ts_gemm_kernel_args args = ts_product_args(&product, &operands, estimate->split_k);
+  ts_gemm_kernel_args args = ts_product_args(&product, &operands, estimate->split_k);
+  if (args.slices > 1) {
+    const ts_cut cut = ts_cut_tiles(&product, machine, args.work_items / args.slices, args.slices);
+    if (cut.joining != TS_JOIN_APART) ts_join_slices(&product, &cut, &args);
+  }
   ts_step *step = steps;
   if (args.destination == TS_TO_ATOMICS) ts_finish_step(&product, machine, &args, 0, step++);
   if (copies_first) *step++ = copying;

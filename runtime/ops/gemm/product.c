@@ -1,5 +1,5 @@
 // What a specialised instance needs of a product's sizes and strides, and how long it takes.
-#include "product.h"
+#include "cut.h"
 
 static const int64_t LARGEST_MAP_STRIDE = (INT64_C(1) << 40) - 1;
 // Beyond this, selection does not split K of its own accord.
@@ -93,27 +93,27 @@ typedef struct schedule {
   const ts_product *product;
   const ts_machine *machine;
   int64_t tiles, k_tiles, places; // a cluster is one tile, and takes one place
-  double memory_us, cache_us, edge_cycles;
+  double memory_us, cache_us, edge_cycles, share;
 } schedule;
 
 static ts_estimate estimate_split(const schedule *load, int64_t wanted) {
   const ts_gemm_row *row = load->product->row;
-  // No slice is empty.
-  const int64_t depth = wanted > 1 ? divide_up(load->k_tiles, wanted) : load->k_tiles;
-  const int64_t slices = wanted > 1 ? divide_up(load->k_tiles, depth) : 1;
-  const int64_t rounds = divide_up(load->tiles * slices, load->places);
+  const ts_cut cut = ts_cut_tiles(load->product, load->machine, load->tiles, wanted);
+  const bool streams = cut.joining == TS_JOIN_STREAM;
+  const int64_t rounds = divide_up(streams ? load->tiles : load->tiles * cut.slices, load->places);
+  const double depth = streams ? (double)((rounds - 1) * load->k_tiles + cut.depth + cut.lead) / (double)rounds : (double)cut.depth;
   // Blocks that share a CU hide each other's waits and epilogues.
   const double waves = (double)divide_up(rounds, load->product->blocks_per_cu);
   const double step =
-      larger((double)rounds * row->step_cycles + load->edge_cycles, waves * row->wait_cycles);
+      larger((double)rounds * row->step_cycles * load->share + load->edge_cycles, waves * row->wait_cycles);
   const double megahertz = load->machine->target->megahertz;
-  const double loop_us = (double)depth * step / megahertz;
-  ts_estimate estimate = {.split_k = slices};
+  const double loop_us = depth * step / megahertz;
+  ts_estimate estimate = {.split_k = cut.slices};
   estimate.us = LAUNCH_US + waves * row->tile_cycles / megahertz +
                 overlapped(larger(loop_us, load->cache_us), load->memory_us);
-  if (slices > 1) {
-    const double bytes = slice_bytes(load->product->problem) * (double)slices;
-    estimate.us += FINISH_US + waiting_us(load->machine, FINISH_LOADS) +
+  if (cut.slices > 1) {
+    const double bytes = ts_cut_bytes(load->product, &cut);
+    estimate.us += cut.joining ? 1.5 + 0.3 * (double)cut.slices : FINISH_US + waiting_us(load->machine, FINISH_LOADS) +
                    2 * bytes / (load->machine->memory_gbps * 1e3);
     if (!adds_atomically(load->product->problem)) {
       estimate.workspace_size = bytes < 0x1p53 ? (size_t)bytes : SIZE_MAX;
@@ -124,7 +124,7 @@ static ts_estimate estimate_split(const schedule *load, int64_t wanted) {
 
 // What the copy engine takes for each K tile to fill the rows past A's end.
 static double edge_cycles(const ts_gemm_row *row, const ts_gemm_problem *problem) {
-  if (!row->box_a || (has_short_box(row, problem) && problem->m < row->tile_m)) return 0;
+  if (!row->box_a || row->least_height || (has_short_box(row, problem) && problem->m < row->tile_m)) return 0;
   const int64_t outside = tiles_down(row, problem) * row->tile_m * row->cluster_m - problem->m;
   const int64_t row_bytes = (int64_t)row->tile_k * problem->a.element_bytes;
   return (double)(least(outside, row->tile_m) * row_bytes) / ZEROS_PER_CYCLE;
@@ -145,7 +145,7 @@ ts_estimate ts_product_cost(const ts_product *product, const ts_workload *load,
                             const ts_machine *machine, int64_t split) {
   const ts_gemm_row *row = product->row;
   const ts_gemm_problem *problem = product->problem;
-  const int64_t places = machine->compute_units / ((int64_t)row->cluster_m * row->cluster_n);
+  const int64_t places = ts_clusters_at_once(machine, cluster_blocks(row));
   const schedule plan = {
       .product = product,
       .machine = machine,
@@ -154,6 +154,7 @@ ts_estimate ts_product_cost(const ts_product *product, const ts_workload *load,
       .places = places ? places : 1,
       .memory_us = memory_us(product, machine, load),
       .cache_us = load->cache_bytes / (machine->cache_gbps * 1e3),
+      .share = (double)tile_height(row, problem) / row->tile_m,
       .edge_cycles = edge_cycles(row, problem),
   };
   if (problem->split_k) split = problem->split_k;
@@ -164,6 +165,10 @@ ts_estimate ts_product_cost(const ts_product *product, const ts_workload *load,
   for (int64_t wanted = filling; wanted > 1 && wanted >= filling / 4; wanted /= 2) {
     const ts_estimate other = estimate_split(&plan, wanted);
     if (other.us < best.us && (double)other.workspace_size <= MOST_WORKSPACE) best = other;
+  }
+  if (row->stream_k && plan.tiles % plan.places) {
+    const ts_estimate other = estimate_split(&plan, least(4, plan.places / (plan.tiles % plan.places) + 1));
+    if (other.us < best.us) best = other;
   }
   return best;
 }

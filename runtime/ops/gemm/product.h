@@ -17,6 +17,7 @@ typedef struct ts_product {
   const ts_gemm_problem *problem;
   int32_t threads, dynamic_lds, blocks_per_cu;
   int64_t b_matrices; // batches, or experts
+  bool sorted;        // by expert, so that m is only a limit
 } ts_product;
 
 // What a product moves and multiplies. `tiles` counts a cluster's as one.
@@ -33,6 +34,9 @@ const char *ts_product_refusal(const ts_gemm_row *row, const ts_gemm_problem *pr
 // With the problem's split of K, else with `split`, or the best one if that is 0 too.
 ts_estimate ts_product_cost(const ts_product *product, const ts_workload *load,
                             const ts_machine *machine, int64_t split);
+
+// How many blocks run at once. A cluster that shares operands counts as one.
+int64_t ts_product_places(const ts_product *product, const ts_machine *machine);
 
 ts_gemm_kernel_args ts_product_args(const ts_product *product, const ts_gemm_args *call,
                                     int64_t slices);
@@ -80,12 +84,27 @@ static inline int64_t weight_density(const ts_gemm_problem *problem) {
   return problem->weights >= TS_B_INT4 ? 4 : 1;
 }
 
+// Of the tiles that share their B.
+static inline int64_t block_rows(const ts_gemm_row *row) {
+  return (int64_t)row->tile_m * row->cluster_m;
+}
+
 static inline int64_t tiles_down(const ts_gemm_row *row, const ts_gemm_problem *problem) {
-  return divide_up(problem->m, (int64_t)row->tile_m * row->cluster_m);
+  return divide_up(problem->m, block_rows(row));
 }
 
 static inline int64_t tiles_across(const ts_gemm_row *row, const ts_gemm_problem *problem) {
   return divide_up(problem->n, (int64_t)row->tile_n * row->cluster_n);
+}
+
+static inline int64_t cluster_blocks(const ts_gemm_row *row) {
+  return (int64_t)row->cluster_m * row->cluster_n;
+}
+
+// Where an instance has heights, its tiles share the rows evenly, in eights.
+static inline int64_t tile_height(const ts_gemm_row *row, const ts_gemm_problem *problem) {
+  if (!row->least_height || !problem->m) return row->tile_m;
+  return divide_up(problem->m, tiles_down(row, problem) * row->cluster_m * 8) * 8;
 }
 
 static inline bool is_aligned(const ts_gemm_operand *operand, int32_t vector) {

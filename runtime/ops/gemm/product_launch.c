@@ -49,6 +49,15 @@ static void add_scales_and_weights(const ts_gemm_problem *problem, const ts_gemm
   args->group_shift = (unsigned)problem->group_shift;
 }
 
+// The copy engine is slow to fill rows outside a matrix with zeros. So where a block loads its rows
+// of A alone, a box has no more of them than A has.
+static int64_t box_rows(const ts_gemm_row *row, const ts_gemm_problem *problem) {
+  if (a_is_transposed(problem)) return row->box_a;
+  const int64_t height = tile_height(row, problem);
+  return row->cluster_n == 1 ? least(height, problem->m)
+                             : divide_up(height, (int64_t)row->cluster_n * 8) * 8;
+}
+
 ts_gemm_kernel_args ts_product_args(const ts_product *product, const ts_gemm_args *call,
                                     int64_t slices) {
   const ts_gemm_row *row = product->row;
@@ -71,6 +80,8 @@ ts_gemm_kernel_args ts_product_args(const ts_product *product, const ts_gemm_arg
       .destination = slices == 1                ? TS_TO_OUTPUT
                      : adds_atomically(problem) ? TS_TO_ATOMICS
                                                 : TS_TO_WORKSPACE,
+      .height = (unsigned)tile_height(row, problem),
+      .box_rows = (unsigned)box_rows(row, problem),
       .chain = problem->chain,
       .out = kernel_out(problem->out),
       .product_factor = factor,
@@ -80,6 +91,7 @@ ts_gemm_kernel_args ts_product_args(const ts_product *product, const ts_gemm_arg
   ts_gemm_pass_on(call, &args);
   add_scales_and_weights(problem, call, &args);
   args.work_items = problem->batch * slices * args.tiles_m * args.tiles_n;
+  args.whole_tiles = args.first_tail = (unsigned)args.work_items;
   for (int i = 0; i < problem->d_count; ++i) {
     // A vector's own `ld` is 0, which repeats it along the other axis.
     args.d[i] = matrix_at(call->d[i].data, &problem->d[i], problem->d_shape[i] == TS_D_ROW);
@@ -117,7 +129,7 @@ static ts_tensor_map_spec weights_map(const void *data, const ts_gemm_row *row,
       .axes = 4,
       .sizes = {words, packed->bands, sides(problem), divide_up(problem->k, chunk_k)},
       .strides = {packed->band_stride, packed->bands * packed->band_stride, words * WORD_BYTES},
-      .box = {words, row->box_b / TS_BAND_ROWS, sides(problem), row->tile_k / chunk_k},
+      .box = {words, row->box_b / TS_BAND_ROWS, sides(problem), row->tile_k / chunk_k / row->cluster_m},
   };
 }
 
@@ -145,14 +157,18 @@ static ts_tensor_map_spec for_each_matrix(ts_tensor_map_spec map, const ts_produ
   return map;
 }
 
+int64_t ts_product_places(const ts_product *product, const ts_machine *machine) {
+  const int64_t clusters = ts_clusters_at_once(machine, cluster_blocks(product->row));
+  return (clusters ? clusters : 1) * product->blocks_per_cu;
+}
+
 // Counts a cluster as one.
-static int64_t grid_size(const ts_product *product, const ts_machine *machine, int64_t items) {
-  const ts_gemm_row *row = product->row;
-  if (!row->persistent) return least(items, TS_MOST_BLOCKS);
-  const int64_t cluster = (int64_t)row->cluster_m * row->cluster_n;
-  const int64_t resident = machine->compute_units * product->blocks_per_cu / cluster;
-  const int64_t most = least(items, resident ? resident : 1);
-  if (!row->box_a || !items) return most; // of sorted rows, `items` is only a limit
+static int64_t grid_size(const ts_product *product, const ts_machine *machine,
+                         const ts_gemm_kernel_args *args) {
+  const int64_t items = args->work_items, cluster = cluster_blocks(product->row);
+  if (!product->row->persistent) return least(items, TS_MOST_BLOCKS);
+  const int64_t most = least(items, ts_product_places(product, machine));
+  if (product->sorted || !product->row->box_a || args->joining != TS_JOIN_APART || !items) return most;
   // Where it takes no more rounds, whole groups of tile rows stay in step and share more in L2.
   const int64_t needed = divide_up(items, divide_up(items, most));
   return least(most, divide_up(needed * cluster, IN_STEP) * IN_STEP / cluster);
@@ -162,21 +178,19 @@ void ts_product_step(const ts_product *product, const ts_machine *machine,
                      const ts_gemm_kernel_args *args, ts_step *step) {
   const ts_gemm_row *row = product->row;
   const ts_gemm_problem *problem = product->problem;
-  const int64_t blocks = grid_size(product, machine, args->work_items);
+  const int64_t blocks = grid_size(product, machine, args);
   *step = (ts_step){.entry = TS_ENTRY_MAIN,
-                    .blocks = (uint32_t)(blocks * row->cluster_m * row->cluster_n),
+                    .blocks = (uint32_t)(blocks * cluster_blocks(row)),
                     .threads = (uint32_t)product->threads,
                     .dynamic_lds = (uint32_t)product->dynamic_lds,
+                    .cluster = args->joining == TS_JOIN_CLUSTER ? (uint32_t)args->slices : 0,
                     .args_size = sizeof *args,
                     .args.gemm = *args};
   step->args.gemm.blocks = step->blocks;
   step->args.gemm.xcds = (unsigned)machine->xcds;
   ts_tensor_map_spec *map = step->maps;
-  if (row->box_a) {
-    const int32_t rows =
-        has_short_box(row, problem) ? TS_SHORT_BOX(row->box_a, problem->m) : row->box_a;
-    *map++ = tensor_map(args->a.data, &problem->a, problem->batch, rows);
-  }
+  if (row->box_a)
+    *map++ = tensor_map(args->a.data, &problem->a, problem->batch, (int32_t)args->box_rows);
   if (row->box_b && problem->weights == TS_B_PLAIN) {
     *map++ = tensor_map(args->b.data, &problem->b, problem->batch, row->box_b);
   } else if (row->box_b) {

@@ -21,6 +21,7 @@ static void *region(const launcher *l, int64_t offset) {
 
 static ts_routing routing_of(const launcher *l) {
   const ts_moe_problem *layer = l->stages->layer;
+  const bool whole = layer->part == TS_MOE_LAYER;
   const ts_sorted_tokens own = {.token_ids = region(l, l->map.token_ids),
                                 .weights = region(l, l->map.weights),
                                 .expert_ids = region(l, l->map.expert_ids),
@@ -28,7 +29,7 @@ static ts_routing routing_of(const launcher *l) {
                                 .first_blocks = region(l, l->map.first_blocks)};
   const ts_sorted_tokens unsorted = {.weights = (float *)l->call->ids_weights};
   const ts_sorted_tokens *sorted = l->stages->unsorted           ? &unsorted
-                                   : layer->part == TS_MOE_LAYER ? &own
+                                   : whole ? &own
                                                                  : &l->call->sorted;
   return (ts_routing){.ids = l->stages->sorts || l->stages->unsorted ? l->call->ids : NULL,
                       .expert_map = l->call->expert_map,
@@ -38,6 +39,9 @@ static ts_routing routing_of(const launcher *l) {
                       .num_valid = sorted->num_valid,
                       .first_blocks = sorted->first_blocks,
                       .token_count = l->call->token_count,
+                      .expert_rows = whole && l->stages->sorts && l->stages->gate_up.row->least_height
+                                         ? region(l, l->map.expert_rows) : NULL,
+                      .pair_rows = l->stages->presorts_intermediate ? region(l, l->map.pair_rows) : NULL,
                       .weights = sorted->weights,
                       .tallies = l->stages->tallies ? region(l, l->map.tallies) : NULL,
                       .tokens = (int)layer->tokens,
@@ -67,7 +71,7 @@ static ts_moe_kernel_args *add_helper(launcher *l, ts_entry entry, int64_t block
   return adopt(l, entry);
 }
 
-// What a product reads: `data`, or what quantising made of it.
+// What a product reads: a call's own rows, or what a job made of them.
 typedef struct input {
   const void *data;
   ts_scales scale;
@@ -75,35 +79,47 @@ typedef struct input {
   int64_t blocks; // of that job
 } input;
 
-static input input_of(const launcher *l, const void *data, ts_type type, int64_t ld, bool quantises,
-                      const ts_gemm_operand *to) {
-  if (!quantises) return (input){.data = data, .scale = l->call->input_scale};
-  const int64_t scales = scales_in_row(l->stages->layer, to->columns);
-  const int64_t block_scales = TS_HELPER_THREADS * TS_QUANTISED_RUN / TS_SCALE_BLOCK_SIZE;
-  const ts_quantising job = {.from = {(char *)data, ld, 1, 0},
-                             .to = {region(l, l->map.quantised), to->ld, 1, 0},
-                             .scales = {region(l, l->map.scales), scales, 1, 0},
-                             .rows = to->rows,
-                             .columns = to->columns,
-                             .from_type = kernel_out(type)};
-  return (input){.data = job.to.data,
-                 .scale = {(const float *)region(l, l->map.scales), scales, 1, 0},
-                 .job = job,
-                 .blocks = l->stages->layer->scale == TS_SCALE_BLOCK
-                               ? divide_up(to->rows * scales, block_scales)
-                               : to->rows};
+// Rows in the workspace. The scales of presorted ones lie as a stage wants them, side by side.
+static input input_at(const launcher *l, const ts_product *product, char *data, char *scales) {
+  const ts_gemm_operand *to = &product->problem->a;
+  const bool presorted = product->row->box_a;
+  const int64_t row_stride = presorted ? 1 : scales_in_row(l->stages->layer, to->columns);
+  const int64_t k_stride = presorted ? to->rows : 1;
+  return (input){.data = data,
+                 .scale = {(const float *)scales, row_stride, k_stride, 0},
+                 .job = {.to = {data, to->ld, 1, 0},
+                         .scales = {scales, row_stride, k_stride, 0},
+                         .columns = to->columns}};
 }
 
-static void add_quantising(launcher *l, const input *from) {
-  if (from->blocks) add_helper(l, TS_ENTRY_QUANTISE, from->blocks)->quantising = from->job;
+// Each row of `from` stands for `pairs` of a token and a slot.
+static input copy_of(const launcher *l, const ts_product *product, ts_kernel_matrix from,
+                     ts_type type, int64_t rows, int64_t pairs) {
+  const ts_moe_problem *layer = l->stages->layer;
+  input copy = input_at(l, product, region(l, l->map.quantised), region(l, l->map.scales));
+  ts_quantising *job = &copy.job;
+  job->from = from;
+  job->from_type = kernel_out(type);
+  job->rows = rows;
+  job->sorted_copies = product->row->box_a ? (unsigned)pairs : 0;
+  const int64_t runs = job->rows * divide_up(job->columns, TS_SCALE_BLOCK_SIZE) *
+                       (TS_SCALE_BLOCK_SIZE / TS_QUANTISED_RUN);
+  const bool by_rows = layer->scale == TS_SCALE_ROW || layer->scale == TS_SCALE_TENSOR;
+  copy.blocks = by_rows ? job->rows : divide_up(runs, TS_HELPER_THREADS);
+  return copy;
+}
+
+static void add_copying(launcher *l, const input *from) {
+  const ts_entry entry = l->stages->layer->scale == TS_SCALE_NONE ? TS_ENTRY_GATHER : TS_ENTRY_QUANTISE;
+  if (from->blocks) add_helper(l, entry, from->blocks)->quantising = from->job;
 }
 
 static void add_sorting(launcher *l, const input *x) {
-  const bool together = x->blocks <= FEW_QUANTISING_BLOCKS;
+  const bool together = x->blocks <= FEW_QUANTISING_BLOCKS && !x->job.sorted_copies;
   if (l->stages->tallies) add_helper(l, TS_ENTRY_TALLY, l->stages->segments);
   add_helper(l, TS_ENTRY_SORT, l->stages->segments + (together ? x->blocks : 0))->quantising =
       x->job;
-  if (!together) add_quantising(l, x);
+  if (!together) add_copying(l, x);
 }
 
 static ts_kernel_matrix bias_of(const ts_expert_weights *weights) {
@@ -180,6 +196,13 @@ static void aim_at_output(const launcher *l, ts_gemm_kernel_args *args) {
   args->destination = l->stages->atomic ? TS_TO_ATOMICS : TS_TO_OUTPUT;
 }
 
+// Quantised, the intermediate leaves room for its scales behind it.
+static input folded_intermediate(const launcher *l) {
+  const ts_gemm_operand *codes = &l->stages->down_problem.a;
+  return input_at(l, &l->stages->down, region(l, l->map.intermediate),
+                  region(l, l->map.intermediate + codes->rows * codes->ld));
+}
+
 static void add_gate_up(launcher *l, const input *x, void *intermediate, int64_t slices) {
   const ts_product *product = &l->stages->gate_up;
   const bool weighted = l->stages->layer->weight_on == TS_WEIGHT_ON_INPUT;
@@ -190,6 +213,7 @@ static void add_gate_up(launcher *l, const input *x, void *intermediate, int64_t
   ts_product_step(product, l->machine, &args, l->next);
   ts_moe_kernel_args *launched = adopt(l, TS_ENTRY_MAIN);
   launched->weighted = weighted;
+  if (folds_quantising(l->stages, slices)) launched->quantising = folded_intermediate(l).job;
   if (l->stages->fused) {
     const ts_gemm_kernel_args down = product_args(l, &l->stages->down, x, &l->call->w2, 1);
     launched->w2 = down.b;
@@ -201,11 +225,16 @@ static void add_gate_up(launcher *l, const input *x, void *intermediate, int64_t
   }
 }
 
-static void add_down(launcher *l, const void *intermediate, int64_t ld) {
+static void add_down(launcher *l, void *intermediate, bool folded) {
   const ts_moe_stages *stages = l->stages;
-  const input a = input_of(l, intermediate, stages->intermediate_type, ld,
-                           stages->quantises_intermediate, &stages->down_problem.a);
-  add_quantising(l, &a);
+  input a = {.data = intermediate, .scale = l->call->input_scale};
+  if (folded) {
+    a = folded_intermediate(l);
+  } else if (stages->quantises_intermediate) {
+    const ts_kernel_matrix from = {intermediate, stages->gate_up_problem.e.ld, 1, 0};
+    a = copy_of(l, &stages->down, from, stages->intermediate_type, stages->layer->tokens * stages->layer->topk, 1);
+  }
+  add_copying(l, &a);
   ts_gemm_kernel_args args = product_args(l, &stages->down, &a, &l->call->w2, stages->down_slices);
   aim_at_output(l, &args);
   if (!args.work_items) return;
@@ -219,16 +248,21 @@ static void add_products(launcher *l, int64_t slices) {
   if (!layer->tokens || (stages->runs_down && !layer->hidden)) return;
   const bool whole = layer->part == TS_MOE_LAYER;
   void *intermediate = whole ? region(l, l->map.intermediate) : l->call->intermediate.data;
-  const input x = input_of(l, l->call->x.data, layer->x_type, layer->x.ld, stages->quantises_x,
-                           &stages->gate_up_problem.a);
+  const bool folded = folds_quantising(stages, slices);
+  l->common.sorts_output = stages->presorts_intermediate && (folded || !stages->quantises_intermediate);
+  input x = {.data = l->call->x.data, .scale = l->call->input_scale};
+  if (copies_x(stages)) {
+    const ts_kernel_matrix from = {(char *)x.data, layer->x.ld, 1, 0};
+    x = copy_of(l, &stages->gate_up, from, layer->x_type, layer->tokens, layer->topk);
+  }
   if (stages->sorts) {
     add_sorting(l, &x);
   } else {
-    add_quantising(l, &x);
+    add_copying(l, &x);
   }
   if (stages->runs_down) add_clearing(l);
   if (stages->runs_gate_up) add_gate_up(l, &x, intermediate, slices);
-  if (stages->runs_down && !stages->fused) add_down(l, intermediate, stages->gate_up_problem.e.ld);
+  if (stages->runs_down && !stages->fused) add_down(l, intermediate, folded);
   if (stages->runs_down && !adds_to_output(l)) add_summing(l);
 }
 

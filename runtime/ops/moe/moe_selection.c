@@ -56,8 +56,11 @@ const char *ts_moe_refusal(const ts_instance *instance, const void *checked) {
   if (why || instance->general) return why;
   const bool fused = strcmp(row->form, "fused") == 0;
   if (layer->form == (fused ? TS_FORM_STAGED : TS_FORM_FUSED)) return "it has the other form";
-  if (layer->block_size % row->gate_up.tile_m)
+  if (layer->block_size % block_rows(&row->gate_up))
     return "its tile's rows do not divide the block size";
+  if (row->down.box_a && layer->part != TS_MOE_LAYER) return "it presorts rows, which only a whole layer can";
+  if (row->gate_up.box_a && layer->quantised_input) return "it presorts x, which it must then quantise itself";
+  if (row->down.box_a && !(layer->tokens && layer->topk)) return "it presorts rows, and there are none";
   ts_moe_stages stages;
   ts_moe_plan_stages(instance, layer, &stages);
   if (fused) why = fused_refusal(row, &stages);
@@ -140,7 +143,7 @@ ts_estimate ts_moe_cost(const ts_instance *instance, const void *checked, const 
   ts_moe_plan_stages(instance, layer, &stages);
   ts_estimate total = {.split_k = 1};
   if (layer->part != TS_MOE_SORT) {
-    const traffic routed = expected_traffic(layer, stages.gate_up.row->tile_m);
+    const traffic routed = expected_traffic(layer, block_rows(stages.gate_up.row));
     const double term_bytes = routed.entries * (double)(stages.down_slices * layer->hidden *
                                                         ts_type_bytes(stages.term_type));
     if (stages.fused) {
@@ -160,7 +163,7 @@ ts_estimate ts_moe_cost(const ts_instance *instance, const void *checked, const 
           HELPER_US + term_bytes / (machine->memory_gbps * 1e3) +
           waiting_us(machine,
                      HELPER_LOADS + (double)(stages.atomic ? 1 : stages.down_slices * layer->topk));
-    if (stages.quantises_intermediate) total.us += HELPER_US + waiting_us(machine, HELPER_LOADS);
+    if (stages.quantises_intermediate && !folds_quantising(&stages, total.split_k)) total.us += HELPER_US + waiting_us(machine, HELPER_LOADS);
   }
   if (stages.sorts) total.us += 2 * HELPER_US + waiting_us(machine, HELPER_LOADS);
   total.workspace_size = (size_t)ts_moe_map_workspace(&stages, total.split_k).size;

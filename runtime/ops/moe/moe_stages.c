@@ -34,8 +34,10 @@ static void plan_products(ts_moe_stages *stages, const ts_moe_row *row) {
   // Scaled 8-bit values have f32's range, which f16 would cut short.
   stages->intermediate_type =
       whole && layer->x_type == TS_F16 && layer->scale != TS_SCALE_NONE ? TS_F32 : layer->x_type;
+  const int64_t x_rows = stages->presorts_x ? stages->rows : layer->tokens;
+  const int64_t inter_rows = stages->presorts_intermediate ? stages->rows : entries;
   const ts_gemm_operand intermediate =
-      whole ? in_workspace(entries, layer->inter, stages->intermediate_type) : layer->intermediate;
+      whole ? in_workspace(inter_rows, layer->inter, stages->intermediate_type) : layer->intermediate;
   ts_gemm_problem *first = &stages->gate_up_problem, *second = &stages->down_problem;
   *first = (ts_gemm_problem){.m = stages->rows,
                              .batch = 1,
@@ -47,8 +49,7 @@ static void plan_products(ts_moe_stages *stages, const ts_moe_row *row) {
   first->n = second->k = layer->inter;
   first->k = second->n = layer->hidden;
   first->split_k = stages->fused ? 1 : layer->split_k;
-  first->a =
-      stages->quantises_x ? in_workspace(layer->tokens, layer->hidden, layer->dtype) : layer->x;
+  first->a = copies_x(stages) ? in_workspace(x_rows, layer->hidden, layer->dtype) : layer->x;
   first->b = layer->w1;
   first->e = intermediate;
   first->out = stages->intermediate_type;
@@ -61,7 +62,7 @@ static void plan_products(ts_moe_stages *stages, const ts_moe_row *row) {
   stages->down_slices = divide_up(k_tiles, divide_up(k_tiles, wanted));
   second->split_k = stages->down_slices;
   second->a = layer->dtype != layer->x_type && (stages->quantises_intermediate || stages->fused)
-                  ? in_workspace(entries, layer->inter, layer->dtype)
+                  ? in_workspace(inter_rows, layer->inter, layer->dtype)
                   : intermediate;
   second->b = layer->w2;
   second->e = layer->output;
@@ -83,14 +84,17 @@ void ts_moe_plan_stages(const ts_instance *instance, const ts_moe_problem *layer
   const bool whole = layer->part == TS_MOE_LAYER, scaled = layer->scale != TS_SCALE_NONE;
   stages->layer = layer;
   stages->fused = whole && strcmp(row->form, "fused") == 0;
-  stages->unsorted = whole && !stages->fused && layer->tokens == 1;
+  stages->presorts_x = whole && row->gate_up.box_a;
+  stages->presorts_intermediate = whole && row->down.box_a;
+  stages->unsorted = whole && !stages->fused && layer->tokens == 1 && !row->down.box_a &&
+                     row->gate_up.cluster_m == 1;
   stages->sorts = (whole && !stages->unsorted) || layer->part == TS_MOE_SORT;
   stages->runs_gate_up = whole || layer->part == TS_MOE_GATE_UP;
   stages->runs_down = whole || layer->part == TS_MOE_DOWN;
   stages->quantises_x = scaled && stages->runs_gate_up && !layer->quantised_input;
   stages->quantises_intermediate =
       scaled && stages->runs_down && !stages->fused && (whole || !layer->quantised_input);
-  stages->block_size = whole ? row->gate_up.tile_m : layer->block_size;
+  stages->block_size = whole ? block_rows(&row->gate_up) : layer->block_size;
   stages->rows = stages->unsorted ? layer->topk * stages->block_size
                                   : ts_moe_most_rows(layer, stages->block_size);
   stages->atomic = false;
@@ -98,13 +102,13 @@ void ts_moe_plan_stages(const ts_instance *instance, const ts_moe_problem *layer
   if (layer->part == TS_MOE_SORT) return;
   plan_products(stages, row);
   stages->gate_up = (ts_product){&row->gate_up,         &stages->gate_up_problem, instance->threads,
-                                 instance->dynamic_lds, instance->blocks_per_cu,  layer->experts};
+                                 instance->dynamic_lds, instance->blocks_per_cu,  layer->experts, true};
   stages->down = (ts_product){&row->down,
                               &stages->down_problem,
                               row->down_threads,
                               row->down_dynamic_lds,
                               row->down_blocks_per_cu,
-                              layer->experts};
+                              layer->experts, true};
 }
 
 // In doubles, since a forced split can make the sizes absurd.
@@ -128,21 +132,23 @@ ts_moe_workspace ts_moe_map_workspace(const ts_moe_stages *stages, int64_t gate_
   map.tallies =
       reserve(&map, stages->sorts && stages->tallies, 4 * (double)stages->segments * experts);
   if (layer->part == TS_MOE_SORT) return map;
+  const double entries = (double)(layer->tokens * layer->topk);
+  map.expert_rows = reserve(&map, whole && stages->gate_up.row->least_height, 4 * experts);
+  map.pair_rows = reserve(&map, stages->presorts_intermediate, 4 * entries);
 
   const ts_gemm_operand *x = &stages->gate_up_problem.a, *inter = &stages->down_problem.a;
   const ts_gemm_operand *activated = &stages->gate_up_problem.e;
-  const double entries = (double)(layer->tokens * layer->topk);
-  const double x_rows = stages->quantises_x ? (double)layer->tokens : 0;
-  const double inter_rows = stages->quantises_intermediate ? entries : 0;
-  map.quantised =
-      reserve(&map, true, larger(x_rows * (double)x->ld, inter_rows * (double)inter->ld));
-  map.scales = reserve(&map, true,
+  const double x_rows = copies_x(stages) ? (double)x->rows : 0;
+  const double inter_rows = stages->quantises_intermediate ? (double)inter->rows : 0;
+  map.quantised = reserve(&map, true,
+                          larger(x_rows * (double)(x->ld * x->element_bytes), inter_rows * (double)inter->ld));
+  map.scales = reserve(&map, layer->scale != TS_SCALE_NONE,
                        4 * larger(x_rows * (double)scales_in_row(layer, layer->hidden),
                                   inter_rows * (double)scales_in_row(layer, layer->inter)));
   map.sums = reserve(&map, stages->runs_gate_up && gate_up_slices > 1,
                      slice_bytes(&stages->gate_up_problem) * (double)gate_up_slices);
   map.intermediate = reserve(&map, whole && !stages->fused,
-                             entries * (double)(activated->ld * activated->element_bytes));
+                             (double)activated->rows * (double)(activated->ld * activated->element_bytes));
   const int64_t term_bytes = terms_ld(layer) * ts_type_bytes(stages->term_type);
   map.terms = reserve(&map, stages->runs_down, stages->term_rows * (double)term_bytes);
   return map;

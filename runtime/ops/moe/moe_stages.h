@@ -7,7 +7,7 @@
 
 // Offsets in bytes. A region that the call does not need is empty.
 typedef struct ts_moe_workspace {
-  int64_t token_ids, weights, expert_ids, first_blocks, num_valid, tallies;
+  int64_t token_ids, weights, expert_ids, first_blocks, num_valid, tallies, expert_rows, pair_rows;
   int64_t quantised, scales; // of one product's input at a time
   int64_t sums, intermediate, terms;
   int64_t size;
@@ -19,6 +19,7 @@ typedef struct ts_moe_stages {
   bool unsorted; // one token: a block for each of its slots, which saves the sort's launch
   bool sorts, runs_gate_up, runs_down, fused;
   bool quantises_x, quantises_intermediate, atomic;
+  bool presorts_x, presorts_intermediate; // so that the copy engine can load their rows
   int64_t block_size, rows; // sorted
   int64_t segments, segment_size;
   bool tallies; // whether sorting counts in a launch of its own
@@ -31,6 +32,17 @@ typedef struct ts_moe_stages {
 
 static inline int64_t scales_in_row(const ts_moe_problem *layer, int64_t columns) {
   return layer->scale == TS_SCALE_BLOCK ? divide_up(columns, TS_SCALE_BLOCK_SIZE) : 1;
+}
+
+// Whether x passes through the workspace.
+static inline bool copies_x(const ts_moe_stages *stages) {
+  return stages->quantises_x || stages->presorts_x;
+}
+
+// Whether the first product can quantise the intermediate on its way out.
+static inline bool folds_quantising(const ts_moe_stages *stages, int64_t gate_up_slices) {
+  return stages->gate_up.row->quantises && stages->layer->part == TS_MOE_LAYER &&
+         !stages->layer->bias && gate_up_slices == 1;
 }
 
 // A term is what one slice of one slot adds to a token.

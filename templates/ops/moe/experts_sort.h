@@ -90,6 +90,7 @@ TS_DEVICE unsigned ts_lay_out_experts(const ts_routing &routing, int base, int e
   TS_ROLLED for (int e = first; e < end; ++e) {
     const unsigned count = lds.next[e] + lds.counts[e];
     if (ts_block() == 0 && routing.first_blocks) routing.first_blocks[base + e] = block;
+    if (ts_block() == 0 && routing.expert_rows) routing.expert_rows[base + e] = count;
     lds.next[e] += block * size;
     lds.counts[e] = block * size + count;
     block += (count + size - 1) / size;
@@ -103,6 +104,7 @@ TS_DEVICE void ts_write_entry(const ts_routing &routing, int pair, int expert, u
   const unsigned size = routing.block_size, topk = routing.topk;
   routing.token_ids[row] = pair / topk | pair % topk << TS_SLOT_SHIFT;
   routing.weights[row] = routing.ids_weights[pair];
+  if (routing.pair_rows) routing.pair_rows[pair] = row;
   if (row % size == 0) routing.expert_ids[row / size] = expert;
 }
 

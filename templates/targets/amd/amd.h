@@ -250,3 +250,23 @@ TS_DEVICE void ts_atomic_add(char *at, ts_words<2> pair) {
   ts_add_by_swapping<unsigned long long>(at, __builtin_bit_cast(ts_vector<float, 2>, pair));
 }
 #endif
+
+// ---- A word that workgroups share, and the order of other accesses around it
+
+TS_DEVICE unsigned long long ts_load_shared_word(unsigned long long *word) {
+  return __hip_atomic_load((TS_GLOBAL unsigned long long *)word, __ATOMIC_RELAXED, TS_AGENT_SCOPE);
+}
+
+TS_DEVICE void ts_store_shared_word(unsigned long long *word, unsigned long long value) {
+  __hip_atomic_store((TS_GLOBAL unsigned long long *)word, value, __ATOMIC_RELAXED, TS_AGENT_SCOPE);
+}
+
+// Unless the word was `seen`, that becomes what it was.
+TS_DEVICE bool ts_replace_shared_word(unsigned long long *word, unsigned long long &seen,
+                                      unsigned long long value) {
+  return __hip_atomic_compare_exchange_strong((TS_GLOBAL unsigned long long *)word, &seen, value,
+                                              __ATOMIC_RELAXED, __ATOMIC_RELAXED, TS_AGENT_SCOPE);
+}
+
+TS_DEVICE void ts_release() { __builtin_amdgcn_fence(__ATOMIC_RELEASE, "agent"); }
+TS_DEVICE void ts_acquire() { __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "agent"); }

@@ -74,6 +74,13 @@ TS_DEVICE void ts_store(ts_descriptor descriptor, unsigned offset, ts_words<2> w
   if (ts_reaches(descriptor, offset)) *(ts_words<2> *)(descriptor.base + offset) = words;
 }
 
+// Without a branch, into which the compiler would move all that leads up to the store.
+TS_DEVICE void ts_write_if(bool wanted, char *at, ts_words<4> words) {
+  asm volatile("{ .reg .pred wanted; setp.ne.b32 wanted, %0, 0;\n"
+               "@wanted st.global.v4.u32 [%1], {%2, %3, %4, %5}; }" ::"r"((int)wanted),
+               "l"(at), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]));
+}
+
 TS_DEVICE unsigned ts_lds_address(const char *lds) { return __cvta_generic_to_shared(lds); }
 
 // Lane l's words land at lds + SHIFT + 4 * WORDS * l. SHIFT also adds to the global offset.
@@ -190,8 +197,43 @@ TS_DEVICE void ts_atomic_add(char *at, ts_words<2> pair) {
   atomicAdd((float2 *)at, float2{ts_as_float(pair[0]), ts_as_float(pair[1])});
 }
 
+// ---- A word that blocks share, and the order of other accesses around it
+
+TS_DEVICE unsigned long long ts_load_shared_word(unsigned long long *word) {
+  unsigned long long value;
+  asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
+  return value;
+}
+
+TS_DEVICE void ts_store_shared_word(unsigned long long *word, unsigned long long value) {
+  asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+}
+
+// Unless the word was `seen`, that becomes what it was.
+TS_DEVICE bool ts_replace_shared_word(unsigned long long *word, unsigned long long &seen,
+                                      unsigned long long value) {
+  const unsigned long long expected = seen;
+  seen = atomicCAS(word, expected, value);
+  return seen == expected;
+}
+
+TS_DEVICE void ts_release() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+TS_DEVICE void ts_acquire() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+
 #include "common.h"
 #include "hopper_async.h"
+
+#define TS_DEFINE_PACK_FLOAT8(type)                                                                \
+  template <> TS_METHOD unsigned ts_##type::pack(const float *x) {                                 \
+    unsigned word;                                                                                 \
+    asm("{ .reg .b16 low, high; cvt.rn.satfinite." #type "x2.f32 low, %2, %1;\n"                   \
+        "cvt.rn.satfinite." #type "x2.f32 high, %4, %3; mov.b32 %0, {low, high}; }"                \
+        : "=r"(word)                                                                               \
+        : "f"(x[0]), "f"(x[1]), "f"(x[2]), "f"(x[3]));                                             \
+    return word;                                                                                   \
+  }
+TS_DEFINE_PACK_FLOAT8(e4m3)
+TS_DEFINE_PACK_FLOAT8(e5m2)
 
 // bf16 is multiplied in pairs here, subnormal numbers too.
 template <> TS_METHOD unsigned ts_mxfp4::pair<ts_bf16>(unsigned word, unsigned exponent) {

@@ -63,6 +63,16 @@ TS_DEVICE void ts_await_phase(unsigned barrier, unsigned parity) {
                : "memory");
 }
 
+TS_DEVICE bool ts_phase_has_ended(unsigned barrier, unsigned parity) {
+  unsigned ended;
+  asm volatile("{ .reg .pred done; mbarrier.test_wait.parity.shared::cta.b64 done, [%1], %2;\n"
+               "selp.u32 %0, 1, 0, done; }"
+               : "=r"(ended)
+               : "r"(barrier), "r"(parity)
+               : "memory");
+  return ended;
+}
+
 TS_DEVICE void ts_arrive_expecting(unsigned barrier, int bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
                : "memory");
@@ -129,6 +139,24 @@ TS_DEVICE void ts_cluster_barrier() {
   asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
 
+// Shows each thread what the others have written. Neither waits for threads that have ended.
+TS_DEVICE void ts_ordering_cluster_barrier() {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+
+// The same place in another block of the cluster.
+TS_DEVICE unsigned ts_address_in(unsigned block, unsigned lds) {
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(lds) : "r"(block));
+  return lds;
+}
+
+TS_DEVICE void ts_write_in_cluster(unsigned address, float sum) {
+  asm volatile("st.shared::cluster.f32 [%0], %1;" ::"r"(address), "f"(sum) : "memory");
+}
+TS_DEVICE void ts_write_in_cluster(unsigned address, int sum) {
+  asm volatile("st.shared::cluster.s32 [%0], %1;" ::"r"(address), "r"(sum) : "memory");
+}
+
 // A position in a ring of STAGES slots, with the parity of the lap.
 template <int STAGES> struct ts_ring {
   unsigned slot = 0, lap = 0;
@@ -137,6 +165,7 @@ template <int STAGES> struct ts_ring {
   }
   // This slot's among barriers that lie side by side.
   TS_METHOD unsigned barrier(unsigned first) const { return first + slot * 8; }
+  TS_METHOD bool is_full(unsigned fulls) const { return ts_phase_has_ended(barrier(fulls), lap); }
   TS_METHOD void await_full(unsigned fulls) const { ts_await_phase(barrier(fulls), lap); }
   TS_METHOD void await_empty(unsigned empties) const { ts_await_phase(barrier(empties), lap ^ 1); }
 };
@@ -176,18 +205,33 @@ TS_DEVICE void ts_tma_load_4d(unsigned lds, unsigned barrier, const ts_tensor_ma
                : "memory");
 }
 
-// The axes of packed weights are a band's 256 bytes, bands, sides, chunks of K and matrices. Those
-// that no other block wants leave L2 first.
-TS_DEVICE void ts_tma_load_weights(unsigned lds, unsigned barrier, const ts_tensor_map &map,
-                                   int band, int chunk, int matrix, bool read_once) {
+// What no other block wants leaves L2 first.
+TS_DEVICE unsigned long long ts_eviction(bool read_once) {
   unsigned long long first, normal;
   asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(first));
   asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(normal));
+  return read_once ? first : normal;
+}
+
+// The axes of packed weights are a band's 256 bytes, bands, sides, chunks of K and matrices.
+TS_DEVICE void ts_tma_load_weights(unsigned lds, unsigned barrier, const ts_tensor_map &map,
+                                   int band, int chunk, int matrix, bool read_once) {
   asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
                ".L2::cache_hint [%0], [%2, {%3, %4, %3, %5, %6}], [%1], %7;" ::"r"(lds),
                "r"(barrier), "l"(&map), "r"(0), "r"(band), "r"(chunk), "r"(matrix),
-               "l"(read_once ? first : normal)
+               "l"(ts_eviction(read_once))
                : "memory");
+}
+
+TS_DEVICE void ts_tma_load_weights(unsigned lds, unsigned barrier, const ts_tensor_map &map,
+                                   int band, int chunk, int matrix, bool read_once,
+                                   unsigned short blocks) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      ".multicast::cluster.L2::cache_hint [%0], [%2, {%3, %4, %3, %5, %6}], [%1], %7, %8;" ::"r"(lds),
+      "r"(barrier), "l"(&map), "r"(0), "r"(band), "r"(chunk), "r"(matrix), "h"(blocks),
+      "l"(ts_eviction(read_once))
+      : "memory");
 }
 
 // Into L2.
@@ -218,6 +262,13 @@ TS_DEVICE void ts_store_matrices(unsigned lds, ts_words<4> words) {
                : "memory");
 }
 
+// Each lane names where a column goes.
+TS_DEVICE void ts_store_turned_matrices(unsigned lds, ts_words<4> words) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(lds),
+               "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])
+               : "memory");
+}
+
 // The other way: four lanes share each row, a word each.
 TS_DEVICE ts_words<4> ts_load_matrices(const char *lds) {
   ts_words<4> words;
@@ -231,16 +282,16 @@ TS_DEVICE ts_words<4> ts_load_matrices(const char *lds) {
 // ---- wgmma
 
 // Rows of 128 bytes in the 128-byte swizzle. Where M or N is contiguous, the next 128 bytes of
-// it are `box_bytes` further on.
-TS_DEVICE unsigned long long ts_matrix_descriptor(unsigned lds, unsigned box_bytes) {
+// it are `box_bytes` further on. It takes one in `spread` runs of eight rows.
+TS_DEVICE unsigned long long ts_matrix_descriptor(unsigned lds, unsigned box_bytes, int spread = 1) {
   constexpr unsigned long long SWIZZLE_128 = 1ull << 62, EIGHT_ROWS = (1024ull >> 4) << 32;
-  return SWIZZLE_128 | EIGHT_ROWS | (box_bytes >> 4) << 16 | (lds & 0x3ffff) >> 4;
+  return SWIZZLE_128 | spread * EIGHT_ROWS | (box_bytes >> 4) << 16 | (lds & 0x3ffff) >> 4;
 }
 
 // Rows of 16 bytes without a swizzle. The next 16 bytes of K are `chunk_bytes` further on.
-TS_DEVICE unsigned long long ts_packed_descriptor(unsigned lds, unsigned chunk_bytes) {
+TS_DEVICE unsigned long long ts_packed_descriptor(unsigned lds, unsigned chunk_bytes, int spread = 1) {
   constexpr unsigned long long EIGHT_ROWS = (128ull >> 4) << 32;
-  return EIGHT_ROWS | (chunk_bytes >> 4) << 16 | (lds & 0x3ffff) >> 4;
+  return spread * EIGHT_ROWS | (chunk_bytes >> 4) << 16 | (lds & 0x3ffff) >> 4;
 }
 
 TS_DEVICE void ts_wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }

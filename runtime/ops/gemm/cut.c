@@ -1,0 +1,97 @@
+#include "cut.h"
+
+// The last to arrive reads the others' sums alone, so many slices are better left to a launch.
+enum { FEW_SLICES = 4 };
+// Of sums, from a block to the workspace; and the cycles until another can see them.
+enum { BYTES_A_CYCLE = 48, PUBLISHING_CYCLES = 1500 };
+enum { WARPGROUP_ROWS = 64 };
+
+static int64_t tile_bytes(const ts_product *product) {
+  const int64_t rows = divide_up(product->row->tile_m, WARPGROUP_ROWS) * WARPGROUP_ROWS;
+  return rows * product->row->tile_n * sides(product->problem) * 4;
+}
+
+// The K tiles that take as long as handing over a slice's sums.
+static int64_t handover_depth(const ts_product *product) {
+  const ts_gemm_row *row = product->row;
+  const int64_t bytes = (int64_t)row->tile_m * row->tile_n * sides(product->problem) * 4;
+  return divide_up(PUBLISHING_CYCLES + bytes / BYTES_A_CYCLE, row->step_cycles ? row->step_cycles : 1);
+}
+
+static ts_cut evenly(ts_cut cut, int64_t k_tiles, int64_t wanted) {
+  cut.depth = divide_up(k_tiles, wanted);
+  cut.slices = divide_up(k_tiles, cut.depth);
+  return cut;
+}
+
+// Only the last round's tiles are cut, and all at the same places, so that blocks keep step and share
+// operands in L2. Each tile gets as many blocks as there are for all, and the spare blocks take the
+// tails. The first slice ends last, when the others have been handed over.
+static ts_cut streamed(ts_cut cut, int64_t k_tiles, int64_t wanted, int64_t handover) {
+  const int64_t tiles = cut.cut_tiles % cut.places;
+  if (!tiles) return evenly(cut, k_tiles, 1);
+  const int64_t most = k_tiles > handover ? k_tiles - handover : 1;
+  const int64_t blocks = least(least(wanted, TS_MOST_STREAMED - 1), least(cut.places / tiles, most));
+  const int64_t spare = cut.places - blocks * tiles;
+  int64_t tail = 0;
+  if (wanted > blocks && spare && spare < tiles) {
+    const int64_t each = divide_up(tiles, spare);
+    tail = (k_tiles + blocks * handover) / (blocks * each + 1) - handover;
+    tail = least(tail, (k_tiles - handover) / (blocks + 1));
+    cut.tails = tail > 0 ? each : 0;
+  }
+  if (!cut.tails) tail = 0;
+  if (blocks == 1 && !tail) return evenly(cut, k_tiles, 1);
+  cut.joining = TS_JOIN_STREAM;
+  cut.slices = blocks + (tail > 0);
+  cut.depth = (k_tiles - tail - handover) / blocks;
+  cut.lead = k_tiles - tail - blocks * cut.depth;
+  cut.whole_tiles = cut.cut_tiles - tiles;
+  cut.cut_tiles = tiles;
+  return cut;
+}
+
+static ts_cut cut_once(const ts_product *product, const ts_machine *machine, int64_t tiles,
+                       int64_t wanted) {
+  const ts_gemm_row *row = product->row;
+  const ts_gemm_problem *problem = product->problem;
+  const int64_t k_tiles = problem->k ? divide_up(problem->k, row->tile_k) : 1;
+  const ts_cut whole = {.cut_tiles = tiles, .places = ts_product_places(product, machine)};
+  ts_cut cut = evenly(whole, k_tiles, wanted);
+  if (cut.slices == 1 || adds_atomically(problem)) return cut;
+  if (cut.slices <= row->cluster_slices && tiles <= ts_clusters_at_once(machine, cut.slices)) {
+    cut.joining = TS_JOIN_CLUSTER;
+  } else if (row->stream_k && (cut.slices <= FEW_SLICES || tiles > cut.places / cut.slices)) {
+    cut = streamed(whole, k_tiles, wanted, handover_depth(product));
+  }
+  return cut;
+}
+
+ts_cut ts_cut_tiles(const ts_product *product, const ts_machine *machine, int64_t tiles,
+                    int64_t wanted) {
+  ts_cut cut = cut_once(product, machine, tiles, wanted);
+  while (cut.joining == TS_JOIN_STREAM && cut.slices < wanted) {
+    wanted = cut.slices;
+    cut = cut_once(product, machine, tiles, wanted);
+  }
+  return cut;
+}
+
+double ts_cut_bytes(const ts_product *product, const ts_cut *cut) {
+  if (cut->slices == 1 || cut->joining == TS_JOIN_CLUSTER) return 0;
+  if (cut->joining == TS_JOIN_APART) return slice_bytes(product->problem) * (double)cut->slices;
+  return (double)(cut->cut_tiles * cluster_blocks(product->row)) *
+         (double)(TS_COUNTERS * (int64_t)sizeof(uint64_t) + cut->slices * tile_bytes(product));
+}
+
+void ts_join_slices(const ts_product *product, const ts_cut *cut, ts_gemm_kernel_args *args) {
+  args->joining = cut->joining;
+  args->destination = TS_TO_OUTPUT;
+  if (cut->joining != TS_JOIN_STREAM) return;
+  args->k_per_slice = cut->depth * product->row->tile_k;
+  args->k_lead = (unsigned)(cut->lead * product->row->tile_k);
+  args->whole_tiles = (unsigned)cut->whole_tiles;
+  args->cut_tiles = (unsigned)cut->cut_tiles;
+  args->work_items = cut->whole_tiles + cut->cut_tiles * cut->slices;
+  args->first_tail = (unsigned)(args->work_items - (cut->tails ? cut->cut_tiles : 0));
+}
