@@ -124,11 +124,12 @@ static ts_status encode_map(cuda_device *device, const ts_tensor_map_spec *spec,
              : spec->element_bytes == 2 ? TS_CUDA_MAP_UINT16
                                         : TS_CUDA_MAP_UINT32;
   int swizzle = spec->swizzled ? TS_CUDA_MAP_SWIZZLE_128B : TS_CUDA_MAP_SWIZZLE_NONE;
+  int promotion = spec->wants_next_line ? TS_CUDA_MAP_L2_PROMOTION_256B : TS_CUDA_MAP_L2_PROMOTION_128B;
   static const uint32_t element_strides[TS_MAX_AXES] = {1, 1, 1, 1, 1};
   ts_status status =
       CALL(device, cuTensorMapEncodeTiled, map, type, spec->axes, (void *)spec->data, spec->sizes,
            spec->strides, spec->box, element_strides, TS_CUDA_MAP_INTERLEAVE_NONE, swizzle,
-           TS_CUDA_MAP_L2_PROMOTION_256B, TS_CUDA_MAP_FILL_ZERO);
+           promotion, TS_CUDA_MAP_FILL_ZERO);
   if (status == TS_OK) return TS_OK;
   return ts_fail(status, "%s, for %zu matrices of %zux%zu at %p, %zu and %zu bytes apart",
                  ts_last_error(), (size_t)spec->sizes[2], (size_t)spec->sizes[1],

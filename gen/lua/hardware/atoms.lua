@@ -16,6 +16,7 @@ local types = require "hardware.types"
 ---@field chunks integer chunks per instruction; this or `parts` is 1
 ---@field a Layout lane to row and chunk; lanes that differ along the axis "none" hold the same
 ---@field b Layout
+---@field across? boolean whether a chunk runs across the rows at one K, and not along K
 ---@field a_rows integer how many rows of A a lane holds, evenly spaced
 ---@field result_lane Layout to row and column
 ---@field result_register Layout its first digit spans at most 16 bytes
@@ -204,7 +205,29 @@ local fma = {
   call = "$SUM[0] += ts_as_float($A0[$PART]) * ts_as_float($B0[$PART]);",
 }
 
+-- A lane multiplies four rows by four columns. Each then stays in one bank of the registers, which
+-- an FMA at full rate needs.
+---@type Atom
+local outer_product = {
+  input = "f32",
+  m = 16,
+  n = 32,
+  k = 1,
+  cycles = 16,
+  instruction = "fma",
+  parts = 1,
+  chunks = 1,
+  across = true,
+  a = { { 8, "none", 0 }, { 4, "row", 4 } },
+  b = { { 8, "row", 4 }, { 4, "none", 0 } },
+  a_rows = 1,
+  result_lane = { { 8, "column", 4 }, { 4, "row", 4 } },
+  result_register = { { 4, "row", 1 }, { 4, "column", 1 } },
+  call = "ts_outer_product($SUM, $A0, $B0);",
+}
+
 -- wgmma's result is laid out as mma.sync's: 16 rows a warp, and one such atom every 8 columns.
-atoms.hopper = { mma_sync "bf16", mma_sync "f16", fma, mma_sync "i8", mma_sync "e4m3", mma_sync "e5m2" }
+atoms.hopper =
+  { mma_sync "bf16", mma_sync "f16", fma, outer_product, mma_sync "i8", mma_sync "e4m3", mma_sync "e5m2" }
 
 return atoms

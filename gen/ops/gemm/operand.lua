@@ -1,6 +1,7 @@
 -- How a tile of A or B gets from global memory into LDS, and from there into fragments.
 --
--- A "row" is an index of M or N. In LDS, K is always contiguous. The sources:
+-- A "row" is an index of M or N. In LDS, K is contiguous, unless the atom's chunks run across the
+-- rows; a place is named by its row and its byte of K either way. The sources:
 --   registers   K is contiguous in memory; each load is stored as it came
 --   transposed  rows are contiguous; a thread loads several values of K and stores columns
 --   gathered    any strides and alignment, element by element where it has to be
@@ -34,7 +35,8 @@ local swizzle = require "swizzle"
 ---@field stores integer
 ---@field batches integer runs of loads and stores that share registers
 ---@field transposed? Operand any: how the same loads are stored if they run along the rows
----@field pitch integer
+---@field across? boolean whether LDS has a line for each K, and not for each row
+---@field pitch integer of those lines
 ---@field swizzle Swizzle
 ---@field swizzled boolean
 ---@field lds_offset integer within a buffer
@@ -121,6 +123,27 @@ local function split_direct(operand, plan, bytes)
   return true
 end
 
+--- What came along K is stored element by element.
+---@param operand Operand
+---@param plan GemmPlan
+---@param bytes integer
+---@return boolean
+local function split_across(operand, plan, bytes)
+  local width = bytes // plan.dtype.bytes
+  if operand.source == "registers" then
+    if not split_along_k(operand, plan, bytes) then return false end
+    operand.store_bytes, operand.store = plan.dtype.bytes, { { width, "k", 1 }, operand.load[1] }
+    return true
+  end
+  local across = operand.rows // width
+  local down = plan.launch.threads // across
+  if plan.launch.threads % across ~= 0 or plan.tile.k % down ~= 0 then return false end
+  operand.load_bytes, operand.store_bytes = bytes, bytes
+  operand.thread, operand.load = { { across, "row", width }, { down, "k", 1 } }, { { plan.tile.k // down, "k", down } }
+  operand.store, operand.batches = operand.load, plan.tile.k // down
+  return true
+end
+
 local splitters = {
   registers = split_along_k,
   gathered = split_along_k,
@@ -135,7 +158,7 @@ local function split_among_threads(operand, plan)
   local gathered = operand.source == "gathered" or operand.source == "any"
   local bytes = gathered and 16 or operand.vector * plan.dtype.bytes
   rejection.unless(bytes >= 4, "loads narrower than 4 bytes need general = true")
-  while not splitters[operand.source](operand, plan, bytes) do
+  while not (operand.across and split_across or splitters[operand.source])(operand, plan, bytes) do
     bytes = bytes // 2
     rejection.unless(
       bytes >= 4 and not gathered,
@@ -213,6 +236,7 @@ end
 local function address(operand, bases, row, byte)
   local base = { row = row % (1 << #operand.swizzle), byte = operand.swizzled and byte or 0 }
   local offset = (row - base.row) * operand.pitch + byte - base.byte
+  if operand.across then offset = byte // 4 * operand.pitch + row * 4 end
   for index, known in ipairs(bases) do
     if known.row == base.row and known.byte == base.byte then
       return { base = index - 1, offset = offset }
@@ -227,7 +251,7 @@ end
 ---@param plan GemmPlan
 local function cut_into_fragments(operand, plan)
   local atom, is_a = plan.mma.atom, operand.name == "a"
-  local runs = atom.k * atom.parts * plan.dtype.bytes // (16 * atom.chunks)
+  local runs = atom.across and 1 or atom.k * atom.parts * plan.dtype.bytes // (16 * atom.chunks)
   local density, rows = is_a and plan.weights.density or 1, is_a and atom.a_rows or 1
   local expands = plan.weights.four_bit
   local chunks = expands and not is_a and 1 or atom.chunks
@@ -262,12 +286,13 @@ local function assign_addresses(operand)
     operand.reads[part] = {}
     for index = 0, operand.fragments - 1 do
       local row, chunk = layout.at(operand.fragment, index, "row"), operands.chunk_of(operand, part, index)
-      operand.reads[part][index] = address(operand, operand.read_bases, row, 16 * chunk)
+      operand.reads[part][index] = address(operand, operand.read_bases, row, (operand.across and 4 or 16) * chunk)
     end
   end
   for _, form in ipairs { operand, operand.transposed } do
     for index = 0, layout.size(form.store) - 1 do
-      form.writes[index] = address(operand, form.write_bases, layout.at(form.store, index, "row"), 0)
+      local row, k = layout.at(form.store, index, "row"), layout.at(form.store, index, "k")
+      form.writes[index] = address(operand, form.write_bases, row, operand.across and 4 * k or 0)
     end
   end
 end
@@ -284,12 +309,17 @@ function operands.plan(operand, plan, lds_offset)
     operand.sets = plan.weights.stages
     return
   end
+  operand.across = plan.mma.atom.across
   split_among_threads(operand, plan)
-  local padded, remedies = plan.choices.lds == "pad", find_remedies(operand, plan)
-  operand.pitch = plan.tile.row_bytes + (padded and remedies.padding or 0)
-  operand.swizzle = padded and {} or remedies.masks
+  if operand.across then -- a chunk of padding spreads the elements' stores
+    operand.pitch, operand.swizzle = operand.rows * plan.dtype.bytes + 16, {}
+  else
+    local padded, remedies = plan.choices.lds == "pad", find_remedies(operand, plan)
+    operand.pitch = plan.tile.row_bytes + (padded and remedies.padding or 0)
+    operand.swizzle = padded and {} or remedies.masks
+  end
   operand.swizzled = #operand.swizzle > 0 or operand.swizzle.fold ~= nil
-  operand.lds_offset, operand.lds_bytes = lds_offset, operand.rows * operand.pitch
+  operand.lds_offset, operand.lds_bytes = lds_offset, (operand.across and plan.tile.k or operand.rows) * operand.pitch
   assign_addresses(operand)
 end
 

@@ -165,13 +165,12 @@ local function choose_way_out(plan, waves, fitting)
     output.rounded_columns = fits and piece_columns or nil
     output.quantises = fits and plan.role == "gate_up" and plan.scale == "block" and columns == scales.BLOCK
   elseif plan.sides == 1 and has_light_terms(plan) then
-    -- Rows take half the LDS of boxes, which may be worth a stage where the boxes could not leave late.
-    local crowds = mma.promoted and fitting(waves * two_boxes) < fitting(waves * two_boxes // 2)
+    local crowds = fitting(waves * two_boxes) < (plan.choices.stages or 0) -- rows take half the LDS of boxes
     output.tma_store = not mma.swapped and not crowds and columns >= 64 and waves * two_boxes <= SHUFFLE_BYTES or nil
     output.rounded_columns = output.tma_store and 64 or piece_columns
     output.rounds_terms = #plan.epilogue.terms > 0 or plan.scale == "row"
     plan.epilogue.inputs = epilogue.inputs(plan)
-    shuffle.wave_bytes = output.tma_store and two_boxes or output.rounded_rows * piece_columns * 2
+    shuffle.wave_bytes = output.tma_store and two_boxes or crowds and 0 or shuffle.wave_bytes
   end
   shuffle.wave_bytes = math.max(shuffle.wave_bytes, output.rounded_rows * (output.rounded_columns or 0) * 2)
 end
@@ -237,10 +236,20 @@ end
 local function count_registers(plan)
   local registers = plan.registers
   local sums = plan.mma.atoms.m * plan.mma.atoms.n * plan.sides * 4
+  -- A second product's registers let a warpgroup multiply while it adds.
+  local one_product = plan.mma.slots == plan.mma.parts and plan.loop.stages > 2 and not plan.general
+    and not plan.mma.heights[2]
+  local most = plan.ring.consumers > 2 and 120 or plan.ring.copied and 160 or 196
+  plan.mma.alternates = plan.mma.promoted and one_product and sums + 2 * registers.operands <= most
+  if plan.mma.alternates then registers.operands = 2 * registers.operands end
+  -- Products that share their A leave more of LDS's bandwidth if it is read only once.
+  local shares_a = not plan.mma.swapped and plan.mma.atoms.m == 1 and plan.mma.slots > plan.mma.parts
+  plan.mma.holds_a = plan.mma.promoted and shares_a and sums + registers.operands + 16 <= most + 16 and not os.getenv "NOHOLD"
+  if plan.mma.holds_a then registers.operands = registers.operands + 16 end
   local at_entry = math.min(BLOCK_REGISTERS // plan.launch.threads // 8 * 8, plan.target.wave_registers)
   local limit = at_entry
   local overhead = plan.mma.swapped and plan.output.rounded_columns and not plan.role and 40 or CONSUMER_OVERHEAD
-  registers.estimate = sums + math.max(overhead, registers.operands + (plan.weights.four_bit and 24 or 32))
+  registers.estimate = sums + math.max(overhead, registers.operands + ((plan.weights.four_bit or plan.mma.holds_a) and 16 or 32) + (plan.weights.four_bit and 8 or 0))
   if plan.ring.consumers > 1 and registers.estimate + 64 > at_entry then
     local needs_all = plan.output.rounds_terms and plan.op == "gemm" and plan.scale ~= "block" -- and can have them
     local kept = plan.ring.gathered and GATHERING_REGISTERS or needs_all and FEWEST_REGISTERS or PRODUCER_REGISTERS
@@ -255,7 +264,7 @@ local function count_registers(plan)
   registers.spare = limit - sums - CONSUMER_OVERHEAD
   local holds_results = not plan.mma.promoted and sums * 3 // 2 + registers.operands + 32 <= limit
   plan.output.stores_late = plan.output.rounded_columns and not plan.ring.gathered and plan.ring.consumers > 1
-    and holds_results and not plan.mma.heights[2]
+    and holds_results
   plan.launch.blocks_per_cu, plan.launch.bound = 1, 1
 end
 

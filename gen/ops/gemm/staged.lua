@@ -109,6 +109,8 @@ local function choose_sources(plan)
   unless(has_direct or choices.loads ~= "direct", "%s has no direct loads", plan.arch)
   plan.loop.usual_loads = has_direct and can_wait and "direct" or "registers"
   plan.loop.direct = (choices.loads or plan.loop.usual_loads) == "direct"
+  local is_plain = not (plan.general or plan.loop.direct or choices.lds or plan.a.elementwise or plan.b.elementwise)
+  unless(is_plain or not plan.mma.atom.across, "the %s atom takes no general, loads, lds, a_op or b_op", plan.mma.shape)
   plan.lds.operands = plan.op == "flatmm" and { plan.a } or plan.operands
   for _, operand in ipairs(plan.loop.direct and plan.lds.operands or {}) do
     unless(operand.source ~= "transposed", "direct loads cannot transpose: they need layout nt")

@@ -94,7 +94,10 @@ end
 ---@return string
 function text.stored(x, i, is_tail)
   local value = ("%s_staged[%d]"):format(x.name, i)
-  if x.source == "transposed" then
+  if x.across then
+    local width = x.stores // x.loads
+    return width > 1 and ("%s_staged[%d][%d]"):format(x.name, i // width, i % width) or value
+  elseif x.source == "transposed" then
     local depth, width = x.loads // x.batches, x.stores // x.batches
     value = ("ts_column<In, %d>(%s_staged%s, %d)"):format(depth, x.name, plus(i // width * depth), i % width)
   end

@@ -65,6 +65,7 @@ local quantising = s.struct "ts_quantising" {
   s.c "ts_kernel_matrix" "from to scales",
   s.c "long long" "rows columns",
   s.c "unsigned" "from_type" { doc = "TS_OUT_..." },
+  s.c "unsigned" "beside_sort" { doc = "whether it needs nothing of the launches before it" },
   s.c "unsigned" "sorted_copies" { doc = "0, or how many pairs a row has, to whose sorted rows it then goes" },
 }
 

@@ -65,7 +65,6 @@ local function first_choices(plan)
   -- The GEMM's plan only needs to know that there are two sides.
   choices.gated = plan.gated and "silu" or "none"
   choices.presorted = plan.choices.presort == "both"
-  if choices.cluster and plan.choices.presort == "down" then choices.cluster = { choices.cluster[1], 1 } end
   if plan.general then -- every block size is a multiple of 16
     local atom = targets.atoms_for(plan.target, "bf16")[1]
     local fragment_k = atom.k * atom.parts * ((choices.weights or "dtype") == "dtype" and 1 or 4)
@@ -83,7 +82,7 @@ local function second_choices(plan)
   local first, choices = plan.gate_up, first_choices(plan)
   local tile = plan.choices.down_tile or { first.tile.n * (plan.general and 1 or first.sides), first.tile.k }
   choices.tile, choices.gated, choices.out = { first.tile.m, tile[1], tile[2] }, "none", plan.out and plan.out.name
-  choices.presorted, choices.cluster = (plan.choices.presort or "none") ~= "none", plan.choices.cluster
+  choices.presorted = (plan.choices.presort or "none") ~= "none"
   choices.sequencer = plan.choices.down_sequencer or type(choices.sequencer) == "string" and choices.sequencer or nil
   if first.pipeline == "lockstep" then
     choices.weight_stages = first.weights.stages
@@ -104,7 +103,6 @@ local function name(plan)
     add(down.loop.stages ~= first.loop.stages, "stages%d", down.loop.stages)
   end
   add(down.presorted, "presort%s", first.presorted and "" or "down")
-  add(down.presorted and down.cluster.n ~= first.cluster.n, "c%dx%d", first.cluster.m, plan.fused or down.cluster.n)
   add(down.loop.sequencer ~= first.loop.sequencer, "%s", down.loop.sequencer)
   if plan.fused then
     add(not down.interleaved, "stores_last")

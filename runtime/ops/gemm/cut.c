@@ -28,7 +28,7 @@ static ts_cut evenly(ts_cut cut, int64_t k_tiles, int64_t wanted) {
 // operands in L2. Each tile gets as many blocks as there are for all, and the spare blocks take the
 // tails. The first slice ends last, when the others have been handed over.
 static ts_cut streamed(ts_cut cut, int64_t k_tiles, int64_t wanted, int64_t handover) {
-  const int64_t tiles = cut.cut_tiles % cut.places;
+  const int64_t tiles = cut.tiles % cut.places;
   if (!tiles) return evenly(cut, k_tiles, 1);
   const int64_t most = k_tiles > handover ? k_tiles - handover : 1;
   const int64_t blocks = least(least(wanted, TS_MOST_STREAMED - 1), least(cut.places / tiles, most));
@@ -46,9 +46,27 @@ static ts_cut streamed(ts_cut cut, int64_t k_tiles, int64_t wanted, int64_t hand
   cut.slices = blocks + (tail > 0);
   cut.depth = (k_tiles - tail - handover) / blocks;
   cut.lead = k_tiles - tail - blocks * cut.depth;
-  cut.whole_tiles = cut.cut_tiles - tiles;
+  cut.whole_tiles = cut.tiles - tiles;
   cut.cut_tiles = tiles;
   return cut;
+}
+
+// Where an instance has heights, its tiles share the rows evenly, in eights. Whole tiles become as
+// many as fit into the rounds that they take anyway.
+static void choose_height(const ts_product *product, ts_cut *cut) {
+  const ts_gemm_row *row = product->row;
+  const int64_t m = product->problem->m, fewest = tiles_down(row, product->problem);
+  if (!row->least_height || product->sorted) return;
+  const int64_t across = cut->tiles / fewest;
+  int64_t down = fewest;
+  if (cut->slices == 1) {
+    down = least(divide_up(cut->tiles, cut->places) * cut->places / across,
+                 divide_up(m, (int64_t)row->least_height * row->cluster_m));
+  }
+  cut->height = divide_up(m, down * row->cluster_m * 8) * 8;
+  if (down == fewest) return;
+  cut->height = cut->height < row->least_height ? row->least_height : cut->height;
+  cut->tiles = divide_up(m, cut->height * row->cluster_m) * across;
 }
 
 static ts_cut cut_once(const ts_product *product, const ts_machine *machine, int64_t tiles,
@@ -56,7 +74,7 @@ static ts_cut cut_once(const ts_product *product, const ts_machine *machine, int
   const ts_gemm_row *row = product->row;
   const ts_gemm_problem *problem = product->problem;
   const int64_t k_tiles = problem->k ? divide_up(problem->k, row->tile_k) : 1;
-  const ts_cut whole = {.cut_tiles = tiles, .places = ts_product_places(product, machine)};
+  const ts_cut whole = {.tiles = tiles, .height = row->tile_m, .places = ts_product_places(product, machine)};
   ts_cut cut = evenly(whole, k_tiles, wanted);
   if (cut.slices == 1 || adds_atomically(problem)) return cut;
   if (cut.slices <= row->cluster_slices && tiles <= ts_clusters_at_once(machine, cut.slices)) {
@@ -74,6 +92,7 @@ ts_cut ts_cut_tiles(const ts_product *product, const ts_machine *machine, int64_
     wanted = cut.slices;
     cut = cut_once(product, machine, tiles, wanted);
   }
+  choose_height(product, &cut);
   return cut;
 }
 
@@ -84,7 +103,13 @@ double ts_cut_bytes(const ts_product *product, const ts_cut *cut) {
          (double)(TS_COUNTERS * (int64_t)sizeof(uint64_t) + cut->slices * tile_bytes(product));
 }
 
-void ts_join_slices(const ts_product *product, const ts_cut *cut, ts_gemm_kernel_args *args) {
+void ts_apply_cut(const ts_product *product, const ts_cut *cut, ts_gemm_kernel_args *args) {
+  args->tiles_m = cut->tiles / (args->tiles_n * product->problem->batch);
+  args->height = (unsigned)cut->height;
+  args->box_rows = (unsigned)box_rows(product->row, product->problem, cut->height);
+  args->work_items = cut->tiles * cut->slices;
+  args->whole_tiles = args->first_tail = (unsigned)args->work_items;
+  if (cut->joining == TS_JOIN_APART) return;
   args->joining = cut->joining;
   args->destination = TS_TO_OUTPUT;
   if (cut->joining != TS_JOIN_STREAM) return;

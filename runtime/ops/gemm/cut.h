@@ -1,4 +1,4 @@
-// How a product's tiles are cut into slices of K, and where those meet.
+// How a product is cut into tiles and those into slices of K, and where the slices meet.
 #ifndef TS_CUT_H
 #define TS_CUT_H
 
@@ -8,18 +8,19 @@
 typedef struct ts_cut {
   ts_joining joining;
   int64_t slices;
+  int64_t tiles, height;           // the latter in rows
   int64_t depth, lead;             // of a slice, and what the first has more; the last has the rest
   int64_t whole_tiles, cut_tiles;  // only stream-K leaves some tiles whole
   int64_t tails;                   // how many of the short last slices a spare block takes, or 0
   int64_t places;                  // for blocks, all at once
 } ts_cut;
 
-// Into at most `wanted` slices, none of them empty. Wanting the result's `slices` gives it again.
+// `tiles` counts those of full height. Into at most `wanted` slices, none of them empty. Wanting the result's `slices` gives it again.
 ts_cut ts_cut_tiles(const ts_product *product, const ts_machine *machine, int64_t tiles,
                     int64_t wanted);
 // Where the slices' sums wait for each other.
 double ts_cut_bytes(const ts_product *product, const ts_cut *cut);
-// For slices that meet during the launch.
-void ts_join_slices(const ts_product *product, const ts_cut *cut, ts_gemm_kernel_args *args);
+// Completes what ts_product_args gave for the cut's slices.
+void ts_apply_cut(const ts_product *product, const ts_cut *cut, ts_gemm_kernel_args *args);
 
 #endif

@@ -115,9 +115,9 @@ int ts_gemm_steps(const ts_instance *instance, const void *checked, const ts_mac
   }
   const ts_product product = product_of(instance, problem);
   ts_gemm_kernel_args args = ts_product_args(&product, &operands, estimate->split_k);
-  if (args.slices > 1) {
+  if (args.slices > 1 || product.row->least_height) {
     const ts_cut cut = ts_cut_tiles(&product, machine, args.work_items / args.slices, args.slices);
-    if (cut.joining != TS_JOIN_APART) ts_join_slices(&product, &cut, &args);
+    ts_apply_cut(&product, &cut, &args);
   }
   ts_step *step = steps;
   if (args.destination == TS_TO_ATOMICS) ts_finish_step(&product, machine, &args, 0, step++);

@@ -93,19 +93,19 @@ typedef struct schedule {
   const ts_product *product;
   const ts_machine *machine;
   int64_t tiles, k_tiles, places; // a cluster is one tile, and takes one place
-  double memory_us, cache_us, edge_cycles, share;
+  double memory_us, cache_us, edge_cycles;
 } schedule;
 
 static ts_estimate estimate_split(const schedule *load, int64_t wanted) {
   const ts_gemm_row *row = load->product->row;
   const ts_cut cut = ts_cut_tiles(load->product, load->machine, load->tiles, wanted);
   const bool streams = cut.joining == TS_JOIN_STREAM;
-  const int64_t rounds = divide_up(streams ? load->tiles : load->tiles * cut.slices, load->places);
+  const int64_t rounds = divide_up(streams ? cut.tiles : cut.tiles * cut.slices, load->places);
   const double depth = streams ? (double)((rounds - 1) * load->k_tiles + cut.depth + cut.lead) / (double)rounds : (double)cut.depth;
   // Blocks that share a CU hide each other's waits and epilogues.
   const double waves = (double)divide_up(rounds, load->product->blocks_per_cu);
   const double step =
-      larger((double)rounds * row->step_cycles * load->share + load->edge_cycles, waves * row->wait_cycles);
+      larger((double)rounds * row->step_cycles * (double)cut.height / row->tile_m + load->edge_cycles, waves * row->wait_cycles);
   const double megahertz = load->machine->target->megahertz;
   const double loop_us = depth * step / megahertz;
   ts_estimate estimate = {.split_k = cut.slices};
@@ -154,7 +154,6 @@ ts_estimate ts_product_cost(const ts_product *product, const ts_workload *load,
       .places = places ? places : 1,
       .memory_us = memory_us(product, machine, load),
       .cache_us = load->cache_bytes / (machine->cache_gbps * 1e3),
-      .share = (double)tile_height(row, problem) / row->tile_m,
       .edge_cycles = edge_cycles(row, problem),
   };
   if (problem->split_k) split = problem->split_k;

@@ -101,10 +101,12 @@ static inline int64_t cluster_blocks(const ts_gemm_row *row) {
   return (int64_t)row->cluster_m * row->cluster_n;
 }
 
-// Where an instance has heights, its tiles share the rows evenly, in eights.
-static inline int64_t tile_height(const ts_gemm_row *row, const ts_gemm_problem *problem) {
-  if (!row->least_height || !problem->m) return row->tile_m;
-  return divide_up(problem->m, tiles_down(row, problem) * row->cluster_m * 8) * 8;
+// The copy engine is slow to fill rows outside a matrix with zeros. So where a block loads its rows
+// of A alone, a box has no more of them than A has.
+static inline int64_t box_rows(const ts_gemm_row *row, const ts_gemm_problem *problem, int64_t height) {
+  if (a_is_transposed(problem)) return row->box_a;
+  return row->cluster_n == 1 ? least(height, problem->m)
+                             : divide_up(height, (int64_t)row->cluster_n * 8) * 8;
 }
 
 static inline bool is_aligned(const ts_gemm_operand *operand, int32_t vector) {

@@ -49,15 +49,6 @@ static void add_scales_and_weights(const ts_gemm_problem *problem, const ts_gemm
   args->group_shift = (unsigned)problem->group_shift;
 }
 
-// The copy engine is slow to fill rows outside a matrix with zeros. So where a block loads its rows
-// of A alone, a box has no more of them than A has.
-static int64_t box_rows(const ts_gemm_row *row, const ts_gemm_problem *problem) {
-  if (a_is_transposed(problem)) return row->box_a;
-  const int64_t height = tile_height(row, problem);
-  return row->cluster_n == 1 ? least(height, problem->m)
-                             : divide_up(height, (int64_t)row->cluster_n * 8) * 8;
-}
-
 ts_gemm_kernel_args ts_product_args(const ts_product *product, const ts_gemm_args *call,
                                     int64_t slices) {
   const ts_gemm_row *row = product->row;
@@ -80,8 +71,8 @@ ts_gemm_kernel_args ts_product_args(const ts_product *product, const ts_gemm_arg
       .destination = slices == 1                ? TS_TO_OUTPUT
                      : adds_atomically(problem) ? TS_TO_ATOMICS
                                                 : TS_TO_WORKSPACE,
-      .height = (unsigned)tile_height(row, problem),
-      .box_rows = (unsigned)box_rows(row, problem),
+      .height = (unsigned)row->tile_m,
+      .box_rows = (unsigned)box_rows(row, problem, row->tile_m),
       .chain = problem->chain,
       .out = kernel_out(problem->out),
       .product_factor = factor,
@@ -130,6 +121,7 @@ static ts_tensor_map_spec weights_map(const void *data, const ts_gemm_row *row,
       .sizes = {words, packed->bands, sides(problem), divide_up(problem->k, chunk_k)},
       .strides = {packed->band_stride, packed->bands * packed->band_stride, words * WORD_BYTES},
       .box = {words, row->box_b / TS_BAND_ROWS, sides(problem), row->tile_k / chunk_k / row->cluster_m},
+      .wants_next_line = true,
   };
 }
 
@@ -145,6 +137,7 @@ static ts_tensor_map_spec group_scales_map(const void *data, const ts_gemm_row *
                 problem->packed.bands * sides(problem)},
       .strides = {group_bytes, band_bytes},
       .box = {group_bytes / WORD_BYTES, row->tile_k / row->least_group, row->box_b / TS_BAND_ROWS},
+      .wants_next_line = true,
   };
 }
 

@@ -254,6 +254,7 @@ static void add_products(launcher *l, int64_t slices) {
   if (copies_x(stages)) {
     const ts_kernel_matrix from = {(char *)x.data, layer->x.ld, 1, 0};
     x = copy_of(l, &stages->gate_up, from, layer->x_type, layer->tokens, layer->topk);
+    x.job.beside_sort = stages->sorts && !stages->presorts_x;
   }
   if (stages->sorts) {
     add_sorting(l, &x);

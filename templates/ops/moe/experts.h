@@ -8,11 +8,15 @@ template <int BLOCK_ROWS, bool ALWAYS_SORTED = false> struct ts_entry_of {
   int token, pair; // pair: token * topk + slot
   int weight_index;
   bool exists;
-  TS_METHOD ts_entry_of(const ts_routing &routing, long long row) {
-    const bool sorted = ALWAYS_SORTED || routing.token_ids;
+  TS_DEVICE unsigned fetch(const ts_routing &routing, long long row) {
     const unsigned unsorted =
         (unsigned)row / BLOCK_ROWS << TS_SLOT_SHIFT | (unsigned)row % BLOCK_ROWS;
-    const unsigned entry = sorted ? routing.token_ids[row] : unsorted;
+    return ALWAYS_SORTED || routing.token_ids ? routing.token_ids[row] : unsorted;
+  }
+  TS_METHOD ts_entry_of(const ts_routing &routing, long long row)
+      : ts_entry_of(routing, row, fetch(routing, row)) {}
+  TS_METHOD ts_entry_of(const ts_routing &routing, long long row, unsigned entry) {
+    const bool sorted = ALWAYS_SORTED || routing.token_ids;
     const unsigned slot = entry >> TS_SLOT_SHIFT;
     token = entry % (1 << TS_SLOT_SHIFT);
     pair = token * routing.topk + slot;

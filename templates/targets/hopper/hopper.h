@@ -75,10 +75,18 @@ TS_DEVICE void ts_store(ts_descriptor descriptor, unsigned offset, ts_words<2> w
 }
 
 // Without a branch, into which the compiler would move all that leads up to the store.
-TS_DEVICE void ts_write_if(bool wanted, char *at, ts_words<4> words) {
-  asm volatile("{ .reg .pred wanted; setp.ne.b32 wanted, %0, 0;\n"
-               "@wanted st.global.v4.u32 [%1], {%2, %3, %4, %5}; }" ::"r"((int)wanted),
-               "l"(at), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]));
+template <class Value> TS_DEVICE void ts_write_if(bool wanted, char *at, Value value) {
+  unsigned words[4] = {};
+  memcpy(words, &value, sizeof value);
+#define TS_STORE_IF(store)                                                                         \
+  asm volatile("{ .reg .pred wanted; setp.ne.b32 wanted, %0, 0; @wanted st.global." store "; }"    \
+               :                                                                                   \
+               : "r"((int)wanted), "l"(at), "r"(words[0]), "r"(words[1]), "r"(words[2]),           \
+                 "r"(words[3]))
+  if constexpr (sizeof value == 4) TS_STORE_IF("u32 [%1], %2");
+  if constexpr (sizeof value == 8) TS_STORE_IF("v2.u32 [%1], {%2, %3}");
+  if constexpr (sizeof value == 16) TS_STORE_IF("v4.u32 [%1], {%2, %3, %4, %5}");
+#undef TS_STORE_IF
 }
 
 TS_DEVICE unsigned ts_lds_address(const char *lds) { return __cvta_generic_to_shared(lds); }
@@ -143,6 +151,12 @@ TS_DEVICE float ts_reciprocal(float x) {
   return x;
 }
 
+// A few divisions in a row delay a kernel's first load by a microsecond. Below 2^20, floats are exact.
+TS_DEVICE unsigned ts_small_quotient(unsigned x, unsigned y) {
+  if (x < y) return 0;
+  return __builtin_expect(x < 1 << 20, 1) ? (unsigned)((x + 0.5f) * ts_reciprocal(y)) : x / y;
+}
+
 TS_DEVICE float ts_unpack_f16(unsigned word, int half) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"((unsigned short)(word >> 16 * half)));
@@ -188,6 +202,14 @@ TS_DEFINE_MMA(ts_mma_f16, float, "+f", "mma.sync.aligned.m16n8k16.row.col.f32.f1
 TS_DEFINE_MMA(ts_mma_e4m3, float, "+f", "mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32")
 TS_DEFINE_MMA(ts_mma_e5m2, float, "+f", "mma.sync.aligned.m16n8k32.row.col.f32.e5m2.e5m2.f32")
 TS_DEFINE_MMA(ts_mma_i8, int, "+r", "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32")
+
+TS_DEVICE void ts_outer_product(ts_vector<float, 16> &sums, ts_words<4> rows, ts_words<4> columns) {
+#pragma unroll
+  for (int n = 0; n < 16; ++n) {
+    const int row = n / 4, column = row % 2 ? 3 - n % 4 : n % 4; // neighbours share an operand
+    sums[column * 4 + row] += ts_as_float(rows[row]) * ts_as_float(columns[column]);
+  }
+}
 
 // ---- Atomic adds to one word
 

@@ -235,6 +235,10 @@ TS_DEVICE void ts_tma_load_weights(unsigned lds, unsigned barrier, const ts_tens
 }
 
 // Into L2.
+TS_DEVICE void ts_prefetch_line(const char *at) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(at) : "memory");
+}
+
 TS_DEVICE void ts_prefetch_bytes(const char *from, int bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
 }
@@ -262,10 +266,12 @@ TS_DEVICE void ts_store_matrices(unsigned lds, ts_words<4> words) {
                : "memory");
 }
 
-// Each lane names where a column goes.
-TS_DEVICE void ts_store_turned_matrices(unsigned lds, ts_words<4> words) {
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(lds),
-               "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])
+// Each lane names where a column goes. `wanted` is the same in all.
+TS_DEVICE void ts_store_turned_matrices(bool wanted, unsigned lds, ts_words<4> words) {
+  asm volatile("{ .reg .pred wanted; setp.ne.b32 wanted, %5, 0;\n"
+               "@wanted stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4}; }"
+               :
+               : "r"(lds), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]), "r"((int)wanted)
                : "memory");
 }
 
