@@ -45,7 +45,6 @@ local unless = rejection.unless
 ---@field any_layout? boolean whether it has a wgmma for each layout, and the call picks one
 ---@field promoted? boolean whether wgmma sums each K tile apart
 ---@field alternates? boolean whether it does so in two sets of registers, in turn
----@field holds_a? boolean whether its products take A from registers
 ---@field swapped? boolean whether A's rows are on wgmma's N side
 ---@field heights integer[] how many of those it can multiply, the most first; empty unless swapped
 

@@ -242,14 +242,10 @@ local function count_registers(plan)
   local most = plan.ring.consumers > 2 and 120 or plan.ring.copied and 160 or 196
   plan.mma.alternates = plan.mma.promoted and one_product and sums + 2 * registers.operands <= most
   if plan.mma.alternates then registers.operands = 2 * registers.operands end
-  -- Products that share their A leave more of LDS's bandwidth if it is read only once.
-  local shares_a = not plan.mma.swapped and plan.mma.atoms.m == 1 and plan.mma.slots > plan.mma.parts
-  plan.mma.holds_a = plan.mma.promoted and shares_a and sums + registers.operands + 16 <= most + 16 and not os.getenv "NOHOLD"
-  if plan.mma.holds_a then registers.operands = registers.operands + 16 end
   local at_entry = math.min(BLOCK_REGISTERS // plan.launch.threads // 8 * 8, plan.target.wave_registers)
   local limit = at_entry
   local overhead = plan.mma.swapped and plan.output.rounded_columns and not plan.role and 40 or CONSUMER_OVERHEAD
-  registers.estimate = sums + math.max(overhead, registers.operands + ((plan.weights.four_bit or plan.mma.holds_a) and 16 or 32) + (plan.weights.four_bit and 8 or 0))
+  registers.estimate = sums + math.max(overhead, registers.operands + (plan.weights.four_bit and 24 or 32))
   if plan.ring.consumers > 1 and registers.estimate + 64 > at_entry then
     local needs_all = plan.output.rounds_terms and plan.op == "gemm" and plan.scale ~= "block" -- and can have them
     local kept = plan.ring.gathered and GATHERING_REGISTERS or needs_all and FEWEST_REGISTERS or PRODUCER_REGISTERS
@@ -262,7 +258,7 @@ local function count_registers(plan)
   unless(widest <= at_entry, "one wgmma needs about %d registers a lane, and has %d", widest, at_entry)
   plans.check_registers(plan, limit)
   registers.spare = limit - sums - CONSUMER_OVERHEAD
-  local holds_results = not plan.mma.promoted and sums * 3 // 2 + registers.operands + 32 <= limit
+  local holds_results = not plan.mma.promoted and sums * 3 // 2 + 2 * registers.operands + 32 <= limit
   plan.output.stores_late = plan.output.rounded_columns and not plan.ring.gathered and plan.ring.consumers > 1
     and holds_results
   plan.launch.blocks_per_cu, plan.launch.bound = 1, 1
