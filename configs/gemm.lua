@@ -104,6 +104,39 @@ gemm {
   },
 }
 
+-- For odd token counts: tiles that follow M in steps of 8 rows, and splits of K in one launch.
+
+---@param rows integer
+---@param columns integer
+---@return table
+local function following(rows, columns)
+  return { tile = { rows, columns, 64 }, swap_ab = true, heights = { rows - 24, 8 } }
+end
+
+gemm {
+  arch = "sm_90", dtype = half, pipeline = "producer", open = true,
+  each {
+    { tile = { 64, each { 80, 96 }, 64 } },
+    {
+      group_rows = 16,
+      each {
+        following(32, 64), following(64, 64), following(96, 64), following(128, 64),
+        following(32, 128), following(64, 128), following(96, 128), following(160, 128), following(192, 128),
+        following(64, 192), following(96, 192), following(128, 192), following(160, 192), following(192, 192),
+        following(96, 256), following(160, 256),
+      },
+    },
+    {
+      stream_k = true, group_rows = 16,
+      each { { tile = { 128, 256, 64 } }, following(128, 128), following(224, 128), following(160, 256) },
+    },
+    {
+      cluster_k = true,
+      each { following(32, 64), following(64, 64), following(64, 128), following(96, 128), following(128, 128) },
+    },
+  },
+}
+
 gemm {
   arch = "sm_90",
   dtype = half,
@@ -136,6 +169,7 @@ gemm {
     { dtype = half, tile = { 128, 128, 32 }, waves = { 2, 4 }, lds_buffers = 2, vector = { 2, 2, 2 } },
     { tile = { each { 16, 64 }, 64, 64 }, lds_buffers = 2, vector = { 2, 2, 8 } },
     { dtype = "f32", tile = { 128, 64, 16 }, waves = { 4, 2 }, lds_buffers = 2, layout = layouts },
+    { dtype = "f32", tile = { 128, each { 128, 256 }, 8 }, atom = { 16, 32, 1 }, waves = { 2, 4 }, lds_buffers = 2 },
     { dtype = "fp8", tile = { 64, 128, 64 }, waves = { 2, 4 }, lds_buffers = 2, layout = "nn" },
   },
 }

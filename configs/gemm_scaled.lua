@@ -41,6 +41,16 @@ gemm {
     },
     { dtype = "fp8", scale = scales, tile = { 128, 256, 128 }, cluster = { 2, 1 }, group_rows = 16 },
     { dtype = "fp8", scale = each { "none", "row" }, epilogue = each { "none", "bias" }, tile = { 128, 256, 128 } },
+    {
+      dtype = "fp8",
+      scale = "block",
+      each {
+        { tile = { 128, 128, 128 }, stages = 6 },
+        { tile = { 64, each { 32, 64, 128 }, 128 }, cluster_k = true },
+        { tile = { 32, 128, 128 }, swap_ab = true, heights = { 8, 8 } },
+        { tile = { 96, 256, 128 }, swap_ab = true, heights = { 72, 8 } },
+      },
+    },
     { dtype = "i8", scale = each { "tensor", "row" }, tile = each { { 128, 256, 128 }, { 64, 128, 128 } } },
     { dtype = "i8", scale = "block", tile = { each { 128, 64 }, 128, 128 } },
     { dtype = "e5m2", scale = "tensor", tile = { 128, 256, 128 } },

@@ -62,6 +62,10 @@ moe {
     { dtype = half, tile = each { { 16, 32, 64 }, { 16, 64, 64 }, { 32, 64, 64 }, { 64, 128, 64 }, { 192, 64, 64 } } },
     { dtype = half, tile = { 16, 16, 64 }, down_tile = { 64, 64 }, stages = 16 },
     { dtype = half, tile = { 128, 128, 64 }, group_rows = 16 },
+    {
+      dtype = half, tile = { 160, 128, 64 }, swap_ab = true, heights = { 48, 16 }, group_rows = 16,
+      each { { presort = "down" }, { presort = "both", cluster = { 2, 1 } } },
+    },
     { tile = { 64, 128, 64 }, act = "gelu" },
     {
       dtype = "fp8",
@@ -69,6 +73,21 @@ moe {
       each {
         { tile = { each { 16, 32, 64 }, 128, 128 }, waves = { 1, 2 } },
         { tile = each { { 16, 64, 128 }, { 128, 128, 128 } } },
+      },
+    },
+    {
+      dtype = "fp8",
+      scale = "block",
+      each {
+        { tile = { 16, 64, 128 }, swap_ab = true },
+        { tile = { 32, 128, 128 }, swap_ab = true, heights = { 8, 8 } },
+        {
+          group_rows = 16,
+          each {
+            { tile = { 96, 128, 128 }, swap_ab = true, heights = { 48, 16 }, cluster = { 2, 1 }, presort = "down" },
+            { tile = { 128, 128, 128 }, each { { presort = "down" }, { presort = "both", cluster = { 1, 2 } } } },
+          },
+        },
       },
     },
     { dtype = "i8", tile = { 64, 64, 128 } },

@@ -29,7 +29,7 @@ local targets = require "hardware.targets"
 ---@field step integer
 ---@field wait integer
 ---@field tile integer
----@field matrix? integer of a step
+---@field lowest? integer a step at the least height
 
 ---@class Plan
 ---@field name string

@@ -26,5 +26,7 @@ ts_machine ts_machine_of(const ts_target *target, int64_t compute_units) {
 
 // A cluster lies within one GPC, and those have uneven counts of units, though in pairs.
 int64_t ts_clusters_at_once(const ts_machine *machine, int64_t blocks) {
-  return (blocks > 2 ? machine->compute_units * 10 / 11 : machine->compute_units) / blocks;
+  // Of an H100's 132, by the cluster's size.
+  static const int64_t usable[] = {132, 132, 132, 117, 120, 110, 102, 105, 120};
+  return machine->compute_units * usable[blocks] / usable[1] / blocks;
 }

@@ -31,7 +31,7 @@ typedef struct ts_tensor_map_spec {
   uint64_t sizes[TS_MAX_AXES];
   uint64_t strides[TS_MAX_AXES - 1]; // of the outer axes, in bytes
   uint32_t box[TS_MAX_AXES];
-  bool swizzled; // in LDS; a box's rows are then TS_SWIZZLED_ROW_BYTES long
+  bool swizzled;        // in LDS; a box's rows are then TS_SWIZZLED_ROW_BYTES long
   bool wants_next_line; // whether L2 should fetch 256 bytes at a time, and not 128
 } ts_tensor_map_spec;
 

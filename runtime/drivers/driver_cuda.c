@@ -124,12 +124,12 @@ static ts_status encode_map(cuda_device *device, const ts_tensor_map_spec *spec,
              : spec->element_bytes == 2 ? TS_CUDA_MAP_UINT16
                                         : TS_CUDA_MAP_UINT32;
   int swizzle = spec->swizzled ? TS_CUDA_MAP_SWIZZLE_128B : TS_CUDA_MAP_SWIZZLE_NONE;
-  int promotion = spec->wants_next_line ? TS_CUDA_MAP_L2_PROMOTION_256B : TS_CUDA_MAP_L2_PROMOTION_128B;
+  int promotion =
+      spec->wants_next_line ? TS_CUDA_MAP_L2_PROMOTION_256B : TS_CUDA_MAP_L2_PROMOTION_128B;
   static const uint32_t element_strides[TS_MAX_AXES] = {1, 1, 1, 1, 1};
-  ts_status status =
-      CALL(device, cuTensorMapEncodeTiled, map, type, spec->axes, (void *)spec->data, spec->sizes,
-           spec->strides, spec->box, element_strides, TS_CUDA_MAP_INTERLEAVE_NONE, swizzle,
-           promotion, TS_CUDA_MAP_FILL_ZERO);
+  ts_status status = CALL(device, cuTensorMapEncodeTiled, map, type, spec->axes, (void *)spec->data,
+                          spec->sizes, spec->strides, spec->box, element_strides,
+                          TS_CUDA_MAP_INTERLEAVE_NONE, swizzle, promotion, TS_CUDA_MAP_FILL_ZERO);
   if (status == TS_OK) return TS_OK;
   return ts_fail(status, "%s, for %zu matrices of %zux%zu at %p, %zu and %zu bytes apart",
                  ts_last_error(), (size_t)spec->sizes[2], (size_t)spec->sizes[1],
@@ -144,9 +144,11 @@ static ts_status launch_step(cuda_device *device, const ts_step *step, void *ker
     parameters[1 + i] = &maps[i];
   ts_cuda_launch_attribute attributes[2], *next = attributes;
   if (step->starts_early)
-    *next++ = (ts_cuda_launch_attribute){TS_CUDA_LAUNCH_PROGRAMMATIC_STREAM_SERIALIZATION, {.flag = 1}};
+    *next++ =
+        (ts_cuda_launch_attribute){TS_CUDA_LAUNCH_PROGRAMMATIC_STREAM_SERIALIZATION, {.flag = 1}};
   if (step->cluster)
-    *next++ = (ts_cuda_launch_attribute){TS_CUDA_LAUNCH_CLUSTER_DIMENSION, {.cluster = {step->cluster, 1, 1}}};
+    *next++ = (ts_cuda_launch_attribute){TS_CUDA_LAUNCH_CLUSTER_DIMENSION,
+                                         {.cluster = {step->cluster, 1, 1}}};
   ts_cuda_launch_config config = {.grid = {step->blocks, 1, 1},
                                   .block = {step->threads, 1, 1},
                                   .shared_bytes = step->dynamic_lds,

@@ -2,8 +2,9 @@
 // Included by common.h.
 #pragma once
 
-// The upper 56 bits say that the lowest eight are a count. They depend on the word's address, and are
-// there only between the first arrival and `close`, so no other contents of memory pass for them.
+// The upper 56 bits say that the lowest eight are a count. They depend on the word's address, and
+// are there only between the first arrival and `close`, so no other contents of memory pass for
+// them.
 struct ts_counter {
   unsigned long long *word, zero, seen;
   TS_METHOD explicit ts_counter(unsigned long long *at)

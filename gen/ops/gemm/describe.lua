@@ -97,6 +97,7 @@ local function row(plan)
     by_xcd = plan.order.by_xcd and 1 or 0,
     least_height = not plan.general and heights[#heights] or 0,
     height_step = heights[2] and heights[1] - heights[2] or 0,
+    least_step_cycles = heights[2] and plan.cycles.lowest or 0,
     stream_k = plan.output.stream_k and 1 or 0,
     cluster_slices = plan.output.cluster_slices,
     quantises = plan.output.quantises and 1 or 0,

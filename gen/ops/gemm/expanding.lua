@@ -32,8 +32,4 @@ return function(plan)
   cut_into_boxes(plan)
   -- Two boxes' worth of expanded weights, and a whole stage's as they came.
   plan.registers.operands = plan.mma.atoms.n * plan.sides * (32 + plan.tile.k // plan.waves.k // 16)
-  -- Cycles to expand a pair, as measured. A lone warpgroup has no other to hide its waits.
-  local expanding = plan.mma.slots * 4 * (plan.weights.format == "int4" and 7 or plan.dtype.name == "bf16" and 10 or 13)
-  local multiplying = plan.mma.slots * plan.ring.consumers * plan.tile.m // 2
-  plan.cycles.matrix = math.max(math.floor(expanding * math.max(plan.ring.consumers, 1.3)), multiplying)
 end

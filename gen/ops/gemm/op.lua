@@ -127,6 +127,7 @@ return s.operator "gemm" {
     s.row_number "cluster_slices" { later = true, doc = "the most that can meet in a cluster" },
     s.row_number "quantises" { later = true, doc = "1 if an expert's intermediate can leave quantised" },
     s.row_number "step_cycles" { doc = "estimate for one K tile on one CU" },
+    s.row_number "least_step_cycles" { later = true, doc = "the same at `least_height`, if it has several" },
     s.row_number "wait_cycles" { doc = "the least that a K tile takes for one block, waiting for loads" },
     s.row_number "tile_cycles" { doc = "estimate for the epilogue of one output tile" },
   },

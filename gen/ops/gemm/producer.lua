@@ -2,6 +2,7 @@
 -- multiply from it. Here `waves` counts those warpgroups.
 
 local epilogue = require "gemm.epilogue"
+local estimate_cycles = require "gemm.producer_cycles"
 local expanding = require "gemm.expanding"
 local lds_map = require "lds_map"
 local plans = require "plans"
@@ -31,9 +32,7 @@ local BOX_ROW_BYTES, MOST_BOX_ROWS, SWIZZLE_PERIOD = 128, 256, 1024
 local MBARRIER_BYTES, MOST_STAGES, SHUFFLE_BYTES, MOST_CLUSTER_BLOCKS = 8, 12, 32 * 1024, 8
 local FEWEST_REGISTERS, PRODUCER_REGISTERS, GATHERING_REGISTERS, CONSUMER_OVERHEAD = 24, 40, 56, 56
 local COPYING_REGISTERS, BLOCK_REGISTERS = 104, 65536
-local MEMORY_LATENCY = 1200 -- cycles, under load
 local NARROW_RING_BYTES = 64 * 1024 -- narrow copies pass through L1, which has only what LDS leaves
-local LINE_CYCLES = { [4] = 5, [8] = 4, [16] = 3 } -- for threads to copy 128 bytes, by the bytes of one copy
 
 ---@param plan GemmPlan
 local function refuse_foreign_choices(plan)
@@ -97,13 +96,6 @@ local function count_products(plan)
   mma.scale_blocks = scales.blocks(plan, plan.wave_tile.n)
   local factors = mma.swapped and mma.scale_blocks > 0 and mma.columns // 4 or 0
   plan.registers.operands = mma.promoted and mma.columns // 2 + factors or 0
-  -- Every wgmma reads both of its operands from LDS.
-  local each = math.max(2 * mma.columns, GROUP_ROWS + mma.columns) // 4
-  local matrix = plan.ring.consumers * mma.slots * each
-  if mma.promoted then -- a lone warpgroup has no other to multiply while it adds
-    matrix = matrix + mma.slots * (plan.ring.consumers == 1 and mma.columns // 4 or 4) + 60
-  end
-  plan.cycles.matrix = matrix
 end
 
 ---@class TmaOperand: Operand
@@ -203,7 +195,9 @@ local function map_lds(plan)
   ring.scale_bytes = plan.scale == "block" and (scale_count + 3) // 4 * 16 or group_bytes
   local barrier_bytes = #ring.barriers * MBARRIER_BYTES
   local beside_stage = ring.scale_bytes + ring.work_bytes + barrier_bytes
-  local function stages_beside(bytes) return (lds - bytes - partial_bytes) // (ring.stage_bytes + beside_stage) end
+  -- The default count is part of a name that tuning tables hold, and takes a stage's scales in whole periods.
+  local counted = -(-ring.loaded_bytes // SWIZZLE_PERIOD) * SWIZZLE_PERIOD - group_bytes + beside_stage
+  local function stages_beside(bytes) return (lds - bytes - partial_bytes) // counted end
   choose_way_out(plan, waves, stages_beside)
   local shuffle_bytes = waves * plan.output.shuffle.wave_bytes
   local fitting = stages_beside(shuffle_bytes)
@@ -262,28 +256,6 @@ local function count_registers(plan)
   plan.output.stores_late = plan.output.rounded_columns and not plan.ring.gathered and plan.ring.consumers > 1
     and holds_results
   plan.launch.blocks_per_cu, plan.launch.bound = 1, 1
-end
-
----@param plan GemmPlan
-local function estimate_cycles(plan)
-  local tile, cycles = plan.tile, plan.cycles
-  cycles.wait = MEMORY_LATENCY // (plan.loop.stages - 1)
-  -- TMA's writes compete with wgmma's reads where those keep LDS busy.
-  local competition = plan.mma.columns < 128 and plan.ring.stage_bytes // 256 or 0
-  -- Gathered rows pass through the load unit as well.
-  competition = competition + (plan.ring.gathered and plan.a.lds_bytes // 256 or 0)
-  cycles.step = math.max(cycles.matrix + competition, plan.ring.stage_bytes // plan.target.load_rate) + 20
-  if plan.launch.cluster then -- blocks wait for each other's stages
-    cycles.step = cycles.step + (plan.cluster.n > 1 and 60 or 15)
-  end
-  if plan.general then -- it measures about twice as long, but must not displace a specialised instance
-    cycles.step = 4 * cycles.step
-  elseif plan.ring.copied then
-    local function copying(x) return x.rows * LINE_CYCLES[x.vector * plan.dtype.bytes] end
-    cycles.step = math.max(cycles.step, math.ceil(copying(plan.a) + copying(plan.b)))
-  end
-  local per_sum = plan.output.rounded_columns and 1 or 2 * 8 // plan.output.vector
-  cycles.tile = 400 + tile.m * tile.n * plan.sides * per_sum // 24
 end
 
 --- TMA needs 16-byte strides. For any others, the whole loading warpgroup copies instead.

@@ -322,7 +322,8 @@ static ts_tensor_map_spec cache_map(const ts_kernel_tensor *cache,
                   cache->head_stride ? cache->head_stride : cache->token_stride,
                   cache->batch_stride ? cache->batch_stride : cache->token_stride},
       .box = {TS_SWIZZLED_ROW_BYTES / operand->element_bytes, keys, 1, 1},
-      .swizzled = true, .wants_next_line = true,
+      .swizzled = true,
+      .wants_next_line = true,
   };
 }
 

@@ -1,7 +1,5 @@
 #include "cut.h"
 
-// The last to arrive reads the others' sums alone, so many slices are better left to a launch.
-enum { FEW_SLICES = 4 };
 // Of sums, from a block to the workspace; and the cycles until another can see them.
 enum { BYTES_A_CYCLE = 48, PUBLISHING_CYCLES = 1500 };
 enum { WARPGROUP_ROWS = 64 };
@@ -15,7 +13,8 @@ static int64_t tile_bytes(const ts_product *product) {
 static int64_t handover_depth(const ts_product *product) {
   const ts_gemm_row *row = product->row;
   const int64_t bytes = (int64_t)row->tile_m * row->tile_n * sides(product->problem) * 4;
-  return divide_up(PUBLISHING_CYCLES + bytes / BYTES_A_CYCLE, row->step_cycles ? row->step_cycles : 1);
+  return divide_up(PUBLISHING_CYCLES + bytes / BYTES_A_CYCLE,
+                   row->step_cycles ? row->step_cycles : 1);
 }
 
 static ts_cut evenly(ts_cut cut, int64_t k_tiles, int64_t wanted) {
@@ -24,14 +23,15 @@ static ts_cut evenly(ts_cut cut, int64_t k_tiles, int64_t wanted) {
   return cut;
 }
 
-// Only the last round's tiles are cut, and all at the same places, so that blocks keep step and share
-// operands in L2. Each tile gets as many blocks as there are for all, and the spare blocks take the
-// tails. The first slice ends last, when the others have been handed over.
+// Only the last round's tiles are cut, and all at the same places, so that blocks keep step and
+// share operands in L2. Each tile gets as many blocks as there are for all, and the spare blocks
+// take the tails. The first slice ends last, when the others have been handed over.
 static ts_cut streamed(ts_cut cut, int64_t k_tiles, int64_t wanted, int64_t handover) {
   const int64_t tiles = cut.tiles % cut.places;
   if (!tiles) return evenly(cut, k_tiles, 1);
   const int64_t most = k_tiles > handover ? k_tiles - handover : 1;
-  const int64_t blocks = least(least(wanted, TS_MOST_STREAMED - 1), least(cut.places / tiles, most));
+  const int64_t blocks =
+      least(least(wanted, TS_MOST_STREAMED - 1), least(cut.places / tiles, most));
   const int64_t spare = cut.places - blocks * tiles;
   int64_t tail = 0;
   if (wanted > blocks && spare && spare < tiles) {
@@ -74,12 +74,13 @@ static ts_cut cut_once(const ts_product *product, const ts_machine *machine, int
   const ts_gemm_row *row = product->row;
   const ts_gemm_problem *problem = product->problem;
   const int64_t k_tiles = problem->k ? divide_up(problem->k, row->tile_k) : 1;
-  const ts_cut whole = {.tiles = tiles, .height = row->tile_m, .places = ts_product_places(product, machine)};
+  const ts_cut whole = {
+      .tiles = tiles, .height = row->tile_m, .places = ts_product_places(product, machine)};
   ts_cut cut = evenly(whole, k_tiles, wanted);
   if (cut.slices == 1 || adds_atomically(problem)) return cut;
   if (cut.slices <= row->cluster_slices && tiles <= ts_clusters_at_once(machine, cut.slices)) {
     cut.joining = TS_JOIN_CLUSTER;
-  } else if (row->stream_k && (cut.slices <= FEW_SLICES || tiles > cut.places / cut.slices)) {
+  } else if (row->stream_k && (cut.slices <= TS_FEW_SLICES || tiles > cut.places / cut.slices)) {
     cut = streamed(whole, k_tiles, wanted, handover_depth(product));
   }
   return cut;

@@ -38,9 +38,13 @@ const char *ts_gemm_refusal(const ts_instance *instance, const void *checked) {
 }
 
 static ts_product product_of(const ts_instance *instance, const ts_gemm_problem *problem) {
-  return (ts_product){&instance->row.gemm,     problem,
-                      instance->threads,       instance->dynamic_lds,
-                      instance->blocks_per_cu, problem->batch, false};
+  return (ts_product){&instance->row.gemm,
+                      problem,
+                      instance->threads,
+                      instance->dynamic_lds,
+                      instance->blocks_per_cu,
+                      problem->batch,
+                      false};
 }
 
 static bool has_wide_rows(const ts_gemm_operand *operand) {
@@ -83,6 +87,7 @@ ts_estimate ts_gemm_cost(const ts_instance *instance, const void *checked,
                 across = tiles_across(product.row, problem);
   const ts_workload load = {
       .tiles = down * across * problem->batch,
+      .filled_rows = m / larger(1, (double)(down * product.row->cluster_m)),
       .memory_bytes = batch * ((m + b_rows) * k_bytes + m * n * problem->e.element_bytes),
       .cache_bytes = batch * k_bytes * (m * (double)across + b_rows * (double)down),
       .fabric_bytes =

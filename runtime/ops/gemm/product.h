@@ -23,6 +23,7 @@ typedef struct ts_product {
 // What a product moves and multiplies. `tiles` counts a cluster's as one.
 typedef struct ts_workload {
   int64_t tiles;
+  double filled_rows; // of a block's tile, on average
   double memory_bytes, cache_bytes;
   double fabric_bytes; // of the latter, those that miss L2
 } ts_workload;
@@ -103,7 +104,8 @@ static inline int64_t cluster_blocks(const ts_gemm_row *row) {
 
 // The copy engine is slow to fill rows outside a matrix with zeros. So where a block loads its rows
 // of A alone, a box has no more of them than A has.
-static inline int64_t box_rows(const ts_gemm_row *row, const ts_gemm_problem *problem, int64_t height) {
+static inline int64_t box_rows(const ts_gemm_row *row, const ts_gemm_problem *problem,
+                               int64_t height) {
   if (a_is_transposed(problem)) return row->box_a;
   return row->cluster_n == 1 ? least(height, problem->m)
                              : divide_up(height, (int64_t)row->cluster_n * 8) * 8;

@@ -120,7 +120,8 @@ static ts_tensor_map_spec weights_map(const void *data, const ts_gemm_row *row,
       .axes = 4,
       .sizes = {words, packed->bands, sides(problem), divide_up(problem->k, chunk_k)},
       .strides = {packed->band_stride, packed->bands * packed->band_stride, words * WORD_BYTES},
-      .box = {words, row->box_b / TS_BAND_ROWS, sides(problem), row->tile_k / chunk_k / row->cluster_m},
+      .box = {words, row->box_b / TS_BAND_ROWS, sides(problem),
+              row->tile_k / chunk_k / row->cluster_m},
       .wants_next_line = true,
   };
 }
@@ -161,7 +162,8 @@ static int64_t grid_size(const ts_product *product, const ts_machine *machine,
   const int64_t items = args->work_items, cluster = cluster_blocks(product->row);
   if (!product->row->persistent) return least(items, TS_MOST_BLOCKS);
   const int64_t most = least(items, ts_product_places(product, machine));
-  if (product->sorted || !product->row->box_a || args->joining != TS_JOIN_APART || !items) return most;
+  if (product->sorted || !product->row->box_a || args->joining != TS_JOIN_APART || !items)
+    return most;
   // Where it takes no more rounds, whole groups of tile rows stay in step and share more in L2.
   const int64_t needed = divide_up(items, divide_up(items, most));
   return least(most, divide_up(needed * cluster, IN_STEP) * IN_STEP / cluster);

@@ -28,29 +28,31 @@ static ts_routing routing_of(const launcher *l) {
                                 .num_valid = region(l, l->map.num_valid),
                                 .first_blocks = region(l, l->map.first_blocks)};
   const ts_sorted_tokens unsorted = {.weights = (float *)l->call->ids_weights};
-  const ts_sorted_tokens *sorted = l->stages->unsorted           ? &unsorted
-                                   : whole ? &own
-                                                                 : &l->call->sorted;
-  return (ts_routing){.ids = l->stages->sorts || l->stages->unsorted ? l->call->ids : NULL,
-                      .expert_map = l->call->expert_map,
-                      .ids_weights = l->call->ids_weights,
-                      .token_ids = sorted->token_ids,
-                      .expert_ids = sorted->expert_ids,
-                      .num_valid = sorted->num_valid,
-                      .first_blocks = sorted->first_blocks,
-                      .token_count = l->call->token_count,
-                      .expert_rows = whole && l->stages->sorts && l->stages->gate_up.row->least_height
-                                         ? region(l, l->map.expert_rows) : NULL,
-                      .pair_rows = l->stages->presorts_intermediate ? region(l, l->map.pair_rows) : NULL,
-                      .weights = sorted->weights,
-                      .tallies = l->stages->tallies ? region(l, l->map.tallies) : NULL,
-                      .tokens = (int)layer->tokens,
-                      .topk = (int)layer->topk,
-                      .experts = (int)layer->experts,
-                      .global_experts = (int)layer->global_experts,
-                      .block_size = (int)l->stages->block_size,
-                      .segments = (int)l->stages->segments,
-                      .segment_size = (int)l->stages->segment_size};
+  const ts_sorted_tokens *sorted = l->stages->unsorted ? &unsorted
+                                   : whole             ? &own
+                                                       : &l->call->sorted;
+  return (ts_routing){
+      .ids = l->stages->sorts || l->stages->unsorted ? l->call->ids : NULL,
+      .expert_map = l->call->expert_map,
+      .ids_weights = l->call->ids_weights,
+      .token_ids = sorted->token_ids,
+      .expert_ids = sorted->expert_ids,
+      .num_valid = sorted->num_valid,
+      .first_blocks = sorted->first_blocks,
+      .token_count = l->call->token_count,
+      .expert_rows = whole && l->stages->sorts && l->stages->gate_up.row->least_height
+                         ? region(l, l->map.expert_rows)
+                         : NULL,
+      .pair_rows = l->stages->presorts_intermediate ? region(l, l->map.pair_rows) : NULL,
+      .weights = sorted->weights,
+      .tallies = l->stages->tallies ? region(l, l->map.tallies) : NULL,
+      .tokens = (int)layer->tokens,
+      .topk = (int)layer->topk,
+      .experts = (int)layer->experts,
+      .global_experts = (int)layer->global_experts,
+      .block_size = (int)l->stages->block_size,
+      .segments = (int)l->stages->segments,
+      .segment_size = (int)l->stages->segment_size};
 }
 
 // Turns a product's step into one of this layer.
@@ -110,7 +112,8 @@ static input copy_of(const launcher *l, const ts_product *product, ts_kernel_mat
 }
 
 static void add_copying(launcher *l, const input *from) {
-  const ts_entry entry = l->stages->layer->scale == TS_SCALE_NONE ? TS_ENTRY_GATHER : TS_ENTRY_QUANTISE;
+  const ts_entry entry =
+      l->stages->layer->scale == TS_SCALE_NONE ? TS_ENTRY_GATHER : TS_ENTRY_QUANTISE;
   if (from->blocks) add_helper(l, entry, from->blocks)->quantising = from->job;
 }
 
@@ -232,7 +235,8 @@ static void add_down(launcher *l, void *intermediate, bool folded) {
     a = folded_intermediate(l);
   } else if (stages->quantises_intermediate) {
     const ts_kernel_matrix from = {intermediate, stages->gate_up_problem.e.ld, 1, 0};
-    a = copy_of(l, &stages->down, from, stages->intermediate_type, stages->layer->tokens * stages->layer->topk, 1);
+    a = copy_of(l, &stages->down, from, stages->intermediate_type,
+                stages->layer->tokens * stages->layer->topk, 1);
   }
   add_copying(l, &a);
   ts_gemm_kernel_args args = product_args(l, &stages->down, &a, &l->call->w2, stages->down_slices);
@@ -249,7 +253,8 @@ static void add_products(launcher *l, int64_t slices) {
   const bool whole = layer->part == TS_MOE_LAYER;
   void *intermediate = whole ? region(l, l->map.intermediate) : l->call->intermediate.data;
   const bool folded = folds_quantising(stages, slices);
-  l->common.sorts_output = stages->presorts_intermediate && (folded || !stages->quantises_intermediate);
+  l->common.sorts_output =
+      stages->presorts_intermediate && (folded || !stages->quantises_intermediate);
   input x = {.data = l->call->x.data, .scale = l->call->input_scale};
   if (copies_x(stages)) {
     const ts_kernel_matrix from = {(char *)x.data, layer->x.ld, 1, 0};

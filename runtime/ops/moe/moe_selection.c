@@ -9,7 +9,9 @@ enum { FUSED_WIDTH_MULTIPLE = 64 };
 static const double HELPER_US = 2.0, HELPER_LOADS = 6;
 
 // The share of an expert's weights that each of its further blocks misses in L2.
-static const double REREAD = 0.27;
+static const double REREAD = 0.27, PERSISTENT_REREAD = 0.45;
+// Presorting writes x once for each of its slots.
+static const double PRESORT_PASSES = 1.65;
 
 static bool differs(const char *own, const char *wanted) {
   return strcmp(own, "any") != 0 && strcmp(own, wanted) != 0;
@@ -58,9 +60,12 @@ const char *ts_moe_refusal(const ts_instance *instance, const void *checked) {
   if (layer->form == (fused ? TS_FORM_STAGED : TS_FORM_FUSED)) return "it has the other form";
   if (layer->block_size % block_rows(&row->gate_up))
     return "its tile's rows do not divide the block size";
-  if (row->down.box_a && layer->part != TS_MOE_LAYER) return "it presorts rows, which only a whole layer can";
-  if (row->gate_up.box_a && layer->quantised_input) return "it presorts x, which it must then quantise itself";
-  if (row->down.box_a && !(layer->tokens && layer->topk)) return "it presorts rows, and there are none";
+  if (row->down.box_a && layer->part != TS_MOE_LAYER)
+    return "it presorts rows, which only a whole layer can";
+  if (row->gate_up.box_a && layer->quantised_input)
+    return "it presorts x, which it must then quantise itself";
+  if (row->down.box_a && !(layer->tokens && layer->topk))
+    return "it presorts rows, and there are none";
   ts_moe_stages stages;
   ts_moe_plan_stages(instance, layer, &stages);
   if (fused) why = fused_refusal(row, &stages);
@@ -106,11 +111,14 @@ static ts_workload workload_of(const ts_product *product, const ts_machine *mach
   const double k_bytes = (double)problem->k * problem->a.element_bytes;
   const double weight_bytes =
       (double)(problem->n * sides(problem)) * k_bytes / (double)weight_density(problem);
-  const double reads = routed.busy_experts + REREAD * ((double)routed.blocks - routed.busy_experts);
+  const double reread = product->row->persistent ? PERSISTENT_REREAD : REREAD;
+  const double reads = routed.busy_experts + reread * ((double)routed.blocks - routed.busy_experts);
   const int64_t across = tiles_across(product->row, problem);
   return (ts_workload){
       .tiles = routed.blocks * (across ? across : 1),
-      .memory_bytes = reads * weight_bytes + (double)problem->a.rows * k_bytes + output_bytes + 1,
+      .filled_rows = routed.entries / (double)(routed.blocks * product->row->cluster_m),
+      .memory_bytes = reads * weight_bytes +
+                      smaller((double)problem->a.rows, routed.entries) * k_bytes + output_bytes + 1,
       .cache_bytes =
           (double)routed.blocks * weight_bytes + routed.entries * k_bytes * (double)across,
       .fabric_bytes = (double)routed.blocks * weight_bytes +
@@ -157,13 +165,18 @@ ts_estimate ts_moe_cost(const ts_instance *instance, const void *checked, const 
       const ts_workload load = workload_of(&stages.down, machine, routed, term_bytes);
       total.us += ts_product_cost(&stages.down, &load, machine, 0).us - HELPER_US;
     }
+    if (stages.presorts_x) {
+      const double bytes = routed.entries * (double)(layer->hidden * ts_type_bytes(layer->dtype));
+      total.us += HELPER_US + PRESORT_PASSES * bytes / (machine->memory_gbps * 1e3);
+    }
     // Summing waits for a token's terms slice by slice.
     if (stages.runs_down)
       total.us +=
           HELPER_US + term_bytes / (machine->memory_gbps * 1e3) +
           waiting_us(machine,
                      HELPER_LOADS + (double)(stages.atomic ? 1 : stages.down_slices * layer->topk));
-    if (stages.quantises_intermediate && !folds_quantising(&stages, total.split_k)) total.us += HELPER_US + waiting_us(machine, HELPER_LOADS);
+    if (stages.quantises_intermediate && !folds_quantising(&stages, total.split_k))
+      total.us += HELPER_US + waiting_us(machine, HELPER_LOADS);
   }
   if (stages.sorts) total.us += 2 * HELPER_US + waiting_us(machine, HELPER_LOADS);
   total.workspace_size = (size_t)ts_moe_map_workspace(&stages, total.split_k).size;

@@ -37,7 +37,8 @@ static void plan_products(ts_moe_stages *stages, const ts_moe_row *row) {
   const int64_t x_rows = stages->presorts_x ? stages->rows : layer->tokens;
   const int64_t inter_rows = stages->presorts_intermediate ? stages->rows : entries;
   const ts_gemm_operand intermediate =
-      whole ? in_workspace(inter_rows, layer->inter, stages->intermediate_type) : layer->intermediate;
+      whole ? in_workspace(inter_rows, layer->inter, stages->intermediate_type)
+            : layer->intermediate;
   ts_gemm_problem *first = &stages->gate_up_problem, *second = &stages->down_problem;
   *first = (ts_gemm_problem){.m = stages->rows,
                              .batch = 1,
@@ -101,14 +102,20 @@ void ts_moe_plan_stages(const ts_instance *instance, const ts_moe_problem *layer
   plan_sorting(stages);
   if (layer->part == TS_MOE_SORT) return;
   plan_products(stages, row);
-  stages->gate_up = (ts_product){&row->gate_up,         &stages->gate_up_problem, instance->threads,
-                                 instance->dynamic_lds, instance->blocks_per_cu,  layer->experts, true};
+  stages->gate_up = (ts_product){&row->gate_up,
+                                 &stages->gate_up_problem,
+                                 instance->threads,
+                                 instance->dynamic_lds,
+                                 instance->blocks_per_cu,
+                                 layer->experts,
+                                 true};
   stages->down = (ts_product){&row->down,
                               &stages->down_problem,
                               row->down_threads,
                               row->down_dynamic_lds,
                               row->down_blocks_per_cu,
-                              layer->experts, true};
+                              layer->experts,
+                              true};
 }
 
 // In doubles, since a forced split can make the sizes absurd.
@@ -140,15 +147,17 @@ ts_moe_workspace ts_moe_map_workspace(const ts_moe_stages *stages, int64_t gate_
   const ts_gemm_operand *activated = &stages->gate_up_problem.e;
   const double x_rows = copies_x(stages) ? (double)x->rows : 0;
   const double inter_rows = stages->quantises_intermediate ? (double)inter->rows : 0;
-  map.quantised = reserve(&map, true,
-                          larger(x_rows * (double)(x->ld * x->element_bytes), inter_rows * (double)inter->ld));
+  map.quantised =
+      reserve(&map, true,
+              larger(x_rows * (double)(x->ld * x->element_bytes), inter_rows * (double)inter->ld));
   map.scales = reserve(&map, layer->scale != TS_SCALE_NONE,
                        4 * larger(x_rows * (double)scales_in_row(layer, layer->hidden),
                                   inter_rows * (double)scales_in_row(layer, layer->inter)));
   map.sums = reserve(&map, stages->runs_gate_up && gate_up_slices > 1,
                      slice_bytes(&stages->gate_up_problem) * (double)gate_up_slices);
-  map.intermediate = reserve(&map, whole && !stages->fused,
-                             (double)activated->rows * (double)(activated->ld * activated->element_bytes));
+  map.intermediate =
+      reserve(&map, whole && !stages->fused,
+              (double)activated->rows * (double)(activated->ld * activated->element_bytes));
   const int64_t term_bytes = terms_ld(layer) * ts_type_bytes(stages->term_type);
   map.terms = reserve(&map, stages->runs_down, stages->term_rows * (double)term_bytes);
   return map;

@@ -20,7 +20,7 @@ typedef struct ts_moe_stages {
   bool sorts, runs_gate_up, runs_down, fused;
   bool quantises_x, quantises_intermediate, atomic;
   bool presorts_x, presorts_intermediate; // so that the copy engine can load their rows
-  int64_t block_size, rows; // sorted
+  int64_t block_size, rows;               // sorted
   int64_t segments, segment_size;
   bool tallies; // whether sorting counts in a launch of its own
   int64_t down_slices;

@@ -151,7 +151,8 @@ TS_DEVICE float ts_reciprocal(float x) {
   return x;
 }
 
-// A few divisions in a row delay a kernel's first load by a microsecond. Below 2^20, floats are exact.
+// A few divisions in a row delay a kernel's first load by a microsecond. Below 2^20, floats are
+// exact.
 TS_DEVICE unsigned ts_small_quotient(unsigned x, unsigned y) {
   if (x < y) return 0;
   return __builtin_expect(x < 1 << 20, 1) ? (unsigned)((x + 0.5f) * ts_reciprocal(y)) : x / y;

@@ -228,7 +228,8 @@ TS_DEVICE void ts_tma_load_weights(unsigned lds, unsigned barrier, const ts_tens
                                    unsigned short blocks) {
   asm volatile(
       "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      ".multicast::cluster.L2::cache_hint [%0], [%2, {%3, %4, %3, %5, %6}], [%1], %7, %8;" ::"r"(lds),
+      ".multicast::cluster.L2::cache_hint [%0], [%2, {%3, %4, %3, %5, %6}], [%1], %7, %8;" ::"r"(
+          lds),
       "r"(barrier), "l"(&map), "r"(0), "r"(band), "r"(chunk), "r"(matrix), "h"(blocks),
       "l"(ts_eviction(read_once))
       : "memory");
@@ -271,7 +272,8 @@ TS_DEVICE void ts_store_turned_matrices(bool wanted, unsigned lds, ts_words<4> w
   asm volatile("{ .reg .pred wanted; setp.ne.b32 wanted, %5, 0;\n"
                "@wanted stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4}; }"
                :
-               : "r"(lds), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]), "r"((int)wanted)
+               : "r"(lds), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]),
+                 "r"((int)wanted)
                : "memory");
 }
 
@@ -289,13 +291,15 @@ TS_DEVICE ts_words<4> ts_load_matrices(const char *lds) {
 
 // Rows of 128 bytes in the 128-byte swizzle. Where M or N is contiguous, the next 128 bytes of
 // it are `box_bytes` further on. It takes one in `spread` runs of eight rows.
-TS_DEVICE unsigned long long ts_matrix_descriptor(unsigned lds, unsigned box_bytes, int spread = 1) {
+TS_DEVICE unsigned long long ts_matrix_descriptor(unsigned lds, unsigned box_bytes,
+                                                  int spread = 1) {
   constexpr unsigned long long SWIZZLE_128 = 1ull << 62, EIGHT_ROWS = (1024ull >> 4) << 32;
   return SWIZZLE_128 | spread * EIGHT_ROWS | (box_bytes >> 4) << 16 | (lds & 0x3ffff) >> 4;
 }
 
 // Rows of 16 bytes without a swizzle. The next 16 bytes of K are `chunk_bytes` further on.
-TS_DEVICE unsigned long long ts_packed_descriptor(unsigned lds, unsigned chunk_bytes, int spread = 1) {
+TS_DEVICE unsigned long long ts_packed_descriptor(unsigned lds, unsigned chunk_bytes,
+                                                  int spread = 1) {
   constexpr unsigned long long EIGHT_ROWS = (128ull >> 4) << 32;
   return spread * EIGHT_ROWS | (chunk_bytes >> 4) << 16 | (lds & 0x3ffff) >> 4;
 }

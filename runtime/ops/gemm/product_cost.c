@@ -1,0 +1,208 @@
+// How long a product takes, and the split of K that makes it shortest.
+#include "cut.h"
+
+// Beyond this, selection does not split K of its own accord.
+static const double MOST_WORKSPACE = 256e6;
+static const double LAUNCH_US = 4.0, FINISH_US = 2.1, FINISH_LOADS = 3;
+static const double STAGGERED = 1.01, CROWDED = 1.13;
+
+// What is the same for every split of K.
+typedef struct schedule {
+  const ts_product *product;
+  const ts_machine *machine;
+  const ts_workload *load;
+  int64_t k_tiles, places; // a cluster is one tile, and takes one place
+  double memory_us;
+} schedule;
+
+// Two things hide each other, but badly when they take about as long.
+static double overlapped(double x, double y, double ease) {
+  const double longer = larger(x, y), shorter = x + y - longer;
+  return longer + shorter * shorter / (ease * longer);
+}
+
+static int64_t rounds_of(const ts_cut *cut) {
+  return divide_up(cut->tiles * (cut->joining == TS_JOIN_STREAM ? 1 : cut->slices), cut->places);
+}
+
+// The K tiles of the block that has most.
+static double longest_walk(const schedule *plan, const ts_cut *cut) {
+  const double rounds = (double)rounds_of(cut);
+  if (cut->joining != TS_JOIN_STREAM) return rounds * (double)cut->depth;
+  return (rounds - 1) * (double)plan->k_tiles + (double)(cut->depth + cut->lead);
+}
+
+// --- Blocks that share a CU ---
+
+static double sharing_us(const schedule *plan, const ts_cut *cut) {
+  const ts_gemm_row *row = plan->product->row;
+  const ts_machine *machine = plan->machine;
+  const int64_t blocks = cut->tiles * (cut->joining == TS_JOIN_STREAM ? 1 : cut->slices);
+  const int64_t rounds = divide_up(blocks, plan->places);
+  // They hide each other's waits and epilogues.
+  const double waves = (double)divide_up(rounds, plan->product->blocks_per_cu);
+  const double step = larger((double)rounds * row->step_cycles, waves * row->wait_cycles);
+  double loop = (double)cut->depth * step;
+  if (cut->joining == TS_JOIN_STREAM) {
+    const double together = (double)plan->product->blocks_per_cu * row->step_cycles;
+    loop = longest_walk(plan, cut) * larger(together, row->wait_cycles);
+  }
+  const double megahertz = machine->target->megahertz;
+  const double cache_us = plan->load->cache_bytes / (machine->cache_gbps * 1e3);
+  double us = LAUNCH_US + waves * row->tile_cycles / megahertz +
+              overlapped(larger(loop / megahertz, cache_us), plan->memory_us, 7);
+  if (cut->slices > 1) {
+    us += (cut->joining == TS_JOIN_APART ? FINISH_US : 0) + waiting_us(machine, FINISH_LOADS) +
+          2 * ts_cut_bytes(plan->product, cut) / (machine->memory_gbps * 1e3);
+  }
+  return us;
+}
+
+// --- Persistent blocks with a ring of stages; fitted as docs/internals/timing.md says ---
+
+static const double RING_LAUNCH_US = 5.9, JOINING_CODE_US = 0.24, BURST_MEGAHERTZ = 1900;
+// Bytes a cycle into one CU: of a stage, of the first stage, and of zeros for rows past A's end.
+static const double STAGE_RATE = 81, FIRST_STAGE_RATE = 46, ZERO_RATE = 128;
+// Under the power limit: multiplied bytes a microsecond and CU, and L2's bytes a microsecond.
+static const double SUSTAINED_PRODUCTS = 4096 * 1720.0, SUSTAINED_READS = 1e8;
+static const double PADDING_POWER = 0.83; // of what a row with numbers in it draws
+// Neighbouring blocks that read the same lines share a request, and a cluster's slices never do.
+static const double UNSHARED_CACHE = 0.62;
+
+// The rows that a tile multiplies, and those of them that hold numbers.
+typedef struct rows {
+  double multiplied, filled;
+} rows;
+
+static rows rows_of(const schedule *plan, const ts_cut *cut) {
+  const ts_gemm_row *row = plan->product->row;
+  const double filled = plan->load->filled_rows * (double)plan->load->tiles / (double)cut->tiles;
+  if (!row->height_step) return (rows){row->tile_m, filled};
+  const int64_t spare = (row->tile_m - cut->height) / row->height_step * row->height_step;
+  const double wanted = plan->product->sorted
+                            ? smaller(filled + row->height_step / 2.0, row->tile_m)
+                            : (double)(row->tile_m - spare);
+  return (rows){larger(wanted, row->least_height), filled};
+}
+
+static double multiplying_cycles(const ts_gemm_row *row, double multiplied) {
+  if (!row->height_step) return row->step_cycles;
+  const double lowered = (row->tile_m - multiplied) / (row->tile_m - row->least_height);
+  return row->step_cycles - lowered * (row->step_cycles - row->least_step_cycles);
+}
+
+// Those that the copy engine fills.
+static double rows_past_end(const ts_product *product) {
+  const ts_gemm_row *row = product->row;
+  const ts_gemm_problem *problem = product->problem;
+  if (!row->box_a || row->least_height || product->sorted) return 0;
+  if (has_short_box(row, problem) && problem->m < row->tile_m) return 0;
+  return (double)least(tiles_down(row, problem) * block_rows(row) - problem->m, row->tile_m);
+}
+
+static double joining_us(const schedule *plan, const ts_cut *cut, double loaded_rows) {
+  const ts_product *product = plan->product;
+  const double others = (double)(cut->slices - 1);
+  const double bytes =
+      larger(16, loaded_rows) * product->row->tile_n * (double)sides(product->problem) * 4;
+  if (cut->slices == 1) return 0;
+  if (cut->joining == TS_JOIN_STREAM) return 3.1 + others * bytes / (25 * BURST_MEGAHERTZ);
+  if (cut->joining == TS_JOIN_CLUSTER)
+    return 0.7 + 0.1 * others + others / (others + 1) * bytes / (8.3 * BURST_MEGAHERTZ);
+  return 2.3 + 1.3 * ts_cut_bytes(product, cut) / (plan->machine->memory_gbps * 1e3);
+}
+
+// The slowest block's time at the full clock, unless power, L2 or memory allows less.
+static double ring_us(const schedule *plan, const ts_cut *cut) {
+  const ts_product *product = plan->product;
+  const ts_gemm_row *row = product->row;
+  const ts_gemm_problem *problem = product->problem;
+  const rows tile = rows_of(plan, cut);
+  const double loaded_rows = product->sorted ? tile.filled : (double)least(cut->height, problem->m);
+  const double row_bytes = (double)row->tile_k * problem->a.element_bytes;
+  const double columns = (double)(row->tile_n * sides(problem));
+  const double a_bytes = loaded_rows * row_bytes;
+  const double b_bytes = columns * row_bytes / (double)weight_density(problem);
+
+  const double loading =
+      (a_bytes + b_bytes) / STAGE_RATE + rows_past_end(product) * row_bytes / ZERO_RATE;
+  const double step =
+      overlapped(multiplying_cycles(row, tile.multiplied), larger(loading, row->wait_cycles), 7);
+  const double between = row->tile_cycles * (1 + loaded_rows / row->tile_m) / 2;
+  const double cycles = longest_walk(plan, cut) * step + (double)(rounds_of(cut) - 1) * between;
+
+  const double steps = (double)cut->tiles * (double)(cluster_blocks(row) * plan->k_tiles);
+  const double reads = steps * (a_bytes / row->cluster_n + b_bytes / row->cluster_m);
+  const double driven = row->least_height ? tile.multiplied : larger(tile.multiplied, 64);
+  const double products =
+      steps * columns * row_bytes * (PADDING_POWER * driven + (1 - PADDING_POWER) * tile.filled);
+  const double power_us = products / (SUSTAINED_PRODUCTS * (double)plan->machine->compute_units) +
+                          reads / SUSTAINED_READS;
+  const double cache_gbps =
+      plan->machine->cache_gbps * (cut->joining == TS_JOIN_CLUSTER ? UNSHARED_CACHE : 1);
+  const double loop_us =
+      larger(overlapped(cycles / BURST_MEGAHERTZ, power_us, 18), reads / (cache_gbps * 1e3));
+
+  const int joins = row->stream_k + (row->cluster_slices > 1);
+  return RING_LAUNCH_US + joins * JOINING_CODE_US +
+         (a_bytes + b_bytes) / (FIRST_STAGE_RATE * BURST_MEGAHERTZ) +
+         overlapped(loop_us, plan->memory_us, 7) + joining_us(plan, cut, loaded_rows);
+}
+
+// --- The choice ---
+
+static ts_estimate estimate_split(const schedule *plan, int64_t wanted) {
+  const ts_product *product = plan->product;
+  const ts_cut cut = ts_cut_tiles(product, plan->machine, plan->load->tiles, wanted);
+  const double bytes = adds_atomically(product->problem) ? 0 : ts_cut_bytes(product, &cut);
+  return (ts_estimate){.us =
+                           product->row->persistent ? ring_us(plan, &cut) : sharing_us(plan, &cut),
+                       .split_k = cut.slices,
+                       .workspace_size = bytes < 0x1p53 ? (size_t)bytes : SIZE_MAX};
+}
+
+static void consider(const schedule *plan, int64_t wanted, ts_estimate *best) {
+  const ts_estimate other = estimate_split(plan, wanted);
+  if (other.us < best->us && (double)other.workspace_size <= MOST_WORKSPACE) *best = other;
+}
+
+// Staggering costs a little where the weights' bands spread over memory's channels anyway.
+static double memory_us(const ts_product *product, const ts_machine *machine,
+                        const ts_workload *load) {
+  const ts_target *target = machine->target;
+  const int64_t stride = product->problem->packed.band_stride;
+  const bool crowded = target->crowded_stride && stride && stride % target->crowded_stride == 0;
+  const double slowing = product->row->staggered ? STAGGERED : crowded ? CROWDED : 1;
+  return larger(slowing * load->memory_bytes / (machine->memory_gbps * 1e3),
+                target->fabric_gbps ? load->fabric_bytes / (machine->fabric_gbps * 1e3) : 0);
+}
+
+ts_estimate ts_product_cost(const ts_product *product, const ts_workload *load,
+                            const ts_machine *machine, int64_t split) {
+  const ts_gemm_row *row = product->row;
+  const ts_gemm_problem *problem = product->problem;
+  const int64_t places = ts_clusters_at_once(machine, cluster_blocks(row));
+  const schedule plan = {
+      .product = product,
+      .machine = machine,
+      .load = load,
+      .k_tiles = problem->k ? divide_up(problem->k, row->tile_k) : 1,
+      .places = places ? places : 1,
+      .memory_us = memory_us(product, machine, load),
+  };
+  if (problem->split_k) split = problem->split_k;
+  if (split) return estimate_split(&plan, split);
+
+  ts_estimate best = estimate_split(&plan, 1);
+  const int64_t all = plan.places * product->blocks_per_cu, filling = all / load->tiles;
+  for (int64_t wanted = filling; wanted > 1 && wanted >= filling / 4; wanted /= 2)
+    consider(&plan, wanted, &best);
+  for (int64_t wanted = least(filling, row->cluster_slices); wanted > 1; --wanted)
+    consider(&plan, wanted, &best);
+  if (row->stream_k && load->tiles % all) {
+    const int64_t with_tails = all / (load->tiles % all) + 1;
+    for (int64_t wanted = least(with_tails, TS_FEW_SLICES); wanted > 1; --wanted)
+      consider(&plan, wanted, &best);
+  }
+  return best;
+}
