@@ -37,6 +37,7 @@ gemm {
   arch = each { "gfx942", "gfx950" }, dtype = half, order = "xcd", open = true,
   each {
     { tile = each { { 128, 128, 64 }, { 224, 256, 64 } } },
+    { tile = each { { 128, 128, 64 }, { 256, 128, 64 } }, stream_k = true },
     { tile = { 256, 256, 32 }, pipeline = "pingpong", group_rows = 4 },
   },
 }

@@ -41,6 +41,8 @@ flatmm {
   each {
     { tile = { 32, 128, 64 }, waves = { 1, 2 }, cluster = { 1, 2 }, gated = "gelu" },
     { tile = { 16, 64, 256 }, weights = "int4", group = 32, k_waves = 2, gated = "silu" },
+    { tile = { 64, 64, 64 }, swap_ab = true, heights = { 16, 16 }, cluster_k = true, gated = "silu" },
+    { tile = { 64, 128, 128 }, weights = "mxfp4", heights = { 32, 16 }, cluster = { 2, 1 }, stream_k = true },
     { tile = { 128, 256, 128 }, dtype = "e5m2", scale = "block" },
   },
 }

@@ -28,6 +28,9 @@ gemm { dtype = "f16", tile = { 96, 160, 32 }, stages = 1, lds_buffers = 2, group
 gemm { tile = { 32, 64, 128 }, schedule = "interwave", stages = each { 1, 2 }, vector = { 4, 2, 4 } }
 gemm { tile = { 64, 64, 64 }, realign = true, layout = each { "nt", "tn" }, a_op = "shifted", vector = { 8, 8, 1 } }
 
+gemm { tile = { 64, 64, 64 }, stream_k = true, epilogue = "bias+gelu" }
+gemm { arch = "sm_90", dtype = "f32", tile = { 128, 128, 8 }, atom = { 16, 32, 1 }, layout = each { "nn", "tn", "tt" } }
+
 gemm { arch = cdna, tile = { 128, 128, 64 }, general = true }
 gemm { arch = cdna, tile = { 128, 128, 32 }, pipeline = "pingpong", loads = "direct", stages = each { 1, 2 } }
 gemm { arch = cdna, tile = { 128, 128, 64 }, pipeline = "pingpong", layout = "nn", a_op = "shifted", stagger = 3 }
@@ -43,6 +46,10 @@ gemm {
     { tile = { 128, 128, 64 }, layout = each { "nn", "tt" }, vector = each { { 2, 4, 2 }, { 4, 8, 8 } } },
     { tile = { 64, 64, 64 }, realign = true, layout = "nn", vector = { 2, 8, 8 } },
     { tile = { 128, 128, 128 }, dtype = "fp8", scale = "block", vector = { 4, 4, 8 } },
+    { tile = { 96, 128, 64 }, swap_ab = true, heights = { 16, 16 }, epilogue = each { "bias+gelu", "four" } },
+    { tile = { 96, 128, 64 }, swap_ab = true, heights = { 72, 8 }, cluster = { 2, 2 }, stream_k = true },
+    { tile = { 64, 64, 128 }, swap_ab = true, dtype = each { "fp8", "i8" }, scale = each { "tensor", "row" } },
+    { tile = { 64, 64, 64 }, stream_k = true, cluster_k = true, each { { layout = "tn" }, { out = "f32" } } },
     { tile = { 192, 80, 64 }, stages = 2, stagger = 1 },
     { tile = { 256, 80, 64 }, epilogue = "bias+mul" },
     { tile = { 64, 256, 64 }, waves = { 1, 2 }, cluster = { 1, 2 } },

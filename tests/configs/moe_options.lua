@@ -15,6 +15,8 @@ moe {
   each {
     { tile = { 32, 64, 64 }, gated = false, out = "f32" },
     { tile = { 32, 64, 128 }, dtype = "i8", scale = "block", order = "expert", group_rows = 2 },
+    { tile = { 64, 64, 64 }, cluster = { 2, 1 }, out = "f32" },
+    { tile = { 64, 64, 128 }, dtype = "i8", presort = "both", swap_ab = true, heights = { 16, 16 } },
     { tile = { 16, 64, 256 }, weights = "int4", k_waves = 2 },
     { tile = { 128, 48, 64 }, waves = { 2, 1 }, down_tile = { 80, 64 }, act = "swiglu_clamp" },
   },

@@ -2,6 +2,7 @@
 #include "tests/support/scratch.h"
 
 #define SEQUENCERS "local s = include '$ROOT/configs/sequencers.lua'"
+#define PRODUCER "arch = 'sm_90', pipeline = 'producer', "
 
 typedef struct refusal {
   const char *entry, *reason;
@@ -36,6 +37,16 @@ TEST(what_cannot_work_is_rejected_with_its_reason) {
       {"gemm { arch = 'gfx950', loads = 'direct', layout = 'nn' }",
        "direct loads cannot transpose"},
       {"gemm { arch = 'sm_90', pipeline = 'producer', dtype = 'f32' }", "wgmma has no true f32"},
+      {"gemm { arch = 'gfx942', swap_ab = true }", "only the producer pipeline has swap_ab"},
+      {"gemm { arch = 'gfx942', cluster_k = true }", "only the producer pipeline has cluster_k"},
+      {"moe { arch = 'gfx942', presort = 'down' }", "only producer has presort"},
+      {"gemm { " PRODUCER "heights = { 64, 8 } }", "heights need swap_ab"},
+      {"gemm { " PRODUCER "swap_ab = true, layout = 'nn' }", "swap_ab needs layout nt"},
+      {"gemm { " PRODUCER "swap_ab = true, heights = { 72, 16 } }",
+       "do not lead from 72 rows to 128"},
+      {"gemm { " PRODUCER "swap_ab = true, heights = { 8, 8 } }", "at most 12 heights, not 16"},
+      {"gemm { " PRODUCER "cluster_k = true, cluster = { 2, 1 } }", "takes no other cluster"},
+      {"moe { " PRODUCER "cluster = { 1, 2 } }", "shares only rows that are presorted"},
       {"gemm { arch = 'gfx942', scale = 'row' }", "scales are for 8-bit inputs"},
       {"flatmm { arch = 'gfx942', dtype = 'i8', weights = 'int4' }",
        "int4 weights go with bf16 or f16"},
@@ -56,6 +67,14 @@ TEST(a_layers_name_tells_its_down_products_apart) {
            "  each { {}, { stages = 4 } } },\n"
            "{ arch = 'gfx1201', down_tile = { 128, 64 }, each { {}, { waves = { 1, 8 } } } } } }");
   assert_prints("4\n", "tilesmith list c.lua | grep -v general | sort -u | wc -l");
+}
+
+// Its last stage begins at 5 * 4096, and wgmma reads 64 rows of 128 bytes from there.
+TEST(a_low_tile_reserves_all_the_rows_that_wgmma_reads) {
+  put_file("c.lua", "gemm { " PRODUCER "tile = { 16, 16, 64 }, stages = 6 }");
+  assert_runs("tilesmith generate c.lua --only '*_16x16x64*' -o set");
+  assert_runs("test $(grep -o '\"dynamic_lds\": *[0-9]*' set/manifest.json | tr -dc 0-9) -ge %d",
+              5 * 4096 + 64 * 128);
 }
 
 TEST(a_key_may_state_its_neutral_value) {
@@ -121,6 +140,7 @@ int main(void) {
       in_scratch(what_cannot_work_is_rejected_with_its_reason),
       in_scratch(a_layers_name_tells_its_down_products_apart),
       in_scratch(a_key_may_state_its_neutral_value),
+      in_scratch(a_low_tile_reserves_all_the_rows_that_wgmma_reads),
       in_scratch(a_literal_sequencer_is_checked_against_the_loop),
       in_scratch(names_spell_the_choices_and_leave_out_defaults),
       in_scratch(sequencers_that_give_one_order_are_one_instance),

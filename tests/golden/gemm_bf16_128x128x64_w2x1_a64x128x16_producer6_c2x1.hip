@@ -7,7 +7,7 @@
 // LDS       229664 bytes
 //        0 to 196608  6 stages of A, then B
 //   196608 to 229376  C-shuffle
-//   229376 to 229568  the stages' notices
+//   229376 to 229568  the stages' tiles
 //   229568 to 229664  the stages' barriers
 #include "../runtime/gemm_kernel.h"
 #include "../include/hopper.h"
@@ -29,6 +29,10 @@ namespace {
     Index k, depth;    // the slice's part of K
   };
 
+  [[maybe_unused]] TS_DEVICE Index end_row(const Args &args, const Tile &) {
+    return args.m;
+  }
+
   TS_DEVICE char *address(const ts_kernel_matrix &matrix, int bytes, Index batch, Index row, Index column) {
     return matrix.data + (batch * matrix.batch_stride + row * matrix.row_stride + column) * bytes;
   }
@@ -43,25 +47,32 @@ namespace {
   }
 
   typedef unsigned Count;
-  TS_DEVICE Count quotient(Count x, Count y) { return x / y; }
+  TS_DEVICE Count quotient(Count x, Count y) { return ts_small_quotient(x, y); }
 
   template <int TILE_N> TS_DEVICE Tile locate(const Args &args, Index work_item, int rank) {
-    const Count tiles_m = tile_rows(args), tiles_n = args.tiles_n, slices = args.slices;
-    Count item = work_item;
+    const Count tiles_m = tile_rows(args), tiles_n = args.tiles_n;
+    Count item = work_item, slices = args.slices;
+    Tile tile;
     // Tiles that run together cover a few rows, so that they share operands in L2.
     constexpr Count GROUP_ROWS = 4;
     const Count plane = quotient(item, tiles_m * tiles_n), in_plane = item - plane * (tiles_m * tiles_n);
     Count first_row = quotient(in_plane, GROUP_ROWS * tiles_n) * GROUP_ROWS, end_row = tiles_m;
     const Count rows = ts_least(GROUP_ROWS, end_row - first_row);
     const Count in_group = in_plane - first_row * tiles_n, across = quotient(in_group, rows);
-    Tile tile;
     tile.batch = quotient(plane, slices);
     tile.slice = plane - quotient(plane, slices) * slices;
     tile.row = ((first_row + in_group - across * rows) * 2 + rank % 2) * TILE_M;
     tile.column = (across * 1 + rank / 2) * TILE_N;
-    tile.k = tile.slice * (Index)args.k_per_slice;
-    tile.depth = ts_least((Index)args.k_per_slice, (Index)args.k - tile.k);
+    Index depth = args.k_per_slice;
+    tile.k = tile.slice * depth;
+    tile.depth = ts_least(depth, (Index)args.k - tile.k);
     return tile;
+  }
+
+  // The item that a block takes after this one.
+  TS_DEVICE Count next_item(const Args &args, Count item) {
+    const Count blocks = args.blocks / 2;
+    return item + blocks;
   }
 
   typedef ts_bf16 Out;
@@ -101,6 +112,8 @@ namespace {
     return args.workspace + ((plane * args.m + row) * args.workspace_ld + column) * sizeof(Sum);
   }
 
+  constexpr int PRODUCT_ATOMS = 16, PRODUCTS = ATOMS_M * ATOMS_N / PRODUCT_ATOMS;
+
   TS_DEVICE void multiply(Products *s, unsigned long long a, unsigned long long b, int adds) {
     asm volatile("{ .reg .pred adds; setp.ne.b32 adds, %65, 0;"
         "wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16 {"
@@ -116,18 +129,19 @@ namespace {
         : "l"(b), "r"(adds), "l"(a));
   }
 
-  constexpr int PRODUCT_ATOMS = 16, PRODUCTS = ATOMS_M * ATOMS_N / PRODUCT_ATOMS;
+  // A warp has bands of 16 along wgmma's M, and strips of 8 along its N.
+  constexpr int BANDS = ATOMS_M, STRIPS = ATOMS_N / SIDES;
+  [[maybe_unused]] constexpr int PIECE_ROWS = 16, PIECE_RUNS = 8; // of 8 columns
+  constexpr int ROUNDED_DOWN = BANDS, ROUNDED_ACROSS = (STRIPS + PIECE_RUNS - 1) / PIECE_RUNS;
 
-  constexpr int SIDE_ATOMS = ATOMS_N / SIDES, PIECE_ATOMS = 8;
-  constexpr int ROUNDED_ACROSS = (SIDE_ATOMS + PIECE_ATOMS - 1) / PIECE_ATOMS, ROUNDED_PIECES = ATOMS_M * ROUNDED_ACROSS;
-
+  constexpr int ROW_STEP = 64; // from a piece to the one below it
   struct Rounded {
-    ts_words<4> words[ATOMS_M][SIDE_ATOMS / 2];
+    ts_words<4> words[BANDS][STRIPS / 2];
     int row, column, batch;
     bool waiting;
   };
 
-  // Rows and columns outside E borrow what lies inside, and TMA drops them.
+  // Rows and columns outside E borrow what lies inside, and are dropped later.
   TS_DEVICE void round_sums(const Args &args, Sums (&sums)[ATOMS_M][ATOMS_N], Rounded &to) {
     [[maybe_unused]] const int lane = ts_lane_anew(), batch = to.batch;
     if (__builtin_expect(args.product_factor != 1, 0)) {
@@ -137,8 +151,8 @@ namespace {
         ts_settle(sum); // keeps this a branch, which the usual call skips
       }
     }
-    TS_UNROLL for (int j = 0; j < ATOMS_N; ++j) {
-      TS_UNROLL for (int n = 0; n < 2 * ATOMS_M; ++n) {
+    TS_UNROLL for (int j = 0; j < STRIPS; ++j) {
+      TS_UNROLL for (int n = 0; n < 2 * BANDS; ++n) {
         const int i = n / 2, half = n % 2;
         unsigned &word = to.words[i][j / 2][j % 2 * 2 + half];
         real values[2];
@@ -153,29 +167,30 @@ namespace {
 
   TS_DEVICE void store_piece(const ts_tensor_map &map, const Rounded &from, int piece, char *lds) {
     // Where pieces do not divide a warp's columns, the last one overlaps the one before it.
-    const int lane = ts_lane_anew(), first_j = ts_least(piece % ROUNDED_ACROSS * PIECE_ATOMS, SIDE_ATOMS - PIECE_ATOMS);
-    const auto swizzled = [](int run) { return (run ^ run / 8 % PIECE_ATOMS) * 16; };
+    const int lane = ts_lane_anew(), down = piece / ROUNDED_ACROSS;
+    const int first_run = ts_least(piece % ROUNDED_ACROSS * PIECE_RUNS, STRIPS - PIECE_RUNS);
+    const auto swizzled = [](int run) { return (run ^ run / 8 % PIECE_RUNS) * 16; };
     lds += piece % 2 * 2048;
     if (lane == 0) piece == 0 ? ts_await_tma_stores<0>() : ts_await_tma_stores<1>();
     ts_wave_barrier();
-    TS_UNROLL for (int j = 0; j < PIECE_ATOMS; j += 2) {
-      const int run = lane % 16 * PIECE_ATOMS + j + lane / 16;
-      ts_store_matrices(ts_lds_address(lds) + swizzled(run), from.words[piece / ROUNDED_ACROSS][(first_j + j) / 2]);
+    TS_UNROLL for (int j = 0; j < PIECE_RUNS; j += 2) {
+      const int run = lane % 16 * PIECE_RUNS + j + lane / 16;
+      ts_store_matrices(ts_lds_address(lds) + swizzled(run), from.words[down][(first_run + j) / 2]);
     }
     ts_publish_lds();
     ts_wave_barrier();
-    const int row = from.row + piece / ROUNDED_ACROSS * 64;
-    if (lane == 0) ts_tma_store(ts_lds_address(lds), map, from.column + first_j * 8, row, from.batch);
+    if (lane == 0) ts_tma_store(ts_lds_address(lds), map, from.column + first_run * 8, from.row + down * ROW_STEP, from.batch);
   }
 
   // A slice's sums need no shuffle: four lanes fill a sector of the workspace.
   TS_DEVICE void write_slice(const Args &args, const Tile &tile, int first_row, int first_column, const Sums (&sums)[ATOMS_M][ATOMS_N]) {
-    const int lane = ts_lane_anew(), row = first_row + lane / 4, column = first_column + lane % 4 * 2;
+    const int lane = ts_lane_anew(), end = end_row(args, tile);
+    const int row = first_row + lane / 4, column = first_column + lane % 4 * 2;
     Sum *const corner = (Sum *)workspace_address(args, tile.batch, tile.slice, 0, row, column);
     TS_UNROLL for (int n = 0; n < 2 * ATOMS_M * ATOMS_N; ++n) {
-      const int i = n / ATOMS_N / 2, half = n / ATOMS_N % 2, j = n % ATOMS_N, down = i * 64 + half * 8;
-      if (row + down >= (int)args.m || column + j * 8 >= (int)args.n) continue;
-      *(ts_vector<Sum, 2> *)(corner + down * args.workspace_ld + j * 8) = {sums[i][j][2 * half], sums[i][j][2 * half + 1]};
+      const int i = n / ATOMS_N / 2, half = n / ATOMS_N % 2, j = n % ATOMS_N, down = i * ROW_STEP + half * 8;
+      const ts_vector<Sum, 2> pair = {sums[i][j][2 * half], sums[i][j][2 * half + 1]};
+      ts_write_if(row + down < end && column + j * 8 < (int)args.n, (char *)(corner + down * args.workspace_ld + j * 8), pair);
     }
   }
 
@@ -202,6 +217,8 @@ TS_KERNEL(384, 1) TS_CLUSTER(CLUSTER) gemm_bf16_128x128x64_w2x1_a64x128x16_produ
     TS_PARAMETER ts_tensor_map a_map,
     TS_PARAMETER ts_tensor_map b_map,
     TS_PARAMETER ts_tensor_map e_map) {
+  const unsigned line = ts_block() * 384 + ts_thread(), first_k = line % 2 * TILE_K;
+  if (line / 2 < (unsigned)args.n && first_k < (unsigned)args.k) ts_prefetch_line(address(args.b, In::BYTES, 0, line / 2, first_k));
   const unsigned lds = ts_lds_address(ts_dynamic_lds);
   const unsigned fulls = lds + 229568;
   const unsigned empties = lds + 229616;
@@ -223,20 +240,20 @@ TS_KERNEL(384, 1) TS_CLUSTER(CLUSTER) gemm_bf16_128x128x64_w2x1_a64x128x16_produ
   ts_let_next_launch_start();
 
   ts_ring<STAGES> ring;
-  if (group == CONSUMERS) {
+  if (!ts_any_lane(group != CONSUMERS)) {
     ts_shrink_registers<40>();
     const unsigned items = work_items(args);
     if (wave % 4 == 0 && ts_elect()) {
       const int b_share = rank % 2 * 64;
       const unsigned short b_sharers = 3 << rank / 2 * 2;
-      const int bytes = 32768 - (TILE_M - TS_SHORT_BOX(TILE_M, args.m)) * 128;
-      for (unsigned item = ts_block() / CLUSTER; item < items; item += args.blocks / CLUSTER) {
+      const int bytes = 32768 - (128 - args.box_rows) * 128;
+      for (unsigned item = ts_block() / CLUSTER; item < items; item = next_item(args, item)) {
         const Tile tile = locate<TILE_N>(args, item, rank);
         TS_ROLLED for (int done = 0; done < tile.depth; done += TILE_K, ring.advance()) {
           [[maybe_unused]] const int k = tile.k + done;
           const unsigned stage = lds + ring.slot * STAGE_BYTES, full = ring.barrier(fulls);
           ring.await_empty(empties);
-          if (done == 0) work[ring.slot].tile = tile;
+          if (done == 0) work[ring.slot] = {tile};
           ts_arrive_expecting(full, bytes);
           ts_tma_load(stage + 0, full, a_map, k, tile.row, args.a.batch_stride ? tile.batch : 0);
           ts_tma_load(stage + 16384 + b_share * 128, full, b_map, k, tile.column + b_share, args.b.batch_stride ? tile.batch : 0, b_sharers);
@@ -261,39 +278,42 @@ TS_KERNEL(384, 1) TS_CLUSTER(CLUSTER) gemm_bf16_128x128x64_w2x1_a64x128x16_produ
       const int posted = ((const int *)(work + ring.slot))[lane % 8];
       const Index depth = posted_tile(posted).depth;
       if (!ts_any_lane(depth != 0)) break;
-      Sums sums[ATOMS_M][ATOMS_N];
+      Sums sums[ATOMS_M][ATOMS_N] = {};
       unsigned finished = 0;
-      TS_ROLLED for (Index k = 0; k < depth; k += TILE_K, ring.advance()) {
+      Index k = 0;
+      TS_ROLLED do {
         // A descriptor counts in 16 bytes.
-        const unsigned long long a = a_first + ring.slot * (STAGE_BYTES / 16);
-        const unsigned long long b = b_first + ring.slot * (STAGE_BYTES / 16);
+        unsigned long long a = a_first + ring.slot * (STAGE_BYTES / 16);
+        unsigned long long b = b_first + ring.slot * (STAGE_BYTES / 16);
         ring.await_full(fulls);
         ts_wgmma_fence();
         TS_UNROLL for (int part = 0; part < 4; ++part) {
           TS_UNROLL for (int product = 0; product < PRODUCTS; ++product) {
             const int i = product * PRODUCT_ATOMS / ATOMS_N, j = product * PRODUCT_ATOMS % ATOMS_N;
             const int side = j * SIDES / ATOMS_N, column = j % (ATOMS_N / SIDES) * 8;
-            const int a_offset = i * 512, b_offset = (side * TILE_N + column) * 8;
+            [[maybe_unused]] const int a_offset = i * 512, b_offset = (side * TILE_N + column) * 8;
             multiply(sums[i] + j, a + a_offset + part * 2, b + b_offset + part * 2, k > 0 || part > 0);
           }
         }
         ts_wgmma_commit();
         ts_wgmma_wait<1>();
         if (k > 0 && lane < CLUSTER) ts_arrive_in(lane, empties + finished * 8);
-        TS_UNROLL for (int piece = 0; piece < ROUNDED_PIECES; ++piece) {
+        TS_UNROLL for (int piece = 0; piece < ROUNDED_DOWN * ROUNDED_ACROSS; ++piece) {
           if (rounded.waiting && k == piece * TILE_K) store_piece(e_map, rounded, piece, own_lds);
         }
         finished = ring.slot;
-      }
+        ring.advance();
+      } while ((k += TILE_K) < depth);
       ts_wgmma_wait<0>();
       if (lane < CLUSTER) ts_arrive_in(lane, empties + finished * 8);
       TS_UNROLL for (int i = 0; i < ATOMS_M; ++i) ts_settle(sums[i]);
 
       const Tile tile = posted_tile(posted);
       const Index row = tile.row + wave_row + wave % 4 * 16, column = tile.column + wave_column;
-      TS_UNROLL for (int piece = 0; piece < ROUNDED_PIECES; ++piece) {
+      TS_UNROLL for (int piece = 0; piece < ROUNDED_DOWN * ROUNDED_ACROSS; ++piece) {
         if (rounded.waiting && depth <= piece * TILE_K) store_piece(e_map, rounded, piece, own_lds);
       }
+      rounded = {};
       rounded.waiting = args.destination == TS_TO_OUTPUT;
       if (__builtin_expect(rounded.waiting, 1)) {
         rounded.row = row, rounded.column = column, rounded.batch = tile.batch;
@@ -303,7 +323,7 @@ TS_KERNEL(384, 1) TS_CLUSTER(CLUSTER) gemm_bf16_128x128x64_w2x1_a64x128x16_produ
         rounded = {}; // which frees its registers above
       }
     }
-    TS_UNROLL for (int piece = 0; piece < ROUNDED_PIECES; ++piece) {
+    TS_UNROLL for (int piece = 0; piece < ROUNDED_DOWN * ROUNDED_ACROSS; ++piece) {
       if (rounded.waiting) store_piece(e_map, rounded, piece, own_lds);
     }
     if (lane == 0) ts_await_tma_stores<0>();

@@ -32,6 +32,10 @@ namespace {
     Index k, depth;    // the slice's part of K
   };
 
+  [[maybe_unused]] TS_DEVICE Index end_row(const Args &args, const Tile &) {
+    return args.m;
+  }
+
   TS_DEVICE char *address(const ts_kernel_matrix &matrix, int bytes, Index batch, Index row, Index column) {
     return matrix.data + (batch * matrix.batch_stride + row * matrix.row_stride + column) * bytes;
   }
@@ -49,21 +53,22 @@ namespace {
   TS_DEVICE Count quotient(Count x, Count y) { return x / y; }
 
   template <int TILE_N> TS_DEVICE Tile locate(const Args &args, Index work_item) {
-    const Count tiles_m = tile_rows(args), tiles_n = args.tiles_n, slices = args.slices;
-    Count item = work_item;
+    const Count tiles_m = tile_rows(args), tiles_n = args.tiles_n;
+    Count item = work_item, slices = args.slices;
+    Tile tile;
     // Tiles that run together cover a few rows, so that they share operands in L2.
     constexpr Count GROUP_ROWS = 8;
     const Count plane = quotient(item, tiles_m * tiles_n), in_plane = item - plane * (tiles_m * tiles_n);
     Count first_row = quotient(in_plane, GROUP_ROWS * tiles_n) * GROUP_ROWS, end_row = tiles_m;
     const Count rows = ts_least(GROUP_ROWS, end_row - first_row);
     const Count in_group = in_plane - first_row * tiles_n, across = quotient(in_group, rows);
-    Tile tile;
     tile.batch = quotient(plane, slices);
     tile.slice = plane - quotient(plane, slices) * slices;
     tile.row = (first_row + in_group - across * rows) * TILE_M;
     tile.column = across * TILE_N;
-    tile.k = tile.slice * (Index)args.k_per_slice;
-    tile.depth = ts_least((Index)args.k_per_slice, (Index)args.k - tile.k);
+    Index depth = args.k_per_slice;
+    tile.k = tile.slice * depth;
+    tile.depth = ts_least(depth, (Index)args.k - tile.k);
     return tile;
   }
 
@@ -147,7 +152,7 @@ namespace {
     TS_ROLLED for (int piece = 0; piece < 2; ++piece) {
       const Index row = first_row + piece / PIECES_ACROSS * 16;
       const Index column = first_column + piece % PIECES_ACROSS * PIECE_COLUMNS;
-      const Index rows = (Index)args.m - row, columns = (Index)args.n - column;
+      const Index rows = end_row(args, tile) - row, columns = (Index)args.n - column;
       if (rows <= 0 || columns <= 0) continue;
       Terms terms[1] = {};
       if (args.destination == TS_TO_OUTPUT) {

@@ -43,6 +43,10 @@ namespace {
     Index k, depth;    // the slice's part of K
   };
 
+  [[maybe_unused]] TS_DEVICE Index end_row(const Args &args, const Tile &) {
+    return args.m;
+  }
+
   TS_DEVICE char *address(const ts_kernel_matrix &matrix, int bytes, Index batch, Index row, Index column) {
     return matrix.data + (batch * matrix.batch_stride + row * matrix.row_stride + column) * bytes;
   }
@@ -67,21 +71,22 @@ namespace {
   TS_DEVICE Count quotient(Count x, Count y) { return x / y; }
 
   template <int TILE_N> TS_DEVICE Tile locate(const Args &args, Index work_item) {
-    const Count tiles_m = tile_rows(args), tiles_n = args.tiles_n, slices = args.slices;
-    Count item = work_item;
+    const Count tiles_m = tile_rows(args), tiles_n = args.tiles_n;
+    Count item = work_item, slices = args.slices;
+    Tile tile;
     // Tiles that run together cover a few rows, so that they share operands in L2.
     constexpr Count GROUP_ROWS = 8;
     const Count plane = quotient(item, tiles_m * tiles_n), in_plane = item - plane * (tiles_m * tiles_n);
     Count first_row = quotient(in_plane, GROUP_ROWS * tiles_n) * GROUP_ROWS, end_row = tiles_m;
     const Count rows = ts_least(GROUP_ROWS, end_row - first_row);
     const Count in_group = in_plane - first_row * tiles_n, across = quotient(in_group, rows);
-    Tile tile;
     tile.slice = plane - quotient(plane, slices) * slices;
     tile.row = (first_row + in_group - across * rows) * TILE_M;
     tile.column = across * TILE_N;
     tile.batch = ts_uniform(expert_of(args, tile.row));
-    tile.k = tile.slice * (Index)args.k_per_slice;
-    tile.depth = ts_least((Index)args.k_per_slice, (Index)args.k - tile.k);
+    Index depth = args.k_per_slice;
+    tile.k = tile.slice * depth;
+    tile.depth = ts_least(depth, (Index)args.k - tile.k);
     return tile;
   }
 
@@ -103,17 +108,25 @@ namespace gate_up {
   }
 
   // The row of A that a sorted row stands for, or -1 for padding.
-  TS_DEVICE Index source_row(const Args &args, Index row) {
+  [[maybe_unused]] TS_DEVICE Index source_row(const Args &args, Index row) {
     const Entry entry(args.routing, row);
     return entry.exists ? entry.token : -1;
   }
 
-  TS_DEVICE Terms read_terms(const Args &args, const Tile &tile, Index row, Index) {
-    const Entry entry(args.routing, row);
-    Terms terms = {-1, args.weighted ? args.routing.weights[entry.weight_index] : 1};
+  TS_DEVICE float weight_of(const Args &args, const Entry &entry) {
+    return args.weighted ? args.routing.weights[entry.weight_index] : 1;
+  }
+
+  TS_DEVICE Terms terms_of(const Args &args, const Tile &tile, Index row, const Entry &entry, float weight) {
+    Terms terms = {-1, weight};
     if (!entry.exists) return terms;
     terms.row = entry.pair;
     return terms;
+  }
+
+  TS_DEVICE Terms read_terms(const Args &args, const Tile &tile, Index row, Index) {
+    const Entry entry(args.routing, row);
+    return terms_of(args, tile, row, entry, weight_of(args, entry));
   }
 
   template <int COUNT, bool BIASED = true> TS_DEVICE void finish_sums(const Args &args, const Tile &tile, Index column,

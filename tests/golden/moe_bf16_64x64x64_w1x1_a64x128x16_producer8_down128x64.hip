@@ -12,7 +12,7 @@
 // LDS       229824 bytes
 //        0 to 196608  8 stages of A, then B
 //   196608 to 229376  C-shuffle
-//   229376 to 229632  the stages' notices
+//   229376 to 229632  the stages' tiles
 //   229632 to 229824  the stages' barriers
 //
 // ---- Down
@@ -23,7 +23,7 @@
 // LDS       213440 bytes
 //        0 to 196608  8 stages of A, then B
 //   196608 to 212992  C-shuffle
-//   212992 to 213248  the stages' notices
+//   212992 to 213248  the stages' tiles
 //   213248 to 213440  the stages' barriers
 #include "../runtime/moe_kernel.h"
 #include "../include/hopper.h"
@@ -47,6 +47,10 @@ namespace {
     Index k, depth;    // the slice's part of K
     bool alone;        // no other tile reads its weights at about the same time
   };
+
+  [[maybe_unused]] TS_DEVICE Index end_row(const Args &args, const Tile &) {
+    return args.m;
+  }
 
   TS_DEVICE char *address(const ts_kernel_matrix &matrix, int bytes, Index batch, Index row, Index column) {
     return matrix.data + (batch * matrix.batch_stride + row * matrix.row_stride + column) * bytes;
@@ -75,26 +79,33 @@ namespace {
   }
 
   typedef unsigned Count;
-  TS_DEVICE Count quotient(Count x, Count y) { return x / y; }
+  TS_DEVICE Count quotient(Count x, Count y) { return ts_small_quotient(x, y); }
 
   template <int TILE_N> TS_DEVICE Tile locate(const Args &args, Index work_item) {
-    const Count tiles_m = tile_rows(args), tiles_n = args.tiles_n, slices = args.slices;
-    Count item = work_item;
+    const Count tiles_m = tile_rows(args), tiles_n = args.tiles_n;
+    Count item = work_item, slices = args.slices;
+    Tile tile;
     // Tiles that run together cover a few rows, so that they share operands in L2.
     constexpr Count GROUP_ROWS = 8;
     const Count plane = quotient(item, tiles_m * tiles_n), in_plane = item - plane * (tiles_m * tiles_n);
     Count first_row = quotient(in_plane, GROUP_ROWS * tiles_n) * GROUP_ROWS, end_row = tiles_m;
     const Count rows = ts_least(GROUP_ROWS, end_row - first_row);
     const Count in_group = in_plane - first_row * tiles_n, across = quotient(in_group, rows);
-    Tile tile;
     tile.slice = plane - quotient(plane, slices) * slices;
     tile.row = (first_row + in_group - across * rows) * TILE_M;
     tile.column = across * TILE_N;
     tile.batch = ts_uniform(expert_of(args, tile.row));
     tile.alone = rows == 1 || !args.routing.token_ids;
-    tile.k = tile.slice * (Index)args.k_per_slice;
-    tile.depth = ts_least((Index)args.k_per_slice, (Index)args.k - tile.k);
+    Index depth = args.k_per_slice;
+    tile.k = tile.slice * depth;
+    tile.depth = ts_least(depth, (Index)args.k - tile.k);
     return tile;
+  }
+
+  // The item that a block takes after this one.
+  TS_DEVICE Count next_item(const Args &args, Count item) {
+    const Count blocks = args.blocks;
+    return item + blocks;
   }
 
   // What all the columns of a row need.
@@ -120,17 +131,25 @@ namespace gate_up {
   }
 
   // The row of A that a sorted row stands for, or -1 for padding.
-  TS_DEVICE Index source_row(const Args &args, Index row) {
+  [[maybe_unused]] TS_DEVICE Index source_row(const Args &args, Index row) {
     const Entry entry(args.routing, row);
     return entry.exists ? entry.token : -1;
   }
 
-  TS_DEVICE Terms read_terms(const Args &args, const Tile &tile, Index row, Index) {
-    const Entry entry(args.routing, row);
-    Terms terms = {-1, args.weighted ? args.routing.weights[entry.weight_index] : 1};
+  TS_DEVICE float weight_of(const Args &args, const Entry &entry) {
+    return args.weighted ? args.routing.weights[entry.weight_index] : 1;
+  }
+
+  TS_DEVICE Terms terms_of(const Args &args, const Tile &tile, Index row, const Entry &entry, float weight) {
+    Terms terms = {-1, weight};
     if (!entry.exists) return terms;
     terms.row = entry.pair;
     return terms;
+  }
+
+  TS_DEVICE Terms read_terms(const Args &args, const Tile &tile, Index row, Index) {
+    const Entry entry(args.routing, row);
+    return terms_of(args, tile, row, entry, weight_of(args, entry));
   }
 
   template <int COUNT, bool BIASED = true> TS_DEVICE void finish_sums(const Args &args, const Tile &tile, Index column,
@@ -206,7 +225,7 @@ namespace gate_up {
     TS_ROLLED for (int piece = 0; piece < 1; ++piece) {
       const Index row = first_row + piece / PIECES_ACROSS * 64;
       const Index column = first_column + piece % PIECES_ACROSS * PIECE_COLUMNS;
-      const Index rows = (Index)args.m - row, columns = (Index)args.n - column;
+      const Index rows = end_row(args, tile) - row, columns = (Index)args.n - column;
       if (rows <= 0 || columns <= 0) continue;
       Terms terms[4] = {};
       if (args.destination == TS_TO_OUTPUT) {
@@ -244,6 +263,8 @@ namespace gate_up {
     }
   }
 
+  constexpr int PRODUCT_ATOMS = 16, PRODUCTS = ATOMS_M * ATOMS_N / PRODUCT_ATOMS;
+
   TS_DEVICE void multiply(Products *s, unsigned long long a, unsigned long long b, int adds) {
     asm volatile("{ .reg .pred adds; setp.ne.b32 adds, %65, 0;"
         "wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16 {"
@@ -259,45 +280,59 @@ namespace gate_up {
         : "l"(b), "r"(adds), "l"(a));
   }
 
-  constexpr int PRODUCT_ATOMS = 16, PRODUCTS = ATOMS_M * ATOMS_N / PRODUCT_ATOMS;
-
-  constexpr int SIDE_ATOMS = ATOMS_N / SIDES, PIECE_ATOMS = 8;
-  constexpr int ROUNDED_ACROSS = (SIDE_ATOMS + PIECE_ATOMS - 1) / PIECE_ATOMS, ROUNDED_PIECES = ATOMS_M * ROUNDED_ACROSS;
+  // A warp has bands of 16 along wgmma's M, and strips of 8 along its N.
+  constexpr int BANDS = ATOMS_M, STRIPS = ATOMS_N / SIDES;
+  [[maybe_unused]] constexpr int PIECE_ROWS = 16, PIECE_RUNS = 8; // of 8 columns
+  constexpr int ROUNDED_DOWN = BANDS, ROUNDED_ACROSS = (STRIPS + PIECE_RUNS - 1) / PIECE_RUNS;
 
   struct Rounded {
-    ts_words<4> words[ATOMS_M][SIDE_ATOMS / 2];
-    int row, column; // lane l has where row l % 16 goes
+    ts_words<4> words[BANDS][STRIPS / 2];
+    int rows[ROUNDED_DOWN], column; // lane l has where a piece's row l % PIECE_ROWS goes
     bool waiting;
   };
 
-  TS_DEVICE void round_sums(const Args &args, const Tile &tile, float weight, const Sums (&sums)[1][ATOMS_N], Rounded &to) {
-    const int upper = ts_lane_anew() / 4;
-    const float weights[2] = {ts_from_lane(weight, upper), ts_from_lane(weight, upper + 8)};
-    TS_UNROLL for (int n = 0; n < SIDE_ATOMS * 2; ++n) {
-      const int j = n / 2, half = n % 2;
-      Sum pairs[SIDES][2];
-      TS_UNROLL for (int r = 0; r < 2 * SIDES; ++r) pairs[r / 2][r % 2] = sums[0][r / 2 * SIDE_ATOMS + j][2 * half + r % 2];
-      float values[2];
-      finish_sums<2, false>(args, tile, 0, pairs, {0, weights[half]}, values);
-      to.words[0][j / 2][j % 2 * 2 + half] = Out::pack(values);
+  TS_DEVICE void round_sums(const Args &args, const Tile &tile, const Terms (&terms)[ROUNDED_DOWN],
+      const Sums (&sums)[ATOMS_M][ATOMS_N], Rounded &to) {
+    const int lane = ts_lane_anew();
+    const float weights[2] = {ts_from_lane(terms[0].weight, lane / 4), ts_from_lane(terms[0].weight, lane / 4 + 8)};
+    TS_UNROLL for (int j = 0; j < STRIPS; ++j) {
+      TS_UNROLL for (int n = 0; n < 2 * BANDS; ++n) {
+        const int i = n / 2, half = n % 2;
+        float values[2];
+        TS_UNROLL for (int r = 0; r < 2; ++r) {
+          Sum sides[SIDES][1];
+          TS_UNROLL for (int side = 0; side < SIDES; ++side) sides[side][0] = sums[i][side * ATOMS_N / SIDES + j][2 * half + r];
+          finish_sums<1, false>(args, tile, 0, sides, {0, weights[half]}, values + r);
+        }
+        to.words[i][j / 2][j % 2 * 2 + half] = Out::pack(values);
+      }
     }
+    TS_UNROLL for (int down = 0; down < ROUNDED_DOWN; ++down) to.rows[down] = terms[down].row;
+  }
+
+  TS_DEVICE int row_of(const Rounded &from, int down, int row) {
+    int rows = from.rows[0];
+    TS_UNROLL for (int n = 1; n < ROUNDED_DOWN; ++n) rows = n == down ? (int)ts_opaque(from.rows[n]) : rows;
+    return ts_from_lane(rows, row);
   }
 
   TS_DEVICE void store_piece(const Args &args, const Rounded &from, int piece, char *lds) {
     // Where pieces do not divide a warp's columns, the last one overlaps the one before it.
-    const int lane = ts_lane_anew(), first_j = ts_least(piece % ROUNDED_ACROSS * PIECE_ATOMS, SIDE_ATOMS - PIECE_ATOMS);
-    const auto swizzled = [](int run) { return (run ^ run / 8 % PIECE_ATOMS) * 16; };
+    const int lane = ts_lane_anew(), down = piece / ROUNDED_ACROSS;
+    const int first_run = ts_least(piece % ROUNDED_ACROSS * PIECE_RUNS, STRIPS - PIECE_RUNS);
+    const auto swizzled = [](int run) { return (run ^ run / 8 % PIECE_RUNS) * 16; };
     ts_wave_barrier();
-    TS_UNROLL for (int j = 0; j < PIECE_ATOMS; j += 2) {
-      const int run = lane % 16 * PIECE_ATOMS + j + lane / 16;
-      ts_store_matrices(ts_lds_address(lds) + swizzled(run), from.words[piece / ROUNDED_ACROSS][(first_j + j) / 2]);
+    TS_UNROLL for (int j = 0; j < PIECE_RUNS; j += 2) {
+      const int run = lane % 16 * PIECE_RUNS + j + lane / 16;
+      ts_store_matrices(ts_lds_address(lds) + swizzled(run), from.words[down][(first_run + j) / 2]);
     }
     ts_wave_barrier();
-    const int column = from.column + (first_j + lane % PIECE_ATOMS) * 8;
-    TS_UNROLL for (int first = 0; first < 16 * PIECE_ATOMS; first += 32) {
-      const int row = ts_from_lane(from.row, (first + lane) / PIECE_ATOMS);
-      const auto run = ts_read_lds<ts_words<4>>(lds + swizzled(first + lane));
-      if (row >= 0 && column < (int)args.n) ts_write<Out, 8>(address(args.e, Out::BYTES, 0, row, column), run);
+    const int own_row = lane / PIECE_RUNS, column = from.column + (first_run + lane % PIECE_RUNS) * 8;
+    char *const first_row = address(args.e, Out::BYTES, 0, 0, column);
+    const unsigned long long pitch = args.e.row_stride * Out::BYTES;
+    TS_UNROLL for (int pass = 0; pass < PIECE_RUNS / 2; ++pass) {
+      const int row = own_row + pass * (32 / PIECE_RUNS), to = row_of(from, down, row);
+      ts_write_if(to >= 0 && column < (int)args.n, first_row + (unsigned)to * pitch, ts_read_lds<ts_words<4>>(lds + swizzled(pass * 32 + lane)));
     }
   }
 
@@ -337,14 +372,15 @@ namespace gate_up {
       ts_publish_mbarriers();
     }
     ts_barrier();
-    ts_await_previous_launch();
+    if (args.routing.token_ids) ts_await_previous_launch();
     ts_let_next_launch_start();
 
     ts_ring<STAGES> ring;
-    if (group == CONSUMERS) {
+    if (!ts_any_lane(group != CONSUMERS)) {
       const unsigned items = work_items(args);
+      // Only the rows come from the launch before: the weights are on their way while that one ends.
       if (wave % 4 == 2) {
-        for (unsigned item = ts_block() / CLUSTER; item < items; item += args.blocks / CLUSTER) {
+        for (unsigned item = ts_block() / CLUSTER; item < items; item = next_item(args, item)) {
           const Tile tile = locate<TILE_N>(args, item);
           if (tile.batch < 0) continue;
           TS_ROLLED for (int done = 0; done < tile.depth; done += TILE_K, ring.advance()) {
@@ -359,12 +395,15 @@ namespace gate_up {
           }
         }
       } else if (wave % 4 < 2) {
-        for (unsigned item = ts_block() / CLUSTER; item < items; item += args.blocks / CLUSTER) {
+        for (unsigned item = ts_block() / CLUSTER; item < items; item = next_item(args, item)) {
           const Tile tile = locate<TILE_N>(args, item);
           if (tile.batch < 0) continue;
           const int first_row = ts_thread() % 64 / 8, chunk = ts_thread() % 8;
           int sources[TILE_M / 8];
-          TS_UNROLL for (int i = 0; i < TILE_M / 8; ++i) sources[i] = source_row(args, tile.row + i * 8 + first_row);
+          TS_UNROLL for (int i = 0; i < TILE_M / 8; ++i) {
+            sources[i] = source_row(args, tile.row + i * 8 + first_row);
+          }
+          ts_await_previous_launch();
           TS_ROLLED for (int done = 0; done < tile.depth; done += TILE_K, ring.advance()) {
             [[maybe_unused]] const int k = tile.k + done;
             const unsigned stage = lds + ring.slot * STAGE_BYTES;
@@ -382,7 +421,7 @@ namespace gate_up {
         }
         ts_await_copies();
       } else { // the fence that shows the rows to wgmma would make a multiplying warp wait for its stores
-        for (unsigned item = ts_block() / CLUSTER; item < items; item += args.blocks / CLUSTER) {
+        for (unsigned item = ts_block() / CLUSTER; item < items; item = next_item(args, item)) {
           const Tile tile = locate<TILE_N>(args, item);
           if (tile.batch < 0) continue;
           TS_ROLLED for (int done = 0; done < tile.depth; done += TILE_K, ring.advance()) {
@@ -402,6 +441,7 @@ namespace gate_up {
         }
       }
     } else {
+      ts_await_previous_launch();
       char *const own_lds = ts_dynamic_lds + 196608 + wave * 8192;
       const int wave_row = group / 1 * 64, wave_column = group % 1 * 64;
       const unsigned b_lds = lds + 8192 + wave_column * 16;
@@ -414,21 +454,27 @@ namespace gate_up {
         const int posted = ((const int *)(work + ring.slot))[lane % 8];
         const Index depth = posted_tile(posted).depth;
         if (!ts_any_lane(depth != 0)) break;
-        const Tile begun = posted_tile(posted);
-        const Terms terms = read_terms(args, begun, begun.row + (wave_row + wave % 4 * 16 + lane % 16) % TILE_M, 0);
-        Sums sums[ATOMS_M][ATOMS_N];
+        int entries[ROUNDED_DOWN];
+        float row_weights[ROUNDED_DOWN];
+        TS_UNROLL for (int down = 0; down < ROUNDED_DOWN; ++down) {
+          const int row = posted_tile(posted).row + (wave_row + wave % 4 * 16 + lane % 16) % TILE_M;
+          entries[down] = Entry::fetch(args.routing, row);
+          row_weights[down] = weight_of(args, Entry(args.routing, row, 0));
+        }
+        Sums sums[ATOMS_M][ATOMS_N] = {};
         unsigned finished = 0;
-        TS_ROLLED for (Index k = 0; k < depth; k += TILE_K, ring.advance()) {
+        Index k = 0;
+        TS_ROLLED do {
           // A descriptor counts in 16 bytes.
-          const unsigned long long a = a_first + ring.slot * (STAGE_BYTES / 16);
-          const unsigned long long b = b_first + ring.slot * (STAGE_BYTES / 16);
+          unsigned long long a = a_first + ring.slot * (STAGE_BYTES / 16);
+          unsigned long long b = b_first + ring.slot * (STAGE_BYTES / 16);
           ring.await_full(fulls);
           ts_wgmma_fence();
           TS_UNROLL for (int part = 0; part < 4; ++part) {
             TS_UNROLL for (int product = 0; product < PRODUCTS; ++product) {
               const int i = product * PRODUCT_ATOMS / ATOMS_N, j = product * PRODUCT_ATOMS % ATOMS_N;
               const int side = j * SIDES / ATOMS_N, column = j % (ATOMS_N / SIDES) * 8;
-              const int a_offset = i * 512, b_offset = (side * TILE_N + column) * 1;
+              [[maybe_unused]] const int a_offset = i * 512, b_offset = (side * TILE_N + column) * 1;
               multiply(sums[i] + j, a + a_offset + part * 2, b + b_offset + part * 256, k > 0 || part > 0);
             }
           }
@@ -436,7 +482,8 @@ namespace gate_up {
           ts_wgmma_wait<1>();
           if (k > 0 && lane == 0) ts_arrive(empties + finished * 8);
           finished = ring.slot;
-        }
+          ring.advance();
+        } while ((k += TILE_K) < depth);
         ts_wgmma_wait<0>();
         if (lane == 0) ts_arrive(empties + finished * 8);
         TS_UNROLL for (int i = 0; i < ATOMS_M; ++i) ts_settle(sums[i]);
@@ -444,15 +491,21 @@ namespace gate_up {
         const Tile tile = posted_tile(posted);
         const Index row = tile.row + wave_row + wave % 4 * 16, column = tile.column + wave_column;
         Rounded rounded = {};
+        Terms terms[ROUNDED_DOWN];
+        TS_UNROLL for (int down = 0; down < ROUNDED_DOWN; ++down) {
+          const int own = tile.row + (wave_row + wave % 4 * 16 + lane % 16) % TILE_M;
+          ts_settle(entries[down]);
+          terms[down] = terms_of(args, tile, own, Entry(args.routing, own, entries[down]), row_weights[down]);
+        }
         rounded.waiting = args.destination == TS_TO_OUTPUT && !args.d[0].data && args.out != TS_OUT_F32;
         if (__builtin_expect(rounded.waiting, 1)) {
-          round_sums(args, tile, terms.weight, sums, rounded);
-          rounded.row = terms.row, rounded.column = column;
+          round_sums(args, tile, terms, sums, rounded);
+          rounded.column = column;
         } else {
           write_sums(args, tile, row, column, own_lds, ts_lane_anew(), sums);
           rounded = {}; // which frees its registers above
         }
-        TS_UNROLL for (int piece = 0; piece < ROUNDED_PIECES; ++piece) {
+        TS_UNROLL for (int piece = 0; piece < ROUNDED_DOWN * ROUNDED_ACROSS; ++piece) {
           if (rounded.waiting) store_piece(args, rounded, piece, own_lds);
         }
       }
@@ -505,17 +558,25 @@ namespace down {
   constexpr int ATOMS_M = 1, ATOMS_N = SIDES * 16; // of one wave
 
   // The row of A that a sorted row stands for, or -1 for padding.
-  TS_DEVICE Index source_row(const Args &args, Index row) {
+  [[maybe_unused]] TS_DEVICE Index source_row(const Args &args, Index row) {
     const Entry entry(args.routing, row);
     return entry.exists ? entry.pair : -1;
   }
 
-  TS_DEVICE Terms read_terms(const Args &args, const Tile &tile, Index row, Index) {
-    const Entry entry(args.routing, row);
-    Terms terms = {-1, args.weighted ? args.routing.weights[entry.weight_index] : 1};
+  TS_DEVICE float weight_of(const Args &args, const Entry &entry) {
+    return args.weighted ? args.routing.weights[entry.weight_index] : 1;
+  }
+
+  TS_DEVICE Terms terms_of(const Args &args, const Tile &tile, Index row, const Entry &entry, float weight) {
+    Terms terms = {-1, weight};
     if (!entry.exists) return terms;
     terms.row = args.destination == TS_TO_ATOMICS ? entry.token : entry.pair * (Index)args.slices + tile.slice;
     return terms;
+  }
+
+  TS_DEVICE Terms read_terms(const Args &args, const Tile &tile, Index row, Index) {
+    const Entry entry(args.routing, row);
+    return terms_of(args, tile, row, entry, weight_of(args, entry));
   }
 
   template <int COUNT, bool BIASED = true> TS_DEVICE void finish_sums(const Args &args, const Tile &tile, Index column,
@@ -593,7 +654,7 @@ namespace down {
     TS_ROLLED for (int piece = 0; piece < 2; ++piece) {
       const Index row = first_row + piece / PIECES_ACROSS * 64;
       const Index column = first_column + piece % PIECES_ACROSS * PIECE_COLUMNS;
-      const Index rows = (Index)args.m - row, columns = (Index)args.n - column;
+      const Index rows = end_row(args, tile) - row, columns = (Index)args.n - column;
       if (rows <= 0 || columns <= 0) continue;
       Terms terms[4] = {};
       if (args.destination == TS_TO_OUTPUT) {
@@ -629,6 +690,8 @@ namespace down {
     }
   }
 
+  constexpr int PRODUCT_ATOMS = 16, PRODUCTS = ATOMS_M * ATOMS_N / PRODUCT_ATOMS;
+
   TS_DEVICE void multiply(Products *s, unsigned long long a, unsigned long long b, int adds) {
     asm volatile("{ .reg .pred adds; setp.ne.b32 adds, %65, 0;"
         "wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16 {"
@@ -644,45 +707,59 @@ namespace down {
         : "l"(b), "r"(adds), "l"(a));
   }
 
-  constexpr int PRODUCT_ATOMS = 16, PRODUCTS = ATOMS_M * ATOMS_N / PRODUCT_ATOMS;
-
-  constexpr int SIDE_ATOMS = ATOMS_N / SIDES, PIECE_ATOMS = 8;
-  constexpr int ROUNDED_ACROSS = (SIDE_ATOMS + PIECE_ATOMS - 1) / PIECE_ATOMS, ROUNDED_PIECES = ATOMS_M * ROUNDED_ACROSS;
+  // A warp has bands of 16 along wgmma's M, and strips of 8 along its N.
+  constexpr int BANDS = ATOMS_M, STRIPS = ATOMS_N / SIDES;
+  [[maybe_unused]] constexpr int PIECE_ROWS = 16, PIECE_RUNS = 8; // of 8 columns
+  constexpr int ROUNDED_DOWN = BANDS, ROUNDED_ACROSS = (STRIPS + PIECE_RUNS - 1) / PIECE_RUNS;
 
   struct Rounded {
-    ts_words<4> words[ATOMS_M][SIDE_ATOMS / 2];
-    int row, column; // lane l has where row l % 16 goes
+    ts_words<4> words[BANDS][STRIPS / 2];
+    int rows[ROUNDED_DOWN], column; // lane l has where a piece's row l % PIECE_ROWS goes
     bool waiting;
   };
 
-  TS_DEVICE void round_sums(const Args &args, const Tile &tile, float weight, const Sums (&sums)[1][ATOMS_N], Rounded &to) {
-    const int upper = ts_lane_anew() / 4;
-    const float weights[2] = {ts_from_lane(weight, upper), ts_from_lane(weight, upper + 8)};
-    TS_UNROLL for (int n = 0; n < SIDE_ATOMS * 2; ++n) {
-      const int j = n / 2, half = n % 2;
-      Sum pairs[SIDES][2];
-      TS_UNROLL for (int r = 0; r < 2 * SIDES; ++r) pairs[r / 2][r % 2] = sums[0][r / 2 * SIDE_ATOMS + j][2 * half + r % 2];
-      float values[2];
-      finish_sums<2, false>(args, tile, 0, pairs, {0, weights[half]}, values);
-      to.words[0][j / 2][j % 2 * 2 + half] = Out::pack(values);
+  TS_DEVICE void round_sums(const Args &args, const Tile &tile, const Terms (&terms)[ROUNDED_DOWN],
+      const Sums (&sums)[ATOMS_M][ATOMS_N], Rounded &to) {
+    const int lane = ts_lane_anew();
+    const float weights[2] = {ts_from_lane(terms[0].weight, lane / 4), ts_from_lane(terms[0].weight, lane / 4 + 8)};
+    TS_UNROLL for (int j = 0; j < STRIPS; ++j) {
+      TS_UNROLL for (int n = 0; n < 2 * BANDS; ++n) {
+        const int i = n / 2, half = n % 2;
+        float values[2];
+        TS_UNROLL for (int r = 0; r < 2; ++r) {
+          Sum sides[SIDES][1];
+          TS_UNROLL for (int side = 0; side < SIDES; ++side) sides[side][0] = sums[i][side * ATOMS_N / SIDES + j][2 * half + r];
+          finish_sums<1, false>(args, tile, 0, sides, {0, weights[half]}, values + r);
+        }
+        to.words[i][j / 2][j % 2 * 2 + half] = Out::pack(values);
+      }
     }
+    TS_UNROLL for (int down = 0; down < ROUNDED_DOWN; ++down) to.rows[down] = terms[down].row;
+  }
+
+  TS_DEVICE int row_of(const Rounded &from, int down, int row) {
+    int rows = from.rows[0];
+    TS_UNROLL for (int n = 1; n < ROUNDED_DOWN; ++n) rows = n == down ? (int)ts_opaque(from.rows[n]) : rows;
+    return ts_from_lane(rows, row);
   }
 
   TS_DEVICE void store_piece(const Args &args, const Rounded &from, int piece, char *lds) {
     // Where pieces do not divide a warp's columns, the last one overlaps the one before it.
-    const int lane = ts_lane_anew(), first_j = ts_least(piece % ROUNDED_ACROSS * PIECE_ATOMS, SIDE_ATOMS - PIECE_ATOMS);
-    const auto swizzled = [](int run) { return (run ^ run / 8 % PIECE_ATOMS) * 16; };
+    const int lane = ts_lane_anew(), down = piece / ROUNDED_ACROSS;
+    const int first_run = ts_least(piece % ROUNDED_ACROSS * PIECE_RUNS, STRIPS - PIECE_RUNS);
+    const auto swizzled = [](int run) { return (run ^ run / 8 % PIECE_RUNS) * 16; };
     ts_wave_barrier();
-    TS_UNROLL for (int j = 0; j < PIECE_ATOMS; j += 2) {
-      const int run = lane % 16 * PIECE_ATOMS + j + lane / 16;
-      ts_store_matrices(ts_lds_address(lds) + swizzled(run), from.words[piece / ROUNDED_ACROSS][(first_j + j) / 2]);
+    TS_UNROLL for (int j = 0; j < PIECE_RUNS; j += 2) {
+      const int run = lane % 16 * PIECE_RUNS + j + lane / 16;
+      ts_store_matrices(ts_lds_address(lds) + swizzled(run), from.words[down][(first_run + j) / 2]);
     }
     ts_wave_barrier();
-    const int column = from.column + (first_j + lane % PIECE_ATOMS) * 8;
-    TS_UNROLL for (int first = 0; first < 16 * PIECE_ATOMS; first += 32) {
-      const int row = ts_from_lane(from.row, (first + lane) / PIECE_ATOMS);
-      const auto run = ts_read_lds<ts_words<4>>(lds + swizzled(first + lane));
-      if (row >= 0 && column < (int)args.n) ts_write<Out, 8>(address(args.e, Out::BYTES, 0, row, column), run);
+    const int own_row = lane / PIECE_RUNS, column = from.column + (first_run + lane % PIECE_RUNS) * 8;
+    char *const first_row = address(args.e, Out::BYTES, 0, 0, column);
+    const unsigned long long pitch = args.e.row_stride * Out::BYTES;
+    TS_UNROLL for (int pass = 0; pass < PIECE_RUNS / 2; ++pass) {
+      const int row = own_row + pass * (32 / PIECE_RUNS), to = row_of(from, down, row);
+      ts_write_if(to >= 0 && column < (int)args.n, first_row + (unsigned)to * pitch, ts_read_lds<ts_words<4>>(lds + swizzled(pass * 32 + lane)));
     }
   }
 
@@ -725,11 +802,11 @@ namespace down {
     ts_let_next_launch_start();
 
     ts_ring<STAGES> ring;
-    if (group == CONSUMERS) {
+    if (!ts_any_lane(group != CONSUMERS)) {
       const unsigned items = work_items(args);
       // Only the rows come from the launch before: the weights are on their way while that one ends.
       if (wave % 4 == 2) {
-        for (unsigned item = ts_block() / CLUSTER; item < items; item += args.blocks / CLUSTER) {
+        for (unsigned item = ts_block() / CLUSTER; item < items; item = next_item(args, item)) {
           const Tile tile = locate<TILE_N>(args, item);
           if (tile.batch < 0) continue;
           TS_ROLLED for (int done = 0; done < tile.depth; done += TILE_K, ring.advance()) {
@@ -744,12 +821,14 @@ namespace down {
           }
         }
       } else if (wave % 4 < 2) {
-        for (unsigned item = ts_block() / CLUSTER; item < items; item += args.blocks / CLUSTER) {
+        for (unsigned item = ts_block() / CLUSTER; item < items; item = next_item(args, item)) {
           const Tile tile = locate<TILE_N>(args, item);
           if (tile.batch < 0) continue;
           const int first_row = ts_thread() % 64 / 8, chunk = ts_thread() % 8;
           int sources[TILE_M / 8];
-          TS_UNROLL for (int i = 0; i < TILE_M / 8; ++i) sources[i] = source_row(args, tile.row + i * 8 + first_row);
+          TS_UNROLL for (int i = 0; i < TILE_M / 8; ++i) {
+            sources[i] = source_row(args, tile.row + i * 8 + first_row);
+          }
           ts_await_previous_launch();
           TS_ROLLED for (int done = 0; done < tile.depth; done += TILE_K, ring.advance()) {
             [[maybe_unused]] const int k = tile.k + done;
@@ -768,7 +847,7 @@ namespace down {
         }
         ts_await_copies();
       } else { // the fence that shows the rows to wgmma would make a multiplying warp wait for its stores
-        for (unsigned item = ts_block() / CLUSTER; item < items; item += args.blocks / CLUSTER) {
+        for (unsigned item = ts_block() / CLUSTER; item < items; item = next_item(args, item)) {
           const Tile tile = locate<TILE_N>(args, item);
           if (tile.batch < 0) continue;
           TS_ROLLED for (int done = 0; done < tile.depth; done += TILE_K, ring.advance()) {
@@ -801,21 +880,27 @@ namespace down {
         const int posted = ((const int *)(work + ring.slot))[lane % 8];
         const Index depth = posted_tile(posted).depth;
         if (!ts_any_lane(depth != 0)) break;
-        const Tile begun = posted_tile(posted);
-        const Terms terms = read_terms(args, begun, begun.row + (wave_row + wave % 4 * 16 + lane % 16) % TILE_M, 0);
-        Sums sums[ATOMS_M][ATOMS_N];
+        int entries[ROUNDED_DOWN];
+        float row_weights[ROUNDED_DOWN];
+        TS_UNROLL for (int down = 0; down < ROUNDED_DOWN; ++down) {
+          const int row = posted_tile(posted).row + (wave_row + wave % 4 * 16 + lane % 16) % TILE_M;
+          entries[down] = Entry::fetch(args.routing, row);
+          row_weights[down] = weight_of(args, Entry(args.routing, row, 0));
+        }
+        Sums sums[ATOMS_M][ATOMS_N] = {};
         unsigned finished = 0;
-        TS_ROLLED for (Index k = 0; k < depth; k += TILE_K, ring.advance()) {
+        Index k = 0;
+        TS_ROLLED do {
           // A descriptor counts in 16 bytes.
-          const unsigned long long a = a_first + ring.slot * (STAGE_BYTES / 16);
-          const unsigned long long b = b_first + ring.slot * (STAGE_BYTES / 16);
+          unsigned long long a = a_first + ring.slot * (STAGE_BYTES / 16);
+          unsigned long long b = b_first + ring.slot * (STAGE_BYTES / 16);
           ring.await_full(fulls);
           ts_wgmma_fence();
           TS_UNROLL for (int part = 0; part < 4; ++part) {
             TS_UNROLL for (int product = 0; product < PRODUCTS; ++product) {
               const int i = product * PRODUCT_ATOMS / ATOMS_N, j = product * PRODUCT_ATOMS % ATOMS_N;
               const int side = j * SIDES / ATOMS_N, column = j % (ATOMS_N / SIDES) * 8;
-              const int a_offset = i * 512, b_offset = (side * TILE_N + column) * 1;
+              [[maybe_unused]] const int a_offset = i * 512, b_offset = (side * TILE_N + column) * 1;
               multiply(sums[i] + j, a + a_offset + part * 2, b + b_offset + part * 256, k > 0 || part > 0);
             }
           }
@@ -823,7 +908,8 @@ namespace down {
           ts_wgmma_wait<1>();
           if (k > 0 && lane == 0) ts_arrive(empties + finished * 8);
           finished = ring.slot;
-        }
+          ring.advance();
+        } while ((k += TILE_K) < depth);
         ts_wgmma_wait<0>();
         if (lane == 0) ts_arrive(empties + finished * 8);
         TS_UNROLL for (int i = 0; i < ATOMS_M; ++i) ts_settle(sums[i]);
@@ -831,15 +917,21 @@ namespace down {
         const Tile tile = posted_tile(posted);
         const Index row = tile.row + wave_row + wave % 4 * 16, column = tile.column + wave_column;
         Rounded rounded = {};
+        Terms terms[ROUNDED_DOWN];
+        TS_UNROLL for (int down = 0; down < ROUNDED_DOWN; ++down) {
+          const int own = tile.row + (wave_row + wave % 4 * 16 + lane % 16) % TILE_M;
+          ts_settle(entries[down]);
+          terms[down] = terms_of(args, tile, own, Entry(args.routing, own, entries[down]), row_weights[down]);
+        }
         rounded.waiting = args.destination == TS_TO_OUTPUT && !args.d[0].data && args.out != TS_OUT_F32;
         if (__builtin_expect(rounded.waiting, 1)) {
-          round_sums(args, tile, terms.weight, sums, rounded);
-          rounded.row = terms.row, rounded.column = column;
+          round_sums(args, tile, terms, sums, rounded);
+          rounded.column = column;
         } else {
           write_sums(args, tile, row, column, own_lds, ts_lane_anew(), sums);
           rounded = {}; // which frees its registers above
         }
-        TS_UNROLL for (int piece = 0; piece < ROUNDED_PIECES; ++piece) {
+        TS_UNROLL for (int piece = 0; piece < ROUNDED_DOWN * ROUNDED_ACROSS; ++piece) {
           if (rounded.waiting) store_piece(args, rounded, piece, own_lds);
         }
       }

@@ -16,8 +16,8 @@ GLOBALS = BENCH["Stopwatch"].medians_us.__globals__
 class Bench(unittest.TestCase):
     def test_chooses_groups_and_problems(self) -> None:
         self.assertEqual(
-            list(BENCH["choose_problems"]([], [])),
-            ["gemm", "split_k", "flatmm", "int4", "fp8", "moe", "moe_fp8", "prefill", "decode"],
+            " ".join(BENCH["choose_problems"]([], [])),
+            "gemm f32 split_k flatmm int4 fp8 fp8_block moe moe_fp8 prefill decode",
         )
         line = "gemm m=1 n=2 k=3 dtype=f16 epilogue=bias+relu split_k=auto alpha=0.5"
         chosen = BENCH["choose_problems"](["split_k"], [line])
@@ -37,7 +37,7 @@ class Bench(unittest.TestCase):
 
     def test_names_the_cause_of_bad_input(self) -> None:
         for argument, message in {
-            "--group=gem": "there are gemm, split_k",
+            "--group=gem": "there are gemm, f32, split_k",
             "conv m=1": "has no operator 'conv'",
             "moe tokens=1": "must be at least 1",
             "moe tokens=1 bias=1": "'bias' is not one of",
@@ -53,7 +53,7 @@ class Bench(unittest.TestCase):
             "flatmm m=1 n=1 k=1 layout=nn": "'layout' is not one of",
             "gemm m=1 n=1 k=1 gated=silu": "'gated' is not one of",
             "gemm m=1 n=16 k=16 dtype=fp8": "scale takes tensor, row, block",
-            "gemm m=4 n=128 k=128 dtype=fp8 scale=block": "k must be a multiple of 512",
+            "gemm m=4 n=128 k=64 dtype=fp8 scale=block": "k must be a multiple of 128",
             "flatmm m=1 n=1 k=64 weights=int4": "k must be a multiple of 128",
             "gemm m=1 n=1 k=1 epilogue=bias+gleu": "not 'gleu'",
         }.items():
@@ -61,7 +61,7 @@ class Bench(unittest.TestCase):
                 self.assertEqual(BENCH["main"](["set", argument]), 2)
             self.assertIn(message, errors.getvalue())
 
-    def group_report(self, peer: Any) -> tuple[str, str, int, list[int]]:
+    def group_report(self, peer: Any, **others: Any) -> tuple[str, str, int, list[int]]:
         """Of two problems on a tuned set, whose table changes the selection for the first."""
 
         class Call:
@@ -78,7 +78,7 @@ class Bench(unittest.TestCase):
             return types.SimpleNamespace(
                 problem=problem,
                 prepare=prepare,
-                peer=peer,
+                peers=lambda: {"cuBLAS": lambda: peer, **others},
                 flaw=lambda run, _: run is peer and run(),
             )
 
@@ -108,10 +108,45 @@ class Bench(unittest.TestCase):
         self.assertIn("geometric mean 1.000x the peer tuned, 0.500x untuned", output)
         self.assertEqual((failures, timed), (0, [3, 2]))
 
+    def test_reports_against_the_fastest_peer_that_runs(self) -> None:
+        fast = types.SimpleNamespace(us=4)
+        absent = mock.Mock(side_effect=RuntimeError("needs sm_90"))
+        output, errors, failures, _ = self.group_report(
+            lambda: None, Marlin=lambda: fast, Machete=absent
+        )
+        self.assertRegex(output, r"5\.0 us  Marlin +4\.0  0\.800x")
+        self.assertIn("lowest 0.200x", output)
+        self.assertIn("no Machete: needs sm_90", errors)
+        self.assertEqual(failures, 0)
+
+    def listed(self, *arguments: str) -> list[str]:
+        with contextlib.redirect_stdout(io.StringIO()) as output:
+            self.assertEqual(BENCH["main"](["set", "--list", *arguments]), 0)
+        return [line for line in output.getvalue().splitlines() if not line.startswith("##")]
+
+    def test_a_seed_draws_the_same_lines_and_another_others(self) -> None:
+        first = self.listed("--seed=7", "--group=some_tokens", "--count=400")
+        self.assertEqual(self.listed("--seed=7", "--group=some_tokens"), first[:24])
+        self.assertLess(len(set(first) & set(self.listed("--seed=8", "--group=some_tokens"))), 3)
+        tokens = sorted(int(line.split()[1].removeprefix("m=")) for line in first)
+        self.assertTrue(tokens[0] >= 65 and tokens[-1] <= 1024)
+        self.assertAlmostEqual(tokens[200], 256, delta=40)  # log-uniform: a uniform one has 544
+
+    def test_every_drawn_line_can_be_timed(self) -> None:
+        lines = self.listed("--seed=3", "--count=200")
+        self.assertEqual(len(lines), 200 * len(BENCH["serving"].GROUPS))
+        for routing in "uniform", "skewed":
+            self.assertGreater(sum(f"routing={routing}" in line for line in lines), 150)
+
+    def test_refuses_options_that_would_be_ignored(self) -> None:
+        for arguments in ["--count=3"], ["--seed=1", "gemm m=1 n=1 k=1"]:
+            with contextlib.redirect_stderr(io.StringIO()), self.assertRaises(SystemExit):
+                BENCH["parse_options"](["set", *arguments])
+
     def test_times_our_side_alone_where_pytorch_lacks_the_peer(self) -> None:
         for error in AttributeError("no _grouped_mm"), RuntimeError("no block scales\nat frame 1"):
             output, errors, failures, timed = self.group_report(mock.Mock(side_effect=error))
-            self.assertIn(f"no peer: {str(error).splitlines()[0]}\n", errors)
+            self.assertIn(f"no cuBLAS: {str(error).splitlines()[0]}\n", errors)
             self.assertIn("5.0 us  no peer", output)
             self.assertNotIn("geometric mean", output)
             self.assertEqual((failures, timed), (0, [2, 1]))

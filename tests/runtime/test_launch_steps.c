@@ -94,12 +94,76 @@ TEST(one_token_is_not_sorted) {
   assert_int_equal(steps[0].args.moe.product.m, 3 * 16);
 }
 
+static const ts_gemm_kernel_args *const product_args = &steps[0].args.gemm;
+
+TEST(tiles_share_the_rows_evenly_and_fill_their_round) {
+  const char *entry = ENTRY("gemm", "tile = { 160, 128, 64 }, swap_ab = true, heights = { 96, 8 }");
+  static const struct {
+    const char *line;
+    unsigned height, down;
+  } cases[] = {{"gemm m=520 n=4224 k=64", 136, 4}, // 33 columns of tiles
+               {"gemm m=520 n=3328 k=64", 104, 5}, // 26 leave room for a fifth row
+               {"gemm m=160 n=16896 k=64", 160, 1},
+               {"gemm m=5 n=128 k=64", 8, 1}};
+  for (size_t i = 0; i < sizeof cases / sizeof *cases; ++i) {
+    assert_int_equal(plan(entry, cases[i].line), 1);
+    assert_int_equal(product_args->height, cases[i].height);
+    assert_int_equal(product_args->tiles_m, cases[i].down);
+  }
+}
+
+TEST(stream_k_cuts_only_the_last_round) {
+  const char *entry = ENTRY("gemm", "tile = { 128, 256, 64 }, stream_k = true");
+  assert_int_equal(plan(entry, "gemm m=1280 n=4096 k=8192 split_k=4"), 1); // 160 tiles
+  assert_int_equal(product_args->joining, TS_JOIN_STREAM);
+  assert_int_equal(product_args->whole_tiles, 132);
+  assert_int_equal(product_args->work_items, 132 + 28 * 4);
+  assert_int_equal(product_args->first_tail, product_args->work_items);
+
+  assert_int_equal(plan(entry, "gemm m=768 n=4096 k=8192 split_k=2"), 1); // 96 leave 36 spare
+  assert_int_equal(product_args->first_tail, 96);
+  assert_int_equal(steps[0].blocks, 132);
+
+  assert_int_equal(plan(entry, "gemm m=128 n=256 k=65536 split_k=64"), 2);
+  assert_int_equal(steps[1].entry, TS_ENTRY_FINISH);
+}
+
+TEST(a_cluster_joins_slices_only_if_all_clusters_run_at_once) {
+  const char *entry = ENTRY("gemm", "tile = { 64, 64, 64 }, cluster_k = true");
+  assert_int_equal(plan(entry, "gemm m=8 n=1920 k=4096 split_k=4"), 1);
+  assert_int_equal(steps[0].cluster, 4);
+  assert_int_equal(steps[0].blocks, 120);
+  assert_int_equal(plan(entry, "gemm m=8 n=1984 k=4096 split_k=4"), 2);
+  assert_int_equal(steps[0].cluster, 0);
+}
+
+TEST(quantising_needs_no_launch_of_its_own) {
+  const char *entry =
+      ENTRY("moe", "tile = { 64, 128, 128 }, waves = { 1, 2 }, dtype = 'fp8', scale = 'block'");
+#define LAYER "moe tokens=16 hidden=256 inter=256 experts=8 topk=2 dtype=e4m3 scale=block"
+  assert_int_equal(plan(entry, LAYER), 4); // sort, both products and the sum
+  assert_int_equal(plan(entry, LAYER " split_k=2"), 6);
+  assert_int_equal(steps[3].entry, TS_ENTRY_QUANTISE);
+}
+
+TEST(presorted_rows_are_gathered_once) {
+  const char *line = "moe tokens=300 hidden=64 inter=64 experts=8 topk=3";
+  assert_int_equal(plan(ENTRY("moe", "tile = { 64, 64, 64 }, presort = 'down'"), line), 4);
+  assert_int_equal(plan(ENTRY("moe", "tile = { 64, 64, 64 }, presort = 'both'"), line), 5);
+  assert_int_equal(steps[1].entry, TS_ENTRY_GATHER);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       in_scratch(a_persistent_grid_keeps_in_step_where_that_adds_no_round),
       in_scratch(attention_blocks_take_many_tiles_unless_the_lengths_differ),
       in_scratch(one_box_holds_gate_and_up),
       in_scratch(one_token_is_not_sorted),
+      in_scratch(tiles_share_the_rows_evenly_and_fill_their_round),
+      in_scratch(stream_k_cuts_only_the_last_round),
+      in_scratch(a_cluster_joins_slices_only_if_all_clusters_run_at_once),
+      in_scratch(quantising_needs_no_launch_of_its_own),
+      in_scratch(presorted_rows_are_gathered_once),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -24,6 +24,24 @@ TEST(descriptors_stay_in_uniform_registers) {
   }
 }
 
+// One more live value, and the assembler spills sums or makes each wgmma wait for the last.
+TEST(tiles_with_heights_and_joins_stay_in_registers) {
+  static const char *const cases[][2] = {
+      {"gemm", "gemm_bf16_160x256x64_*_streamk_g16"},
+      {"flatmm", "flatmm_bf16_256x128x128_*_int4"},
+      {"moe", "moe_e4m3_96x128x128_*"},
+  };
+  if (shell("command -v nvcc")) skip();
+  for (size_t i = 0; i < sizeof cases / sizeof *cases; ++i) {
+    assert_runs(
+        "tilesmith generate %s --arch sm_90 --only '%s' -o set && ninja -C set kernels >log",
+        cases[i][0], cases[i][1]);
+    assert_status(1, "grep serialized log");
+    assert_runs("tilesmith inspect set --json");
+    assert_contains(shell_output(), "\"scratch_bytes\": 0,");
+  }
+}
+
 // Two blocks of these would fit a CU, but then start with too few registers for one instruction.
 TEST(the_widest_products_of_attention_compile) {
   if (shell("command -v nvcc")) skip();
@@ -35,6 +53,7 @@ TEST(the_widest_products_of_attention_compile) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {in_scratch(descriptors_stay_in_uniform_registers),
+                                     in_scratch(tiles_with_heights_and_joins_stay_in_registers),
                                      in_scratch(the_widest_products_of_attention_compile)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

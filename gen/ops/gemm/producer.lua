@@ -44,9 +44,9 @@ local function refuse_foreign_choices(plan)
   unless(plan.op == "gemm" or plan.cluster.m ~= 3, "three blocks cannot share packed weights")
   unless(not plan.ring.gathered or plan.cluster.n == 1, "a cluster shares only rows that are presorted")
   unless(not plan.choices.cluster_k or plan.cluster.m * plan.cluster.n == 1, "cluster_k takes no other cluster")
+  unless(plan.dtype.bytes <= 2, "wgmma has no true f32: use lockstep")
   local tile_k = BOX_ROW_BYTES // plan.dtype.bytes
   unless(plan.weights.four_bit or plan.tile.k == tile_k, "producer's tile has a K of %d", tile_k)
-  unless(plan.dtype.bytes <= 2, "wgmma has no true f32: use lockstep")
   unless(plan.dtype.bytes == 2 or plan.layout == "nt" or plan.general, "wgmma transposes only 16-bit types")
   for _, operand in ipairs(plan.operands) do
     unless(not operand.elementwise, "a_op and b_op need operands in registers: use lockstep")

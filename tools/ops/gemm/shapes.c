@@ -9,6 +9,8 @@
 #include "tools/verify/checker.h"
 
 enum { WIDEST_VECTOR = 16 };
+// Filling more than these with deep tiles takes the simulator too long.
+enum { FEW_PLACES = 24 };
 
 // A shape before it is fitted to an instance. `variant` picks among what the instance leaves to
 // run time.
@@ -257,6 +259,46 @@ static bool add_quantised_shapes(device *dev, const ts_instance *instance, shape
   return !has_codes || add_sketch(dev, instance, codes, shapes, why);
 }
 
+// Each height is code of its own. Split, a tile keeps all of m; whole, it would be spread over CUs.
+static bool add_heights(device *dev, const ts_instance *instance, shape_list *shapes,
+                        failure *why) {
+  const ts_gemm_row *row = &instance->row.gemm;
+  const int64_t across = ts_compute_units(dev->context) / at_least_one(row->cluster_m);
+  for (int64_t height = row->least_height; row->height_step && height < row->tile_m;
+       height += row->height_step) {
+    const int64_t m = height * row->cluster_m - 3;
+    const sketch split = {m, row->tile_n + 9,       9 * (int64_t)row->tile_k, 1,
+                          2, .variant = (uint64_t)m};
+    const sketch whole = {m, 24, row->tile_k + 8, across, 1, .variant = (uint64_t)m + 1};
+    if (!add_sketch(dev, instance, split, shapes, why) ||
+        !add_sketch(dev, instance, whole, shapes, why))
+      return false;
+  }
+  return true;
+}
+
+// Stream-K cuts only what is deep enough to hide the handover, and only the last round's tiles.
+static bool add_joins(device *dev, const ts_instance *instance, shape_list *shapes, failure *why) {
+  const ts_gemm_row *row = &instance->row.gemm;
+  const int64_t m = row->tile_m, n = row->tile_n, deep = 40 * (int64_t)row->tile_k - 8;
+  const int64_t places = ts_compute_units(dev->context) * at_least_one(instance->blocks_per_cu) /
+                         at_least_one((int64_t)row->cluster_m * row->cluster_n);
+  const sketch streams[] = {
+      {m - 1, n + 1, deep, 1, 4, .variant = 2},
+      {11, 16, deep, places + 2, 3, .shared_b = true, .variant = 3},    // after whole tiles
+      {9, 16, deep, places * 2 / 3, 2, .shared_b = true, .variant = 4}, // with tails
+  };
+  const size_t count = !row->stream_k ? 0 : dev->simulated && places > FEW_PLACES ? 1 : 3;
+  for (size_t i = 0; i < count; ++i)
+    if (!add_sketch(dev, instance, streams[i], shapes, why)) return false;
+  for (int64_t slices = 2; slices <= row->cluster_slices; ++slices) {
+    const sketch s = {m - 2, n + 8,  2 * slices * row->tile_k - 8,
+                      1,     slices, .variant = (uint64_t)slices};
+    if (!add_sketch(dev, instance, s, shapes, why)) return false;
+  }
+  return true;
+}
+
 bool gemm_edge_shapes(device *dev, const ts_instance *instance, shape_list *shapes, failure *why) {
   const ts_gemm_row *row = &instance->row.gemm;
   const int64_t m = row->tile_m, n = row->tile_n, k = row->tile_k;
@@ -285,7 +327,9 @@ bool gemm_edge_shapes(device *dev, const ts_instance *instance, shape_list *shap
     s.variant = variant;
     if (!add_sketch(dev, instance, s, shapes, why)) return false;
   }
-  if (!add_quantised_shapes(dev, instance, shapes, why)) return false;
+  if (!add_quantised_shapes(dev, instance, shapes, why) ||
+      !add_heights(dev, instance, shapes, why) || !add_joins(dev, instance, shapes, why))
+    return false;
   // Some output types take atomics, and the others must not.
   for (int i = 0; i < out_count(row); ++i) {
     sketch s = {m + 1,

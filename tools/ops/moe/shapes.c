@@ -156,6 +156,7 @@ static bool add_large_shapes(device *dev, const ts_instance *instance, shape_lis
       {2 * m + 3, 360, 1600, 5, 2, .routing = ROUTING_SKEWED},
       {m + 1, 19 * row->gate_up.tile_k + 8, 360, 6, 3, ROUTING_UNROUTED, MOE_PARTS, .gap = 1},
       {blocks * m / 4 + 1, 96, 96, 64, 8, .routing = ROUTING_UNIFORM},
+      {5 * m, 256, 256, 40, 4, .routing = ROUTING_SKEWED}, // last blocks of every height
   };
   return add_sketches(dev, instance, sketches, sizeof sketches / sizeof *sketches, shapes, why);
 }
