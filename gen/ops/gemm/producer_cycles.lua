@@ -7,7 +7,8 @@
 local plans = require "plans"
 
 local GROUP_ROWS = 64
-local RING_LATENCY = 1970 -- from releasing a stage to finding it full, under load
+local RING_LATENCY = 1800 -- from releasing a stage to finding it full, under load
+local PROMOTION_LATENCY = 340 -- from issuing a product to having added it
 local LINE_CYCLES = { [4] = 5, [8] = 4, [16] = 3 } -- for threads to copy 128 bytes, by the bytes of one copy
 
 --- To expand a pair of weights. A lone warpgroup has no other to hide its waits.
@@ -33,6 +34,7 @@ local function step(plan, rows)
   local cycles = plans.together(matrix, reads, four_bit and expanding(plan) or 0)
     + (ring.gathered and 1.1 * rows * plan.tile.k * plan.dtype.bytes / 128 or 0) -- they pass through the load unit
     + (plan.launch.cluster and 20 or 0) -- blocks wait for each other's stages
+  if mma.promoted and not mma.alternates then cycles = math.max(cycles, PROMOTION_LATENCY * mma.slots / mma.parts) end
   if plan.general then -- it measures about twice as long, but must not displace a specialised instance
     cycles = 4 * math.max(cycles, ring.stage_bytes / plan.target.load_rate)
   elseif ring.copied then

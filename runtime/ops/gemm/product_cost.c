@@ -60,9 +60,10 @@ static double sharing_us(const schedule *plan, const ts_cut *cut) {
 
 // --- Persistent blocks with a ring of stages; fitted as docs/internals/timing.md says ---
 
-static const double RING_LAUNCH_US = 5.9, JOINING_CODE_US = 0.24, BURST_MEGAHERTZ = 1900;
+static const double JOINING_CODE_US = 0.24, BURST_MEGAHERTZ = 1900;
 // Bytes a cycle into one CU: of a stage, of the first stage, and of zeros for rows past A's end.
-static const double STAGE_RATE = 81, FIRST_STAGE_RATE = 46, ZERO_RATE = 128;
+static const double STAGE_RATE = 84, FIRST_STAGE_RATE = 50, ZERO_RATE = 128;
+static const double COLD_SLOWING = 0.17; // of a stage that misses L2
 // Under the power limit: multiplied bytes a microsecond and CU, and L2's bytes a microsecond.
 static const double SUSTAINED_PRODUCTS = 4096 * 1720.0, SUSTAINED_READS = 1e8;
 static const double PADDING_POWER = 0.83; // of what a row with numbers in it draws
@@ -124,15 +125,14 @@ static double ring_us(const schedule *plan, const ts_cut *cut) {
   const double a_bytes = loaded_rows * row_bytes;
   const double b_bytes = columns * row_bytes / (double)weight_density(problem);
 
-  const double loading =
-      (a_bytes + b_bytes) / STAGE_RATE + rows_past_end(product) * row_bytes / ZERO_RATE;
-  const double step =
-      overlapped(multiplying_cycles(row, tile.multiplied), larger(loading, row->wait_cycles), 7);
+  const double steps = (double)cut->tiles * (double)(cluster_blocks(row) * plan->k_tiles);
+  const double reads = steps * (a_bytes / row->cluster_n + b_bytes / row->cluster_m);
+  const double slowing = 1 + COLD_SLOWING * smaller(1, plan->load->memory_bytes / reads);
+  const double loading = (a_bytes + b_bytes) / STAGE_RATE + rows_past_end(product) * row_bytes / ZERO_RATE;
+  const double step = overlapped(multiplying_cycles(row, tile.multiplied), slowing * larger(loading, row->wait_cycles), 7);
   const double between = row->tile_cycles * (1 + loaded_rows / row->tile_m) / 2;
   const double cycles = longest_walk(plan, cut) * step + (double)(rounds_of(cut) - 1) * between;
 
-  const double steps = (double)cut->tiles * (double)(cluster_blocks(row) * plan->k_tiles);
-  const double reads = steps * (a_bytes / row->cluster_n + b_bytes / row->cluster_m);
   const double driven = row->least_height ? tile.multiplied : larger(tile.multiplied, 64);
   const double products =
       steps * columns * row_bytes * (PADDING_POWER * driven + (1 - PADDING_POWER) * tile.filled);
@@ -144,7 +144,7 @@ static double ring_us(const schedule *plan, const ts_cut *cut) {
       larger(overlapped(cycles / BURST_MEGAHERTZ, power_us, 18), reads / (cache_gbps * 1e3));
 
   const int joins = row->stream_k + (row->cluster_slices > 1);
-  return RING_LAUNCH_US + joins * JOINING_CODE_US +
+  return LAUNCH_US + joins * JOINING_CODE_US +
          (a_bytes + b_bytes) / (FIRST_STAGE_RATE * BURST_MEGAHERTZ) +
          overlapped(loop_us, plan->memory_us, 7) + joining_us(plan, cut, loaded_rows);
 }
