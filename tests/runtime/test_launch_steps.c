@@ -138,8 +138,7 @@ TEST(a_cluster_joins_slices_only_if_all_clusters_run_at_once) {
 }
 
 TEST(quantising_needs_no_launch_of_its_own) {
-  const char *entry =
-      ENTRY("moe", "tile = { 128, 128, 128 }, dtype = 'fp8', scale = 'block'");
+  const char *entry = ENTRY("moe", "tile = { 128, 128, 128 }, dtype = 'fp8', scale = 'block'");
 #define LAYER "moe tokens=16 hidden=256 inter=256 experts=8 topk=2 dtype=e4m3 scale=block"
   assert_int_equal(plan(entry, LAYER), 4); // sort, both products and the sum
   assert_int_equal(plan(entry, LAYER " split_k=2"), 6);

@@ -128,8 +128,10 @@ static double ring_us(const schedule *plan, const ts_cut *cut) {
   const double steps = (double)cut->tiles * (double)(cluster_blocks(row) * plan->k_tiles);
   const double reads = steps * (a_bytes / row->cluster_n + b_bytes / row->cluster_m);
   const double slowing = 1 + COLD_SLOWING * smaller(1, plan->load->memory_bytes / reads);
-  const double loading = (a_bytes + b_bytes) / STAGE_RATE + rows_past_end(product) * row_bytes / ZERO_RATE;
-  const double step = overlapped(multiplying_cycles(row, tile.multiplied), slowing * larger(loading, row->wait_cycles), 7);
+  const double loading =
+      (a_bytes + b_bytes) / STAGE_RATE + rows_past_end(product) * row_bytes / ZERO_RATE;
+  const double step = overlapped(multiplying_cycles(row, tile.multiplied),
+                                 slowing * larger(loading, row->wait_cycles), 7);
   const double between = row->tile_cycles * (1 + loaded_rows / row->tile_m) / 2;
   const double cycles = longest_walk(plan, cut) * step + (double)(rounds_of(cut) - 1) * between;
 
