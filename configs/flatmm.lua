@@ -1,5 +1,6 @@
 -- The stock flatmm instances. docs/operators/flatmm.md explains the keys.
 
+local odd_tiles = include "odd_tiles.lua"
 local sequencers = include "sequencers.lua"
 
 local half = each { "bf16", "f16" }
@@ -52,6 +53,7 @@ flatmm {
     { dtype = half, tile = { each { 16, 32, 64 }, each { 64, 128 }, 64 }, stagger = 2 },
     { dtype = half, tile = { each { 32, 64 }, 64, 64 }, each { { gated = "silu" }, { epilogue = "bias" } } },
     { dtype = half, each { { tile = { 128, 256, 64 } }, { tile = { 128, 128, 64 }, gated = "silu" } } },
+    { dtype = half, tile = { 128, 256, 64 }, cluster = { 2, 1 }, group_rows = 16 },
     { tile = { 64, 64, 64 }, gated = "gelu_tanh" },
     { dtype = half, weights = "int4", tile = { each { 16, 32, 64 }, each { 64, 128 }, 256 } },
     { dtype = half, weights = "int4", tile = { each { 16, 32 }, 64, 512 }, k_waves = 4 },
@@ -82,6 +84,8 @@ flatmm {
     { dtype = "i8", scale = scales, tile = { 64, 64, 128 } },
   },
 }
+
+flatmm { arch = "sm_90", dtype = half, pipeline = "producer", open = true, odd_tiles }
 
 -- These also take a K that ends inside 16 bytes.
 

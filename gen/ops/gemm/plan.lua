@@ -278,7 +278,8 @@ local function plan_instance(op, choices, definitions, role)
   local plan = plans.begin(choices, "gemm", { "weights", "order", "output" }, usual)
   plan.op, plan.role = op, role
   plan.realigns = choices.realign == true
-  plan.launch.awaits = (role == "down" or role and plan.pipeline == "producer") and "late" or (role or plan.realigns) and "first" or nil
+  local prefetches = role == "down" or role and plan.pipeline == "producer"
+  plan.launch.awaits = prefetches and "late" or (role or plan.realigns) and "first" or nil
   choose_inputs(plan)
   local expands = plan.pipeline == "producer" and plan.weights.four_bit
   unless(not choices.group or expands and not plan.general, "this instance takes any group")

@@ -218,7 +218,8 @@ local function map_lds(plan)
     barrier.offset = barriers_at + (index - 1) * loop.stages * MBARRIER_BYTES
   end
   -- wgmma reads 64 rows of the last stage, whatever the tile's height.
-  reserve("the rest of 64 rows", math.max(0, (loop.stages - 1) * ring.stage_bytes + GROUP_ROWS * BOX_ROW_BYTES - plan.lds.bytes))
+  local read_end = (loop.stages - 1) * ring.stage_bytes + GROUP_ROWS * BOX_ROW_BYTES
+  reserve("the rest of 64 rows", math.max(0, read_end - plan.lds.bytes))
   lds_map.check(plan)
   if plan.choices.cluster_k then
     plan.output.cluster_slices = most_cluster_slices(plan, waves)
@@ -277,7 +278,8 @@ end
 ---@return integer
 local function work_bytes(plan)
   local words = plan.general and 12 or 6
-  for _, has in ipairs { plan.mma.swapped or false, plan.output.stream_k, plan.weights.streamed, plan.ring.skips_padding } do
+  local optional = { plan.mma.swapped, plan.output.stream_k, plan.weights.streamed, plan.ring.skips_padding }
+  for _, has in pairs(optional) do
     words = words + (has and (plan.general and 2 or 1) or 0)
   end
   return -(-words // 4) * 16

@@ -7,7 +7,7 @@
 local plans = require "plans"
 
 local GROUP_ROWS = 64
-local RING_LATENCY = 1800 -- from releasing a stage to finding it full, under load
+local RING_LATENCY = 1450 -- from releasing a stage to finding it full, under load
 local PROMOTION_LATENCY = 340 -- from issuing a product to having added it
 local LINE_CYCLES = { [4] = 5, [8] = 4, [16] = 3 } -- for threads to copy 128 bytes, by the bytes of one copy
 
@@ -27,8 +27,8 @@ local function step(plan, rows)
   local products, columns = ring.consumers * mma.slots, mma.swapped and rows or mma.columns
   local matrix = products * columns / 2
   if mma.promoted then -- a lone warpgroup has no other to multiply while it adds
-    local factors = mma.swapped and rows * plan.tile.n * plan.sides / 150 or 0
-    matrix = 1.25 * matrix + factors + (ring.consumers == 1 and 120 or 0)
+    local factors = mma.swapped and rows * plan.tile.n * plan.sides / 100 or 0
+    matrix = 1.2 * matrix + factors + (ring.consumers == 1 and 145 or 0)
   end
   local reads = products * (columns + (four_bit and 0 or GROUP_ROWS)) / 4
   local cycles = plans.together(matrix, reads, four_bit and expanding(plan) or 0)
@@ -50,5 +50,5 @@ return function(plan)
   cycles.step, cycles.lowest = step(plan, tile.m), step(plan, heights[#heights] or tile.m)
   cycles.wait = RING_LATENCY // (plan.loop.stages - 1)
   local per_sum = output.stores_late and 0 or output.rounded_columns and 1 or 2 * 8 // output.vector
-  cycles.tile = (plan.role and 2100 or 550) + tile.m * tile.n * plan.sides * per_sum // 10
+  cycles.tile = (plan.role and 1600 or 200) + tile.m * tile.n * plan.sides * per_sum // 11
 end

@@ -60,15 +60,17 @@ static double sharing_us(const schedule *plan, const ts_cut *cut) {
 
 // --- Persistent blocks with a ring of stages; fitted as docs/internals/timing.md says ---
 
-static const double JOINING_CODE_US = 0.24, BURST_MEGAHERTZ = 1900;
+static const double JOINING_CODE_US = 0.2, BURST_MEGAHERTZ = 1900;
 // Bytes a cycle into one CU: of a stage, of the first stage, and of zeros for rows past A's end.
-static const double STAGE_RATE = 84, FIRST_STAGE_RATE = 50, ZERO_RATE = 128;
-static const double COLD_SLOWING = 0.17; // of a stage that misses L2
+static const double STAGE_RATE = 111, FIRST_STAGE_RATE = 21, ZERO_RATE = 83;
+static const double COLD_SLOWING = 0.32; // of a stage that misses L2
 // Under the power limit: multiplied bytes a microsecond and CU, and L2's bytes a microsecond.
-static const double SUSTAINED_PRODUCTS = 4096 * 1720.0, SUSTAINED_READS = 1e8;
-static const double PADDING_POWER = 0.83; // of what a row with numbers in it draws
-// Neighbouring blocks that read the same lines share a request, and a cluster's slices never do.
-static const double UNSHARED_CACHE = 0.62;
+static const double SUSTAINED_PRODUCTS = 4096 * 1790.0, SUSTAINED_READS = 86e6;
+// Of what a row of 16-bit numbers draws.
+static const double PADDING_POWER = 0.74, EIGHT_BIT_POWER = 1.33;
+// Shares of L2's rate, for tiles and for a cluster's slices; and of B, saved where neighbours share
+// it.
+static const double TILES_CACHE = 0.8, SLICES_CACHE = 0.6, PAIR_SAVING = 0.32;
 
 // The rows that a tile multiplies, and those of them that hold numbers.
 typedef struct rows {
@@ -101,16 +103,24 @@ static double rows_past_end(const ts_product *product) {
   return (double)least(tiles_down(row, problem) * block_rows(row) - problem->m, row->tile_m);
 }
 
+// Of the blocks, those whose neighbour has the same B: they go down a group of tiles in pairs.
+static double paired_share(const ts_product *product, const ts_cut *cut) {
+  const ts_gemm_row *row = product->row;
+  if (product->sorted || cut->joining == TS_JOIN_CLUSTER || cluster_blocks(row) > 1) return 0;
+  const int64_t down = least(divide_up(product->problem->m, cut->height), row->group_rows);
+  return down > 1 ? (double)(down - down % 2) / (double)down : 0;
+}
+
 static double joining_us(const schedule *plan, const ts_cut *cut, double loaded_rows) {
   const ts_product *product = plan->product;
   const double others = (double)(cut->slices - 1);
   const double bytes =
       larger(16, loaded_rows) * product->row->tile_n * (double)sides(product->problem) * 4;
   if (cut->slices == 1) return 0;
-  if (cut->joining == TS_JOIN_STREAM) return 3.1 + others * bytes / (25 * BURST_MEGAHERTZ);
+  if (cut->joining == TS_JOIN_STREAM) return 3.8 + others * bytes / (27 * BURST_MEGAHERTZ);
   if (cut->joining == TS_JOIN_CLUSTER)
-    return 0.7 + 0.1 * others + others / (others + 1) * bytes / (8.3 * BURST_MEGAHERTZ);
-  return 2.3 + 1.3 * ts_cut_bytes(product, cut) / (plan->machine->memory_gbps * 1e3);
+    return 0.6 + 0.3 * others + others / (others + 1) * bytes / (10 * BURST_MEGAHERTZ);
+  return 2.1 + 1.5 * ts_cut_bytes(product, cut) / (plan->machine->memory_gbps * 1e3);
 }
 
 // The slowest block's time at the full clock, unless power, L2 or memory allows less.
@@ -138,12 +148,14 @@ static double ring_us(const schedule *plan, const ts_cut *cut) {
   const double driven = row->least_height ? tile.multiplied : larger(tile.multiplied, 64);
   const double products =
       steps * columns * row_bytes * (PADDING_POWER * driven + (1 - PADDING_POWER) * tile.filled);
-  const double power_us = products / (SUSTAINED_PRODUCTS * (double)plan->machine->compute_units) +
-                          reads / SUSTAINED_READS;
-  const double cache_gbps =
-      plan->machine->cache_gbps * (cut->joining == TS_JOIN_CLUSTER ? UNSHARED_CACHE : 1);
+  const double drawn = products * (problem->a.element_bytes == 1 ? EIGHT_BIT_POWER : 1);
+  const double power_us =
+      drawn / (SUSTAINED_PRODUCTS * (double)plan->machine->compute_units) + reads / SUSTAINED_READS;
+  const double cache_us = (reads - PAIR_SAVING * paired_share(product, cut) * steps * b_bytes) /
+                          (plan->machine->cache_gbps * 1e3 *
+                           (cut->joining == TS_JOIN_CLUSTER ? SLICES_CACHE : TILES_CACHE));
   const double loop_us =
-      larger(overlapped(cycles / BURST_MEGAHERTZ, power_us, 18), reads / (cache_gbps * 1e3));
+      overlapped(overlapped(cycles / BURST_MEGAHERTZ, power_us, 24), cache_us, 11);
 
   const int joins = row->stream_k + (row->cluster_slices > 1);
   return LAUNCH_US + joins * JOINING_CODE_US +

@@ -205,34 +205,41 @@ TS_DEVICE void ts_tma_load_4d(unsigned lds, unsigned barrier, const ts_tensor_ma
                : "memory");
 }
 
-// What no other block wants leaves L2 first.
-TS_DEVICE unsigned long long ts_eviction(bool read_once) {
-  unsigned long long first, normal;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(first));
-  asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(normal));
-  return read_once ? first : normal;
+TS_DEVICE unsigned long long ts_evict_first() {
+  unsigned long long policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
 }
 
 // The axes of packed weights are a band's 256 bytes, bands, sides, chunks of K and matrices.
-TS_DEVICE void ts_tma_load_weights(unsigned lds, unsigned barrier, const ts_tensor_map &map,
-                                   int band, int chunk, int matrix, bool read_once) {
-  asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
-               ".L2::cache_hint [%0], [%2, {%3, %4, %3, %5, %6}], [%1], %7;" ::"r"(lds),
-               "r"(barrier), "l"(&map), "r"(0), "r"(band), "r"(chunk), "r"(matrix),
-               "l"(ts_eviction(read_once))
-               : "memory");
-}
+#define TS_LOAD_WEIGHTS(modifiers, operands)                                                       \
+  asm volatile(                                                                                    \
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes" modifiers      \
+      " [%0], [%2, {%3, %4, %3, %5, %6}], [%1]" operands ";" ::"r"(lds),                           \
+      "r"(barrier), "l"(&map), "r"(0), "r"(band), "r"(chunk), "r"(matrix), "h"(blocks),            \
+      "l"(ts_evict_first())                                                                        \
+      : "memory")
 
+// What no other block wants leaves L2 first. Other loads take no policy at all: with even the
+// normal one, tiles that share their weights ran up to 30% longer.
 TS_DEVICE void ts_tma_load_weights(unsigned lds, unsigned barrier, const ts_tensor_map &map,
                                    int band, int chunk, int matrix, bool read_once,
                                    unsigned short blocks) {
-  asm volatile(
-      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      ".multicast::cluster.L2::cache_hint [%0], [%2, {%3, %4, %3, %5, %6}], [%1], %7, %8;" ::"r"(
-          lds),
-      "r"(barrier), "l"(&map), "r"(0), "r"(band), "r"(chunk), "r"(matrix), "h"(blocks),
-      "l"(ts_eviction(read_once))
-      : "memory");
+  if (read_once) {
+    TS_LOAD_WEIGHTS(".multicast::cluster.L2::cache_hint", ", %7, %8");
+  } else {
+    TS_LOAD_WEIGHTS(".multicast::cluster", ", %7");
+  }
+}
+
+TS_DEVICE void ts_tma_load_weights(unsigned lds, unsigned barrier, const ts_tensor_map &map,
+                                   int band, int chunk, int matrix, bool read_once) {
+  const unsigned short blocks = 0;
+  if (read_once) {
+    TS_LOAD_WEIGHTS(".L2::cache_hint", ", %8");
+  } else {
+    TS_LOAD_WEIGHTS("", "");
+  }
 }
 
 // Into L2.
