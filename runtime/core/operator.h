@@ -17,6 +17,7 @@ typedef struct ts_estimate {
   double us;
   int64_t split_k;
   size_t workspace_size;
+  double doubt_us; // what an edge may add, which a measurement at other sizes has not seen
 } ts_estimate;
 
 // Whether a measured split may stand in for the model's: callers must allocate what it needs.

@@ -153,7 +153,7 @@ static bool improve_from(const ts_tuning *tuning, const entry *entries, size_t c
   const ts_basis nearby = row->predicted ? TS_BASIS_NEARBY_PREDICTED : TS_BASIS_NEARBY;
   if (memcmp(key.sizes, row->key.sizes, sizeof key.sizes) == 0)
     *choice = (ts_choice){winner, estimate, exact, row->us};
-  else if (estimate.us <= row->leeway * choice->estimate.us)
+  else if (estimate.us + estimate.doubt_us <= row->leeway * choice->estimate.us)
     *choice = (ts_choice){winner, estimate, nearby, 0};
   else
     return false;

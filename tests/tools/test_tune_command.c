@@ -170,6 +170,17 @@ TEST(the_stock_table_has_no_stale_row) {
               "test $(grep -c '\"basis\": *\"measured\"' chosen) = $(wc -l <chosen) -a -s chosen");
 }
 
+// At 193 rows this winner's last tiles have one row, and took half as long again as another
+// instance.
+TEST(a_winner_with_full_tiles_is_not_lent_to_a_ragged_size) {
+  put_file("edge.txt",
+           "sm_90 cus=132 | gemm m=256 n=2048 k=4096 | "
+           "gemm_bf16_64x64x64_w1x1_a64x64x16_producer12 split=1 us=11.77 untuned_us=13.03\n");
+  assert_runs("tilesmith generate gemm --arch sm_90 --tuning edge.txt -o edge");
+  assert_runs("tilesmith select edge 'gemm m=255 n=2048 k=4096' | grep nearby");
+  assert_runs("tilesmith select edge 'gemm m=193 n=2048 k=4096' | grep 'lowest estimate'");
+}
+
 TEST(refuses_the_simulator_and_bad_input_without_touching_a_file) {
   assert_status(1, "TILESMITH_HIP_LIBRARY=$(dirname $TILESMITH)/libtilesmith-sim.so "
                    "tilesmith tune set --for p.txt -o none.txt");
@@ -222,6 +233,7 @@ int main(void) {
       cmocka_unit_test(measures_a_problem_that_has_a_predicted_row),
       cmocka_unit_test(generating_keeps_the_winners_and_reports_rows_that_it_cannot_use),
       cmocka_unit_test(the_stock_table_has_no_stale_row),
+      cmocka_unit_test(a_winner_with_full_tiles_is_not_lent_to_a_ragged_size),
       cmocka_unit_test(refuses_the_simulator_and_bad_input_without_touching_a_file),
       cmocka_unit_test(a_full_disk_leaves_a_whole_table),
       cmocka_unit_test(times_a_launch_beside_the_drivers_own),

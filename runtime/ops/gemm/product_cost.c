@@ -163,6 +163,14 @@ static double ring_us(const schedule *plan, const ts_cut *cut) {
          overlapped(loop_us, plan->memory_us, 7) + joining_us(plan, cut, loaded_rows);
 }
 
+// Filling rows with zeros is sometimes hidden, and sometimes takes twice as long as `ring_us` says.
+static double doubt_us(const schedule *plan, const ts_cut *cut) {
+  const ts_product *product = plan->product;
+  const double row_bytes = (double)product->row->tile_k * product->problem->a.element_bytes;
+  return longest_walk(plan, cut) * rows_past_end(product) * row_bytes /
+         (ZERO_RATE * BURST_MEGAHERTZ);
+}
+
 // --- The choice ---
 
 static ts_estimate estimate_split(const schedule *plan, int64_t wanted) {
@@ -172,6 +180,7 @@ static ts_estimate estimate_split(const schedule *plan, int64_t wanted) {
   return (ts_estimate){.us =
                            product->row->persistent ? ring_us(plan, &cut) : sharing_us(plan, &cut),
                        .split_k = cut.slices,
+                       .doubt_us = doubt_us(plan, &cut),
                        .workspace_size = bytes < 0x1p53 ? (size_t)bytes : SIZE_MAX};
 }
 
