@@ -73,7 +73,7 @@ static ts_cut cut_once(const ts_product *product, const ts_machine *machine, int
                        int64_t wanted) {
   const ts_gemm_row *row = product->row;
   const ts_gemm_problem *problem = product->problem;
-  const int64_t k_tiles = problem->k ? divide_up(problem->k, row->tile_k) : 1;
+  const int64_t k_tiles = tiles_deep(row, problem);
   const ts_cut whole = {
       .tiles = tiles, .height = row->tile_m, .places = ts_product_places(product, machine)};
   ts_cut cut = evenly(whole, k_tiles, wanted);

@@ -98,6 +98,11 @@ static inline int64_t tiles_across(const ts_gemm_row *row, const ts_gemm_problem
   return divide_up(problem->n, (int64_t)row->tile_n * row->cluster_n);
 }
 
+// An empty K still takes one.
+static inline int64_t tiles_deep(const ts_gemm_row *row, const ts_gemm_problem *problem) {
+  return problem->k ? divide_up(problem->k, row->tile_k) : 1;
+}
+
 static inline int64_t cluster_blocks(const ts_gemm_row *row) {
   return (int64_t)row->cluster_m * row->cluster_n;
 }

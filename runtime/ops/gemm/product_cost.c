@@ -11,7 +11,7 @@ typedef struct schedule {
   const ts_product *product;
   const ts_machine *machine;
   const ts_workload *load;
-  int64_t k_tiles, places; // a cluster is one tile, and takes one place
+  int64_t k_tiles;
   double memory_us;
 } schedule;
 
@@ -21,8 +21,13 @@ static double overlapped(double x, double y, double ease) {
   return longer + shorter * shorter / (ease * longer);
 }
 
+// Stream-K's slices share their tile's round.
+static int64_t blocks_of(const ts_cut *cut) {
+  return cut->tiles * (cut->joining == TS_JOIN_STREAM ? 1 : cut->slices);
+}
+
 static int64_t rounds_of(const ts_cut *cut) {
-  return divide_up(cut->tiles * (cut->joining == TS_JOIN_STREAM ? 1 : cut->slices), cut->places);
+  return divide_up(blocks_of(cut), cut->places);
 }
 
 // The K tiles of the block that has most.
@@ -37,11 +42,10 @@ static double longest_walk(const schedule *plan, const ts_cut *cut) {
 static double sharing_us(const schedule *plan, const ts_cut *cut) {
   const ts_gemm_row *row = plan->product->row;
   const ts_machine *machine = plan->machine;
-  const int64_t blocks = cut->tiles * (cut->joining == TS_JOIN_STREAM ? 1 : cut->slices);
-  const int64_t rounds = divide_up(blocks, plan->places);
+  const int64_t on_one_cu = divide_up(blocks_of(cut), cut->places / plan->product->blocks_per_cu);
   // They hide each other's waits and epilogues.
-  const double waves = (double)divide_up(rounds, plan->product->blocks_per_cu);
-  const double step = larger((double)rounds * row->step_cycles, waves * row->wait_cycles);
+  const double waves = (double)rounds_of(cut);
+  const double step = larger((double)on_one_cu * row->step_cycles, waves * row->wait_cycles);
   double loop = (double)cut->depth * step;
   if (cut->joining == TS_JOIN_STREAM) {
     const double together = (double)plan->product->blocks_per_cu * row->step_cycles;
@@ -94,13 +98,15 @@ static double multiplying_cycles(const ts_gemm_row *row, double multiplied) {
   return row->step_cycles - lowered * (row->step_cycles - row->least_step_cycles);
 }
 
-// Those that the copy engine fills.
-static double rows_past_end(const ts_product *product) {
+// What the copy engine takes for each K tile to fill the rows past A's end.
+static double zero_fill_cycles(const ts_product *product) {
   const ts_gemm_row *row = product->row;
   const ts_gemm_problem *problem = product->problem;
   if (!row->box_a || row->least_height || product->sorted) return 0;
   if (has_short_box(row, problem) && problem->m < row->tile_m) return 0;
-  return (double)least(tiles_down(row, problem) * block_rows(row) - problem->m, row->tile_m);
+  const int64_t outside =
+      least(tiles_down(row, problem) * block_rows(row) - problem->m, row->tile_m);
+  return (double)(outside * row->tile_k * problem->a.element_bytes) / ZERO_RATE;
 }
 
 // Of the blocks, those whose neighbour has the same B: they go down a group of tiles in pairs.
@@ -138,8 +144,7 @@ static double ring_us(const schedule *plan, const ts_cut *cut) {
   const double steps = (double)cut->tiles * (double)(cluster_blocks(row) * plan->k_tiles);
   const double reads = steps * (a_bytes / row->cluster_n + b_bytes / row->cluster_m);
   const double slowing = 1 + COLD_SLOWING * smaller(1, plan->load->memory_bytes / reads);
-  const double loading =
-      (a_bytes + b_bytes) / STAGE_RATE + rows_past_end(product) * row_bytes / ZERO_RATE;
+  const double loading = (a_bytes + b_bytes) / STAGE_RATE + zero_fill_cycles(product);
   const double step = overlapped(multiplying_cycles(row, tile.multiplied),
                                  slowing * larger(loading, row->wait_cycles), 7);
   const double between = row->tile_cycles * (1 + loaded_rows / row->tile_m) / 2;
@@ -165,10 +170,7 @@ static double ring_us(const schedule *plan, const ts_cut *cut) {
 
 // Filling rows with zeros is sometimes hidden, and sometimes takes twice as long as `ring_us` says.
 static double doubt_us(const schedule *plan, const ts_cut *cut) {
-  const ts_product *product = plan->product;
-  const double row_bytes = (double)product->row->tile_k * product->problem->a.element_bytes;
-  return longest_walk(plan, cut) * rows_past_end(product) * row_bytes /
-         (ZERO_RATE * BURST_MEGAHERTZ);
+  return longest_walk(plan, cut) * zero_fill_cycles(plan->product) / BURST_MEGAHERTZ;
 }
 
 // --- The choice ---
@@ -204,20 +206,18 @@ ts_estimate ts_product_cost(const ts_product *product, const ts_workload *load,
                             const ts_machine *machine, int64_t split) {
   const ts_gemm_row *row = product->row;
   const ts_gemm_problem *problem = product->problem;
-  const int64_t places = ts_clusters_at_once(machine, cluster_blocks(row));
   const schedule plan = {
       .product = product,
       .machine = machine,
       .load = load,
-      .k_tiles = problem->k ? divide_up(problem->k, row->tile_k) : 1,
-      .places = places ? places : 1,
+      .k_tiles = tiles_deep(row, problem),
       .memory_us = memory_us(product, machine, load),
   };
   if (problem->split_k) split = problem->split_k;
   if (split) return estimate_split(&plan, split);
 
   ts_estimate best = estimate_split(&plan, 1);
-  const int64_t all = plan.places * product->blocks_per_cu, filling = all / load->tiles;
+  const int64_t all = ts_product_places(product, machine), filling = all / load->tiles;
   for (int64_t wanted = filling; wanted > 1 && wanted >= filling / 4; wanted /= 2)
     consider(&plan, wanted, &best);
   for (int64_t wanted = least(filling, row->cluster_slices); wanted > 1; --wanted)
