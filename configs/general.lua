@@ -1,4 +1,4 @@
--- General instances for the 16-, 8- and 4-bit types of products, so that full.lua serves them all.
+-- General instances for the types of products, so that full.lua serves them all.
 -- Combinations that a target lacks are left out here, where they would only be rejected.
 
 local half = each { "bf16", "f16" }
@@ -10,7 +10,13 @@ local eight_bits = each {
 }
 -- The instance for row scales also takes tensor scales, and in a product none.
 local scaled = { eight_bits, scale = each { "row", "block" } }
-local weights = each { { dtype = half, weights = each { "dtype", "int4", "mxfp4" } }, scaled }
+local narrow = each {
+  { weights = each { "dtype", "int4", "mxfp4", "nvfp4", "mxfp8" } },
+  { weights = "int4", zeros = true },
+  { weights = each { "fp8", "i8" }, scale = each { "row", "block" } },
+}
+local mx = each { { dtype = each { "mxfp4", "mxfp8" } }, { dtype = "mxfp8", weights = "mxfp4" } }
+local weights = each { { dtype = half, narrow }, scaled, { arch = "gfx950", mx } }
 
 gemm { general = true, each { { dtype = half }, scaled } }
 flatmm { general = true, weights, gated = each { "none", "silu" } }

@@ -73,9 +73,11 @@ end
 ---@param part string which of the instructions that share those fragments
 ---@param pinned? boolean
 ---@return string
-function code.multiply(atom, a, b, part, pinned)
+---@param more? table<string, string> what else the atom's call names
+function code.multiply(atom, a, b, part, pinned, more)
   local names = { SUM = "sums[i][j]", PART = part, A0 = a(0), A1 = a(1), B0 = b(0), B1 = b(1) }
-  return ((atom.call .. code.when(pinned and atom.pin, "\n", atom.pin)):gsub("%$(%w+)", names))
+  for name, value in pairs(more or {}) do names[name] = value end
+  return ((atom.call .. code.when(pinned and atom.pin, "\n", atom.pin)):gsub("%$([%w_]+)", names))
 end
 
 return code

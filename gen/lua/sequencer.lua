@@ -10,6 +10,7 @@
 ---@field ahead? integer how many K tiles its data is ahead of the one being multiplied
 ---@field earliest? integer
 ---@field latest? integer
+---@field scales? integer loads of scales that go with a load of weights
 ---@field order? integer in a literal list
 ---@field value? integer await: loads that may stay in flight; priority: the level
 ---@field after_loop? integer await: that count in the iterations that follow the loop

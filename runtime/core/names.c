@@ -7,7 +7,15 @@ const char *ts_type_name(ts_type type) {
 }
 
 int ts_type_bytes(ts_type type) {
-  return (size_t)type < ts_type_count ? ts_types[type].bits / 8 : 0;
+  return (size_t)type < ts_type_count ? (ts_types[type].bits + 7) / 8 : 0;
+}
+
+int64_t ts_elements_for(ts_type type, int64_t values) {
+  return type == TS_MXFP4 ? (values + 1) / 2 : values;
+}
+
+bool ts_is_mx(ts_type type) {
+  return (size_t)type < ts_type_count && ts_types[type].is_mx;
 }
 
 ts_type ts_type_named(const char *name) {
@@ -44,6 +52,11 @@ ts_status ts_resolve_type(const ts_target *target, ts_type *type) {
   if (*type == TS_F32 && target->lacks_f32)
     return ts_fail(TS_NOT_SERVED, "%s has no f32 matrix instruction, so no dtype=f32",
                    target->arch);
+  if (ts_is_mx(*type) && !target->has_mx)
+    return ts_fail(TS_NOT_SERVED,
+                   "%s has no scaled matrix instruction, so no dtype=%s: 16-bit activations take "
+                   "the same weights",
+                   target->arch, ts_type_name(*type));
   if (!ts_is_fp8(*type)) return TS_OK;
   const ts_type own = ts_type_named(target->fp8);
   if (own == TS_TYPE_DEFAULT)
@@ -70,9 +83,17 @@ const char *ts_scale_name(ts_scale scale) {
 }
 
 const char *ts_weights_name(ts_weights weights) {
-  static const char *const names[] = {
-      [TS_WEIGHTS_DTYPE] = "dtype", [TS_WEIGHTS_INT4] = "int4", [TS_WEIGHTS_MXFP4] = "mxfp4"};
-  return (size_t)weights < sizeof names / sizeof *names ? names[weights] : NULL;
+  return (size_t)weights < ts_weight_format_count ? ts_weight_formats[weights].name : NULL;
+}
+
+ts_weights ts_weights_named(const char *name) {
+  for (size_t weights = 0; weights < ts_weight_format_count; ++weights)
+    if (strcmp(name, ts_weight_formats[weights].name) == 0) return (ts_weights)weights;
+  return TS_WEIGHTS_DTYPE;
+}
+
+ts_weights ts_resolve_weights(ts_type dtype, ts_weights weights) {
+  return ts_is_mx(dtype) && !weights ? ts_weights_named(ts_type_name(dtype)) : weights;
 }
 
 const ts_definition *ts_definition_named(const ts_set *set, const char *kind, const char *name) {

@@ -7,8 +7,9 @@
 
 #include "machine.h"
 #include "overlap.h"
+#include "pack_job.h"
 
-enum { TS_MAX_STEPS = 9, TS_MAX_TENSOR_MAPS = 3, TS_MAX_AXES = 5, TS_SWIZZLED_ROW_BYTES = 128 };
+enum { TS_MAX_STEPS = 10, TS_MAX_TENSOR_MAPS = 3, TS_MAX_AXES = 5, TS_SWIZZLED_ROW_BYTES = 128 };
 
 // How many times longer a general instance takes where it must load element by element.
 enum { TS_GATHERING = 3 };
@@ -47,6 +48,9 @@ typedef enum ts_entry {
   TS_ENTRY_COMBINE,
   TS_ENTRY_REALIGN,
   TS_ENTRY_GATHER,
+  TS_ENTRY_PERMUTE,
+  TS_ENTRY_WIDEN,
+  TS_ENTRY_PACK,
   TS_ENTRY_COUNT
 } ts_entry;
 
@@ -57,12 +61,15 @@ typedef struct ts_step {
   uint32_t cluster;  // blocks, where the kernel leaves that to its launch; else 0
   bool starts_early; // the kernel itself waits for the step before it, where the driver allows
   size_t args_size;
-  ts_any_kernel_args args;
+  union {
+    ts_any_kernel_args args;
+    ts_pack_job pack; // belongs to no operator
+  };
   int map_count;
   ts_tensor_map_spec maps[TS_MAX_TENSOR_MAPS];
 } ts_step;
 
-enum { TS_MAX_FEATURES = 12 };
+enum { TS_MAX_FEATURES = 15 };
 
 // What a problem must share with a measured one besides its traits, and where it may differ.
 typedef struct ts_tuning_facts {

@@ -38,7 +38,8 @@ typedef struct ts_instance {
   X(INT, cache_gbps)                                                                               \
   X(INT, crowded_stride) /* bytes; rows a multiple apart share few of memory's channels. Or 0 */   \
   X(INT, fabric_gbps)    /* from the memory-side cache to all L2s; 0 without one */                \
-  X(INT, latency_ns)     /* of a load in a small kernel, where a launch does not hide it. Or 0 */
+  X(INT, latency_ns)     /* of a load in a small kernel, where a launch does not hide it. Or 0 */  \
+  X(INT, has_mx)         /* a matrix instruction for the MX types */
 
 typedef struct ts_target {
   TS_TARGET_FIELDS(TS_DECLARE_FIELD)

@@ -16,6 +16,9 @@ static const char *const entry_suffixes[TS_ENTRY_COUNT] = {
     [TS_ENTRY_COMBINE] = "_combine",
     [TS_ENTRY_REALIGN] = "_realign",
     [TS_ENTRY_GATHER] = "_gather",
+    [TS_ENTRY_PERMUTE] = "_permute",
+    [TS_ENTRY_WIDEN] = "_widen",
+    [TS_ENTRY_PACK] = "_pack",
 };
 
 typedef struct launches {
@@ -149,6 +152,18 @@ static ts_status load_and_launch(ts_context *context, const ts_request *request,
   device->driver->leave(device, &visit);
   if (status == TS_OK) return TS_OK;
   return ts_fail(status, "%s: %s", choice->instance->name, ts_last_error());
+}
+
+ts_status ts_launch_step(ts_context *context, const ts_instance *instance, const ts_step *step,
+                         void *stream) {
+  ts_visit visit;
+  TS_TRY(ts_enter_device(context, &visit));
+  ts_device *device = context->device;
+  void *kernel;
+  ts_status status = find_kernel(context, instance, step, &kernel);
+  if (status == TS_OK) status = device->driver->launch(device, step, &kernel, 1, stream);
+  device->driver->leave(device, &visit);
+  return status;
 }
 
 ts_status ts_request_prepare(ts_context *context, const ts_operator *op, const void *args,

@@ -10,5 +10,8 @@ ts_status ts_request_prepare(ts_context *context, const ts_operator *op, const v
                              size_t *workspace_size);
 ts_status ts_request_launch(ts_context *context, const ts_operator *op, const void *args,
                             void *stream);
+// One kernel of an instance, outside any operator's call.
+ts_status ts_launch_step(ts_context *context, const ts_instance *instance, const ts_step *step,
+                         void *stream);
 
 #endif

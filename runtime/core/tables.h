@@ -3,6 +3,8 @@
 #ifndef TS_TABLES_H
 #define TS_TABLES_H
 
+#include <stdbool.h>
+
 #include "tilesmith.h"
 
 typedef struct ts_float_format {
@@ -20,11 +22,23 @@ typedef struct ts_type_facts {
   const char *const *weights;
   ts_type twin;           // the same fp8 format in the other encoding, OCP or FNUZ
   ts_float_format format; // zeroed unless it is a float of fewer than 32 bits
+  bool is_mx;
 } ts_type_facts;
 
 // By ts_type.
 extern const ts_type_facts ts_types[];
 extern const size_t ts_type_count;
+
+typedef struct ts_weight_format {
+  const char *name;
+  int bits;               // 0 for A's own type
+  int group, scale_bytes; // of an entry among its packed scales, the former by default; or 0
+  bool has_mx_order;
+} ts_weight_format;
+
+// By ts_weights.
+extern const ts_weight_format ts_weight_formats[];
+extern const size_t ts_weight_format_count;
 
 typedef struct ts_activation {
   const char *name;

@@ -102,10 +102,11 @@ typedef struct ts_output {
   int64_t ld, batch_stride;
 } ts_output;
 
-// Scales multiply the stored values. Strides count floats: from one row of A or B (or block of
-// rows) to the next, from one block of K to the next, and between batches. Unused ones are ignored.
+// Scales multiply the stored values. They are floats, or e8m0 bytes for an MX type and where a call
+// says so. Strides count them: from one row of A or B (or block of rows) to the next, from one
+// block of K to the next, and between batches. 0 repeats a scale, and unused ones are ignored.
 typedef struct ts_scales {
-  const float *data;
+  const void *data;
   int64_t row_stride, k_stride, batch_stride;
 } ts_scales;
 
@@ -140,8 +141,12 @@ typedef struct ts_selection {
 
 typedef enum ts_weights {
   TS_WEIGHTS_DTYPE = 0, // of A's type
-  TS_WEIGHTS_INT4 = 1,  // nibble - 8, times a scale in `dtype` for each group along K
-  TS_WEIGHTS_MXFP4 = 2  // e2m1, times an e8m0 scale for each 32 along K
+  TS_WEIGHTS_INT4 = 1,  // nibble - 8 or a zero point, times a `dtype` for each group along K
+  TS_WEIGHTS_MXFP4 = 2, // e2m1, times an e8m0 scale for each 32 along K
+  TS_WEIGHTS_FP8 = 3,   // OCP's e4m3 on every architecture; the call has the scales
+  TS_WEIGHTS_I8 = 4,    // likewise
+  TS_WEIGHTS_NVFP4 = 5, // e2m1, times an e4m3 scale for each 16, and an f32 for gate and for up
+  TS_WEIGHTS_MXFP8 = 6  // OCP's e4m3, times an e8m0 scale for each 32
 } ts_weights;
 
 // A name and version never change their meaning. Store both with the packed weights.
@@ -150,12 +155,13 @@ typedef struct ts_weight_order {
   int version;
 } ts_weight_order;
 
-// The order that the context's kernels read. Its name lives as long as the library.
+// The order that the context's kernels read fastest. Its name lives as long as the library. For an
+// MX `dtype`, name its format: TS_WEIGHTS_MXFP4 or TS_WEIGHTS_MXFP8.
 TS_API ts_status ts_weight_order_for(const ts_context *context, ts_weights weights,
                                      ts_weight_order *order);
 
-// ---- Preparing weights. These functions take host memory, and need no context. An output may
-// share no byte with another argument.
+// ---- Preparing weights. Functions without a context take host memory. An output may share no
+// byte with another argument.
 
 // One matrix of packed weights.
 typedef struct ts_packing {
@@ -163,20 +169,65 @@ typedef struct ts_packing {
   int64_t n, k; // as in the call
   ts_type dtype;
   ts_weights weights;
-  int64_t group; // int4: 32 times a power of two, or at least k. 0: 128, or mxfp4's 32
+  int64_t group; // int4: 32 times a power of two, or at least k. 0: 128, or the format's own
   int gated;     // not 0: there are 2N rows
-  int64_t ld;    // 16 rows take 16 * ld elements. 0: k padded to 32. Always 0 for 4 bits
+  int64_t ld;    // 16 rows take 16 * ld elements. 0: k padded to 32. Only for `dtype`'s own
   ts_weight_order order;
+  int zeros;     // not 0: int4 has a zero point for each group
+  int act_order; // not 0: int4's groups follow a permutation of K
 } ts_packing;
 
 TS_API ts_status ts_packed_size(const ts_packing *packing, size_t *bytes);
 // `plain` has rows of K weights, `ld` weights apart; 0 means no gaps. 4-bit weights lie two to a
-// byte, low nibble first, and each row begins a byte. Only they have `group_scales`, as
-// [rows][ceil(k / group)].
+// byte, low nibble first, and each row begins a byte. int4 and the MX formats have `group_scales`,
+// as [rows][ceil(k / group)]. Zero points, act_order and nvfp4 need ts_load_weights.
 TS_API ts_status ts_pack_weights(const ts_packing *packing, const void *plain, int64_t ld,
                                  const void *group_scales, void *packed, size_t packed_size);
 TS_API ts_status ts_unpack_weights(const ts_packing *packing, void *plain, int64_t ld,
                                    void *group_scales, const void *packed, size_t packed_size);
+
+// How a checkpoint stores its integers. docs/checkpoints.md has each library's tensors.
+typedef enum ts_checkpoint_format {
+  TS_CHECKPOINT_ROWS = 0,    // as ts_pack_weights takes them, with a byte for each zero point.
+                             // ModelOpt, gpt-oss, fp8, and Quark's floats
+  TS_CHECKPOINT_GPTQ = 1,    // words [K/8][N], and [groups][N/8] with each zero point less one
+  TS_CHECKPOINT_GPTQ_V2 = 2, // with zero points as they are
+  TS_CHECKPOINT_AWQ = 3,     // words [K][N/8] and [groups][N/8], even columns first; Quark's uint4
+  TS_CHECKPOINT_AWQ_SIGNED = 4, // the same in two's complement: Quark's int4
+  TS_CHECKPOINT_COMPRESSED = 5  // compressed-tensors: words [N][K/8] and [N/8][groups]. Its
+                                // global scale divides
+} ts_checkpoint_format;
+
+// One projection's tensors, each without gaps. Those that its format lacks are NULL.
+typedef struct ts_checkpoint_matrix {
+  const void *weight, *scale, *zero_point;
+  const int32_t *g_idx;      // [K]: the group of each column
+  const float *global_scale; // nvfp4
+} ts_checkpoint_matrix;
+
+typedef struct ts_checkpoint {
+  size_t size; // sizeof(ts_checkpoint)
+  ts_checkpoint_format format;
+  // Gated, `matrix` has the gate's rows and then up's, unless they alternate or `up` is given.
+  int interleaved;
+  ts_checkpoint_matrix matrix, up;
+  int64_t count;      // of matrices one after another in each tensor, such as experts; 0 is 1
+  ts_type scale_type; // f32, bf16, f16 or e8m0. By default the packed format's own, or f32
+  // The rest is for 8-bit weights whose scales go to the call.
+  ts_type weight_type;               // by default the packed one. OCP's fp8 can become FNUZ
+  int64_t block_rows, block_columns; // under one of the checkpoint's scales; 0 is a whole axis
+  ts_scale scale;                    // the kind that the call will name; none is coarser than that
+} ts_checkpoint;
+
+// Writes `count` packed matrices without gaps. With a `scale`, also each one's scales for the call,
+// row-major without gaps; otherwise `scales` is NULL.
+TS_API ts_status ts_load_weights(const ts_packing *packing, const ts_checkpoint *checkpoint,
+                                 void *packed, size_t packed_size, float *scales);
+// The same on device memory, by a kernel of the set's `flatmm` or `moe`. Only a `g_idx` makes it
+// wait for the stream.
+TS_API ts_status ts_load_weights_on_device(ts_context *context, const ts_packing *packing,
+                                           const ts_checkpoint *checkpoint, void *packed,
+                                           size_t packed_size, float *scales, void *stream);
 
 // Finite values in f32, bf16 or f16. An `ld` of 0 means no gaps.
 typedef struct ts_host_matrix {
@@ -189,6 +240,9 @@ typedef struct ts_host_matrix {
 // so (0, 0) is one scale, and (1, 0) one a row. `values` and `scales` are row-major without gaps.
 TS_API ts_status ts_quantise(const ts_host_matrix *from, ts_type to, int64_t block_rows,
                              int64_t block_columns, void *values, float *scales);
+// To TS_MXFP4 or TS_MXFP8, with an e8m0 scale for each 32 of a row. Each row begins a byte.
+TS_API ts_status ts_quantise_mx(const ts_host_matrix *from, ts_type to, void *values,
+                                uint8_t *scales);
 // To int4 or mxfp4, as ts_pack_weights takes them with an `ld` of 0.
 TS_API ts_status ts_quantise_4bit(const ts_host_matrix *from, ts_weights to, ts_type dtype,
                                   int64_t group, void *nibbles, void *group_scales);

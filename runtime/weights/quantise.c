@@ -93,7 +93,7 @@ static ts_status quantise_block(const ts_host_matrix *from, block b, const ts_fl
 ts_status ts_quantise(const ts_host_matrix *from, ts_type to, int64_t block_rows,
                       int64_t block_columns, void *values, float *scales) {
   TS_TRY(check_matrix(from, values, scales));
-  if (ts_type_bytes(to) != 1 || to == TS_FP8)
+  if (to != TS_I8 && (!ts_is_fp8(to) || to == TS_FP8))
     return TS_INVALID("ts_quantise makes i8 or a named 8-bit float, such as e4m3, not %s",
                       ts_type_name(to) ? ts_type_name(to) : "an unknown type");
   TS_TRY(ts_check_size("block_rows", block_rows));
@@ -126,11 +126,12 @@ static float int4_scale(float largest, ts_type dtype, unsigned char *stored) {
 }
 
 // Rounded up to a power of two, so that the largest value is not cut off.
-static float mxfp4_scale(float largest, unsigned char *stored) {
-  const float limit = ts_decode(&ts_e2m1, ts_e2m1.largest);
+static float e8m0_scale(float largest, const ts_float_format *format, unsigned char *stored) {
+  const float limit = ts_decode(format, format->largest);
   int exponent = largest == 0 ? 0 : ilogbf(largest) - ilogbf(limit);
   if (ldexpf(largest, -exponent) > limit) ++exponent;
   if (exponent < -E8M0_BIAS) exponent = -E8M0_BIAS;
+  // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): check_matrix has refused that
   *stored = (unsigned char)(exponent + E8M0_BIAS);
   return ldexpf(1, exponent);
 }
@@ -140,7 +141,7 @@ static ts_status quantise_group(const ts_host_matrix *from, block b, ts_weights 
   float largest;
   TS_TRY(largest_magnitude(from, b, &largest));
   const float scale = to == TS_WEIGHTS_INT4 ? int4_scale(largest, dtype, stored_scale)
-                                            : mxfp4_scale(largest, stored_scale);
+                                            : e8m0_scale(largest, &ts_e2m1, stored_scale);
   for (int64_t k = b.first_column; k < b.end_column; ++k) {
     const float value = element(from, b.first_row, k) / scale;
     const uint32_t nibble =
@@ -155,7 +156,8 @@ static ts_status quantise_group(const ts_host_matrix *from, block b, ts_weights 
 ts_status ts_quantise_4bit(const ts_host_matrix *from, ts_weights to, ts_type dtype, int64_t group,
                            void *nibbles, void *group_scales) {
   TS_TRY(check_matrix(from, nibbles, group_scales));
-  if (to == TS_WEIGHTS_DTYPE) return TS_INVALID("ts_quantise_4bit makes int4 or mxfp4");
+  if (to != TS_WEIGHTS_INT4 && to != TS_WEIGHTS_MXFP4)
+    return TS_INVALID("ts_quantise_4bit makes int4 or mxfp4");
   if (dtype == TS_TYPE_DEFAULT) dtype = TS_BF16;
   ts_groups groups;
   TS_TRY(ts_plan_groups(to, dtype, group, from->columns, &groups));
@@ -170,6 +172,27 @@ ts_status ts_quantise_4bit(const ts_host_matrix *from, ts_weights to, ts_type dt
                        least((i + 1) << groups.shift, from->columns)};
       uint8_t *pairs = (uint8_t *)nibbles + row * row_bytes;
       TS_TRY(quantise_group(from, b, to, dtype, pairs, scale));
+    }
+  return TS_OK;
+}
+
+ts_status ts_quantise_mx(const ts_host_matrix *from, ts_type to, void *values, uint8_t *scales) {
+  if (to == TS_MXFP4) return ts_quantise_4bit(from, TS_WEIGHTS_MXFP4, TS_BF16, 0, values, scales);
+  TS_TRY(check_matrix(from, values, scales));
+  if (to != TS_MXFP8) return TS_INVALID("ts_quantise_mx makes mxfp4 or mxfp8");
+  const int64_t columns = from->columns, blocks = (columns + TS_MX_BLOCK - 1) / TS_MX_BLOCK;
+  TS_TRY(check_apart(from, ts_array("values", values, 1, from->rows * columns),
+                     ts_array("scales", scales, 1, from->rows * blocks)));
+  const ts_float_format *format = ts_format_of(TS_E4M3);
+  for (int64_t row = 0; blocks && row < from->rows; ++row)
+    for (int64_t first = 0; first < columns; first += TS_MX_BLOCK) {
+      const block b = {row, row + 1, first, least(first + TS_MX_BLOCK, columns)};
+      float largest;
+      TS_TRY(largest_magnitude(from, b, &largest));
+      const float scale = e8m0_scale(largest, format, scales++);
+      for (int64_t k = first; k < b.end_column; ++k)
+        ((uint8_t *)values)[row * columns + k] =
+            (uint8_t)ts_encode(format, element(from, row, k) / scale);
     }
   return TS_OK;
 }

@@ -12,9 +12,6 @@ struct ts_bf16 {
   TS_DEVICE unsigned pack_short(const float *x) {
     return ts_pick_bytes(ts_as_bits(x[0]), ts_as_bits(x[1]), 2, 3, 6, 7);
   }
-  TS_DEVICE unsigned scale_nibbles(unsigned pair, unsigned scale) {
-    return ts_scale_nibbles_bf16(pair, scale);
-  }
 };
 
 struct ts_f16 {
@@ -22,9 +19,6 @@ struct ts_f16 {
   TS_DEVICE float get(unsigned word, int i) { return ts_unpack_f16(word, i); }
   template <class real> TS_DEVICE unsigned pack(const real *x) { return ts_pack_f16(x[0], x[1]); }
   TS_DEVICE unsigned pack_short(const float *x) { return pack(x); }
-  TS_DEVICE unsigned scale_nibbles(unsigned pair, unsigned scale) {
-    return ts_scale_nibbles_f16(pair, scale);
-  }
 };
 
 struct ts_f32 {
@@ -85,48 +79,30 @@ typedef ts_float8<2, 15, 0x7b, false> ts_e5m2;
 typedef ts_float8<3, 8, 0x7f, true> ts_e4m3fnuz;
 typedef ts_float8<2, 16, 0x7f, true> ts_e5m2fnuz;
 
-// ---- 4-bit weights. Word w of a chunk holds the w-th pair of each run of eight, with one of the
-// two in each half. `pair` gives the two whose nibbles are the lowest.
+// ---- MX types. FORMAT is their number in the scaled matrix instruction, and an element has
+// VALUES.
 
-struct ts_int4 {
-  typedef unsigned short Scale;
-  template <class T> TS_DEVICE unsigned pair(unsigned word, unsigned scale) {
-    return T::scale_nibbles(word, scale);
-  }
+TS_DEVICE float ts_e8m0_value(unsigned e8m0) {
+  const float power = ts_as_float(ts_greatest(e8m0 << 23, 0x00400000u));
+  return __builtin_fmaf(power, 0, power); // turns 255's infinity into NaN
+}
+
+struct ts_mxfp8 : ts_e4m3 {
+  static constexpr int FORMAT = 0, VALUES = 1;
 };
 
 struct ts_mxfp4 {
-  typedef unsigned char Scale;
-  TS_DEVICE float scale_of(unsigned exponent) {
-    return ts_as_float(exponent == 0     ? 0x00400000u
-                       : exponent == 255 ? 0x7fc00000u
-                                         : exponent << 23);
-  }
-  // Placed at the bottom of bf16's exponent, e2m1's codes are their values times 2^-126.
-  TS_DEVICE unsigned tiny_pair(unsigned word) {
-    return (word & 0x00070007u) << 6 | (word & 0x00080008u) << 12;
-  }
-  template <class T> TS_DEVICE unsigned pair(unsigned word, unsigned exponent) {
-    const float scale = scale_of(exponent);
-    const unsigned tiny = tiny_pair(word);
-    const float values[2] = {ts_bf16::get(tiny, 0) * 0x1p126f * scale,
-                             ts_bf16::get(tiny, 1) * 0x1p126f * scale};
-    return T::pack_short(values);
+  static constexpr int BYTES = 1, PER_WORD = 4, FORMAT = 4, VALUES = 2;
+  TS_DEVICE float largest() { return 6; }
+  // Eight values of at most 6. The codes lie as far apart as those of floats from 2^22, 2^23 or
+  // 2^24.
+  TS_DEVICE unsigned pack_pairs(const float *x) {
+    unsigned word = 0;
+    TS_UNROLL for (int i = 0; i < 8; ++i) {
+      const unsigned binade = ts_greatest(ts_as_bits(ts_abs(x[i])) >> 23, 127u);
+      const unsigned steps = ts_as_bits(ts_abs(x[i]) + ts_as_float((binade + 22) << 23)) & 7;
+      word |= ((steps + 2 * (binade - 127)) | ts_as_bits(x[i]) >> 31 << 3) << 4 * i;
+    }
+    return word;
   }
 };
-
-template <class Weights, class T>
-TS_DEVICE ts_words<4> ts_expand(ts_words<4> packed, int run, unsigned scale) {
-  ts_words<4> weights;
-  TS_UNROLL for (int i = 0; i < 4; ++i) {
-    weights[i] = Weights::template pair<T>(packed[i] >> 4 * run, scale);
-  }
-  return weights;
-}
-
-// One of the parts of K in a chunk of 4-bit weights, for an atom that takes one chunk.
-template <class Weights, class T>
-TS_DEVICE void ts_expand_part(ts_words<4> (&chunks)[1], ts_words<4> packed, int part,
-                              unsigned scale) {
-  chunks[0] = ts_expand<Weights, T>(packed, part, scale);
-}

@@ -175,7 +175,7 @@ TEST(names_what_is_wrong) {
   REFUSED("k is negative", x.k = -1);
   REFUSED("overflow", x.n = x.k = INT64_C(1) << 40);
   // NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange)
-  REFUSED("weights (3) is not", x.weights = (ts_weights)3);
+  REFUSED("weights (9) is not", x.weights = (ts_weights)9);
   REFUSED("not dtype=f32", x.dtype = TS_F32);
   REFUSED("needs dtype bf16 or f16", x.dtype = TS_I8);
   REFUSED("group (48) must be", x.group = 48);
@@ -194,7 +194,7 @@ TEST(names_what_is_wrong) {
   REFUSED("plain weights are null", call.plain = NULL);
   REFUSED("in place", call.plain = packed);
   REFUSED("group_scales is null", call.scales = NULL);
-  REFUSED("only 4-bit weights have group_scales", WIDE);
+  REFUSED("only 4-bit and MX weights have group_scales", WIDE);
 }
 
 int main(void) {

@@ -5,6 +5,7 @@
 
 #include "runtime/core/names.h"
 #include "tests/support/host_operands.h"
+#include "tests/support/host_passes.h"
 #include "tools/harness/numbers.h"
 
 planted_fault host_gemm_fault;
@@ -170,6 +171,7 @@ void host_gemm(const mock_launch *launch) {
   const ts_gemm_kernel_args *args = &launch->args;
   char type[16];
   (void)snprintf(type, sizeof type, "%.*s", (int)strcspn(launch->kernel, "_"), launch->kernel);
+  if (host_input_pass(launch, ts_type_named(type))) return;
   element at = {args,
                 ts_type_named(type),
                 outs[args->out],

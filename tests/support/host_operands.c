@@ -22,8 +22,15 @@ static double load_4bit(const element *at, const char *band, long long k) {
   long long place = planted(READS_NIBBLES_IN_ORDER) ? k % 8 : k % 32 / 8 + k % 2 * 4;
   int nibble = (int)(word >> 4 * place & 15);
   if (planted(MISREADS_ONE_CODE) && nibble == 1) nibble = 0;
-  const char *scales = band_of(at, &args->b_scale, args->up_scales);
+  const char *scales = band_of(at, &args->groups, args->up_groups);
   long long index = (k >> (args->group_shift + planted(DOUBLES_GROUP))) * 16 + at->column % 16;
+  if (args->tiled_groups) {
+    const long long row = at->column, group = k / 32;
+    scales = args->groups.data + at->batch * args->groups.batch_stride +
+             at->side * args->up_groups + row / 32 * 2 * args->groups.row_stride +
+             row / 16 % 2 * args->groups.column_stride;
+    index = group / 8 * 256 + group % 4 * 64 + row % 16 * 4 + group / 4 % 2 * 2;
+  }
   double value =
       (nibble - 8) * (at->weights == TS_B_INT4 ? load_element(at->in, scales, index) : 0);
   if (at->weights == TS_B_MXFP4) {

@@ -18,6 +18,9 @@ static const format formats[] = {
     [TS_E5M2] = {3, -14, -57344, 57344},
     [TS_E4M3FNUZ] = {4, -7, -240, 240},
     [TS_E5M2FNUZ] = {3, -15, -57344, 57344},
+    [TS_MXFP4] = {2, 0, -6, 6},
+    [TS_MXFP8] = {4, -6, -448, 448},
+    [TS_E8M0] = {1, -127, 0, 0x1p127},
 };
 
 enum { DOUBLE_BIAS = 1023, DOUBLE_FRACTION_BITS = 52 };
@@ -112,11 +115,27 @@ static uint8_t to_fp8(ts_type type, double value) {
   return (uint8_t)((value < 0) << 7 | ((above << (f->precision - 1)) + steps));
 }
 
+static const double e2m1[] = {0, 0.5, 1, 1.5, 2, 3, 4, 6};
+
+static void store_e2m1(uint8_t *pairs, int64_t index, double value) {
+  int code = value < 0 ? 8 : 0;
+  while (e2m1[code & 7] < fabs(value))
+    ++code;
+  const int shift = (int)(index % 2 * 4);
+  pairs[index / 2] = (uint8_t)((pairs[index / 2] & ~(15 << shift)) | code << shift);
+}
+
 double load_element(ts_type type, const void *elements, int64_t index) {
+  const uint8_t *bytes = elements;
+  if (type == TS_E8M0) return bytes[index] == 255 ? NAN : power_of_two(bytes[index] - 127);
+  if (type == TS_MXFP4) {
+    const int code = bytes[index / 2] >> index % 2 * 4;
+    return code & 8 ? -e2m1[code & 7] : e2m1[code & 7];
+  }
   if (type == TS_F32) return ((const float *)elements)[index];
   if (type == TS_I8) return ((const int8_t *)elements)[index];
   if (type == TS_I32) return ((const int32_t *)elements)[index];
-  if (is_fp8(type)) return from_fp8(type, ((const uint8_t *)elements)[index]);
+  if (is_fp8(type)) return from_fp8(type, bytes[index]);
   uint16_t half = ((const uint16_t *)elements)[index];
   if (type == TS_F16) return from_f16(half);
   uint32_t bits = (uint32_t)half << 16;
@@ -134,6 +153,8 @@ void store_element(ts_type type, void *elements, int64_t index, double value) {
   if (type == TS_I32) ((int32_t *)elements)[index] = (int32_t)value;
   if (type == TS_F16) ((uint16_t *)elements)[index] = to_f16(value);
   if (is_fp8(type)) ((uint8_t *)elements)[index] = to_fp8(type, value);
+  if (type == TS_MXFP4) store_e2m1(elements, index, value);
+  if (type == TS_E8M0) ((uint8_t *)elements)[index] = isnan(value) ? 255 : exponent_of(value) + 127;
   if (type == TS_BF16) ((uint16_t *)elements)[index] = (uint16_t)(bits >> 16);
 }
 

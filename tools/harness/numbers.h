@@ -17,6 +17,7 @@ double round_to_type(ts_type type, double value);
 // The distance between neighbouring values of the type around `value`.
 double type_spacing(ts_type type, double value);
 
+// The index of an MX type counts its values, which come without their scales.
 double load_element(ts_type type, const void *elements, int64_t index);
 // `value` must be one of the type's.
 void store_element(ts_type type, void *elements, int64_t index, double value);

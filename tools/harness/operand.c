@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "gen/base/memory.h"
 #include "runtime/core/names.h"
 #include "tools/harness/numbers.h"
 #include "tools/harness/tasks.h"
@@ -71,6 +72,20 @@ static void draw_row(void *shared, int64_t row) {
     store_element(item->type, item->values, row * item->columns + column,
                   round_to_type(item->type, value));
   }
+}
+
+float *operand_as_floats(const operand *item) {
+  const int64_t count = row_count(item) * item->columns;
+  float *floats = allocate_zeroed((size_t)count + 1, sizeof *floats);
+  for (int64_t i = 0; i < count; ++i)
+    floats[i] = (float)load_element(item->type, item->values, i);
+  return floats;
+}
+
+void operand_set_floats(operand *item, const float *floats) {
+  if (!item->values) item->values = allocate_zeroed(operand_packed_size(item) + 1, 1);
+  for (int64_t i = 0; i < row_count(item) * item->columns; ++i)
+    store_element(item->type, item->values, i, floats[i]);
 }
 
 bool operand_draw_values(operand *item, distribution from) {

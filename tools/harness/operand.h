@@ -35,6 +35,10 @@ size_t operand_packed_size(const operand *item);
 // Where the first element lies on the device.
 void *operand_data(const operand *item);
 
+// Its values as floats, which the caller frees, and from floats that its type holds.
+float *operand_as_floats(const operand *item);
+void operand_set_floats(operand *item, const float *floats);
+
 // Elements that share an address get the same value. False when out of memory.
 bool operand_draw_values(operand *item, distribution from);
 // Takes the device's device memory `slot`, and tells the simulator which bytes are the operand.

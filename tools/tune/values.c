@@ -8,7 +8,7 @@
 #include "tools/harness/numbers.h"
 
 // A prime, so that rows of any length all differ.
-enum { POOL_ELEMENTS = 262147, E8M0_BIAS = 127, COPY_ALIGNMENT = 16 };
+enum { POOL_ELEMENTS = 262147, COPY_ALIGNMENT = 16 };
 
 // It lies on the device twice in a row, so that a period may begin anywhere.
 typedef struct value_pool {
@@ -24,18 +24,27 @@ static double bell(uint64_t bits) {
   return sum * sqrt(3);
 }
 
+static size_t period_of(value_kind kind) {
+  return (size_t)POOL_ELEMENTS * ts_type_bytes(kind.type) *
+         (kind.shape == SCALES_AND_ZEROS ? 2 : 1);
+}
+
 static void draw(value_kind kind, uint64_t bits, void *elements, int64_t index) {
-  if (kind.shape == ANY_BYTES || kind.shape == E8M0_SCALES) {
-    ((uint8_t *)elements)[index] =
-        kind.shape == ANY_BYTES ? (uint8_t)bits : E8M0_BIAS + ilogb(kind.magnitude) - (bits & 1);
-    return;
-  }
-  const double unit = kind.shape == SCALES ? 0.5 + (double)(bits >> 40) * 0x1p-25 : bell(bits);
-  store_element(kind.type, elements, index, round_to_type(kind.type, unit * kind.magnitude));
+  const bool paired = kind.shape == SCALES_AND_ZEROS;
+  const double unit =
+      kind.shape == SCALES || paired ? 0.5 + (double)(bits >> 40) * 0x1p-25 : bell(bits);
+  if (kind.shape == ANY_BYTES)
+    ((uint8_t *)elements)[index] = (uint8_t)bits;
+  else if (kind.shape == INDICES)
+    ((int32_t *)elements)[index] = (int32_t)(bits % (uint64_t)kind.magnitude);
+  else
+    store_element(kind.type, elements, paired ? 2 * index : index,
+                  round_to_type(kind.type, unit * kind.magnitude));
+  if (paired) ((uint16_t *)elements)[2 * index + 1] = 7 + (bits & 1);
 }
 
 static bool make_pool(value_pool *pool, gpu *device, failure *why) {
-  const size_t period = (size_t)POOL_ELEMENTS * ts_type_bytes(pool->kind.type);
+  const size_t period = period_of(pool->kind);
   char *elements = allocate_zeroed(2, period);
   for (int64_t i = 0; i < POOL_ELEMENTS; ++i)
     draw(pool->kind, mix_bits(mix_bits(0, pool->kind.shape), (uint64_t)i), elements, i);
@@ -65,7 +74,7 @@ bool fill_with_values(value_pools *pools, gpu *device, value_kind kind, char *to
                       failure *why) {
   const char *pool = pool_of(pools, device, kind, why);
   if (!pool) return false;
-  const size_t period = (size_t)POOL_ELEMENTS * ts_type_bytes(kind.type);
+  const size_t period = period_of(kind);
   const size_t start = mix_bits(0, pools->uses++) % period / COPY_ALIGNMENT * COPY_ALIGNMENT;
   if (!gpu_copy(device, to, pool + start, bytes < period ? bytes : period, why)) return false;
   for (size_t done = period; done < bytes; done *= 2)

@@ -5,10 +5,11 @@
 #include "tools/tune/gpu.h"
 
 typedef enum value_shape {
-  LEFT_FACTORS,  // bell-shaped around 0, with `magnitude` as their root mean square
-  RIGHT_FACTORS, // likewise, but from another pool: a sum of products must not meet squares
-  SCALES,        // from half of `magnitude` up to it
-  E8M0_SCALES,   // bytes that stand for `magnitude` or half of it
+  LEFT_FACTORS,     // bell-shaped around 0, with `magnitude` as their root mean square
+  RIGHT_FACTORS,    // likewise, but from another pool: a sum of products must not meet squares
+  SCALES,           // from half of `magnitude` up to it
+  SCALES_AND_ZEROS, // such a scale in each even place, and a zero point after it
+  INDICES,          // below `magnitude`
   ANY_BYTES
 } value_shape;
 

@@ -41,16 +41,26 @@ static double weight_magnitude(int64_t depth) {
   return depth > 1 ? ldexp(1, -(ilogb((double)depth) + 1) / 2) : 1;
 }
 
-product_values values_for_product(ts_type dtype, ts_scale scale, int64_t depth) {
+product_values values_for_product(ts_type dtype, ts_gemm_weights weights, ts_scale scale, bool e8m0,
+                                  int64_t depth) {
   const double weight = weight_magnitude(depth);
+  const ts_type b_type = weights == TS_B_FP8 ? TS_E4M3 : weights == TS_B_I8 ? TS_I8 : dtype;
+  const ts_type scales = e8m0 || ts_is_mx(dtype) ? TS_E8M0 : TS_F32;
   double a = 1, b = weight;
-  if (ts_type_bytes(dtype) == 1 && scale != TS_SCALE_NONE) a = b = 32;
-  if (ts_is_fp8(dtype) && scale == TS_SCALE_NONE) b = fmax(weight, 0.125);
-  if (dtype == TS_I8 && scale == TS_SCALE_NONE) a = b = 2;
-  return (product_values){{LEFT_FACTORS, dtype, a},
-                          {RIGHT_FACTORS, dtype, b},
-                          {SCALES, TS_F32, 1 / a},
-                          {SCALES, TS_F32, 2 * weight / b}};
+  if (scale != TS_SCALE_NONE) b = 32, a = b_type == dtype ? b : 1;
+  if (ts_is_fp8(b_type) && scale == TS_SCALE_NONE) b = fmax(weight, 0.125);
+  if (b_type == TS_I8 && scale == TS_SCALE_NONE) a = b = 2;
+  return (product_values){{dtype == TS_MXFP4 ? ANY_BYTES : LEFT_FACTORS, dtype, a},
+                          {RIGHT_FACTORS, b_type, b},
+                          {SCALES, scales, dtype == TS_MXFP4 ? 0.5 : 1 / a},
+                          {SCALES, scales, 2 * weight / b}};
+}
+
+static value_kind group_scales_for(const ts_packing *packing, double magnitude) {
+  if (packing->weights == TS_WEIGHTS_INT4)
+    return (value_kind){packing->zeros ? SCALES_AND_ZEROS : SCALES, packing->dtype, magnitude / 4};
+  if (packing->weights == TS_WEIGHTS_NVFP4) return (value_kind){SCALES, TS_E4M3, 1};
+  return (value_kind){SCALES, TS_E8M0, magnitude / 2};
 }
 
 // Any order of random weights is random, so they need no packer.
@@ -58,20 +68,24 @@ void add_packed_weights(workload *load, void *pointer, ts_packing packing, value
                         int64_t matrices, int64_t stride) {
   ts_packed_plan plan;
   ts_plan_packing(&packing, &plan); // as the problem's line has done
-  const int64_t element = ts_type_bytes(values.type);
-  const int64_t elements = (matrices - 1) * stride + plan.bytes / element;
-  if (packing.weights == TS_WEIGHTS_DTYPE) {
-    add_input(load, pointer, values, elements);
-    return;
-  }
-  tensor *added = add_input(load, pointer, (value_kind){ANY_BYTES, TS_I8, 1}, elements * element);
-  added->group_scales.values = packing.weights == TS_WEIGHTS_INT4
-                                   ? (value_kind){SCALES, values.type, values.magnitude / 4}
-                                   : (value_kind){E8M0_SCALES, TS_I8, values.magnitude / 2};
-  added->group_scales.first = (size_t)plan.at.scales;
-  added->group_scales.bytes = (size_t)(plan.bytes - plan.at.scales);
-  added->group_scales.stride = (size_t)(stride * element);
-  added->group_scales.count = stride ? (size_t)matrices : 1;
+  const ts_packed_geometry *at = &plan.at;
+  const int64_t stride_bytes = stride * ts_type_bytes(plan.packing.dtype);
+  const value_kind codes = !at->scales             ? values
+                           : plan.weight_bits == 8 ? (value_kind){RIGHT_FACTORS, TS_E4M3, 2}
+                                                   : (value_kind){ANY_BYTES, TS_I8, 1};
+  tensor *added =
+      add_input(load, pointer, codes,
+                ((matrices - 1) * stride_bytes + at->bytes) / ts_type_bytes(codes.type));
+  if (!at->scales) return;
+  added->matrices = stride ? (size_t)matrices : 1, added->matrix_stride = (size_t)stride_bytes;
+  added->trailers[0].values = group_scales_for(&plan.packing, values.magnitude);
+  added->trailers[0].first = (size_t)at->scales;
+  added->trailers[0].bytes = (size_t)((at->tail ? at->tail : at->bytes) - at->scales);
+  added->trailers[1].values = packing.act_order
+                                  ? (value_kind){INDICES, TS_I32, (double)packing.k}
+                                  : (value_kind){SCALES, TS_F32, values.magnitude / 2};
+  added->trailers[1].first = (size_t)at->tail;
+  added->trailers[1].bytes = at->tail ? (size_t)(at->bytes - at->tail) : 0;
 }
 
 int64_t matrices_span(int64_t count, int64_t stride, int64_t rows, int64_t ld, int64_t columns) {
@@ -121,10 +135,11 @@ static bool fill_tensor(const tensor *t, gpu *device, value_pools *pools, failur
                                                          t->table + copy * t->bytes, t->bytes),
                                        why))
       return false;
-    for (size_t matrix = 0; matrix < t->group_scales.count; ++matrix)
-      if (!fill_with_values(pools, device, t->group_scales.values,
-                            data + matrix * t->group_scales.stride + t->group_scales.first,
-                            t->group_scales.bytes, why))
+    for (size_t i = 0; i < 2 * t->matrices; ++i)
+      if (t->trailers[i % 2].bytes &&
+          !fill_with_values(pools, device, t->trailers[i % 2].values,
+                            data + i / 2 * t->matrix_stride + t->trailers[i % 2].first,
+                            t->trailers[i % 2].bytes, why))
         return false;
   }
   return true;

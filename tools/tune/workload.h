@@ -3,7 +3,7 @@
 #define TUNE_WORKLOAD_H
 
 #include "gen/problem/problem_syntax.h"
-#include "runtime/weights/packing.h"
+#include "runtime/ops/gemm/gemm.h"
 #include "tools/tune/values.h"
 
 // Launches take turns, each with other copies of the inputs, so that none finds them in a cache.
@@ -22,10 +22,11 @@ typedef struct tensor {
   char *original;  // its first copy as it was placed, on the host
   char *table;     // all its copies, without gaps
   value_kind values;
+  size_t matrices, matrix_stride; // of packed weights, each of which ends in these:
   struct {
     value_kind values;
-    size_t first, bytes, stride, count;
-  } group_scales; // which lie among 4-bit weights
+    size_t first, bytes;
+  } trailers[2]; // group scales, and a permutation or factors
 } tensor;
 
 typedef struct workload {
@@ -69,7 +70,8 @@ void *add_table(workload *load, void *pointer, int64_t words, int copies);
 typedef struct product_values {
   value_kind a, b, a_scales, b_scales;
 } product_values;
-product_values values_for_product(ts_type dtype, ts_scale scale, int64_t depth);
+product_values values_for_product(ts_type dtype, ts_gemm_weights weights, ts_scale scale, bool e8m0,
+                                  int64_t depth);
 
 // `stride` counts elements of the packing's `dtype`.
 void add_packed_weights(workload *load, void *pointer, ts_packing packing, value_kind values,

@@ -20,7 +20,8 @@ local types = require "hardware.types"
 ---@field a_rows integer how many rows of A a lane holds, evenly spaced
 ---@field result_lane Layout to row and column
 ---@field result_register Layout its first digit spans at most 16 bytes
----@field call string C text; $SUM, $PART, and $A0, $A1, $B0, $B1 for an atom's fragments
+---@field call string C text; $SUM, $PART, and $A0, $A1, $B0, $B1 for an atom's fragments;
+---an MX atom has $A and $B for all of them, and $A_SCALE and $B_SCALE
 ---@field pin? string C text that keeps the call between its pins, where clang would put it off
 
 local atoms = {}
@@ -107,6 +108,15 @@ for _, atom in ipairs(atoms.cdna4) do
     atom.call = ("$SUM = __builtin_amdgcn_mfma_scale_f32_%dx%dx%d_f8f6f4(\n"):format(atom.m, atom.n, atom.k)
       .. ("ts_joined($B0, $B1), ts_joined($A0, $A1), $SUM, %d, %d, 0, 0, 0, 0);"):format(format, format)
   end
+end
+-- A lane gives the scale of one block of 32: the first for the lanes that hold chunk 0, and so on. An
+-- element of mxfp4 is a pair, so its K is half of the instruction's. B's format is the weights'.
+for _, atom in ipairs(mfma_pairs { { "mxfp8", 128, 32, "", "" }, { "mxfp4", 64, 16, "", "" } }) do
+  local shape = ("%dx%dx%d"):format(atom.m, atom.n, 2048 // atom.m)
+  atom.instruction = "v_mfma_scale_f32_" .. shape
+  atom.call = ("$SUM = __builtin_amdgcn_mfma_scale_f32_%s_f8f6f4(\n"):format(shape)
+    .. "ts_mx_operand($B), ts_mx_operand($A), $SUM, Weights::FORMAT, In::FORMAT, 0, $B_SCALE, 0, $A_SCALE);"
+  table.insert(atoms.cdna4, atom)
 end
 for _, atom in ipairs(cdna3("e4m3", "e5m2")) do
   table.insert(atoms.cdna4, atom)

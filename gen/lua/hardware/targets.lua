@@ -8,13 +8,15 @@ local atoms = require "hardware.atoms"
 
 ---@class Fit
 ---@field throttling number cycles that the clock loses for each one of a busy pipe
----@field expansion table<string, number> vector instructions for each 4-bit weight
+---@field expansion table<string, number> vector instructions for each narrow weight
 
 ---@class Target
 ---@field arch string
 ---@field driver string
 ---@field object string
 ---@field header string
+---@field weights_header string how it expands narrow weights
+---@field converts_e2m1? boolean whether an instruction does that for mxfp4, whose nibbles must then follow K
 ---@field row table<string, string|integer> the registry's row
 ---@field fp8? string the type that `fp8` means
 ---@field wave integer lanes
@@ -75,6 +77,7 @@ local cdna = {
   driver = "hip",
   object = "hsaco",
   header = "cdna.h",
+  weights_header = "amd_weights.h",
   wave = 64,
   lds = 64 * 1024,
   lds_granule = 512,
@@ -99,6 +102,7 @@ local rdna = {
   driver = "hip",
   object = "hsaco",
   header = "rdna.h",
+  weights_header = "amd_weights.h",
   wave = 32,
   lds = 64 * 1024,
   cu_lds = 128 * 1024,
@@ -140,6 +144,7 @@ local hopper = {
   driver = "cuda",
   object = "cubin",
   header = "hopper.h",
+  weights_header = "hopper_weights.h",
   wave = 32,
   lds = 227 * 1024,
   lds_granule = 128,
@@ -187,6 +192,7 @@ local function target(family, own)
   setmetatable(own, { __index = family })
   own.row.arch, own.row.driver, own.row.fp8 = own.arch, own.driver, own.fp8 or "none"
   own.row.lacks_f32 = #atoms_for(own, "f32") == 0 and 1 or 0
+  own.row.has_mx = #atoms_for(own, "mxfp4") > 0 and 1 or 0
   own.row.crowded_stride = own.crowded_stride or 0
   own.row.fabric_gbps, own.row.latency_ns = own.row.fabric_gbps or 0, own.row.latency_ns or 0
   own.cu_lds = own.cu_lds or own.lds
@@ -213,7 +219,7 @@ local list = {
     fp8 = "e4m3fnuz",
     has_xcds = true,
     load_rate = 29,
-    fit = { throttling = 0.38, expansion = { int4 = 6.5, mxfp4 = 6.5 } },
+    fit = { throttling = 0.38, expansion = { int4 = 3, mxfp4 = 2.4, nvfp4 = 3.3, fp8 = 4.5, i8 = 1.5, mxfp8 = 5 } },
     row = {
       compute_units = 304, megahertz = 2100, memory_gbps = 4700, cache_gbps = 22000,
       fabric_gbps = 10400, latency_ns = 500,
@@ -223,6 +229,7 @@ local list = {
     arch = "gfx950",
     cards = { { name = "MI350X and MI355X", xcd_units = 32, xcds = 8 } },
     atoms = atoms.cdna4,
+    converts_e2m1 = true,
     fp8 = "e4m3",
     has_xcds = true,
     lds = 160 * 1024,
@@ -234,7 +241,7 @@ local list = {
       banks = { bytes = 256, groups = lane_groups({ { 0, 4, 8, 12, 16, 20, 24, 28 } }, 64) },
     },
     load_rate = 29,
-    fit = { throttling = 0.17, expansion = { int4 = 4, mxfp4 = 6.5 } },
+    fit = { throttling = 0.17, expansion = { int4 = 2, mxfp4 = 0.55, nvfp4 = 3, fp8 = 0.5, i8 = 1.5, mxfp8 = 0.6 } },
     row = {
       compute_units = 256, megahertz = 2400, memory_gbps = 6000, cache_gbps = 12200,
       fabric_gbps = 8700, latency_ns = 350,

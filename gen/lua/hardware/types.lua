@@ -4,19 +4,26 @@
 ---@class Type
 ---@field name string
 ---@field bits integer
----@field bytes integer 0 below a byte
----@field code? integer its ts_type, which never changes; only weights have none
+---@field bytes integer of an element, which in mxfp4 is a pair of values
+---@field code integer its ts_type, which never changes
 ---@field doc? string
 ---@field python? string its name in PyTorch, NumPy and ml_dtypes
 ---@field format? integer[] a short float's fraction bits and bias, and the codes of its largest value and of NaN
 ---@field twin? string the same fp8 in the other encoding, OCP or FNUZ
----@field scale_bytes? integer of each group's scale, for weights that have them
+---@field elements? string an MX type's values, which have an e8m0 scale for each 32
 ---@field device string the traits struct in templates/device/types.h
 ---@field sum? string these three for an A: the type that products accumulate in
 ---@field outputs? string[] what E may be, the default first
 ---@field weights? string[] what B may be beside A's own type
 
-local types = { list = {}, inputs = {}, outputs = { "bf16", "f16", "f32", "i32" } }
+---@class WeightFormat how a B of another type than A's is stored
+---@field name string
+---@field bits integer
+---@field group? integer weights along K that share an entry among the packed scales, by default
+---@field scale_bytes? integer of that entry
+---@field has_mx_order? boolean whether it comes in the orders of AITER's MX weights
+
+local types = { list = {}, inputs = {}, plain_inputs = {}, outputs = { "bf16", "f16", "f32", "i32" } }
 ---@type table<string, Type>
 types.named = {}
 
@@ -33,24 +40,45 @@ for i, row in ipairs {
   { name = "e4m3fnuz", bits = 8, code = 8, python = "float8_e4m3fnuz", format = { 3, 8, 0x7f, 0x80 },
     twin = "e4m3", doc = "gfx942's" },
   { name = "e5m2fnuz", bits = 8, code = 9, python = "float8_e5m2fnuz", format = { 2, 16, 0x7f, 0x80 }, twin = "e5m2" },
-  { name = "int4", bits = 4, scale_bytes = 2 },
-  { name = "mxfp4", bits = 4, scale_bytes = 1 },
+  { name = "mxfp4", bits = 4, code = 11, python = "float4_e2m1fn_x2", elements = "e2m1",
+    doc = "e2m1, low nibble first, with an e8m0 scale for each 32. Strides count bytes" },
+  { name = "mxfp8", bits = 8, code = 12, elements = "e4m3", doc = "OCP's e4m3, with an e8m0 scale for each 32" },
+  { name = "e8m0", bits = 8, code = 13, python = "float8_e8m0fnu", doc = "of scales: 2^(byte - 127); 255 is NaN" },
 } do
-  row.bytes, row.device = row.bits // 8, "ts_" .. row.name
+  row.bytes, row.device = (row.bits + 7) // 8, "ts_" .. row.name
   types.list[i], types.named[row.name] = row, row
 end
 
+-- In the order of ts_weights, after "dtype". An entry of nvfp4 is the two scales of 32 weights.
+---@type WeightFormat[]|table<string, WeightFormat>
+types.weights = {
+  { name = "int4", bits = 4, group = 128, scale_bytes = 2 },
+  { name = "mxfp4", bits = 4, group = 32, scale_bytes = 1, has_mx_order = true },
+  { name = "fp8", bits = 8 },
+  { name = "i8", bits = 8 },
+  { name = "nvfp4", bits = 4, group = 32, scale_bytes = 2 },
+  { name = "mxfp8", bits = 8, group = 32, scale_bytes = 1, has_mx_order = true },
+}
+local narrow = {}
+for i, format in ipairs(types.weights) do
+  types.weights[format.name], narrow[i] = format, format.name
+end
+types.weight_names = { "dtype", table.unpack(narrow) }
+
 for _, product in ipairs {
-  { a = "bf16", b = { "int4", "mxfp4" }, sum = "f32", outputs = { "bf16", "f32" } },
-  { a = "f16", b = { "int4", "mxfp4" }, sum = "f32", outputs = { "f16", "f32" } },
+  { a = "bf16", b = narrow, sum = "f32", outputs = { "bf16", "f32" } },
+  { a = "f16", b = narrow, sum = "f32", outputs = { "f16", "f32" } },
   { a = "f32", sum = "f32", outputs = { "f32" } },
   { a = "i8", sum = "i32", outputs = { "bf16", "f16", "f32", "i32" } },
   { a = "fp8 e4m3 e5m2 e4m3fnuz e5m2fnuz", sum = "f32", outputs = { "bf16", "f16", "f32" } },
+  { a = "mxfp4", b = { "mxfp4" }, sum = "f32", outputs = { "bf16", "f16", "f32" } },
+  { a = "mxfp8", b = { "mxfp8", "mxfp4" }, sum = "f32", outputs = { "bf16", "f16", "f32" } },
 } do
   for name in product.a:gmatch "%S+" do
     local a = types.named[name]
     a.sum, a.outputs, a.weights = product.sum, product.outputs, product.b or {}
     table.insert(types.inputs, name)
+    if not a.elements then table.insert(types.plain_inputs, name) end
   end
 end
 

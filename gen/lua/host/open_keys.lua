@@ -28,9 +28,9 @@ function open_keys.key_of(operator)
 end
 
 ---@param dtype string
----@return integer
-local function bits_of(dtype)
-  return dtype == "fp8" and 8 or types.named[dtype].bits
+---@return integer|string
+local function width_of(dtype)
+  return types.named[dtype].elements and dtype or types.named[dtype].bits
 end
 
 ---A combination with its open keys as each need has them. Only the plan can tell which of them work.
@@ -41,13 +41,13 @@ end
 ---@return table[]
 function open_keys.fill(operator, choices, open, needs)
   local names = open == true and fillable(operator) or type(open) == "table" and open or { open or nil }
-  -- A tile's K counts elements, so it suits one width of them.
-  local bits = choices.tile and bits_of(choices.dtype or "bf16")
+  -- A tile's K counts elements, so it suits one width of them, or one MX type.
+  local width = choices.tile and width_of(choices.dtype or "bf16")
   local filled = {}
   for _, need in ipairs(names[1] and needs or {}) do
     local own = lists.copy(choices)
     for _, name in ipairs(names) do own[name] = need[name] end
-    local fits = not bits or bits == bits_of(need.dtype)
+    local fits = not width or width == width_of(need.dtype)
     filled[#filled + 1] = fits and (need.general == true) == (choices.general == true) and own or nil
   end
   return filled

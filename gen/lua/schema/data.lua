@@ -40,11 +40,11 @@ function data.of(op)
   return result
 end
 
----@return { name: string, code: integer, python: string }[] those that a tensor can have
+---@return { name: string, code: integer, python?: string }[] those that a call can name
 function data.types()
   local list = {}
   for _, type in ipairs(types.list) do
-    list[#list + 1] = type.python and { name = type.name, code = type.code, python = type.python }
+    list[#list + 1] = (type.python or type.elements) and { name = type.name, code = type.code, python = type.python }
   end
   return list
 end

@@ -86,6 +86,6 @@ words.call_members = {
 -- The enumerations of tilesmith.h.
 words.scales = { name = "ts_scale", "none", "tensor", "row", "block" }
 words.reductions = { name = "ts_reduce", "ordered", "atomic" }
-words.weights = { name = "ts_weights", "dtype", "int4", "mxfp4" }
+words.weights = { name = "ts_weights", table.unpack(require("hardware.types").weight_names) }
 
 return words

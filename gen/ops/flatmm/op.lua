@@ -12,7 +12,7 @@ E = epilogue(a_op(A) * B^T, D0, ...), or if gated epilogue(act(gate) * up, D0, .
 
   arguments = {
     product.sizes,
-    s.type "dtype" { doc = "of A: an 8- or 16-bit type" },
+    s.type "dtype" { doc = "of A: an MX, 8- or 16-bit type" },
     product.out,
     s.choice "weights" { enum = s.weights },
     product.reduce,
@@ -20,7 +20,8 @@ E = epilogue(a_op(A) * B^T, D0, ...), or if gated epilogue(act(gate) * up, D0, .
     s.c "ts_weight_order" "order" { doc = "likewise; it has no default" },
     s.text "gated" { doc = "NULL, or an activation: B has 2N rows, the gate's first" },
     s.c "ts_input" "a" { doc = "[M,K]" },
-    s.c "ts_input" "b" { doc = "packed, with ts_packing's `ld`; the batch stride counts `dtype`s" },
+    s.c "ts_input" "b" { doc = "packed, with ts_packing's `ld`; the batch stride counts `dtype`s. In the MX orders, "
+        .. "`b_scale` may say where their scales lie, if not behind them" },
     product.results,
     product.options,
     s.real "limit" {
@@ -28,6 +29,8 @@ E = epilogue(a_op(A) * B^T, D0, ...), or if gated epilogue(act(gate) * up, D0, .
       doc = [[For a gate that has one: swiglu_clamp and silu_clamp first cut gate to at most this, and up to
         within plus and minus it. 0 is their own, 7 and 10. A config's activation that names it needs one.]],
     },
+    product.quantising,
+    product.int4_options,
   },
   released_through = "b_scale",
 

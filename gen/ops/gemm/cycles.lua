@@ -26,7 +26,8 @@ local function demand_of(plan)
   return {
     matrix = plan.mma.slots * plan.mma.atom.cycles * -(-waves // SIMDS),
     lds = lds // target.lds_ports,
-    loads = (plan.a.loads + plan.b.loads) * waves * target.wave // 8,
+    loads = (plan.a.loads + plan.b.loads + (plan.weights.mx and plan.mma.parts * plan.mma.atoms.m or 0))
+      * waves * target.wave // 8,
     bytes = (plan.tile.m + plan.tile.n * plan.sides // plan.weights.density) * plan.tile.row_bytes,
   }
 end
@@ -36,7 +37,7 @@ end
 ---@param demand Demand
 local function estimate(plan, demand)
   local cycles, target = plan.cycles, plan.target
-  local expansion = plan.weights.four_bit and plan.mma.parts * plan.b.fragments * target.wave or 0
+  local expansion = plan.weights.expanded and plan.mma.parts * plan.b.fragments * target.wave or 0
   local matrix = demand.matrix + expansion * -(-plan.launch.threads // target.wave // SIMDS)
   local percent = 115
     + (plan.loop.stages == 1 and 15 or 0)
@@ -58,7 +59,8 @@ end
 local function estimate_as_predicted(plan, demand)
   local loop, tile, fit = plan.loop, plan.tile, plan.target.fit --[[@as Fit]]
   local sums, pingpong, unordered = tile.m * tile.n * plan.sides, plan.pipeline == "pingpong", loop.sequencer == "none"
-  local expansion = (fit.expansion[plan.weights.format] or 0) * tile.n * plan.sides * tile.k * plan.waves.m / 64
+  local expansion = (plan.weights.expanded and fit.expansion[plan.weights.format] or 0)
+    * tile.n * plan.sides * tile.k * plan.waves.m / 64
   local vector = demand.matrix * 4 / plan.mma.atom.cycles + expansion
   local core = plans.together(demand.matrix + (plan.scale == "block" and sums / 160 or 0), vector)
   local step = plans.together(core, demand.lds, math.max(demand.bytes / plan.target.load_rate, 1.5 * demand.loads))

@@ -28,7 +28,7 @@ function describe.spell_loop(plan, add)
   add(loop.buffers ~= loop.usual_buffers, "lds%d", loop.buffers)
   add(choices.lds == "pad", "pad")
   local heights = plan.mma.heights
-  add(plan.mma.swapped and not weights.four_bit, "swap")
+  add(plan.mma.swapped and not weights.expanded, "swap")
   add(heights[2], "h%dby%d", heights[#heights], heights[2] and heights[1] - heights[2])
   add(cluster.m * cluster.n > 1, "c%dx%d", cluster.m, cluster.n)
   add(plan.output.stream_k, "streamk")
@@ -40,7 +40,8 @@ function describe.spell_loop(plan, add)
   add(not has_full_vectors(plan), "v%dx%dx%d", plan.a.vector, plan.b.vector, plan.output.vector)
   add(plan.realigns, "realign")
   add(plan.general, "general")
-  add(weights.four_bit, "%s", weights.format)
+  add(weights.expanded or weights.mx and weights.format ~= plan.dtype.name, "%s", weights.format)
+  add(weights.zeros, "zeros")
   add(weights.usual_group == false, "group%d", weights.least_group)
   add(plan.scale ~= "none" and plan.scale ~= "any", "%s", plan.scale)
 end
@@ -50,7 +51,7 @@ end
 local function name(plan)
   local tile, choices, words = plan.tile, plan.choices, {}
   local add = plans.speller(words)
-  add(true, "%s_%s_%dx%dx%d", plan.op, plan.dtype.name, tile.m, tile.n, tile.k)
+  add(true, "%s_%s_%dx%dx%d", plan.op, plan.dtype.name, tile.m, tile.n, tile.depth)
   describe.spell_loop(plan, add)
   add(plan.sides == 2, "gated%s", plan.gate == "any" and "" or plan.activation and not plan.activation.constant
     and "_with_" .. plan.gate or plan.gate:gsub("_", ""))
@@ -92,6 +93,8 @@ local function row(plan)
     box_b = not plan.ring.copied and b.box_rows or 0,
     box_e = plan.output.tma_store and plan.output.shuffle.rows or 0,
     least_group = not plan.general and plan.weights.least_group or 0,
+    zeros = plan.weights.zeros and 1 or 0,
+    mx_nibbles = plan.weights.mx_nibbles and 1 or 0,
     realigns = plan.realigns and 1 or 0,
     group_rows = plan.order.group_rows,
     by_xcd = plan.order.by_xcd and 1 or 0,

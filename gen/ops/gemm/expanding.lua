@@ -2,20 +2,21 @@
 -- only wgmma's 64-row side can, so the operands are swapped: each warp expands its own bands.
 
 local rejection = require "rejection"
+local types = require "hardware.types"
 
 local unless = rejection.unless
 
 local BOX_K = 64
-local USUAL_GROUP = { int4 = 128, mxfp4 = 32 }
 
 --- A stage holds A's boxes, then the weights. Each side's scales lie beside it.
 ---@param plan GemmPlan
 local function cut_into_boxes(plan)
   local weights = plan.weights
   local tile, a, b = plan.tile, plan.a --[[@as TmaOperand]], plan.b --[[@as TmaOperand]]
-  weights.least_group = plan.choices.group or plan.general and 32 or USUAL_GROUP[weights.format]
-  weights.usual_group = plan.general or weights.least_group == USUAL_GROUP[weights.format]
-  unless(weights.usual_group or weights.format == "int4", "mxfp4's group is 32")
+  local usual = types.weights[weights.format].group --[[@as integer]]
+  weights.least_group = plan.choices.group or plan.general and 32 or usual
+  weights.usual_group = plan.general or weights.least_group == usual
+  unless(weights.usual_group or weights.format == "int4", "only int4 has a choice of group")
   unless(128 % weights.least_group == 0, "the least group is 32, 64 or 128")
   a.sharers, b.sharers = plan.cluster.n, plan.cluster.m
   unless(tile.m % (8 * a.sharers) == 0, "%d blocks cannot share A's tile in multiples of 8 rows", a.sharers)

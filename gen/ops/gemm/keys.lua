@@ -59,7 +59,8 @@ return {
     { name = "b_op", type = "string", check = check_elementwise, fills = true },
   }, shared),
   flatmm = lists.extend({
-    { name = "weights", type = "string", values = { "dtype", "int4", "mxfp4" }, fills = true },
+    { name = "weights", type = "string", values = types.weight_names, fills = true },
+    { name = "zeros", type = "boolean", fills = true },
     { name = "gated", type = "string", check = activations.checker { "none" }, fills = true },
     { name = "group", type = "integer", min = 32, max = 128, fills = true },
     { name = "k_waves", type = "integer", min = 1, max = 4 },

@@ -1,11 +1,14 @@
 #include "gen/ops/gemm/needs.h"
 
 #include "gen/base/memory.h"
+#include "runtime/ops/gemm/input_passes.h"
 
 enum { K_TILE_BYTES = 128 };
 
 json_t *product_tiles(ts_type dtype, ts_gemm_weights weights) {
-  const int k = weights >= TS_B_INT4 ? K_TILE_BYTES : K_TILE_BYTES / ts_type_bytes(dtype);
+  const int k = ts_is_mx(dtype)         ? 2 * K_TILE_BYTES
+                : weights > TS_B_PACKED ? K_TILE_BYTES
+                                        : K_TILE_BYTES / ts_type_bytes(dtype);
   json_t *tiles = json_array();
   for (int i = 0; i < PROPOSED_TILES; ++i)
     for (int n = 64; n <= 128; n *= 2)
@@ -34,11 +37,19 @@ void add_for_each_group(json_t *needs, json_t *need, ts_gemm_weights weights, in
   json_array_append_new(needs, need);
 }
 
-void list_product_needs(const ts_gemm_problem *p, json_t *needs) {
+void set_weights(json_t *need, ts_type dtype, ts_gemm_weights weights, bool zeros) {
+  set_word(need, "weights", ts_weights_name((ts_weights)ts_line_weights(dtype, weights)), "dtype");
+  if (zeros) json_object_set_new(need, "zeros", json_true());
+}
+
+void list_product_needs(const ts_gemm_problem *given, json_t *needs) {
+  ts_prepared prepared;
+  const ts_gemm_row usual = {.mx_nibbles = (int32_t)given->packed.is_mx_order};
+  const ts_gemm_problem *p = ts_prepare_inputs(&usual, given, &prepared);
   json_t *need = allocated(json_object());
   set_word(need, "dtype", ts_type_name(p->dtype), "");
   set_word(need, "scale", ts_scale_name(p->scale), "none");
-  if (p->weights != TS_B_PLAIN) set_word(need, "weights", weights_word(p->weights), "dtype");
+  set_weights(need, p->dtype, p->weights, p->zeros);
   if (p->gate.step) set_word(need, "gated", p->gate.name, "");
   set_word(need, "a_op", p->a_op, "none");
   set_word(need, "b_op", p->b_op, "none");

@@ -246,15 +246,16 @@ local function address(operand, bases, row, byte)
   return { base = #bases - 1, offset = offset }
 end
 
---- A chunk of 4-bit weights spans four chunks of A, which the lane then takes one after another.
+--- A chunk of weights that are expanded spans several chunks of A, which the lane then takes one after
+--- another. The scaled matrix instruction takes a narrower B in fewer chunks.
 ---@param operand Operand
 ---@param plan GemmPlan
 local function cut_into_fragments(operand, plan)
   local atom, is_a = plan.mma.atom, operand.name == "a"
   local runs = atom.across and 1 or atom.k * atom.parts * plan.dtype.bytes // (16 * atom.chunks)
-  local density, rows = is_a and plan.weights.density or 1, is_a and atom.a_rows or 1
-  local expands = plan.weights.four_bit
-  local chunks = expands and not is_a and 1 or atom.chunks
+  local expands = plan.weights.expanded
+  local density, rows = is_a and expands and plan.weights.density or 1, is_a and atom.a_rows or 1
+  local chunks = is_a and atom.chunks or expands and 1 or atom.chunks // plan.weights.density
   local sharing = expands and plan.weights.density // atom.chunks or 1 -- parts that one chunk of weights serves
   operand.per_atom = chunks * rows
   operand.fragment = {

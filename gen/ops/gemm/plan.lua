@@ -1,6 +1,7 @@
 -- From one combination of a config's choices to everything that is known about a GEMM instance.
 
 local activations = require "activations"
+local choose_weights = require "gemm.weights"
 local describe = require "gemm.describe"
 local epilogue = require "gemm.epilogue"
 local lists = require "lists"
@@ -12,20 +13,6 @@ local types = require "hardware.types"
 local unless = rejection.unless
 
 ---@alias Extent {m: integer, n: integer}
-
----@class Weights how B is stored
----@field format string
----@field four_bit boolean
----@field density integer weights in the space of one element of A
----@field chunk_k integer weights in 16 bytes
----@field scale_bytes? integer of a group's scale, with four bits
----@field stages? integer register sets of packed weights
----@field usual_stages? integer
----@field ragged? boolean whether K may end inside a chunk
----@field streamed? boolean whether TMA loads packed weights, and tells L2 if they are read only once
----@field least_group? integer where TMA loads the groups' scales
----@field usual_group? boolean
----@field group_bytes? integer of those scales, for one stage and side
 
 ---@class TileOrder
 ---@field group_rows integer
@@ -84,6 +71,7 @@ local unless = rejection.unless
 ---@field out Type a general instance has none
 ---@field sum string the type of finished sums
 ---@field scale string
+---@field scales_a boolean whether A has scales too, and so can be quantised by a launch before it
 ---@field gate string
 ---@field activation? Activation unless it is "none" or "any"
 ---@field sides integer 2 for gate and up
@@ -94,7 +82,7 @@ local unless = rejection.unless
 ---@field b Operand
 ---@field operands Operand[]
 ---@field weights Weights
----@field tile {m: integer, n: integer, k: integer, row_bytes: integer}
+---@field tile {m: integer, n: integer, k: integer, depth: integer, row_bytes: integer} `k` counts pairs in mxfp4
 ---@field waves {m: integer, n: integer, k: integer}
 ---@field wave_tile Extent
 ---@field cluster Extent
@@ -106,7 +94,7 @@ local unless = rejection.unless
 ---@field lds GemmLds
 ---@field registers GemmRegisters
 
-local MATHEMATICS = { "dtype", "scale", "weights", "gated", "epilogue", "a_op", "b_op" }
+local MATHEMATICS = { "dtype", "scale", "weights", "zeros", "gated", "epilogue", "a_op", "b_op" }
 
 local pipelines = {
   lockstep = require "gemm.staged",
@@ -128,21 +116,15 @@ local function choose_inputs(plan)
   )
   plan.dtype = types.named[dtype]
   plan.scale = choices.scale or "none"
-  unless(plan.scale == "none" or plan.dtype.bytes == 1, "scales are for 8-bit inputs, not %s", dtype)
   plan.gate = choices.gated or "none"
   plan.sides = plan.gate == "none" and 1 or 2
-  local weights = plan.weights
-  weights.format = plan.op == "gemm" and "plain" or choices.weights or "dtype"
-  local b_type = types.named[weights.format] or plan.dtype
-  weights.scale_bytes, weights.four_bit = b_type.scale_bytes, b_type.bits == 4
-  weights.density = plan.dtype.bits // b_type.bits
-  weights.chunk_k = 16 // plan.dtype.bytes * weights.density
-  unless(plan.op == "gemm" or plan.dtype.bytes < 4, "only gemm takes f32")
-  local go_together = b_type == plan.dtype or lists.contains(plan.dtype.weights, b_type.name)
-  unless(go_together, "%s weights go with bf16 or f16", weights.format)
+  choose_weights(plan)
+  local takes_scales = plan.weights.bits == 8 and not plan.weights.scale_bytes
+  unless(plan.scale == "none" or takes_scales, "scales are for 8-bit inputs or weights, not %s", dtype)
   if plan.general then
-    plan.scale = plan.scale == "block" and "block" or plan.dtype.bytes == 1 and "any" or "none"
+    plan.scale = plan.scale == "block" and "block" or takes_scales and "any" or "none"
   end
+  plan.scales_a = plan.dtype.bytes == 1 and (plan.scale ~= "none" or plan.weights.mx)
   plan.sum = plan.scale == "block" and "f32" or assert(plan.dtype.sum)
 end
 
@@ -205,6 +187,7 @@ local function choose_operands(plan, definitions)
     }
   end
   plan.a, plan.b = table.unpack(plan.operands)
+  unless(not (plan.weights.mx and plan.a.elementwise), "an MX type takes no a_op")
   if plan.op == "flatmm" then
     unless(plan.general or plan.b.vector * plan.dtype.bytes == 16, "packed weights are loaded 16 bytes wide")
     plan.b.source = "packed"
@@ -220,14 +203,15 @@ end
 local function usual_tile(plan)
   local target, atom = plan.target, targets.atoms_for(plan.target, plan.dtype.name)[1]
   if plan.general and plan.pipeline == "producer" then
-    if plan.weights.four_bit then return { 128 // plan.sides, 128, 128 } end
+    if plan.weights.expanded then return { 128 // plan.sides, 128, 128 } end
     return { 128, 128 // plan.sides, 128 // plan.dtype.bytes }
   end
   local crowded = plan.general and target.wave_registers <= 256
   local depth = math.max(crowded and 1 or 2 // atom.chunks, plan.weights.density) * atom.k * atom.parts
   depth = math.max(depth, (target.usual_row_bytes or crowded and 64 or 0) // plan.dtype.bytes)
+  if plan.weights.mx then return { plan.general and 32 or 64, 128 // plan.sides, 256 } end
   if not plan.general then return { plan.op == "flatmm" and 32 or 128, 128, depth } end
-  local rows = (plan.scale == "block" or plan.weights.four_bit) and 64 or 128
+  local rows = (plan.scale == "block" or plan.weights.expanded) and 64 or 128
   if crowded and plan.op == "flatmm" then rows = rows // 2 end -- each wave holds all its rows of A
   return { rows, crowded and plan.dtype.bytes == 4 and 64 or 128 // plan.sides, depth }
 end
@@ -237,7 +221,9 @@ local function choose_tiling(plan)
   local choices = plan.choices
   local tile = choices.tile or usual_tile(plan)
   local cluster = choices.cluster or { 1, 1 }
-  plan.tile = { m = tile[1], n = tile[2], k = tile[3], row_bytes = tile[3] * plan.dtype.bytes }
+  local row_bytes = tile[3] * plan.dtype.bits // 8
+  unless(row_bytes > 0, "the tile's K is less than a byte")
+  plan.tile = { m = tile[1], n = tile[2], k = row_bytes // plan.dtype.bytes, depth = tile[3], row_bytes = row_bytes }
   plan.cluster = { m = cluster[1], n = cluster[2] }
   local order = plan.order
   order.group_rows = choices.group_rows or describe.USUAL_GROUP_ROWS
@@ -257,7 +243,7 @@ local function choose_forms(plan)
     unless(not choices[key] or not plan.general, "a general instance has no choice of %s", key)
     unless(not choices[key] or producer or key == "stream_k", "only the producer pipeline has %s", key)
   end
-  local expands = producer and plan.weights.four_bit
+  local expands = producer and plan.weights.expanded
   unless(choices.swap_ab ~= false or not expands, "producer always swaps 4-bit weights with A")
   plan.mma.swapped, plan.mma.heights = choices.swap_ab or expands, {}
   unless(not choices.heights or plan.mma.swapped, "heights need swap_ab")
@@ -272,16 +258,17 @@ end
 ---@return GemmPlan
 local function plan_instance(op, choices, definitions, role)
   local needs_registers = choices.dtype == "f32" or definitions.elementwise[choices.a_op]
-    or definitions.elementwise[choices.b_op]
+    or definitions.elementwise[choices.b_op] or (types.weights[choices.weights] or {}).bits == 8
   local usual = not role and not needs_registers and plans.general_pipeline(choices, MATHEMATICS) or nil
   ---@type GemmPlan
   local plan = plans.begin(choices, "gemm", { "weights", "order", "output" }, usual)
   plan.op, plan.role = op, role
   plan.realigns = choices.realign == true
-  local prefetches = role == "down" or role and plan.pipeline == "producer"
-  plan.launch.awaits = prefetches and "late" or (role or plan.realigns) and "first" or nil
   choose_inputs(plan)
-  local expands = plan.pipeline == "producer" and plan.weights.four_bit
+  local prefetches = role == "down" or role and plan.pipeline == "producer"
+  local follows = role or plan.realigns or plan.scales_a or plan.scale == "block" or plan.weights.permutes
+  plan.launch.awaits = prefetches and "late" or follows and "first" or nil
+  local expands = plan.pipeline == "producer" and plan.weights.expanded
   unless(not choices.group or expands and not plan.general, "this instance takes any group")
   unless((choices.k_waves or 1) == 1 or expands, "k_waves is for producer with 4 bits")
   choose_forms(plan)
@@ -326,6 +313,7 @@ return {
       dtype = plan.dtype.name,
       scale = choices.scale,
       weights = choices.weights,
+      zeros = choices.zeros,
       gated = choices.gated,
       epilogue = choices.epilogue,
       a_op = choices.a_op,

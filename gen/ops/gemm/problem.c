@@ -6,6 +6,7 @@
 
 #include "gen/base/spelling.h"
 #include "gen/ops/gemm/needs.h"
+#include "runtime/core/context.h"
 #include "runtime/core/names.h"
 #include "runtime/weights/packing.h"
 
@@ -77,6 +78,17 @@ static bool check_epilogue(char *epilogue, const ts_set *set, failure *why) {
   return true;
 }
 
+void *made_up(int64_t offset, ts_type type) {
+  return (void *)(uintptr_t)(MADE_UP_ADDRESS + offset * ts_type_bytes(type)); // NOLINT
+}
+
+ts_weight_order tidy_weights(ts_type dtype, int64_t *weights, int64_t *group, int64_t order) {
+  const ts_weights format = ts_resolve_weights(dtype, (ts_weights)*weights);
+  if (*group == ts_default_group(format)) *group = 0;
+  *weights = ts_line_weights(dtype, ts_packed_as(dtype, format));
+  return ts_weight_order_of(order ? (ts_order)order : ts_usual_order(NULL, dtype, format));
+}
+
 // Fills in packed strides, and forgets given ones that are the packed ones.
 static ts_input lay_out(strides given, const ts_gemm_operand *operand, int64_t offset) {
   ts_input input = {.data = (const void *)(uintptr_t)(offset * operand->element_bytes), // NOLINT
@@ -144,22 +156,33 @@ static bool check_row_stride(const char *key, int64_t given, int64_t rows, int64
 
 static ts_scales lay_out_scales(const gemm_fields *line, bool of_b) {
   const ts_scale_shape shape = ts_gemm_scale_shape(&line->call.checked, of_b);
+  const bool computed = !of_b && line->call.checked.x_type && line->scale != TS_SCALE_TENSOR;
+  const bool is_one =
+      line->one_scale == (of_b ? TS_GEMM_LINE_ONE_SCALE_B : TS_GEMM_LINE_ONE_SCALE_A);
+  if (!shape.type || (computed && !is_one)) return (ts_scales){0};
   const int64_t inner = line->scale_order ? shape.rows : shape.k_blocks;
   const int64_t outer = line->scale_order ? shape.k_blocks : shape.rows;
   const int64_t ld = inner + line->scale_gap;
-  ts_scales scales = {.data = (const float *)(uintptr_t)(line->offset * sizeof(float)), // NOLINT
+  ts_scales scales = {.data = made_up(line->offset, shape.type),
                       .row_stride = line->scale_order ? 1 : ld,
                       .k_stride = line->scale_order ? ld : 1};
   if (__builtin_mul_overflow(outer, ld, &scales.batch_stride))
     scales.batch_stride = INT64_MAX; // the runtime's check names the overflow
+  if (is_one) scales.row_stride = 0, scales.batch_stride = ld;
   if ((of_b ? line->stride_b : line->stride_a) == 0) scales.batch_stride = 0;
   return scales;
 }
 
 static bool complete_scales(gemm_fields *line, failure *why) {
-  if (line->scale_order && line->scale != TS_SCALE_BLOCK)
+  const bool is_mx = ts_is_mx(line->call.checked.dtype);
+  if (line->scale_order && line->scale != TS_SCALE_BLOCK && !is_mx)
     return fail_with(why, EXIT_BAD_INPUT, "scale_order goes only with scale=block");
-  if (line->scale == TS_SCALE_NONE)
+  if (line->one_scale && line->scale != TS_SCALE_ROW)
+    return fail_with(why, EXIT_BAD_INPUT, "one_scale goes only with scale=row");
+  if (line->one_scale == TS_GEMM_LINE_ONE_SCALE_A && ts_are_bytes(line->call.checked.weights))
+    return fail_with(why, EXIT_BAD_INPUT, "one_scale=a is given, but only the weights have scales");
+  if (!line->call.checked.e8m0) line->scale_type = TS_TYPE_DEFAULT;
+  if (line->scale == TS_SCALE_NONE && !is_mx)
     return !line->scale_gap || fail_with(why, EXIT_BAD_INPUT, "scale_gap needs a scale");
   if (line->scale_gap > MAX_PADDING)
     return fail_with(why, EXIT_BAD_INPUT, "scale_gap is larger than %d", MAX_PADDING);
@@ -176,8 +199,9 @@ static bool begin_call(gemm_fields *line, const ts_set *set, failure *why) {
   call->offset = line->offset;
   line_arguments(&ts_gemm_schema, line, &call->args);
   call->every_code = line->values;
-  if (line->values && !ts_is_fp8(call->args.dtype) && line->weights == TS_WEIGHTS_DTYPE)
-    return fail_with(why, EXIT_BAD_INPUT, "values=codes needs fp8 inputs or 4-bit weights");
+  if (line->values && !ts_is_fp8(call->args.dtype) &&
+      !ts_resolve_weights(call->args.dtype, line->weights))
+    return fail_with(why, EXIT_BAD_INPUT, "values=codes needs fp8 inputs or narrow weights");
   if (line->values && line->batch > 1)
     return fail_with(why, EXIT_BAD_INPUT, "values=codes takes no batch");
   return check_epilogue(line->epilogue, set, why) &&
@@ -192,7 +216,8 @@ static bool lay_out_all_but_b(gemm_fields *line, failure *idle, failure *why) {
       !check_row_stride("ldd", line->ldd, line->m, line->n, why) ||
       !check_row_stride("lde", line->lde, line->m, line->n, why))
     return false;
-  if (shape->out == ts_default_out(shape->dtype)) line->out = TS_TYPE_DEFAULT;
+  if (shape->out == ts_usual_out(shape)) line->out = TS_TYPE_DEFAULT;
+  line->x_type = shape->x_type;
   call->args.a = lay_out((strides){&line->lda, &line->stride_a}, &shape->a, line->offset);
   ts_input e = lay_out((strides){&line->lde, &line->stride_e}, &shape->e, line->offset);
   call->args.e = (ts_output){(void *)e.data, e.ld, e.batch_stride};
@@ -229,8 +254,9 @@ static bool lay_out_weights(gemm_fields *line, failure *why) {
   ts_packing packing = ts_flatmm_packing(&flat);
   ts_packed_plan plan;
   if (!accepted(ts_plan_packing(&packing, &plan), why)) return false;
-  if (line->ldb != TS_UNSET && line->weights != TS_WEIGHTS_DTYPE)
-    return fail_with(why, EXIT_BAD_INPUT, "4-bit weights have no ldb");
+  if (line->ldb != TS_UNSET && plan.packing.weights != TS_WEIGHTS_DTYPE)
+    return fail_with(why, EXIT_BAD_INPUT, "%s weights have no ldb",
+                     plan.weight_bits == 4 ? "4-bit" : ts_weights_name(plan.packing.weights));
   if (!check_row_stride("ldb", line->ldb, TS_BAND_ROWS, plan.padded_k, why)) return false;
   if (line->ldb == plan.padded_k) line->ldb = TS_UNSET;
   packing.ld = line->ldb == TS_UNSET ? 0 : line->ldb;
@@ -238,7 +264,8 @@ static bool lay_out_weights(gemm_fields *line, failure *why) {
 
   // To its batch stride, the whole packed matrix is one row.
   const int bytes = call->checked.b.element_bytes;
-  const ts_gemm_operand whole = {.rows = 1, .columns = plan.bytes / bytes, .element_bytes = bytes};
+  const ts_gemm_operand whole = {
+      .rows = 1, .columns = plan.at.bytes / bytes, .element_bytes = bytes};
   if (line->stride_b > 0 && line->stride_b < whole.columns)
     return fail_with(why, EXIT_BAD_INPUT,
                      "stride_b must be 0, or at least the packed weights' %lld elements",
@@ -257,8 +284,9 @@ static bool complete_flatmm(const ts_operator *op, void *fields, const ts_set *s
   if (!ts_is_none(line->gated) && !check_activation_name("gated", line->gated, set, why))
     return false;
   line_arguments(op->schema, line, &call->weights);
-  call->weights.order = ts_order_of(call->weights.weights);
-  if (line->group == ts_default_group(call->weights.weights)) line->group = 0;
+  call->weights.order =
+      tidy_weights(call->args.dtype, &line->weights, &line->group, line->weight_order);
+  call->has_usual_order = !line->weight_order;
   ts_flatmm_args flat = plan_flatmm_args(call, &call->args);
   if (!accepted(ts_flatmm_shape(set, &flat, &call->checked), why) || !lay_out_weights(line, why) ||
       !lay_out_all_but_b(line, idle, why))
@@ -270,19 +298,39 @@ static bool complete_flatmm(const ts_operator *op, void *fields, const ts_set *s
   return accepted(ts_flatmm_check(set, &flat, &call->checked), why);
 }
 
+// The batches keep the gaps between them.
+static void take_order(gemm_call_plan *call, ts_order order) {
+  ts_gemm_problem *p = &call->checked;
+  const int64_t before = p->b.columns;
+  call->weights.order = ts_weight_order_of(order);
+  const ts_flatmm_args flat = plan_flatmm_args(call, &call->args);
+  ts_flatmm_shape_weights(&flat, p); // which the other order has passed
+  if (call->args.b.batch_stride) call->args.b.batch_stride += p->b.columns - before;
+  if (p->b.batch_stride) p->b.batch_stride = call->args.b.batch_stride;
+}
+
+ts_status gemm_call_on(const gemm_call_plan *call, const ts_target *target, gemm_call_plan *own) {
+  *own = *call;
+  if (call->has_usual_order && call->checked.weights == TS_B_MXFP4)
+    take_order(own, ts_usual_order(target, call->checked.dtype, TS_WEIGHTS_MXFP4));
+  return ts_resolve_type(target, &own->checked.dtype);
+}
+
 static ts_status on_target(const void *fields, const ts_target *target, void *checked) {
-  ts_gemm_problem *p = checked;
-  *p = ((const gemm_fields *)fields)->call.checked;
-  return ts_resolve_type(target, &p->dtype);
+  gemm_call_plan own;
+  const ts_status status = gemm_call_on(&((const gemm_fields *)fields)->call, target, &own);
+  *(ts_gemm_problem *)checked = own.checked;
+  return status;
 }
 
 static ts_status select_instance(const void *fields, ts_context *context, const char *instance,
                                  ts_selection *selection) {
-  const gemm_call_plan *call = &((const gemm_fields *)fields)->call;
-  ts_gemm_args args = call->args;
-  args.instance = instance;
-  if (call->checked.weights == TS_B_PLAIN) return ts_gemm_select(context, &args, selection);
-  const ts_flatmm_args flat = plan_flatmm_args(call, &args);
+  gemm_call_plan call;
+  gemm_call_on(&((const gemm_fields *)fields)->call, context->machine.target,
+               &call); // or selection fails
+  call.args.instance = instance;
+  if (call.checked.weights == TS_B_PLAIN) return ts_gemm_select(context, &call.args, selection);
+  const ts_flatmm_args flat = plan_flatmm_args(&call, &call.args);
   return ts_flatmm_select(context, &flat, selection);
 }
 

@@ -45,8 +45,9 @@ local function refuse_foreign_choices(plan)
   unless(not plan.ring.gathered or plan.cluster.n == 1, "a cluster shares only rows that are presorted")
   unless(not plan.choices.cluster_k or plan.cluster.m * plan.cluster.n == 1, "cluster_k takes no other cluster")
   unless(plan.dtype.bytes <= 2, "wgmma has no true f32: use lockstep")
+  unless(plan.weights.density ~= 2, "wgmma takes 8-bit weights only beside an A of 8 bits: use lockstep")
   local tile_k = BOX_ROW_BYTES // plan.dtype.bytes
-  unless(plan.weights.four_bit or plan.tile.k == tile_k, "producer's tile has a K of %d", tile_k)
+  unless(plan.weights.expanded or plan.tile.k == tile_k, "producer's tile has a K of %d", tile_k)
   unless(plan.dtype.bytes == 2 or plan.layout == "nt" or plan.general, "wgmma transposes only 16-bit types")
   for _, operand in ipairs(plan.operands) do
     unless(not operand.elementwise, "a_op and b_op need operands in registers: use lockstep")
@@ -240,7 +241,7 @@ local function count_registers(plan)
   local at_entry = math.min(BLOCK_REGISTERS // plan.launch.threads // 8 * 8, plan.target.wave_registers)
   local limit = at_entry
   local overhead = plan.mma.swapped and plan.output.rounded_columns and not plan.role and 40 or CONSUMER_OVERHEAD
-  registers.estimate = sums + math.max(overhead, registers.operands + (plan.weights.four_bit and 24 or 32))
+  registers.estimate = sums + math.max(overhead, registers.operands + (plan.weights.expanded and 24 or 32))
   if plan.ring.consumers > 1 and registers.estimate + 64 > at_entry then
     local needs_all = plan.output.rounds_terms and plan.op == "gemm" and plan.scale ~= "block" -- and can have them
     local kept = plan.ring.gathered and GATHERING_REGISTERS or needs_all and FEWEST_REGISTERS or PRODUCER_REGISTERS
@@ -298,7 +299,7 @@ return function(plan)
     split_tile(plan)
     choose_atom(plan)
   end
-  if plan.weights.four_bit then
+  if plan.weights.expanded then
     expanding(plan)
   else
     count_products(plan)
@@ -330,6 +331,6 @@ return function(plan)
   estimate_cycles(plan)
   plan.launch.persistent, plan.loop.steps = true, {}
   if ring.copied then return end
-  local third = plan.output.tma_store and "e" or plan.weights.four_bit and "group" or nil
+  local third = plan.output.tma_store and "e" or plan.weights.expanded and "group" or nil
   plan.launch.tensor_maps = ring.gathered and { "b", third } or { "a", "b", third }
 end

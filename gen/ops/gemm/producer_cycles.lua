@@ -15,7 +15,8 @@ local LINE_CYCLES = { [4] = 5, [8] = 4, [16] = 3 } -- for threads to copy 128 by
 ---@param plan GemmPlan
 ---@return number
 local function expanding(plan)
-  local pair = plan.weights.format == "int4" and 10 or plan.dtype.name == "bf16" and 14 or 18
+  local format = plan.weights.format
+  local pair = format == "int4" and 10 or format == "mxfp4" and plan.dtype.name == "f16" and 18 or 14
   return plan.mma.slots * 4 * pair * math.max(plan.ring.consumers, 1.3)
 end
 
@@ -23,15 +24,15 @@ end
 ---@param rows integer that are multiplied
 ---@return integer
 local function step(plan, rows)
-  local mma, ring, four_bit = plan.mma, plan.ring, plan.weights.four_bit
+  local mma, ring, expanded = plan.mma, plan.ring, plan.weights.expanded
   local products, columns = ring.consumers * mma.slots, mma.swapped and rows or mma.columns
   local matrix = products * columns / 2
   if mma.promoted then -- a lone warpgroup has no other to multiply while it adds
     local factors = mma.swapped and rows * plan.tile.n * plan.sides / 100 or 0
     matrix = 1.2 * matrix + factors + (ring.consumers == 1 and 145 or 0)
   end
-  local reads = products * (columns + (four_bit and 0 or GROUP_ROWS)) / 4
-  local cycles = plans.together(matrix, reads, four_bit and expanding(plan) or 0)
+  local reads = products * (columns + (expanded and 0 or GROUP_ROWS)) / 4
+  local cycles = plans.together(matrix, reads, expanded and expanding(plan) or 0)
     + (ring.gathered and 1.1 * rows * plan.tile.k * plan.dtype.bytes / 128 or 0) -- they pass through the load unit
     + (plan.launch.cluster and 20 or 0) -- blocks wait for each other's stages
   if mma.promoted and not mma.alternates then cycles = math.max(cycles, PROMOTION_LATENCY * mma.slots / mma.parts) end

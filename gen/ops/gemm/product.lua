@@ -6,7 +6,12 @@ local types = require "hardware.types"
 local product = {}
 
 product.sizes = { s.size "m n k", s.size "batch" { default = 1 } }
-product.out = s.type "out" { doc = "of E; by default `dtype`, or bf16 for 8-bit inputs" }
+product.weights_doc = "all go with `bf16` and `f16`, and `mxfp4` with `mxfp8` too. `fp8` is OCP's e4m3"
+-- As ts_order numbers them.
+product.orders = { "auto", "shuffle16x16", "nibbles16x32", "mx16x32", "mx16x32_paired" }
+product.order_doc = "how the weights were packed; by default as the architecture reads them fastest"
+product.int4_options = { s.flag "zeros act_order" { doc = "as the weights were packed" } }
+product.out = s.type "out" { doc = "of E; by default `dtype`, or for 8-bit and MX inputs `x_type` or bf16" }
 product.reduce = s.choice "reduce" { enum = s.reductions }
 
 product.results = {
@@ -32,6 +37,20 @@ product.options = {
   s.c "ts_scales" "a_scale b_scale" { doc = "gated: B has the gate's rows or blocks of rows, then up's" },
 }
 
+function product.scale_type()
+  return s.type "scale_type" {
+    doc = "of block scales: f32 by default, or e8m0. Those that the call computes are then powers of two",
+  }
+end
+
+product.quantising = {
+  s.type "x_type" {
+    doc = [[bf16 or f16, with an 8-bit or MX `dtype`: A arrives in this type, and the call quantises it as
+      `scale` says. It computes A's scales too, unless `a_scale` has them; tensor scales must be given.]],
+  },
+  product.scale_type(),
+}
+
 ---@param name string
 function product.d_inputs(name)
   return s.func("ts_" .. name .. "_d_inputs") {
@@ -50,19 +69,25 @@ function product.keys(packed)
     s.key "m n k" { required = true, doc = "any size from 0" },
     s.key "batch" { doc = "any count from 0" },
     s.key "dtype" {
-      always = true, served = packed and types.inputs_within(16) or nil,
-      doc = "of the inputs; `fp8` is each architecture's own e4m3", table.unpack(types.inputs),
+      always = true, served = packed and types.inputs_within(16) or types.plain_inputs,
+      doc = "of the inputs; `fp8` is each architecture's own e4m3" .. (packed and ". MX types need gfx950" or ""),
+      table.unpack(types.inputs),
     },
+    s.key "x_type" { "bf16", "f16", doc = "A arrives in this type, and the call quantises it to `dtype`" },
     s.key "out" {
-      doc = "of E: by default `dtype`, or `f32`. After 8 bits `bf16` by default, and `i32` only after unscaled `i8`",
+      doc = [[of E: by default `dtype`, or `f32`. After 8 bits or MX by default `x_type` or `bf16`, and `i32` only
+        after unscaled `i8`]],
       table.unpack(types.outputs),
     },
     own(s.key "layout" { takes = "choice", "nt", "nn", "tn", "tt", doc = "whether A and B are transposed" },
       packed and "A is [M,K], and the weights are packed"),
-    own(s.key "weights" { doc = "4-bit weights go with `bf16` and `f16`", table.unpack(s.weights) }, plain),
+    own(s.key "weights" { doc = product.weights_doc, table.unpack(s.weights) }, plain),
+    own(s.key "weight_order" { doc = product.order_doc, table.unpack(product.orders) }, plain),
+    own(s.key "zeros" { switch = true, doc = "`int4` has a zero point for each group" }, plain),
+    own(s.key "act_order" { switch = true, doc = "`int4`'s groups follow a permutation of K" }, plain),
     own(s.key "group" {
       zero = "default",
-      doc = "of int4's scales: 128 by default, 32 times any power of two, or at least `k`. mxfp4's is 32",
+      doc = "of int4's scales: 128 by default, 32 times any power of two, or at least `k`. Other formats fix it",
     }, plain),
     own(s.key "gated" {
       takes = "name",
@@ -76,7 +101,8 @@ function product.keys(packed)
     s.key "lda ldb ldd lde" {
       unset = true,
       doc = "row strides in elements; a row's length by default. `ldd` is for every full D"
-        .. (packed and ". 16 rows of weights take 16 `ldb` elements: K padded to 32, or more. 4 bits have none" or ""),
+        .. (packed and [[. 16 rows of weights take 16 `ldb` elements: K padded to 32, or more. Only `dtype`'s own
+          have one]] or ""),
     },
     s.key "stride_a stride_b stride_d stride_e" {
       unset = true,
@@ -85,7 +111,12 @@ function product.keys(packed)
         .. (packed and ". `stride_b` counts elements of `dtype`: the packed size, more, or 0" or ""),
     },
     s.key "offset" { doc = "how many elements past an aligned address every operand begins; up to 2^20" },
-    s.key "scale" { doc = "for 8-bit inputs. An input with batch stride 0 shares its scales too" },
+    s.key "scale" { doc = "for 8-bit inputs or weights. An input with batch stride 0 shares its scales too" },
+    s.key "scale_type" { "f32", "e8m0", doc = "of block scales" },
+    s.key "one_scale" {
+      "none", "a", "b",
+      doc = "with `scale=row`: that input has one scale, with a stride of 0. With `x_type`, A's is static",
+    },
     s.key "scale_order" {
       "k", "rows", doc = "which axis of the block scales is contiguous; cuBLASLt has A's by `rows`",
     },
@@ -100,7 +131,7 @@ function product.keys(packed)
     s.key "in_place" { switch = true, doc = "the first full D is the same memory as E, with E's strides" },
     s.key "values" {
       "random", "codes",
-      doc = "for checks: `codes` adds runs that show each code of an fp8 or 4-bit type. Not with a batch",
+      doc = "for checks: `codes` adds runs that show each code of fp8 or of narrow weights. Not with a batch",
     },
   }
 end

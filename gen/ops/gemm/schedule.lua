@@ -96,13 +96,16 @@ local function moves(plan, kinds)
   return steps
 end
 
---- Each register of packed weights is reloaded after its last use.
+--- Each register of packed weights is reloaded after its last use. An atom's first chunk brings its
+--- group's scale, and an MX part's last chunk those of A.
 ---@param plan GemmPlan
 ---@return Step[]
 function schedule.weight_loads(plan)
   local steps = {}
   for index, use in ipairs(plan.b.source == "packed" and plan.b.uses or {}) do
     steps[index] = { kind = "gld", operand = plan.b, index = index - 1, ahead = plan.b.sets, earliest = use.last + 1 }
+    local own = plan.weights.scale_bytes and use.index % plan.b.per_atom == 0 and 1 or 0
+    steps[index].scales = own + (plan.weights.mx and use.index == plan.b.fragments - 1 and plan.mma.atoms.m or 0)
   end
   return steps
 end

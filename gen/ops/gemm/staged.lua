@@ -40,7 +40,7 @@ local MOST_PADDING = 32 -- bytes a row
 local function choose_atom(plan)
   local wanted, offered = table.concat(plan.choices.atom or {}, "x"), {}
   for index, atom in ipairs(targets.atoms_for(plan.target, plan.dtype.name)) do
-    offered[index] = ("%dx%dx%d"):format(atom.m, atom.n, atom.k)
+    offered[index] = ("%dx%dx%d"):format(atom.m, atom.n, atom.k * plan.tile.depth // plan.tile.k)
     if wanted == "" or offered[index] == wanted then
       plan.mma.atom, plan.mma.shape = atom, offered[index]
       return
@@ -88,8 +88,8 @@ local function split_tile(plan)
   unless(
     tile.k % least_k == 0 and plan.tile.row_bytes & plan.tile.row_bytes - 1 == 0,
     "the tile's K of %d is not %d times a power of two",
-    tile.k,
-    least_k
+    tile.depth,
+    least_k * tile.depth // tile.k
   )
   mma.parts = tile.k // part_k
   mma.atoms = { m = plan.wave_tile.m // atom.m, n = plan.wave_tile.n // atom.n }
@@ -121,7 +121,8 @@ local function choose_sources(plan)
   if plan.op == "flatmm" then
     weights.usual_stages = (plan.sides == 2 or plan.general) and 1 or 2
     weights.stages = choices.weight_stages or weights.usual_stages
-    weights.ragged = not weights.four_bit and (plan.realigns or plan.a.vector * plan.dtype.bytes < 16)
+    local may_be_dirty = not weights.scale_bytes -- padding
+    weights.ragged = may_be_dirty and (plan.realigns or plan.a.vector < weights.chunk_k)
   end
 end
 
@@ -217,8 +218,11 @@ local function loop_registers(plan)
     others = others + rows * (3 + mma.scale_blocks) + 3 * mma.scale_blocks
   end
   local fragments = plan.op == "flatmm" and plan.b.loads * plan.b.sets or 0
-  if plan.weights.four_bit then
+  if plan.weights.expanded then
     return 0, others + 5 * fragments + plan.b.loads + EXPANSION_OVERHEAD + 4 * (mma.atom.chunks - 1)
+  elseif plan.weights.mx then
+    local scaled = mma.atoms.m + plan.b.fragments // plan.b.per_atom
+    others = others + scaled * (1 + mma.parts * plan.b.sets)
   end
   return 4 * fragments, others
 end

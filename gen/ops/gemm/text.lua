@@ -59,11 +59,16 @@ end
 function text.multiply(plan, a)
   local function fragments(x, atom)
     return function(index)
-      return x == plan.b and plan.weights.four_bit and ("expanded[%d]"):format(index)
+      return x == plan.b and plan.weights.expanded and ("expanded[%d]"):format(index)
         or ("%s[part][%s%s%s]"):format(x.name, when(x.per_atom > 1, x.per_atom, " * "), atom, plus(index))
     end
   end
-  return code.multiply(plan.mma.atom, fragments(a, "i"), fragments(plan.b, "j"), "step", plan.loop.pinned)
+  local of_a, of_b = fragments(a, "i"), fragments(plan.b, "j")
+  local scaled = plan.weights.mx and {
+    A = code.list(a.per_atom, 2, of_a), A_SCALE = "scales.a[part][i]",
+    B = code.list(plan.b.per_atom, 2, of_b), B_SCALE = "scales.b[part][j]",
+  } or nil
+  return code.multiply(plan.mma.atom, of_a, of_b, "step", plan.loop.pinned, scaled)
 end
 
 --- The LDS offsets from which a thread's reads or writes are reached. `row` and `byte` are its own.
@@ -106,16 +111,6 @@ function text.stored(x, i, is_tail)
   return masked and ("ts_keep_first<In>(%s, tail - %s_k)"):format(value, x.name) or value
 end
 
---- The address of the group scales of a K tile.
----@param plan GemmPlan
----@param aim Aim
----@param is_up boolean
----@return string
-function text.group_scales(plan, aim, is_up)
-  local group = ("((long long)(tile.k + %s) >> args.group_shift)"):format(aim.k)
-  return ("b_scale_first + %s * %d%s"):format(group, 16 * plan.weights.scale_bytes, when(is_up, " + args.up_scales"))
-end
-
 --- One load of packed weights: where it and its `scale` go, and how much `further` than the tile they lie.
 --- `left` counts the weights that exist from there, where K may end.
 ---@param plan GemmPlan
@@ -124,20 +119,25 @@ end
 ---@param tile integer
 ---@return table
 function text.weight_load(plan, number, aim, tile)
-  local x, scale_bytes = plan.b, plan.weights.scale_bytes
+  local x = plan.b
   local part, index = number // x.fragments, number % x.fragments
   local chunk = operands.chunk_of(x, part, index)
   local k = chunk * plan.weights.chunk_k
   local left = aim.limit and ("%s - (b_k%s)"):format(aim.limit, plus(k))
+  local has_scale = plan.weights.scale_bytes and index % x.per_atom == 0
+  local scales = ("scales[%d].%%s[%d][%%s]"):format(tile % x.sets, part)
+  local scale_k = operands.chunk_of(x, part, 0) * plan.weights.chunk_k
   return {
     side = layout.at(x.fragment, index, "side"),
     j = layout.at(x.fragment, index, "row") // plan.mma.atom.n,
     to = ("%s[%d][%d]"):format(text.fragments(x, tile), part, index),
-    scale = scale_bytes and ("b_scale[%d][%d][%d]"):format(tile % x.sets, part, index),
     further = plus(chunk * 256),
-    scale_further = scale_bytes and k > 0 and ("(%dll >> args.group_shift) * %d"):format(k, 16 * scale_bytes) or 0,
     left = left,
     exists = left and left .. " > 0" or aim.open,
+    scale = has_scale and scales:format("b", index // x.per_atom),
+    a_scale = plan.weights.mx and index == x.fragments - 1 and scales:format("a", "i"),
+    scale_k = scale_k,
+    scale_exists = aim.limit and ("%s > group_k%s"):format(aim.limit, plus(scale_k)),
   }
 end
 

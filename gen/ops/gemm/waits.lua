@@ -31,7 +31,7 @@ local function count_waits(plan)
   local function issue(step, tile)
     local direct = step.operand.source == "direct"
     if direct or loop.pinned and plan.target.one_load_counter then
-      issued[#issued + 1] = { moment = moment, tile = direct and tile or nil }
+      issued[#issued + 1] = { moment = moment, tile = direct and tile or nil, count = 1 + (step.scales or 0) }
     end
   end
   local function pending_after(tile, only_direct)
@@ -41,7 +41,7 @@ local function count_waits(plan)
     end
     for index = last + 1, #issued do
       local load = issued[index]
-      count = count + (load.moment > issued[last].moment and (load.tile or not only_direct) and 1 or 0)
+      count = count + (load.moment > issued[last].moment and (load.tile or not only_direct) and load.count or 0)
     end
     return math.min(count, MOST_PENDING_LOADS - 1) -- the largest count means "do not wait"
   end
@@ -74,9 +74,10 @@ local function bound_pending_loads(plan)
   local steps, loads = {}, 0
   for _, step in ipairs(plan.loop.steps) do
     steps[#steps + 1] = step
-    loads = loads + (step.kind == "gld" and 1 or 0)
-    if step.kind == "gld" and loads % LOADS_PER_BOUND == 0 then
-      local value = MOST_PENDING_LOADS - LOADS_PER_BOUND - 1
+    loads = loads + (step.kind == "gld" and 1 + (step.scales or 0) or 0)
+    if loads >= LOADS_PER_BOUND then
+      local value = MOST_PENDING_LOADS - math.min(loads, 2 * LOADS_PER_BOUND) - 1
+      loads = 0
       steps[#steps + 1] = { kind = "await", value = value, position = step.position, is_limit = true }
     end
   end
@@ -111,8 +112,9 @@ function waits.complete(plan)
   if loop.direct then
     count_waits(plan)
   end
-  local in_flight = (plan.a.loads + plan.b.loads) * (plan.weights.stages or 1)
-  if plan.target.one_load_counter and in_flight >= MOST_PENDING_LOADS then
+  local loads = plan.a.loads + plan.b.loads
+  for _, step in ipairs(loop.steps) do loads = loads + (step.scales or 0) end
+  if plan.target.one_load_counter and loads * (plan.weights.stages or 1) >= MOST_PENDING_LOADS then
     bound_pending_loads(plan)
   end
   -- Buffers and register sets are named by constants, so the loop repeats until all come round.

@@ -117,7 +117,8 @@ end
 return function(first, choices)
   unless(first.pipeline == "lockstep", "a fused instance needs the lockstep pipeline")
   unless(first.waves.m == 1, "a fused instance's waves lie side by side")
-  unless(not first.weights.four_bit and first.scale ~= "block", "4-bit weights and block scales need the staged form")
+  unless(first.weights.format == "dtype" and first.scale ~= "block",
+    "narrow weights and block scales need the staged form")
   unless(first.dtype.bytes == 2 or first.dtype.name == "i8", "a fused instance is for bf16, f16 or i8")
   unless(first.tile.n % 64 == 0, "a fused instance's tile is a multiple of 64 columns wide")
   local down = shape_loop(first)

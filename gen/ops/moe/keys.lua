@@ -9,6 +9,7 @@ local SHARED = {
   "arch",
   "dtype",
   "weights",
+  "zeros",
   "group",
   "general",
   "tile",

@@ -7,7 +7,7 @@
 void list_moe_needs(const ts_moe_problem *p, json_t *needs) {
   json_t *need = allocated(json_object());
   set_word(need, "dtype", ts_type_name(p->dtype), "");
-  set_word(need, "weights", weights_word(p->weights), "dtype");
+  set_weights(need, p->dtype, p->weights, p->zeros);
   set_word(need, "scale", p->scale == TS_SCALE_TENSOR ? "row" : ts_scale_name(p->scale), "none");
   if (!p->gated && p->part != TS_MOE_SORT) json_object_set_new(need, "gated", json_false());
   if (p->act.step == TS_STEP_DEFINED) set_word(need, "act", p->act.name, "");

@@ -1,4 +1,5 @@
 local activations = require "activations"
+local product = require "gemm.product"
 local s = require "schema.words"
 local types = require "hardware.types"
 
@@ -38,7 +39,9 @@ local expert_weights = s.struct "ts_expert_weights" {
   doc = "One matrix for each local expert, each packed as for ts_flatmm.",
   s.c "const void *" "data",
   s.integer "expert_stride" { doc = "in elements of `dtype`" },
-  s.c "ts_scales" "scale" { doc = "for 8-bit types; its batch stride is the experts'" },
+  s.c "ts_scales" "scale" {
+    doc = "for 8-bit types, or an MX order's if they lie apart; its batch stride is the experts'",
+  },
   s.c "const void *" "bias" {
     doc = "NULL, or a row for each expert in `x_type`, `bias_stride` elements apart. "
       .. "Both matrices or neither have one.",
@@ -59,14 +62,6 @@ local routing = s.struct "ts_routing" {
   s.c "int *" "tallies" { doc = "[segment][expert], or null: each block then counts all entries itself" },
   s.c "int" "tokens topk experts global_experts block_size",
   s.c "int" "segments segment_size" { doc = "a sorting block places one segment of the entries" },
-}
-
-local quantising = s.struct "ts_quantising" {
-  s.c "ts_kernel_matrix" "from to scales",
-  s.c "long long" "rows columns",
-  s.c "unsigned" "from_type" { doc = "TS_OUT_..." },
-  s.c "unsigned" "beside_sort" { doc = "whether it needs nothing of the launches before it" },
-  s.c "unsigned" "sorted_copies" { doc = "0, or how many pairs a row has, to whose sorted rows it then goes" },
 }
 
 -- Sorting does not read the arguments of the products, so ts_moe_shape checks those where it must.
@@ -103,7 +98,7 @@ for the device, so a graph replays with new routing.]],
     s.size "experts" { doc = "local ones" },
     s.integer "global_experts" { doc = "entries of `expert_map`" },
     of_products(s.type "dtype" { doc = "of the products; bf16 by default" }),
-    of_products(s.type "x_type" { doc = "of x, the intermediate and biases: `dtype`, or for 8 bits bf16 or f16" }),
+    of_products(s.type "x_type" { doc = "of x, the intermediate and biases: bf16 or f16, and `dtype` if that is one" }),
     of_products(s.type "out" { doc = "`x_type` by default, or f32" }),
     of_products(s.choice "weights" { enum = s.weights }),
     s.integer "group",
@@ -136,7 +131,7 @@ for the device, so a graph replays with new routing.]],
     s.c "ts_output" "intermediate" { doc = "for the parts: [tokens * topk, inter], row token * topk + slot" },
     s.c "ts_output" "output" { doc = "[tokens, hidden]; every row is written" },
     s.c "ts_scales" "input_scale" {
-      doc = [[For the first product of a call with an 8-bit `dtype`. With `data` set, x (or TS_MOE_DOWN's
+      doc = [[For the first product of a call with an 8-bit or MX `dtype`. With `data` set, x (or TS_MOE_DOWN's
         intermediate) is already in `dtype`, and these are its scales.]],
     },
     of_products(s.size "split_k" { doc = "of both products; 0 lets selection choose" }),
@@ -145,6 +140,8 @@ for the device, so a graph replays with new routing.]],
       doc = [[NULL, or where TS_MOE_SORT writes `tokens`. For AITER's `num_valid_ids`, which has two
         entries, that is `sorted.num_valid + 1`.]],
     },
+    product.int4_options,
+    of_products(product.scale_type()),
   },
   released_through = "workspace_size",
 
@@ -159,16 +156,19 @@ for the device, so a graph replays with new routing.]],
       doc = "the length of an expert map, at least `experts`. Checks shuffle the local experts into it",
     },
     s.key "dtype" {
-      always = true, doc = "of the products; `fp8` is each architecture's own e4m3",
+      always = true, doc = "of the products; `fp8` is each architecture's own e4m3. MX types need gfx950",
       table.unpack(types.inputs_within(16)),
     },
     s.key "x_type" {
-      "bf16", "f16", doc = "of x, the intermediate and biases: `dtype`, or after 8 bits by default `bf16`",
+      "bf16", "f16", doc = "of x, the intermediate and biases: `dtype`, or after 8 bits or MX by default `bf16`",
     },
     s.key "out" { "bf16", "f16", "f32", doc = "`x_type` by default, or `f32`" },
-    s.key "weights" { doc = "4-bit weights go with `bf16` and `f16`" },
+    s.key "weights" { doc = product.weights_doc },
+    s.key "weight_order" { doc = product.order_doc, table.unpack(product.orders) },
+    s.key "zeros act_order" { switch = true, doc = "as for `flatmm`; each expert has its own permutation" },
     s.key "group" { zero = "default", doc = "of int4's scales, as for `flatmm`" },
     s.key "scale" { doc = "of the weights; 8-bit types need one" },
+    s.key "scale_type" { "f32", "e8m0", doc = "of block scales" },
     s.key "quantised" {
       switch = true, doc = "x, and the intermediate that the down part takes, arrive in `dtype` with scales",
     },
@@ -216,12 +216,12 @@ Combining adds the rows of `a` into `e`, `slices` of them for each slot.]],
     base = "gemm",
     declarations = {
       s.constant "TS_SLOT_SHIFT" { 24, doc = "A sorted entry is token | slot << TS_SLOT_SHIFT." },
-      s.constant "TS_HELPER_THREADS" { 256, doc = "The block of the kernels that sort, quantise and combine." },
-      s.constant "TS_QUANTISED_RUN" { 8, doc = "The elements that a thread quantises." },
-      routing, quantising,
+      routing,
     },
     s.c "ts_routing" "routing",
     s.c "ts_quantising" "quantising",
+    s.c "ts_permuting" "permuting",
+    s.c "unsigned" "reads_pairs" { doc = "whether x has a row for each token and slot, as once it is permuted" },
     s.c "ts_kernel_matrix" "w2 w2_scale" { doc = "fused; its bias is d[1]" },
     s.c "unsigned" "x_type term_type" { doc = "TS_OUT_...; the latter of what is combined" },
     s.c "unsigned" "weighted" { doc = "whether this product, or a fused first one, takes the weight" },
@@ -234,7 +234,7 @@ Combining adds the rows of `a` into `e`, `slices` of them for each slot.]],
 A whole layer: sorting, quantising, both products and their sum. The instance's own `threads`,
 `dynamic_lds` and `blocks_per_cu` are the first product's. "any" means a run-time argument.]],
     s.row_text "dtype x_type out",
-    s.row_text "weights" { doc = '"dtype", "int4" or "mxfp4"' },
+    s.row_text "weights" { doc = '"dtype" or a format' },
     s.row_text "scale" { doc = '"none", "block", or "row", which takes tensor scales too' },
     s.row_text "act",
     s.row_text "form" { doc = '"fused", or "staged", as every general instance is' },

@@ -33,12 +33,14 @@ local function choose_mathematics(plan, definitions)
   unless(dtype ~= "f32", "only gemm takes f32")
   local narrow = dtype ~= "bf16" and dtype ~= "f16"
   plan.gated, plan.fused = choices.gated ~= false, choices.form == "fused"
-  plan.scale = choices.scale or narrow and "row" or "none"
+  local format = types.weights[choices.weights]
+  local scaled = narrow and not types.named[dtype].elements or format ~= nil and not format.scale_bytes
+  plan.scale = choices.scale or scaled and "row" or "none"
   local activation = activations.first_alike(assert(activations.named(choices.act or "silu", definitions)))
   plan.activation = not (plan.general and activation.constant) and activation or nil
   plan.act = plan.activation and activation.name or "any"
   unless(plan.activation or not choices.act, "a general instance has no choice of act, but for a config's own")
-  unless(not narrow or plan.scale ~= "none", "8-bit experts need scales")
+  unless(not scaled or plan.scale ~= "none", "8-bit experts need scales")
   unless(plan.gated or not activation.takes_up, "%s is gated", activation.name)
   for _, key in ipairs(plan.fused and {} or { "interleave", "reduce", "bias" }) do
     unless(choices[key] == nil, "only a fused instance has a choice of %s: a staged one takes all", key)
@@ -67,8 +69,10 @@ local function first_choices(plan)
   choices.presorted = plan.choices.presort == "both"
   if plan.general then -- every block size is a multiple of 16
     local atom = targets.atoms_for(plan.target, "bf16")[1]
-    local fragment_k = atom.k * atom.parts * ((choices.weights or "dtype") == "dtype" and 1 or 4)
-    choices.tile = choices.tile or { 16, 64, plan.scale == "none" and math.max(64, fragment_k) or 128 }
+    local dtype, format = types.named[choices.dtype or "bf16"], types.weights[choices.weights]
+    local fragment_k = atom.k * atom.parts * (format and 16 // format.bits or 1)
+    local depth = dtype.elements and 256 or dtype.bytes == 1 and 128 or math.max(64, fragment_k)
+    choices.tile = choices.tile or { 16, 64, depth }
     choices.waves = choices.waves or { 1, 128 // plan.target.wave }
     unless(choices.tile[1] == 16, "a general instance's tile has 16 rows")
   end
@@ -80,7 +84,7 @@ end
 ---@return table
 local function second_choices(plan)
   local first, choices = plan.gate_up, first_choices(plan)
-  local tile = plan.choices.down_tile or { first.tile.n * (plan.general and 1 or first.sides), first.tile.k }
+  local tile = plan.choices.down_tile or { first.tile.n * (plan.general and 1 or first.sides), first.tile.depth }
   choices.tile, choices.gated, choices.out = { first.tile.m, tile[1], tile[2] }, "none", plan.out and plan.out.name
   choices.presorted = (plan.choices.presort or "none") ~= "none"
   choices.sequencer = plan.choices.down_sequencer or type(choices.sequencer) == "string" and choices.sequencer or nil
@@ -95,9 +99,9 @@ end
 local function name(plan)
   local first, down, words = plan.gate_up, plan.down, {}
   local add = plans.speller(words)
-  add(true, "moe_%s_%dx%dx%d", first.dtype.name, first.tile.m, first.tile.n, first.tile.k)
+  add(true, "moe_%s_%dx%dx%d", first.dtype.name, first.tile.m, first.tile.n, first.tile.depth)
   describe.spell_loop(first, add)
-  add(true, "%s%dx%d", plan.fused and "fused" or "down", down.tile.n, down.tile.k)
+  add(true, "%s%dx%d", plan.fused and "fused" or "down", down.tile.n, down.tile.depth or down.tile.k)
   if not plan.fused then
     add(down.waves.m ~= first.waves.m or down.waves.n ~= first.waves.n, "w%dx%d", down.waves.m, down.waves.n)
     add(down.loop.stages ~= first.loop.stages, "stages%d", down.loop.stages)
@@ -191,7 +195,8 @@ return {
       general = true,
       arch = plan.arch,
       dtype = first.dtype.name,
-      weights = first.weights.format,
+      weights = plan.choices.weights,
+      zeros = plan.choices.zeros,
       scale = plan.scale,
       gated = plan.gated,
       act = not (plan.activation or {}).constant and plan.choices.act or nil,

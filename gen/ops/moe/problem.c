@@ -3,6 +3,7 @@
 #include "gen/ops/gemm/needs.h"
 #include "gen/ops/gemm/problem.h"
 #include "gen/ops/moe/needs.h"
+#include "runtime/core/context.h"
 #include "runtime/core/names.h"
 #include "runtime/weights/packing.h"
 
@@ -15,10 +16,6 @@ typedef struct moe_fields {
 
 static const ts_moe_line *line_defaults(void) {
   return ts_moe_schema.line_defaults;
-}
-
-static void *made_up(int64_t offset, ts_type type) {
-  return (void *)(uintptr_t)(MADE_UP_ADDRESS + offset * ts_type_bytes(type)); // NOLINT
 }
 
 ts_moe_args plan_moe_args(const moe_call_plan *call, ts_moe_part part) {
@@ -34,8 +31,8 @@ ts_moe_args plan_moe_args(const moe_call_plan *call, ts_moe_part part) {
   if (p->quantised_input) {
     const ts_scale_shape shape =
         ts_moe_input_scales(p, part == TS_MOE_DOWN ? part : TS_MOE_GATE_UP);
-    args.input_scale =
-        (ts_scales){made_up(call->offset, TS_F32), shape.k_blocks + call->scale_gap, .k_stride = 1};
+    args.input_scale = (ts_scales){made_up(call->offset, shape.type),
+                                   shape.k_blocks + call->scale_gap, .k_stride = 1};
   }
   return args;
 }
@@ -45,9 +42,10 @@ static bool check_keys(const moe_fields *line, failure *why) {
     return BAD(why, "moe needs the key %s", line->hidden == TS_UNSET ? "hidden" : "inter");
   if (line->offset > MAX_PADDING || line->expert_gap > MAX_PADDING || line->scale_gap > MAX_PADDING)
     return BAD(why, "offset, expert_gap and scale_gap are at most %d", MAX_PADDING);
-  if (line->scale_gap && !line->scale) return BAD(why, "scale_gap needs a scale");
-  if (line->quantised && !line->scale)
-    return BAD(why, "quantised=1 needs an 8-bit type and a scale");
+  const bool is_mx = ts_is_mx((ts_type)line->dtype);
+  if (line->scale_gap && !line->scale && !is_mx) return BAD(why, "scale_gap needs a scale");
+  if (line->quantised && !is_mx && (!line->scale || line->weights))
+    return BAD(why, "quantised=1 needs an 8-bit type and a scale, or an MX type");
   if (line->part == MOE_LAYER && line->block_size != line_defaults()->block_size)
     return BAD(why, "block_size goes only with part=parts or part=sort: a layer chooses its own");
   if (line->part != MOE_PARTS && line->ldi != TS_UNSET)
@@ -58,10 +56,10 @@ static bool check_keys(const moe_fields *line, failure *why) {
   return true;
 }
 
-static ts_moe_args scalar_args(const moe_fields *line) {
+static ts_moe_args scalar_args(moe_fields *line) {
   ts_moe_args args;
   line_arguments(&ts_moe_schema, line, &args);
-  args.order = ts_order_of(args.weights);
+  args.order = tidy_weights(args.dtype, &line->weights, &line->group, line->weight_order);
   args.sorted.block_size = line->block_size;
   return args;
 }
@@ -85,7 +83,7 @@ static bool lay_out_experts(moe_fields *line, ts_moe_part product, ts_expert_wei
   w->bias_stride = ts_moe_weight_rows(p, product) + line->expert_gap;
   if (p->scale == TS_SCALE_NONE) return true;
   const ts_scale_shape shape = ts_moe_weight_scales(p, product);
-  w->scale = (ts_scales){made_up(line->offset, TS_F32), shape.k_blocks + line->scale_gap, 1, 0};
+  w->scale = (ts_scales){made_up(line->offset, shape.type), shape.k_blocks + line->scale_gap, 1, 0};
   if (__builtin_mul_overflow(shape.rows, w->scale.row_stride, &w->scale.batch_stride))
     w->scale.batch_stride = INT64_MAX; // the runtime's check names the overflow
   return true;
@@ -98,11 +96,12 @@ static bool lay_out_products(moe_fields *line, failure *why) {
   call->checked.quantised_input = (int32_t)line->quantised;
   if (call->checked.x_type == ts_default_out(call->checked.dtype)) line->x_type = TS_TYPE_DEFAULT;
   if (call->checked.out == call->checked.x_type) line->out = TS_TYPE_DEFAULT;
-  if (line->group == ts_default_group(args->weights)) line->group = 0;
+  if (!call->checked.e8m0) line->scale_type = TS_TYPE_DEFAULT;
+  const ts_type input = line->quantised ? call->checked.dtype : call->checked.x_type;
   const ts_gate *act = &call->checked.act;
   if (act->step != TS_STEP_DEFINED && line->limit == act->usual_limit) line->limit = 0;
   if (args->limit == 0) args->limit = act->usual_limit;
-  return lay_out_rows("ldx", &line->ldx, line->hidden, &args->x.ld, why) &&
+  return lay_out_rows("ldx", &line->ldx, ts_elements_for(input, line->hidden), &args->x.ld, why) &&
          lay_out_rows("ldi", &line->ldi, line->inter, &args->intermediate.ld, why) &&
          lay_out_rows("ldo", &line->ldo, line->hidden, &args->output.ld, why) &&
          lay_out_experts(line, TS_MOE_GATE_UP, &args->w1, why) &&
@@ -138,6 +137,7 @@ static bool complete(const ts_operator *op, void *fields, const ts_set *set, fai
   *call = (moe_call_plan){.args = scalar_args(line),
                           .scope = (moe_scope)line->part,
                           .routing = (moe_routing)line->routing,
+                          .has_usual_order = !line->weight_order,
                           .offset = line->offset,
                           .scale_gap = line->scale_gap};
   if (call->scope == MOE_SORT_ONLY) return check_part(set, call, TS_MOE_SORT, &call->checked, why);
@@ -149,10 +149,30 @@ static bool complete(const ts_operator *op, void *fields, const ts_set *set, fai
                                       check_part(set, call, TS_MOE_DOWN, &part, why));
 }
 
+// The experts keep the gaps between them.
+static void take_order(moe_call_plan *call, ts_order order) {
+  ts_moe_problem *p = &call->checked;
+  const int64_t before[] = {p->packed1.bytes, p->packed2.bytes}, bytes = ts_type_bytes(p->dtype);
+  call->args.order = ts_weight_order_of(order);
+  ts_moe_shape_weights(&call->args, p); // which the other order has passed
+  call->args.w1.expert_stride += (p->packed1.bytes - before[0]) / bytes;
+  call->args.w2.expert_stride += (p->packed2.bytes - before[1]) / bytes;
+  if (p->w1.batch_stride) p->w1.batch_stride = call->args.w1.expert_stride;
+  if (p->w2.batch_stride) p->w2.batch_stride = call->args.w2.expert_stride;
+}
+
+ts_status moe_call_on(const moe_call_plan *call, const ts_target *target, moe_call_plan *own) {
+  *own = *call;
+  if (call->has_usual_order && call->checked.weights == TS_B_MXFP4)
+    take_order(own, ts_usual_order(target, call->checked.dtype, TS_WEIGHTS_MXFP4));
+  return ts_resolve_type(target, &own->checked.dtype);
+}
+
 static ts_status on_target(const void *fields, const ts_target *target, void *checked) {
-  ts_moe_problem *p = checked;
-  *p = ((const moe_fields *)fields)->call.checked;
-  return ts_resolve_type(target, &p->dtype);
+  moe_call_plan own;
+  const ts_status status = moe_call_on(&((const moe_fields *)fields)->call, target, &own);
+  *(ts_moe_problem *)checked = own.checked;
+  return status;
 }
 
 static ts_status select_part(const moe_call_plan *call, ts_moe_part part, ts_context *context,
@@ -180,7 +200,10 @@ static ts_status select_parts(const moe_call_plan *call, ts_context *context, co
 
 static ts_status select_instance(const void *fields, ts_context *context, const char *instance,
                                  ts_selection *selection) {
-  const moe_call_plan *call = &((const moe_fields *)fields)->call;
+  moe_call_plan own;
+  const moe_call_plan *call = &own;
+  moe_call_on(&((const moe_fields *)fields)->call, context->machine.target,
+              &own); // or selection fails
   if (call->scope != MOE_PARTS)
     return select_part(call, call->checked.part, context, instance, selection);
   if (instance) return select_parts(call, context, instance, selection);

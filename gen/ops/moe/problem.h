@@ -26,11 +26,15 @@ typedef struct moe_call_plan {
   ts_moe_problem checked; // of the whole layer, unless the line only sorts. `fp8` is not resolved
   moe_scope scope;
   moe_routing routing;
+  bool has_usual_order; // so that it depends on the target
   int64_t offset, scale_gap;
 } moe_call_plan;
 
 // NULL for a problem of another operator. Lives as long as the problem.
 const moe_call_plan *problem_moe_call(const problem *item);
+
+// As gemm_call_on.
+ts_status moe_call_on(const moe_call_plan *call, const ts_target *target, moe_call_plan *own);
 
 // The arguments of one call. Each pointer is `offset` elements past an aligned, made-up address.
 ts_moe_args plan_moe_args(const moe_call_plan *call, ts_moe_part part);

@@ -1,4 +1,5 @@
 // What flatmm's arguments add to the checks of a GEMM: the packed weights, and the gate.
+#include "context.h"
 #include "flatmm.h"
 #include "names.h"
 #include "packing.h"
@@ -20,7 +21,9 @@ ts_packing ts_flatmm_packing(const ts_flatmm_args *args) {
                       .group = args->group,
                       .gated = !ts_is_none(args->gated),
                       .ld = args->b.ld,
-                      .order = args->order};
+                      .order = args->order,
+                      .zeros = args->zeros,
+                      .act_order = args->act_order};
 }
 
 static ts_status check_gate(const ts_set *set, const ts_flatmm_args *args,
@@ -37,27 +40,33 @@ static ts_status check_gate(const ts_set *set, const ts_flatmm_args *args,
   return TS_OK;
 }
 
-static ts_status check_weights(const ts_flatmm_args *args, ts_gemm_problem *problem) {
-  static const ts_gemm_weights formats[] = {[TS_WEIGHTS_DTYPE] = TS_B_PACKED,
-                                            [TS_WEIGHTS_INT4] = TS_B_INT4,
-                                            [TS_WEIGHTS_MXFP4] = TS_B_MXFP4};
+ts_status ts_flatmm_shape_weights(const ts_flatmm_args *args, ts_gemm_problem *problem) {
   const ts_packing packing = ts_flatmm_packing(args);
   ts_packed_plan plan;
   TS_TRY(ts_plan_packing(&packing, &plan));
-  problem->weights = formats[args->weights];
   problem->packed = plan.at;
   problem->group_shift = plan.groups.shift;
+  problem->zeros = args->zeros != 0, problem->act_order = args->act_order != 0;
+  problem->scales_apart = plan.at.is_mx_order && args->b_scale.data;
   const bool banded = problem->weights == TS_B_PACKED;
+  const int64_t bytes = problem->scales_apart ? plan.at.scales : plan.at.bytes;
   problem->b.rows = banded ? plan.sides * plan.at.bands : 1;
-  problem->b.columns = (banded ? plan.at.band_bytes : plan.bytes) / problem->b.element_bytes;
+  problem->b.columns = (banded ? plan.at.band_bytes : bytes) / problem->b.element_bytes;
   return TS_OK;
 }
 
-ts_status ts_flatmm_shape(const ts_set *set, const ts_flatmm_args *args, ts_gemm_problem *problem) {
+static ts_status shape_product(const ts_set *set, const ts_flatmm_args *args,
+                               ts_gemm_problem *problem) {
   const ts_gemm_args product = ts_flatmm_as_gemm(args);
-  TS_TRY(ts_gemm_shape(set, &product, problem));
+  if (!ts_weights_name(args->weights))
+    return TS_INVALID("weights (%d) is not a ts_weights", (int)args->weights);
+  return ts_product_shape(set, &product, ts_packed_as(args->dtype, args->weights), problem);
+}
+
+ts_status ts_flatmm_shape(const ts_set *set, const ts_flatmm_args *args, ts_gemm_problem *problem) {
+  TS_TRY(shape_product(set, args, problem));
   TS_TRY(check_gate(set, args, problem));
-  return check_weights(args, problem);
+  return ts_flatmm_shape_weights(args, problem);
 }
 
 ts_status ts_flatmm_check(const ts_set *set, const ts_flatmm_args *args, ts_gemm_problem *problem) {
@@ -80,7 +89,9 @@ const ts_operator ts_flatmm_operator = {&ts_flatmm_schema, .check = check, TS_PR
 ts_status ts_flatmm_d_inputs(ts_context *context, const ts_flatmm_args *args, int *count,
                              ts_type types[TS_MAX_D], ts_d_shape shapes[TS_MAX_D]) {
   ts_flatmm_args ours;
+  ts_gemm_problem problem;
+  TS_TRY(ts_check_context(context));
   TS_TRY(ts_read_args(&ts_flatmm_schema, args, &ours));
-  const ts_gemm_args product = ts_flatmm_as_gemm(&ours);
-  return ts_gemm_d_inputs(context, &product, count, types, shapes);
+  TS_TRY(shape_product(context->set, &ours, &problem));
+  return ts_product_d_inputs(&problem, count, types, shapes);
 }

@@ -3,6 +3,7 @@
 #define TS_GEMM_H
 
 #include "activations.h"
+#include "names.h"
 #include "operator.h"
 #include "packing.h"
 
@@ -16,12 +17,30 @@ typedef struct ts_gemm_operand {
   int32_t alignment; // bytes that divide the pointer and both strides, at most 16
 } ts_gemm_operand;
 
+// gemm's, and then ts_weights in its order.
 typedef enum ts_gemm_weights {
-  TS_B_PLAIN, // gemm
+  TS_B_PLAIN,
   TS_B_PACKED,
   TS_B_INT4,
-  TS_B_MXFP4
+  TS_B_MXFP4,
+  TS_B_FP8,
+  TS_B_I8,
+  TS_B_NVFP4,
+  TS_B_MXFP8
 } ts_gemm_weights;
+
+static inline ts_gemm_weights ts_packed_as(ts_type dtype, ts_weights weights) {
+  return (ts_gemm_weights)(TS_B_PACKED + ts_resolve_weights(dtype, weights));
+}
+
+static inline ts_weights ts_format_in(ts_gemm_weights weights) {
+  return weights == TS_B_PLAIN ? TS_WEIGHTS_DTYPE : (ts_weights)(weights - TS_B_PACKED);
+}
+
+// Whether the call has scales for them, though A has 16 bits.
+static inline bool ts_are_bytes(ts_gemm_weights weights) {
+  return weights == TS_B_FP8 || weights == TS_B_I8;
+}
 
 // Holds no pointer to a call's data, and is zeroed first: its bytes are the key of the selection
 // cache.
@@ -30,6 +49,10 @@ typedef struct ts_gemm_problem {
   int64_t split_k; // 0: choose
   ts_gemm_operand a, b, e, d[TS_MAX_D];
   ts_type dtype, out; // never TS_TYPE_DEFAULT; TS_FP8 only until ts_resolve_type
+  ts_type x_type;     // that of `a` where the call quantises it, and else TS_TYPE_DEFAULT
+  int32_t e8m0;       // 1 if block scales are bytes
+  int32_t zeros, act_order;
+  int32_t scales_apart; // 1 if an MX order's scales do not follow the weights
   ts_layout layout;
   ts_reduce reduce;
   ts_d_shape d_shape[TS_MAX_D];
@@ -39,7 +62,7 @@ typedef struct ts_gemm_problem {
   ts_packed_geometry packed; // unless the weights are plain
   ts_gate gate;
   float limit;         // of the gate; infinite for none
-  int32_t group_shift; // 4-bit: k >> group_shift is the scale's group
+  int32_t group_shift; // packed scales: k >> group_shift is the group
   int32_t d_count;
   uint32_t chain;           // the built-in steps
   int32_t defined_epilogue; // 1 if a step of `epilogue` is a name from the config
@@ -64,6 +87,14 @@ ts_status ts_gemm_check_beta(const ts_gemm_problem *problem, float beta);
 ts_status ts_gemm_check(const ts_set *set, const ts_gemm_args *args, ts_gemm_problem *problem);
 // The part of that which needs no strides. Operands get only their sizes.
 ts_status ts_gemm_shape(const ts_set *set, const ts_gemm_args *args, ts_gemm_problem *problem);
+// The same for any weights.
+ts_status ts_product_shape(const ts_set *set, const ts_gemm_args *args, ts_gemm_weights weights,
+                           ts_gemm_problem *problem);
+ts_status ts_product_d_inputs(const ts_gemm_problem *problem, int *count, ts_type types[TS_MAX_D],
+                              ts_d_shape shapes[TS_MAX_D]);
+static inline ts_type ts_usual_out(const ts_gemm_problem *problem) {
+  return problem->x_type ? problem->x_type : ts_default_out(problem->dtype);
+}
 // The rest of it.
 ts_status ts_gemm_check_operands(const ts_gemm_args *args, ts_gemm_problem *problem);
 // One of them. `operand` arrives with its rows, columns and element size.
@@ -101,7 +132,9 @@ ts_to_line_fn ts_product_to_line;
 
 // For the lines of any product. They give a key's value, or its default.
 int64_t ts_line_ld(const ts_gemm_operand *matrix);
-int64_t ts_line_weights(ts_gemm_weights weights);
+int64_t ts_line_weights(ts_type dtype, ts_gemm_weights weights);
+int64_t ts_line_order(const ts_target *target, ts_type dtype, ts_gemm_weights weights,
+                      const ts_packed_geometry *at);
 int64_t ts_line_group(ts_gemm_weights weights, int64_t group_shift, int64_t k);
 void ts_note_matrix(int64_t *offset, const ts_gemm_operand *matrix);
 

@@ -33,15 +33,33 @@ static ts_status check_out(ts_type dtype, ts_type out, ts_scale scale) {
                     ts_type_name(dtype), choices);
 }
 
+static ts_status check_x_type(const ts_gemm_args *args, ts_gemm_problem *problem) {
+  const ts_type dtype = problem->dtype, x_type = args->x_type;
+  if (!x_type || x_type == dtype) return TS_OK;
+  if (ts_type_bytes(dtype) != 1 || ts_type_bytes(x_type) != 2)
+    return TS_INVALID("x_type=%s does not go with dtype=%s: the call quantises bf16 or f16 to an "
+                      "8-bit or MX type",
+                      ts_type_name(x_type), ts_type_name(dtype));
+  if (args->scale == TS_SCALE_NONE && !ts_is_mx(dtype))
+    return TS_INVALID("x_type needs a scale: tensor, row or block");
+  if (!ts_is_none(args->a_op)) return TS_INVALID("a_op does not go with x_type");
+  problem->x_type = x_type;
+  return TS_OK;
+}
+
 static ts_status check_types(const ts_gemm_args *args, ts_gemm_problem *problem) {
-  ts_type dtype = args->dtype == TS_TYPE_DEFAULT ? TS_BF16 : args->dtype;
-  if (dtype == TS_I32) return TS_INVALID("dtype cannot be i32: use bf16, f16, f32, i8 or fp8");
-  if (args->scale != TS_SCALE_NONE && ts_type_bytes(dtype) != 1)
-    return TS_INVALID("scale=%s goes only with 8-bit inputs, not with dtype=%s",
-                      ts_scale_name(args->scale), ts_type_name(dtype));
-  ts_type out = args->out == TS_TYPE_DEFAULT ? ts_default_out(dtype) : args->out;
+  const ts_type dtype = problem->dtype = args->dtype == TS_TYPE_DEFAULT ? TS_BF16 : args->dtype;
+  if (!*ts_types[dtype].outputs)
+    return TS_INVALID("dtype cannot be %s: use bf16, f16, f32, i8 or fp8", ts_type_name(dtype));
+  if (ts_is_mx(dtype) && problem->weights == TS_B_PLAIN)
+    return TS_INVALID("dtype=%s needs packed weights: use flatmm", ts_type_name(dtype));
+  if (ts_is_mx(dtype) && !ts_is_none(args->a_op))
+    return TS_INVALID("a_op does not go with dtype=%s", ts_type_name(dtype));
+  TS_TRY(ts_check_scale_kind(dtype, problem->weights, args->scale, args->scale_type));
+  problem->e8m0 = args->scale == TS_SCALE_BLOCK && args->scale_type == TS_E8M0;
+  TS_TRY(check_x_type(args, problem));
+  ts_type out = args->out == TS_TYPE_DEFAULT ? ts_usual_out(problem) : args->out;
   TS_TRY(check_out(dtype, out, args->scale));
-  problem->dtype = dtype;
   problem->out = out;
   problem->scale = args->scale;
   problem->layout = args->layout;
@@ -196,7 +214,8 @@ static ts_gemm_operand shaped(int64_t rows, int64_t columns, bool transposed, ts
 static void shape_operands(ts_gemm_problem *problem) {
   int64_t m = problem->m, n = problem->n, k = problem->k;
   ts_layout layout = problem->layout;
-  problem->a = shaped(m, k, layout == TS_TN || layout == TS_TT, problem->dtype);
+  const ts_type a_type = problem->x_type ? problem->x_type : problem->dtype;
+  problem->a = shaped(m, ts_elements_for(a_type, k), layout == TS_TN || layout == TS_TT, a_type);
   problem->b = shaped(k, n, layout == TS_NT || layout == TS_TT, problem->dtype);
   problem->e = shaped(m, n, false, problem->out);
   for (int i = 0; i < problem->d_count; ++i) {
@@ -239,8 +258,10 @@ ts_status ts_gemm_check_operands(const ts_gemm_args *args, ts_gemm_problem *prob
   return ts_gemm_check_scales(args, problem);
 }
 
-ts_status ts_gemm_shape(const ts_set *set, const ts_gemm_args *args, ts_gemm_problem *problem) {
+ts_status ts_product_shape(const ts_set *set, const ts_gemm_args *args, ts_gemm_weights weights,
+                           ts_gemm_problem *problem) {
   memset(problem, 0, sizeof *problem);
+  problem->weights = weights;
   TS_TRY(ts_check_members(&ts_gemm_schema, args));
   problem->m = args->m, problem->n = args->n, problem->k = args->k;
   problem->batch = args->batch, problem->split_k = args->split_k;
@@ -250,6 +271,10 @@ ts_status ts_gemm_shape(const ts_set *set, const ts_gemm_args *args, ts_gemm_pro
   TS_TRY(check_element_operation(set, "b_op", args->b_op, problem->b_op));
   shape_operands(problem);
   return TS_OK;
+}
+
+ts_status ts_gemm_shape(const ts_set *set, const ts_gemm_args *args, ts_gemm_problem *problem) {
+  return ts_product_shape(set, args, TS_B_PLAIN, problem);
 }
 
 ts_status ts_gemm_check(const ts_set *set, const ts_gemm_args *args, ts_gemm_problem *problem) {
@@ -266,9 +291,7 @@ ts_status ts_gemm_check_pointers(const ts_gemm_args *args, const ts_gemm_problem
   TS_TRY(check_given("e", args->e.data, &problem->e));
   TS_TRY(check_given("a", args->a.data, &problem->a));
   TS_TRY(check_given("b", args->b.data, &problem->b));
-  if (ts_gemm_scale_shape(problem, false).k_blocks && (!args->a_scale.data || !args->b_scale.data))
-    return TS_INVALID("%c_scale.data is null, but scale is %s", args->a_scale.data ? 'b' : 'a',
-                      ts_scale_name(problem->scale));
+  TS_TRY(ts_gemm_check_scale_pointers(args, problem));
   for (int i = 0; i < problem->d_count; ++i) {
     TS_TRY(check_given(ts_d_names[i], args->d[i].data, &problem->d[i]));
     if (ts_gemm_is_in_place(args, problem, i) &&

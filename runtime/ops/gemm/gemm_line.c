@@ -12,8 +12,14 @@ int64_t ts_line_ld(const ts_gemm_operand *matrix) {
   return ts_unless(row_stride(matrix), matrix->columns);
 }
 
-int64_t ts_line_weights(ts_gemm_weights weights) {
-  return weights == TS_B_INT4 ? TS_WEIGHTS_INT4 : weights == TS_B_MXFP4 ? TS_WEIGHTS_MXFP4 : 0;
+int64_t ts_line_weights(ts_type dtype, ts_gemm_weights weights) {
+  return weights == ts_packed_as(dtype, TS_WEIGHTS_DTYPE) ? 0 : ts_format_in(weights);
+}
+
+int64_t ts_line_order(const ts_target *target, ts_type dtype, ts_gemm_weights weights,
+                      const ts_packed_geometry *at) {
+  const ts_order order = ts_order_in(at, ts_format_in(weights));
+  return order == ts_usual_order(target, dtype, ts_format_in(weights)) ? TS_ORDER_AUTO : order;
 }
 
 int64_t ts_line_group(ts_gemm_weights weights, int64_t group_shift, int64_t k) {
@@ -38,6 +44,7 @@ static void set_b(const ts_gemm_problem *p, ts_gemm_line *line) {
   if (p->weights == TS_B_PACKED) b.ld = p->packed.band_stride / b.element_bytes;
   if (p->weights == TS_B_PACKED && p->packed.band_stride != p->packed.band_bytes)
     line->ldb = b.ld / TS_BAND_ROWS;
+  if (p->scales_apart) b.columns = p->packed.bytes / b.element_bytes;
   const bool overlaps = b.batch_stride && b.batch_stride < b.rows * row_stride(&b);
   if (p->weights == TS_B_PLAIN || !overlaps) line->stride_b = batch_stride(p, &b, false);
 }
@@ -60,10 +67,13 @@ void ts_product_to_line(const void *problem, const void *args, const ts_target *
   ts_gemm_line *line = to;
   line->m = p->m, line->n = p->n, line->k = p->k, line->batch = p->batch;
   line->dtype = ts_portable_type(p->dtype, target);
-  line->out = ts_type_unless(p->out, ts_default_out(p->dtype));
+  line->out = ts_type_unless(p->out, ts_usual_out(p));
+  line->x_type = p->x_type, line->scale_type = p->e8m0 ? TS_E8M0 : TS_TYPE_DEFAULT;
   line->layout = p->layout, line->scale = p->scale;
   line->split_k = p->split_k, line->reduce = p->reduce;
-  line->weights = ts_line_weights(p->weights);
+  line->weights = ts_line_weights(p->dtype, p->weights);
+  line->weight_order = ts_line_order(target, p->dtype, p->weights, &p->packed);
+  line->zeros = p->zeros, line->act_order = p->act_order;
   line->group = ts_line_group(p->weights, p->group_shift, p->k);
   if (p->gate.step) snprintf(line->gated, sizeof line->gated, "%s", p->gate.name);
   if (p->gate.step == TS_STEP_DEFINED && strstr(p->gate.expr, "limit")) line->limit = p->limit;

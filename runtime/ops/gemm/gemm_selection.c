@@ -1,5 +1,6 @@
 // gemm and flatmm as the core sees them: which instances serve a problem, their cost and launches.
 #include "cut.h"
+#include "input_passes.h"
 #include "names.h"
 #include "realign.h"
 
@@ -9,6 +10,7 @@ static const char *kind_refusal(const ts_instance *instance, const ts_gemm_probl
   if (strcmp(row->a_op, problem->a_op) != 0) return "it has another a_op";
   if (strcmp(row->b_op, problem->b_op) != 0) return "it has another b_op";
   if (strcmp(row->weights, weights_word(problem->weights)) != 0) return "it is for other weights";
+  if (row->zeros != problem->zeros) return "it differs in zero points";
   const bool any_scale = problem->scale != TS_SCALE_BLOCK && strcmp(row->scale, "any") == 0;
   if (!any_scale && strcmp(row->scale, ts_scale_name(problem->scale)) != 0)
     return "it is for another scale";
@@ -20,7 +22,8 @@ static const char *kind_refusal(const ts_instance *instance, const ts_gemm_probl
   if (strcmp(row->epilogue, epilogue) != 0) return "it has another epilogue";
   if (instance->general) return NULL;
   if (strcmp(row->out, ts_type_name(problem->out)) != 0) return "it has another output type";
-  if (strcmp(row->layout, ts_layout_name(problem->layout)) != 0) return "it is for another layout";
+  if (strcmp(row->layout, ts_layout_name(ts_multiplied_layout(problem))) != 0)
+    return "it is for another layout";
   return NULL;
 }
 
@@ -29,6 +32,8 @@ const char *ts_gemm_refusal(const ts_instance *instance, const void *checked) {
   const ts_gemm_row *row = &instance->row.gemm;
   const char *why = kind_refusal(instance, problem);
   if (why || instance->general) return why;
+  ts_prepared prepared;
+  problem = ts_prepare_inputs(row, problem, &prepared);
   const int64_t a_rows = a_is_transposed(problem) ? row->tile_k : row->tile_m;
   if (!row->realigns) return ts_product_refusal(row, problem, a_rows);
   ts_realigned copies;
@@ -78,7 +83,8 @@ static double fabric_bytes(const ts_product *product, const ts_machine *machine,
 
 ts_estimate ts_gemm_cost(const ts_instance *instance, const void *checked,
                          const ts_machine *machine, int64_t split) {
-  const ts_gemm_problem *problem = checked;
+  ts_prepared prepared;
+  const ts_gemm_problem *problem = ts_prepare_inputs(&instance->row.gemm, checked, &prepared);
   const ts_product product = product_of(instance, problem);
   const double m = (double)problem->m, n = (double)problem->n, batch = (double)problem->batch;
   const double k_bytes = (double)problem->k * problem->a.element_bytes;
@@ -102,20 +108,23 @@ ts_estimate ts_gemm_cost(const ts_instance *instance, const void *checked,
     ts_realign(product.row, problem, &copies);
     ts_add_realign_cost(&copies, machine, &estimate);
   }
+  ts_add_input_passes(&prepared, machine, &estimate);
   return estimate;
 }
 
 int ts_gemm_steps(const ts_instance *instance, const void *checked, const ts_machine *machine,
                   const ts_estimate *estimate, const void *call, ts_step steps[TS_MAX_STEPS]) {
-  const ts_gemm_problem *problem = checked;
+  ts_prepared prepared;
+  const ts_gemm_problem *problem = ts_prepare_inputs(&instance->row.gemm, checked, &prepared);
   if (problem->m == 0 || problem->n == 0 || problem->batch == 0) return 0;
   ts_gemm_args operands = *(const ts_gemm_args *)call;
+  ts_step passes[TS_MOST_INPUT_PASSES + 1];
+  int pass_count =
+      ts_input_steps(&instance->row.gemm, checked, &prepared, machine, &operands, passes);
   ts_realigned copies;
-  ts_step copying;
-  bool copies_first = false;
   if (instance->row.gemm.realigns) {
     ts_realign(&instance->row.gemm, problem, &copies);
-    copies_first = ts_realign_step(problem, &copies, &operands, &copying);
+    pass_count += ts_realign_step(problem, &copies, &operands, &passes[pass_count]);
     problem = &copies.problem;
   }
   const ts_product product = product_of(instance, problem);
@@ -126,9 +135,10 @@ int ts_gemm_steps(const ts_instance *instance, const void *checked, const ts_mac
   }
   ts_step *step = steps;
   if (args.destination == TS_TO_ATOMICS) ts_finish_step(&product, machine, &args, 0, step++);
-  if (copies_first) *step++ = copying;
+  for (int i = 0; i < pass_count; ++i)
+    *step++ = passes[i];
   ts_product_step(&product, machine, &args, step);
-  step++->starts_early = copies_first;
+  step++->starts_early = pass_count > 0;
   if (args.destination == TS_TO_WORKSPACE)
     ts_finish_step(&product, machine, &args, args.slices, step++);
   return (int)(step - steps);
@@ -139,7 +149,7 @@ void ts_product_wanted_row(const void *checked, ts_any_row *wanted) {
   ts_gemm_row *row = &wanted->gemm;
   row->dtype = ts_type_name(p->dtype);
   row->out = ts_type_name(p->out);
-  row->layout = ts_layout_name(p->layout);
+  row->layout = ts_layout_name(ts_multiplied_layout(p));
   row->epilogue = p->epilogue;
   row->a_op = p->a_op;
   row->b_op = p->b_op;
@@ -152,7 +162,8 @@ ts_tuning_facts ts_product_tuning_facts(const void *checked) {
   const ts_gemm_problem *p = checked;
   return (ts_tuning_facts){
       .features = {p->split_k, p->reduce, p->group_shift, p->a.alignment, p->b.alignment,
-                   p->e.alignment, p->d_count > 0 ? p->d[0].alignment : 0},
-      .sizes = {p->m, p->n, p->k, p->batch},
+                   p->e.alignment, p->d_count > 0 ? p->d[0].alignment : 0, p->zeros},
+      // The launches before a product add to its time, but leave its winner as it is.
+      .sizes = {p->m, p->n, p->k, p->batch, p->x_type || p->act_order || p->e8m0},
   };
 }

@@ -30,6 +30,7 @@ static const char *weights_refusal(const ts_gemm_row *row, const ts_gemm_problem
     return "a tile of the weights must span less than 2 GiB";
   }
   if (!row->box_b) return NULL;
+  if (problem->packed.is_mx_order) return "it takes only the order nibbles16x32";
   if (row->least_group) {
     return row->least_group >> least(problem->group_shift, 31) > 1 ? "its groups are larger" : NULL;
   }

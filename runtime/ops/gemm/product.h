@@ -78,11 +78,13 @@ static inline int64_t sides(const ts_gemm_problem *problem) {
 }
 
 static inline const char *weights_word(ts_gemm_weights weights) {
-  return weights == TS_B_PLAIN ? "plain" : ts_weights_name((ts_weights)(weights - TS_B_PACKED));
+  return weights == TS_B_PLAIN ? "plain" : ts_weights_name(ts_format_in(weights));
 }
 
+// Weights in the space of one of A's values.
 static inline int64_t weight_density(const ts_gemm_problem *problem) {
-  return problem->weights >= TS_B_INT4 ? 4 : 1;
+  const int bits = ts_weight_formats[ts_format_in(problem->weights)].bits;
+  return bits ? ts_types[problem->dtype].bits / bits : 1;
 }
 
 // Of the tiles that share their B.
@@ -138,6 +140,12 @@ static inline int64_t workspace_ld(const ts_gemm_problem *problem) {
 static inline double slice_bytes(const ts_gemm_problem *problem) {
   return (double)problem->batch * (double)problem->m *
          (double)(workspace_ld(problem) * sides(problem) * 4);
+}
+
+// Strides that address nothing are 0 once a call is checked.
+static inline ts_kernel_matrix ts_kernel_scales(const ts_scales *scales) {
+  return (ts_kernel_matrix){(char *)scales->data, scales->row_stride, scales->k_stride,
+                            scales->batch_stride};
 }
 
 static inline unsigned kernel_out(ts_type out) {

@@ -20,18 +20,14 @@ static float epilogue_slope(const ts_gemm_problem *problem, float alpha) {
   return slope;
 }
 
-static ts_kernel_matrix scales_at(const ts_scales *scales, ts_scale scale) {
-  if (scale == TS_SCALE_NONE) return (ts_kernel_matrix){0};
-  return (ts_kernel_matrix){.data = (char *)scales->data,
-                            .row_stride = scale == TS_SCALE_TENSOR ? 0 : scales->row_stride,
-                            .column_stride = scale == TS_SCALE_BLOCK ? scales->k_stride : 0,
-                            .batch_stride = scales->batch_stride};
+static char *beyond(char *data, int64_t bytes) {
+  return data ? data + bytes : NULL;
 }
 
 static void add_scales_and_weights(const ts_gemm_problem *problem, const ts_gemm_args *call,
                                    ts_gemm_kernel_args *args) {
-  args->a_scale = scales_at(&call->a_scale, problem->scale);
-  args->b_scale = scales_at(&call->b_scale, problem->scale);
+  args->a_scale = ts_kernel_scales(&call->a_scale);
+  args->b_scale = ts_kernel_scales(&call->b_scale);
   const int64_t scale_rows =
       problem->scale == TS_SCALE_BLOCK ? divide_up(problem->n, TS_SCALE_BLOCK_SIZE) : problem->n;
   args->up_scales = scale_rows * args->b_scale.row_stride;
@@ -42,11 +38,16 @@ static void add_scales_and_weights(const ts_gemm_problem *problem, const ts_gemm
   args->up_weights = packed->up;
   args->gate = (unsigned)problem->gate.step;
   args->gate_limit = problem->limit;
-  if (problem->weights == TS_B_PACKED) return;
-  char *scales = args->b.data ? args->b.data + packed->scales : NULL;
-  args->b_scale = (ts_kernel_matrix){scales, packed->scale_band_stride, 0, batch_bytes};
-  args->up_scales = packed->up_scales;
+  args->groups = problem->scales_apart
+                     ? args->b_scale
+                     : (ts_kernel_matrix){beyond(args->b.data, packed->scales), 0, 0, batch_bytes};
+  args->groups.row_stride = packed->scale_band_stride;
+  args->groups.column_stride = packed->odd_band;
+  args->up_groups = packed->up_scales;
   args->group_shift = (unsigned)problem->group_shift;
+  args->tiled_groups = (unsigned)packed->is_mx_order;
+  if (problem->weights == TS_B_NVFP4)
+    args->b_scale = (ts_kernel_matrix){beyond(args->b.data, packed->tail), 0, 0, batch_bytes};
 }
 
 ts_gemm_kernel_args ts_product_args(const ts_product *product, const ts_gemm_args *call,
@@ -128,7 +129,8 @@ static ts_tensor_map_spec weights_map(const void *data, const ts_gemm_row *row,
 
 static ts_tensor_map_spec group_scales_map(const void *data, const ts_gemm_row *row,
                                            const ts_gemm_problem *problem) {
-  const int64_t group_bytes = problem->weights == TS_B_INT4 ? 2 * TS_BAND_ROWS : TS_BAND_ROWS;
+  const int entry_bytes = ts_weight_formats[ts_format_in(problem->weights)].scale_bytes;
+  const int64_t group_bytes = (int64_t)TS_BAND_ROWS * entry_bytes << problem->zeros;
   const int64_t band_bytes = problem->packed.scale_band_stride;
   return (ts_tensor_map_spec){
       .data = data,
@@ -191,7 +193,7 @@ void ts_product_step(const ts_product *product, const ts_machine *machine,
   } else if (row->box_b) {
     *map++ = for_each_matrix(weights_map(args->b.data, row, problem), product);
     if (row->least_group)
-      *map++ = for_each_matrix(group_scales_map(args->b_scale.data, row, problem), product);
+      *map++ = for_each_matrix(group_scales_map(args->groups.data, row, problem), product);
   }
   if (row->box_e) *map++ = tensor_map(args->e.data, &problem->e, problem->batch, row->box_e);
   step->map_count = (int)(map - step->maps);

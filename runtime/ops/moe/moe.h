@@ -24,7 +24,21 @@ typedef struct ts_moe_problem {
   ts_weight_on weight_on;
   ts_gate act;
   int32_t gated, bias, quantised_input; // 0 or 1
+  int32_t zeros, act_order, e8m0;       // likewise
+  int32_t scales_apart1, scales_apart2; // as in ts_gemm_problem
 } ts_moe_problem;
+
+// Whether its products take 8 bits or an MX type, and not x's own.
+static inline bool ts_moe_is_quantised(const ts_moe_problem *problem) {
+  return problem->dtype != problem->x_type;
+}
+
+// The columns of a quantised row that share a scale; 0 for all.
+static inline int64_t ts_moe_scale_width(const ts_moe_problem *problem) {
+  return ts_is_mx(problem->dtype)           ? TS_MX_BLOCK
+         : problem->scale == TS_SCALE_BLOCK ? TS_SCALE_BLOCK_SIZE
+                                            : 0;
+}
 
 // The most rows that sorting can give: a whole number of blocks.
 static inline int64_t ts_moe_most_rows(const ts_moe_problem *problem, int64_t block_size) {

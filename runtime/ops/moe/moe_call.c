@@ -44,11 +44,9 @@ static void add_experts(const ts_moe_args *args, const ts_moe_problem *p, ts_moe
   if (!ts_moe_includes(p->part, product)) return;
   const bool down = product == TS_MOE_DOWN;
   const ts_expert_weights *given = down ? &args->w2 : &args->w1;
-  const ts_packed_geometry *side = down ? &p->packed2 : &p->packed1;
   ts_gemm_operand weights = down ? p->w2 : p->w1, bias = down ? p->bias2 : p->bias1;
   weights.rows = bias.rows = 1;
-  weights.columns =
-      (down ? 1 : 1 + p->gated) * (side->up + side->up_scales) / weights.element_bytes;
+  weights.columns = ts_moe_weight_bytes(p, product) / weights.element_bytes;
   bias.columns = ts_moe_weight_rows(p, product);
   ts_add_input(call, ts_operand_view(down ? "w2" : "w1", given->data, &weights, p->experts));
   ts_add_input(call, ts_operand_view(down ? "w2.bias" : "w1.bias", given->bias, &bias, p->experts));
@@ -92,7 +90,7 @@ static ts_tuning_facts tuning_facts(const void *checked) {
   return (ts_tuning_facts){
       .features = {p->part, p->form, p->split_k, p->reduce, p->gated, p->bias, p->quantised_input,
                    p->group_shift1, p->x.alignment, p->w1.alignment, p->w2.alignment,
-                   p->output.alignment},
+                   p->output.alignment, p->zeros, p->act_order, p->e8m0},
       .sizes = {p->tokens, p->hidden, p->inter, p->experts, p->topk, p->global_experts},
   };
 }

@@ -73,8 +73,8 @@ static ts_status check_types(const ts_moe_args *args, ts_moe_problem *p) {
   p->x_type = args->x_type ? args->x_type : ts_default_out(p->dtype);
   p->out = args->out ? args->out : p->x_type;
   const char *dtype = ts_type_name(p->dtype), *x_type = ts_type_name(p->x_type);
-  if (ts_type_bytes(p->dtype) > 2)
-    return TS_INVALID("moe takes 8- and 16-bit types, not dtype=%s", dtype);
+  if (ts_type_bytes(p->dtype) > 2 || !*ts_types[p->dtype].outputs)
+    return TS_INVALID("moe takes MX, 8- and 16-bit types, not dtype=%s", dtype);
   const bool narrow = ts_type_bytes(p->dtype) == 1;
   if (narrow ? ts_type_bytes(p->x_type) != 2 : p->x_type != p->dtype)
     return TS_INVALID("x_type=%s does not go with dtype=%s: use %s", x_type, dtype,
@@ -86,15 +86,18 @@ static ts_status check_types(const ts_moe_args *args, ts_moe_problem *p) {
 }
 
 static ts_status check_scaling(const ts_moe_args *args, ts_moe_problem *problem) {
-  const char *dtype = ts_type_name(problem->dtype), *scale = ts_scale_name(args->scale);
-  const bool narrow = ts_type_bytes(problem->dtype) == 1;
-  if (narrow && args->scale == TS_SCALE_NONE)
+  const char *dtype = ts_type_name(problem->dtype);
+  const bool narrow = ts_moe_is_quantised(problem);
+  TS_TRY(ts_check_scale_kind(problem->dtype, problem->weights, args->scale, args->scale_type));
+  if (narrow && !ts_is_mx(problem->dtype) && args->scale == TS_SCALE_NONE)
     return TS_INVALID("dtype=%s needs a scale: tensor, row or block", dtype);
-  if (!narrow && args->scale != TS_SCALE_NONE)
-    return TS_INVALID("scale=%s goes only with 8-bit types, not with dtype=%s", scale, dtype);
+  if (ts_are_bytes(problem->weights) && args->scale == TS_SCALE_NONE)
+    return TS_INVALID("weights=%s needs a scale: tensor, row or block",
+                      ts_weights_name(args->weights));
   if (!narrow && args->input_scale.data)
-    return TS_INVALID("input_scale goes only with 8-bit types, not with dtype=%s", dtype);
+    return TS_INVALID("input_scale goes only with 8-bit and MX types, not with dtype=%s", dtype);
   problem->scale = args->scale;
+  problem->e8m0 = args->scale == TS_SCALE_BLOCK && args->scale_type == TS_E8M0;
   problem->quantised_input = args->input_scale.data != NULL;
   return TS_OK;
 }
@@ -130,7 +133,9 @@ ts_packing ts_moe_packing(const ts_moe_args *args, ts_moe_part product) {
                       .weights = args->weights,
                       .group = args->group,
                       .gated = !down && args->gated,
-                      .order = args->order};
+                      .order = args->order,
+                      .zeros = args->zeros,
+                      .act_order = args->act_order};
 }
 
 static ts_status check_packing(const ts_moe_args *args, ts_moe_part product,
@@ -144,20 +149,25 @@ static ts_status check_packing(const ts_moe_args *args, ts_moe_part product,
   return TS_OK;
 }
 
+ts_status ts_moe_shape_weights(const ts_moe_args *args, ts_moe_problem *problem) {
+  TS_TRY(check_packing(args, TS_MOE_GATE_UP, &problem->packed1, &problem->group_shift1));
+  TS_TRY(check_packing(args, TS_MOE_DOWN, &problem->packed2, &problem->group_shift2));
+  problem->scales_apart1 = problem->packed1.is_mx_order && args->w1.scale.data;
+  problem->scales_apart2 = problem->packed2.is_mx_order && args->w2.scale.data;
+  return TS_OK;
+}
+
 static ts_status check_products(const ts_set *set, const ts_moe_args *args,
                                 ts_moe_problem *problem) {
   TS_TRY(ts_check_other_members(&ts_moe_schema, args));
   problem->hidden = args->hidden, problem->inter = args->inter, problem->split_k = args->split_k;
   TS_TRY(check_types(args, problem));
+  problem->weights = ts_packed_as(problem->dtype, args->weights);
+  problem->zeros = args->zeros != 0, problem->act_order = args->act_order != 0;
   TS_TRY(check_scaling(args, problem));
   TS_TRY(check_activation(set, args, problem));
   TS_TRY(check_choices(args, problem));
-  TS_TRY(check_packing(args, TS_MOE_GATE_UP, &problem->packed1, &problem->group_shift1));
-  TS_TRY(check_packing(args, TS_MOE_DOWN, &problem->packed2, &problem->group_shift2));
-  problem->weights = args->weights == TS_WEIGHTS_INT4    ? TS_B_INT4
-                     : args->weights == TS_WEIGHTS_MXFP4 ? TS_B_MXFP4
-                                                         : TS_B_PACKED;
-  return TS_OK;
+  return ts_moe_shape_weights(args, problem);
 }
 
 ts_status ts_moe_shape(const ts_set *set, const ts_moe_args *args, ts_moe_problem *problem) {

@@ -3,7 +3,7 @@
 #include "names.h"
 
 // Up to this many blocks of quantising ride along with the sort, whose LDS would slow more of them.
-enum { FEW_QUANTISING_BLOCKS = 256, MOST_HELPER_BLOCKS = 1 << 16 };
+enum { FEW_QUANTISING_BLOCKS = 256 };
 
 typedef struct launcher {
   const ts_moe_stages *stages;
@@ -67,7 +67,7 @@ static ts_moe_kernel_args *adopt(launcher *l, ts_entry entry) {
 }
 
 static ts_moe_kernel_args *add_helper(launcher *l, ts_entry entry, int64_t blocks) {
-  *l->next = (ts_step){.blocks = (uint32_t)least(blocks, MOST_HELPER_BLOCKS),
+  *l->next = (ts_step){.blocks = (uint32_t)least(blocks, TS_MOST_HELPER_BLOCKS),
                        .threads = TS_HELPER_THREADS};
   l->next->args.gemm.blocks = l->next->blocks;
   return adopt(l, entry);
@@ -78,20 +78,23 @@ typedef struct input {
   const void *data;
   ts_scales scale;
   ts_quantising job;
-  int64_t blocks; // of that job
+  bool by_pairs; // x has a row for each token and slot
 } input;
 
 // Rows in the workspace. The scales of presorted ones lie as a stage wants them, side by side.
 static input input_at(const launcher *l, const ts_product *product, char *data, char *scales) {
+  const ts_moe_problem *layer = l->stages->layer;
   const ts_gemm_operand *to = &product->problem->a;
+  const int64_t columns = product == &l->stages->down ? layer->inter : layer->hidden;
   const bool presorted = product->row->box_a;
-  const int64_t row_stride = presorted ? 1 : scales_in_row(l->stages->layer, to->columns);
+  const int64_t row_stride = presorted ? 1 : scales_in_row(layer, columns);
   const int64_t k_stride = presorted ? to->rows : 1;
   return (input){.data = data,
-                 .scale = {(const float *)scales, row_stride, k_stride, 0},
+                 .scale = {scales, row_stride, k_stride, 0},
                  .job = {.to = {data, to->ld, 1, 0},
                          .scales = {scales, row_stride, k_stride, 0},
-                         .columns = to->columns}};
+                         .columns = columns,
+                         .powers_of_two = (unsigned)layer->e8m0}};
 }
 
 // Each row of `from` stands for `pairs` of a token and a slot.
@@ -101,26 +104,54 @@ static input copy_of(const launcher *l, const ts_product *product, ts_kernel_mat
   input copy = input_at(l, product, region(l, l->map.quantised), region(l, l->map.scales));
   ts_quantising *job = &copy.job;
   job->from = from;
-  job->from_type = kernel_out(type);
   job->rows = rows;
   job->sorted_copies = product->row->box_a ? (unsigned)pairs : 0;
-  const int64_t runs = job->rows * divide_up(job->columns, TS_SCALE_BLOCK_SIZE) *
-                       (TS_SCALE_BLOCK_SIZE / TS_QUANTISED_RUN);
-  const bool by_rows = layer->scale == TS_SCALE_ROW || layer->scale == TS_SCALE_TENSOR;
-  copy.blocks = by_rows ? job->rows : divide_up(runs, TS_HELPER_THREADS);
+  const int64_t width =
+      ts_moe_is_quantised(layer) ? ts_moe_scale_width(layer) : TS_SCALE_BLOCK_SIZE;
+  ts_size_quantising(job, type, width, l->machine);
   return copy;
 }
 
 static void add_copying(launcher *l, const input *from) {
   const ts_entry entry =
-      l->stages->layer->scale == TS_SCALE_NONE ? TS_ENTRY_GATHER : TS_ENTRY_QUANTISE;
-  if (from->blocks) add_helper(l, entry, from->blocks)->quantising = from->job;
+      ts_moe_is_quantised(l->stages->layer) ? TS_ENTRY_QUANTISE : TS_ENTRY_GATHER;
+  if (from->job.blocks) add_helper(l, entry, from->job.blocks)->quantising = from->job;
+}
+
+// It walks the sorted rows, which know their experts.
+static input add_permuting(launcher *l, const ts_product *product, const void *rows, int64_t ld) {
+  const ts_moe_problem *layer = l->stages->layer;
+  const bool down = product == &l->stages->down;
+  ts_permuting job = {.from = {(char *)rows, ld, 1, 0},
+                      .to = {region(l, l->map.quantised), product->problem->a.ld, 1, 0},
+                      .rows = l->stages->rows,
+                      .columns = down ? layer->inter : layer->hidden};
+  ts_size_permuting(&job, product->row, product->problem,
+                    down ? l->call->w2.data : l->call->w1.data);
+  if (job.blocks) {
+    ts_moe_kernel_args *args = add_helper(l, TS_ENTRY_PERMUTE, job.blocks);
+    args->permuting = job;
+    args->product.m = job.rows;
+    args->reads_pairs = down;
+  }
+  return (input){.data = job.to.data, .by_pairs = true};
+}
+
+// `call` then has the floats.
+static void add_widening(launcher *l, ts_moe_args *call) {
+  const ts_moe_problem *layer = l->stages->layer;
+  ts_scales *const scales[] = {&call->w1.scale, &call->w2.scale, &call->input_scale};
+  ts_widening_args args = {0};
+  for (int i = 0; i < 3; ++i)
+    ts_add_widening(&args, scales[i], ts_moe_widened_scales(layer, i), i < 2 ? layer->experts : 1,
+                    region(l, l->map.widened[i]));
+  if (args.blocks) *l->next++ = ts_helper_step(TS_ENTRY_WIDEN, args.blocks, &args, sizeof args);
 }
 
 static void add_sorting(launcher *l, const input *x) {
-  const bool together = x->blocks <= FEW_QUANTISING_BLOCKS && !x->job.sorted_copies;
+  const bool together = x->job.blocks <= FEW_QUANTISING_BLOCKS && !x->job.sorted_copies;
   if (l->stages->tallies) add_helper(l, TS_ENTRY_TALLY, l->stages->segments);
-  add_helper(l, TS_ENTRY_SORT, l->stages->segments + (together ? x->blocks : 0))->quantising =
+  add_helper(l, TS_ENTRY_SORT, l->stages->segments + (together ? x->job.blocks : 0))->quantising =
       x->job;
   if (!together) add_copying(l, x);
 }
@@ -139,8 +170,8 @@ static ts_gemm_kernel_args product_args(const launcher *l, const ts_product *pro
   ts_gemm_kernel_args args = ts_product_args(product, &call, slices);
   // All experts share A, and its scales are by rows even where the weights' are by tensors.
   args.a.batch_stride = 0;
-  args.a_scale =
-      (ts_kernel_matrix){(char *)a->scale.data, a->scale.row_stride, a->scale.k_stride, 0};
+  args.a_scale = ts_kernel_scales(&a->scale);
+  args.a_scale.batch_stride = 0;
   args.d[0] = bias_of(weights);
   args.gate = (unsigned)l->stages->layer->act.step;
   return args;
@@ -216,6 +247,7 @@ static void add_gate_up(launcher *l, const input *x, void *intermediate, int64_t
   ts_product_step(product, l->machine, &args, l->next);
   ts_moe_kernel_args *launched = adopt(l, TS_ENTRY_MAIN);
   launched->weighted = weighted;
+  launched->reads_pairs = x->by_pairs;
   if (folds_quantising(l->stages, slices)) launched->quantising = folded_intermediate(l).job;
   if (l->stages->fused) {
     const ts_gemm_kernel_args down = product_args(l, &l->stages->down, x, &l->call->w2, 1);
@@ -239,6 +271,8 @@ static void add_down(launcher *l, void *intermediate, bool folded) {
                 stages->layer->tokens * stages->layer->topk, 1);
   }
   add_copying(l, &a);
+  if (stages->permutes)
+    a = add_permuting(l, &stages->down, intermediate, stages->gate_up_problem.e.ld);
   ts_gemm_kernel_args args = product_args(l, &stages->down, &a, &l->call->w2, stages->down_slices);
   aim_at_output(l, &args);
   if (!args.work_items) return;
@@ -266,6 +300,8 @@ static void add_products(launcher *l, int64_t slices) {
   } else {
     add_copying(l, &x);
   }
+  if (stages->permutes && stages->runs_gate_up)
+    x = add_permuting(l, &stages->gate_up, x.data, layer->x.ld);
   if (stages->runs_down) add_clearing(l);
   if (stages->runs_gate_up) add_gate_up(l, &x, intermediate, slices);
   if (stages->runs_down && !stages->fused) add_down(l, intermediate, folded);
@@ -284,13 +320,19 @@ int ts_moe_steps(const ts_instance *instance, const void *problem, const ts_mach
                 .next = steps};
   l.common = (ts_moe_kernel_args){.routing = routing_of(&l), .x_type = kernel_out(layer->x_type)};
   ts_moe_pass_on(l.call, &l.common);
+  ts_moe_args widened;
+  if (layer->e8m0 && layer->tokens) {
+    widened = *l.call, l.call = &widened;
+    add_widening(&l, &widened);
+  }
+  const ts_step *const first = l.next;
   if (layer->part == TS_MOE_SORT) {
     add_sorting(&l, &(input){0});
   } else {
     add_products(&l, estimate->split_k);
   }
-  // Every kernel begins by waiting for the one before it.
+  // Every kernel begins by waiting for the one before it. The weights' scales are read sooner.
   for (ts_step *step = steps; step < l.next; ++step)
-    step->starts_early = step > steps;
+    step->starts_early = step > first;
   return (int)(l.next - steps);
 }

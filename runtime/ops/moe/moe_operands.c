@@ -6,10 +6,6 @@
 
 enum { FULL_ALIGNMENT = 16 };
 
-static int64_t blocks_in(int64_t size) {
-  return (size + TS_SCALE_BLOCK_SIZE - 1) / TS_SCALE_BLOCK_SIZE;
-}
-
 static int64_t depth_of(const ts_moe_problem *problem, ts_moe_part product) {
   return product == TS_MOE_DOWN ? problem->inter : problem->hidden;
 }
@@ -18,20 +14,30 @@ int64_t ts_moe_weight_rows(const ts_moe_problem *problem, ts_moe_part product) {
   return product == TS_MOE_DOWN ? problem->hidden : (1 + problem->gated) * problem->inter;
 }
 
+int64_t ts_moe_weight_bytes(const ts_moe_problem *problem, ts_moe_part product) {
+  const bool down = product == TS_MOE_DOWN;
+  const ts_packed_geometry *at = down ? &problem->packed2 : &problem->packed1;
+  return (down ? problem->scales_apart2 : problem->scales_apart1) ? at->scales : at->bytes;
+}
+
 ts_scale_shape ts_moe_weight_scales(const ts_moe_problem *problem, ts_moe_part product) {
   const bool down = product == TS_MOE_DOWN;
-  const ts_gemm_problem one_expert = {.n = down ? problem->hidden : problem->inter,
-                                      .k = depth_of(problem, product),
-                                      .scale = problem->scale,
-                                      .gate =
-                                          !down && problem->gated ? problem->act : (ts_gate){0}};
+  const ts_gemm_problem one_expert = {
+      .n = down ? problem->hidden : problem->inter,
+      .k = depth_of(problem, product),
+      .scale = problem->scale,
+      .e8m0 = problem->e8m0,
+      .scales_apart = down ? problem->scales_apart2 : problem->scales_apart1,
+      .packed = down ? problem->packed2 : problem->packed1,
+      .gate = !down && problem->gated ? problem->act : (ts_gate){0}};
   return ts_gemm_scale_shape(&one_expert, true);
 }
 
 ts_scale_shape ts_moe_input_scales(const ts_moe_problem *problem, ts_moe_part product) {
+  const int64_t width = ts_moe_scale_width(problem);
   return (ts_scale_shape){problem->tokens * (product == TS_MOE_DOWN ? problem->topk : 1),
-                          problem->scale == TS_SCALE_BLOCK ? blocks_in(depth_of(problem, product))
-                                                           : 1};
+                          width ? (depth_of(problem, product) + width - 1) / width : 1,
+                          .type = problem->e8m0 || width == TS_MX_BLOCK ? TS_E8M0 : TS_F32};
 }
 
 static ts_status check_aligned(const char *name, const char *member, const void *data, int bytes) {
@@ -41,17 +47,17 @@ static ts_status check_aligned(const char *name, const char *member, const void 
 
 static ts_status check_rows(const char *name, const void *data, int64_t ld, int64_t rows,
                             int64_t columns, ts_type type, ts_gemm_operand *operand) {
-  *operand = (ts_gemm_operand){rows, columns, .element_bytes = ts_type_bytes(type)};
+  *operand =
+      (ts_gemm_operand){rows, ts_elements_for(type, columns), .element_bytes = ts_type_bytes(type)};
   return ts_check_operand(name, (ts_input){data, ld, 0}, 1, operand);
 }
 
 static ts_status check_scales(const char *name, ts_scales *scales, ts_scale scale,
                               ts_scale_shape shape, int64_t batch) {
-  TS_TRY(check_aligned(name, ".data", scales->data, sizeof(float)));
-  if (shape.rows <= 1) scales->row_stride = 0;
-  if (shape.k_blocks <= 1) scales->k_stride = 0;
-  if (batch <= 1) scales->batch_stride = 0;
-  return ts_check_scale_strides(name, scales, scale, shape, batch);
+  TS_TRY(check_aligned(name, ".data", scales->data, shape.type == TS_F32 ? sizeof(float) : 1));
+  TS_TRY(ts_check_scales(name, scales, shape, scale, batch));
+  ts_clear_unused_strides(scales, shape, shape.type ? batch : 0);
+  return TS_OK;
 }
 
 // Something that each expert has one of: its packed weights, or its bias.
@@ -81,21 +87,19 @@ static ts_status check_experts(ts_moe_args *args, ts_moe_part product, ts_moe_pr
   const bool down = product == TS_MOE_DOWN;
   const char *name = down ? "w2" : "w1";
   ts_expert_weights *w = down ? &args->w2 : &args->w1;
-  const ts_packing packing = ts_moe_packing(args, product);
-  size_t bytes;
-  TS_TRY(ts_packed_size(&packing, &bytes));
+  const int64_t bytes = ts_moe_weight_bytes(p, product);
+  const ts_scale_shape scales = ts_moe_weight_scales(p, product);
   const per_expert weights = {name,    ".data",          ".expert_stride",
-                              w->data, w->expert_stride, (int64_t)bytes / ts_type_bytes(p->dtype),
+                              w->data, w->expert_stride, bytes / ts_type_bytes(p->dtype),
                               p->dtype};
   const per_expert bias = {name,     ".bias",        ".bias_stride",
                            w->bias,  w->bias_stride, ts_moe_weight_rows(p, product),
                            p->x_type};
   TS_TRY(check_per_expert(weights, p->experts, down ? &p->w2 : &p->w1));
   if (p->bias) TS_TRY(check_per_expert(bias, p->experts, down ? &p->bias2 : &p->bias1));
-  if (p->scale == TS_SCALE_NONE && w->scale.data)
+  if (!scales.type && w->scale.data)
     return TS_INVALID("%s.scale.data is given, but scale is TS_SCALE_NONE", name);
-  return check_scales(down ? "w2.scale" : "w1.scale", &w->scale, p->scale,
-                      ts_moe_weight_scales(p, product), p->scale == TS_SCALE_NONE ? 0 : p->experts);
+  return check_scales(down ? "w2.scale" : "w1.scale", &w->scale, p->scale, scales, p->experts);
 }
 
 static ts_status check_activations(ts_moe_args *args, ts_moe_problem *p) {

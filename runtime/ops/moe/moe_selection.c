@@ -27,6 +27,7 @@ static const char *kind_refusal(const ts_moe_row *row, const ts_moe_problem *lay
   if (layer->act.step == TS_STEP_DEFINED ? strcmp(row->act, layer->act.name) != 0
                                          : differs(row->act, ts_moe_kernel_act(layer)))
     return "it has another activation";
+  if (row->gate_up.zeros != layer->zeros) return "it differs in zero points";
   if (row->gated != layer->gated) return "it is gated differently";
   return layer->bias && !row->takes_bias ? "it takes no bias" : NULL;
 }
@@ -68,6 +69,7 @@ const char *ts_moe_refusal(const ts_instance *instance, const void *checked) {
     return "it presorts rows, and there are none";
   ts_moe_stages stages;
   ts_moe_plan_stages(instance, layer, &stages);
+  if (stages.permutes && row->down.box_a) return "it presorts rows, which must be permuted";
   if (fused) why = fused_refusal(row, &stages);
   if (!why && stages.runs_gate_up) why = stage_refusal(&stages.gate_up);
   if (!why && stages.runs_down) why = stage_refusal(&stages.down);
@@ -169,6 +171,9 @@ ts_estimate ts_moe_cost(const ts_instance *instance, const void *checked, const 
       const double bytes = routed.entries * (double)(layer->hidden * ts_type_bytes(layer->dtype));
       total.us += HELPER_US + PRESORT_PASSES * bytes / (machine->memory_gbps * 1e3);
     }
+    if (stages.permutes)
+      total.us += 2 * HELPER_US + 4 * routed.entries * (double)(layer->hidden + layer->inter) /
+                                      (machine->memory_gbps * 1e3);
     // Summing waits for a token's terms slice by slice.
     if (stages.runs_down)
       total.us +=

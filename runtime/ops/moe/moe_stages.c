@@ -1,5 +1,6 @@
 #include "moe_stages.h"
 
+#include "moe_check.h"
 #include "names.h"
 
 // Up to this many entries, every sorting block counts them all, which saves a launch.
@@ -11,6 +12,7 @@ static int64_t round_up(int64_t value, int64_t multiple) {
 
 static ts_gemm_operand in_workspace(int64_t rows, int64_t columns, ts_type type) {
   const int32_t bytes = ts_type_bytes(type);
+  columns = ts_elements_for(type, columns);
   return (ts_gemm_operand){.rows = rows,
                            .columns = columns,
                            .ld = round_up(columns, TS_CHUNK_BYTES),
@@ -27,13 +29,22 @@ static void plan_sorting(ts_moe_stages *stages) {
   stages->tallies = entries > FEW_ENTRIES;
 }
 
+static void finish_product(const ts_moe_stages *stages, ts_gemm_problem *product) {
+  const int64_t entries = stages->layer->tokens * stages->layer->topk;
+  if (stages->permutes) {
+    product->k = round_up(product->k, TS_PACKED_K_MULTIPLE);
+    product->a = in_workspace(entries, product->k, product->dtype);
+  }
+  ts_count_k_in_elements(product);
+}
+
 static void plan_products(ts_moe_stages *stages, const ts_moe_row *row) {
   const ts_moe_problem *layer = stages->layer;
   const int64_t entries = layer->tokens * layer->topk;
   const bool whole = layer->part == TS_MOE_LAYER;
   // Scaled 8-bit values have f32's range, which f16 would cut short.
   stages->intermediate_type =
-      whole && layer->x_type == TS_F16 && layer->scale != TS_SCALE_NONE ? TS_F32 : layer->x_type;
+      whole && layer->x_type == TS_F16 && ts_moe_is_quantised(layer) ? TS_F32 : layer->x_type;
   const int64_t x_rows = stages->presorts_x ? stages->rows : layer->tokens;
   const int64_t inter_rows = stages->presorts_intermediate ? stages->rows : entries;
   const ts_gemm_operand intermediate =
@@ -44,7 +55,9 @@ static void plan_products(ts_moe_stages *stages, const ts_moe_row *row) {
                              .batch = 1,
                              .dtype = layer->dtype,
                              .scale = layer->scale,
-                             .weights = layer->weights};
+                             .weights = layer->weights,
+                             .zeros = layer->zeros,
+                             .act_order = layer->act_order};
   *second = *first;
 
   first->n = second->k = layer->inter;
@@ -56,9 +69,11 @@ static void plan_products(ts_moe_stages *stages, const ts_moe_row *row) {
   first->out = stages->intermediate_type;
   first->packed = layer->packed1;
   first->group_shift = layer->group_shift1;
+  first->scales_apart = layer->scales_apart1;
   first->gate = layer->gated ? layer->act : (ts_gate){0};
 
-  const int64_t k_tiles = layer->inter ? divide_up(layer->inter, row->down.tile_k) : 1;
+  const int64_t k_tiles =
+      layer->inter ? divide_up(ts_elements_for(layer->dtype, layer->inter), row->down.tile_k) : 1;
   const int64_t wanted = stages->fused ? k_tiles : layer->split_k ? layer->split_k : 1;
   stages->down_slices = divide_up(k_tiles, divide_up(k_tiles, wanted));
   second->split_k = stages->down_slices;
@@ -70,6 +85,10 @@ static void plan_products(ts_moe_stages *stages, const ts_moe_row *row) {
   second->reduce = layer->reduce;
   second->packed = layer->packed2;
   second->group_shift = layer->group_shift2;
+  second->scales_apart = layer->scales_apart2;
+  stages->permutes = ts_must_permute(&row->gate_up, layer->part == TS_MOE_DOWN ? second : first);
+  finish_product(stages, first);
+  finish_product(stages, second);
   stages->atomic = stages->runs_down && layer->reduce == TS_REDUCE_ATOMIC;
   // Only a slot's whole term may be rounded before it is added, and only to a type of f32's range.
   const bool partial = stages->fused || stages->down_slices > 1 || stages->atomic;
@@ -82,7 +101,7 @@ static void plan_products(ts_moe_stages *stages, const ts_moe_row *row) {
 void ts_moe_plan_stages(const ts_instance *instance, const ts_moe_problem *layer,
                         ts_moe_stages *stages) {
   const ts_moe_row *row = &instance->row.moe;
-  const bool whole = layer->part == TS_MOE_LAYER, scaled = layer->scale != TS_SCALE_NONE;
+  const bool whole = layer->part == TS_MOE_LAYER, scaled = ts_moe_is_quantised(layer);
   stages->layer = layer;
   stages->fused = whole && strcmp(row->form, "fused") == 0;
   stages->presorts_x = whole && row->gate_up.box_a;
@@ -98,7 +117,7 @@ void ts_moe_plan_stages(const ts_instance *instance, const ts_moe_problem *layer
   stages->block_size = whole ? block_rows(&row->gate_up) : layer->block_size;
   stages->rows = stages->unsorted ? layer->topk * stages->block_size
                                   : ts_moe_most_rows(layer, stages->block_size);
-  stages->atomic = false;
+  stages->atomic = stages->permutes = false;
   plan_sorting(stages);
   if (layer->part == TS_MOE_SORT) return;
   plan_products(stages, row);
@@ -116,6 +135,15 @@ void ts_moe_plan_stages(const ts_instance *instance, const ts_moe_problem *layer
                               row->down_blocks_per_cu,
                               layer->experts,
                               true};
+}
+
+ts_scale_shape ts_moe_widened_scales(const ts_moe_problem *layer, int index) {
+  const ts_moe_part first = layer->part == TS_MOE_DOWN ? TS_MOE_DOWN : TS_MOE_GATE_UP;
+  if (index == 2)
+    return layer->quantised_input ? ts_moe_input_scales(layer, first) : (ts_scale_shape){0};
+  const ts_moe_part product = index ? TS_MOE_DOWN : TS_MOE_GATE_UP;
+  return ts_moe_includes(layer->part, product) ? ts_moe_weight_scales(layer, product)
+                                               : (ts_scale_shape){0};
 }
 
 // In doubles, since a forced split can make the sizes absurd.
@@ -145,14 +173,24 @@ ts_moe_workspace ts_moe_map_workspace(const ts_moe_stages *stages, int64_t gate_
 
   const ts_gemm_operand *x = &stages->gate_up_problem.a, *inter = &stages->down_problem.a;
   const ts_gemm_operand *activated = &stages->gate_up_problem.e;
-  const double x_rows = copies_x(stages) ? (double)x->rows : 0;
-  const double inter_rows = stages->quantises_intermediate ? (double)inter->rows : 0;
-  map.quantised =
-      reserve(&map, true,
-              larger(x_rows * (double)(x->ld * x->element_bytes), inter_rows * (double)inter->ld));
-  map.scales = reserve(&map, layer->scale != TS_SCALE_NONE,
-                       4 * larger(x_rows * (double)scales_in_row(layer, layer->hidden),
+  const double x_rows =
+      copies_x(stages) || (stages->permutes && stages->runs_gate_up) ? (double)x->rows : 0;
+  const double inter_rows =
+      stages->quantises_intermediate || (stages->permutes && stages->runs_down)
+          ? (double)inter->rows
+          : 0;
+  map.quantised = reserve(&map, true,
+                          larger(x_rows * (double)(x->ld * x->element_bytes),
+                                 inter_rows * (double)(inter->ld * inter->element_bytes)));
+  map.scales = reserve(&map, ts_moe_is_quantised(layer),
+                       (ts_is_mx(layer->dtype) ? 1 : 4) *
+                           larger(x_rows * (double)scales_in_row(layer, layer->hidden),
                                   inter_rows * (double)scales_in_row(layer, layer->inter)));
+  for (int i = 0; layer->e8m0 && i < 3; ++i) {
+    const ts_scale_shape shape = ts_moe_widened_scales(layer, i);
+    map.widened[i] = reserve(
+        &map, true, 4 * (i < 2 ? experts : 1) * (double)shape.rows * (double)shape.k_blocks);
+  }
   map.sums = reserve(&map, stages->runs_gate_up && gate_up_slices > 1,
                      slice_bytes(&stages->gate_up_problem) * (double)gate_up_slices);
   map.intermediate =

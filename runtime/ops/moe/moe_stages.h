@@ -2,13 +2,14 @@
 #ifndef TS_MOE_STAGES_H
 #define TS_MOE_STAGES_H
 
+#include "input_passes.h"
 #include "moe.h"
-#include "product.h"
 
 // Offsets in bytes. A region that the call does not need is empty.
 typedef struct ts_moe_workspace {
   int64_t token_ids, weights, expert_ids, first_blocks, num_valid, tallies, expert_rows, pair_rows;
   int64_t quantised, scales; // of one product's input at a time
+  int64_t widened[3];        // e8m0 scales as floats: w1's, w2's and the input's
   int64_t sums, intermediate, terms;
   int64_t size;
 } ts_moe_workspace;
@@ -19,6 +20,7 @@ typedef struct ts_moe_stages {
   bool unsorted; // one token: a block for each of its slots, which saves the sort's launch
   bool sorts, runs_gate_up, runs_down, fused;
   bool quantises_x, quantises_intermediate, atomic;
+  bool permutes; // each product's rows are first copied, with K in the order of their expert's
   bool presorts_x, presorts_intermediate; // so that the copy engine can load their rows
   int64_t block_size, rows;               // sorted
   int64_t segments, segment_size;
@@ -31,7 +33,8 @@ typedef struct ts_moe_stages {
 } ts_moe_stages;
 
 static inline int64_t scales_in_row(const ts_moe_problem *layer, int64_t columns) {
-  return layer->scale == TS_SCALE_BLOCK ? divide_up(columns, TS_SCALE_BLOCK_SIZE) : 1;
+  const int64_t width = ts_moe_scale_width(layer);
+  return width ? divide_up(columns, width) : 1;
 }
 
 // Whether x passes through the workspace.
@@ -52,6 +55,8 @@ static inline int64_t terms_ld(const ts_moe_problem *layer) {
 
 void ts_moe_plan_stages(const ts_instance *instance, const ts_moe_problem *layer,
                         ts_moe_stages *stages);
+// The scales behind `widened[index]`, of one expert; none where the call does not read them.
+ts_scale_shape ts_moe_widened_scales(const ts_moe_problem *layer, int index);
 ts_moe_workspace ts_moe_map_workspace(const ts_moe_stages *stages, int64_t gate_up_slices);
 
 int ts_moe_steps(const ts_instance *instance, const void *problem, const ts_machine *machine,

@@ -12,7 +12,7 @@ from ._descriptions import BUILT_IN, Description, Member, codes
 MAX_D = 4
 TYPES: dict[str, int] = {it["name"]: it["code"] for it in _descriptions.TYPES}
 SCALES = {"none": 0, "tensor": 1, "row": 2, "block": 3}
-WEIGHTS = {"dtype": 0, "int4": 1, "mxfp4": 2}
+WEIGHTS = {"dtype": 0, "int4": 1, "mxfp4": 2, "fp8": 3, "i8": 4, "nvfp4": 5, "mxfp8": 6}
 REDUCTIONS = {"ordered": 0, "atomic": 1}
 LAYOUTS, FORMS, WEIGHT_SIDES = codes("ts_layout"), codes("ts_moe_form"), codes("ts_weight_on")
 MASKS, BIASES = codes("ts_mask"), codes("ts_bias")

@@ -11,7 +11,9 @@ from ._abi import TilesmithError
 
 Tensor: TypeAlias = Any  # torch.Tensor or numpy.ndarray
 
-_THEIR_NAMES: dict[str, str] = {it["name"]: it["python"] for it in _descriptions.TYPES}
+_THEIR_NAMES: dict[str, str] = {
+    it["name"]: it["python"] for it in _descriptions.TYPES if "python" in it
+}
 _OUR_NAMES = {theirs: ours for ours, theirs in _THEIR_NAMES.items()}
 
 

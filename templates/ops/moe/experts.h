@@ -1,4 +1,4 @@
-// What a layer of experts needs around its products: sorting, quantising and combining. It is the
+// What a layer of experts needs around its products: sorting, copying and combining. It is the
 // same on every target, and follows the family's header.
 #pragma once
 
@@ -34,5 +34,5 @@ TS_DEVICE int ts_routed_expert(const ts_routing &routing, int pair) {
 }
 
 #include "experts_combine.h"
-#include "experts_quantise.h"
+#include "experts_copy.h"
 #include "experts_sort.h"

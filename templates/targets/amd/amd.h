@@ -157,6 +157,11 @@ TS_DEVICE unsigned ts_opaque(unsigned word) {
   __asm__ volatile("" : "+v"(word));
   return word;
 }
+// Likewise, but the compiler may still move it, and merge it with its twins.
+template <class Value> TS_DEVICE Value ts_hidden(Value value) {
+  __asm__("" : "+v"(value));
+  return value;
+}
 TS_DEVICE float ts_square_root(float x) { return __builtin_sqrtf(x); }
 TS_DEVICE float ts_natural_log(float x) { return __builtin_logf(x); }
 TS_DEVICE float ts_reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
@@ -193,29 +198,6 @@ TS_DEVICE unsigned ts_pack_bf16(float low, float high) {
                        high != high ? QUIET_NAN : ts_rounded_bf16(high), 2, 3, 6, 7);
 }
 #endif
-
-// For values whose NaNs have no payload below bf16's, which saves looking for them.
-TS_DEVICE unsigned ts_pack_quiet_bf16(float low, float high) {
-#ifdef __gfx950__
-  return ts_pack_bf16(low, high);
-#else
-  return ts_pick_bytes(ts_rounded_bf16(low), ts_rounded_bf16(high), 2, 3, 6, 7);
-#endif
-}
-
-// (nibble - 8) * scale, for the lowest nibble of each half of `pair`.
-TS_DEVICE unsigned ts_scale_nibbles_f16(unsigned pair, unsigned scale) {
-  typedef ts_vector<_Float16, 2> Pair;
-  const Pair plus_1024 = __builtin_bit_cast(Pair, (pair & 0x000f000fu) | 0x64006400u);
-  return __builtin_bit_cast(unsigned,
-                            (plus_1024 - (_Float16)1032) * __builtin_bit_cast(Pair, scale).xx);
-}
-
-TS_DEVICE unsigned ts_scale_nibbles_bf16(unsigned pair, unsigned scale) {
-  const float factor = ts_as_float(scale << 16), bias = -8 * factor;
-  return ts_pack_quiet_bf16(__builtin_fmaf(pair & 15, factor, bias),
-                            __builtin_fmaf(pair >> 16 & 15, factor, bias));
-}
 
 // ---- Atomic adds to one word
 

@@ -176,19 +176,6 @@ TS_DEVICE unsigned ts_pack_bf16(float low, float high) {
   return word;
 }
 
-// (nibble - 8) * scale, for the lowest nibble of each half of `pair`. The nibble becomes the last
-// bits of a power of two, which is then taken away.
-#define TS_DEFINE_SCALE_NIBBLES(name, type, power)                                                 \
-  TS_DEVICE unsigned name(unsigned pair, unsigned scale) {                                         \
-    asm("lop3.b32 %0, %0, 0x000f000f, %1, 0xea; sub.rn." type " %0, %0, %2; mul.rn." type          \
-        " %0, %0, %3;"                                                                             \
-        : "+r"(pair)                                                                               \
-        : "r"(power), "r"(power | 0x00080008u), "r"(ts_pick_bytes(scale, scale, 0, 1, 0, 1)));     \
-    return pair;                                                                                   \
-  }
-TS_DEFINE_SCALE_NIBBLES(ts_scale_nibbles_f16, "f16x2", 0x64006400u)
-TS_DEFINE_SCALE_NIBBLES(ts_scale_nibbles_bf16, "bf16x2", 0x43004300u)
-
 // The PART-th half of a lane's 16 bytes of K: of A's rows `upper` and `lower`, and of a row of B.
 #define TS_DEFINE_MMA(name, Sum, constraint, instruction)                                          \
   TS_DEVICE void name(ts_vector<Sum, 4> &sum, ts_words<4> upper, ts_words<4> lower, ts_words<4> b, \
@@ -257,14 +244,3 @@ TS_DEVICE void ts_acquire() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
   }
 TS_DEFINE_PACK_FLOAT8(e4m3)
 TS_DEFINE_PACK_FLOAT8(e5m2)
-
-// bf16 is multiplied in pairs here, subnormal numbers too.
-template <> TS_METHOD unsigned ts_mxfp4::pair<ts_bf16>(unsigned word, unsigned exponent) {
-  constexpr unsigned TWO_TO_126 = 0x7e807e80u;
-  const unsigned scale = ts_as_bits(scale_of(exponent));
-  unsigned weights = tiny_pair(word);
-  asm("mul.rn.bf16x2 %0, %0, %1; mul.rn.bf16x2 %0, %0, %2;"
-      : "+r"(weights)
-      : "r"(TWO_TO_126), "r"(ts_pick_bytes(scale, scale, 2, 3, 2, 3)));
-  return weights;
-}

@@ -53,10 +53,3 @@ TS_DEVICE void ts_share_halves(ts_words<4> (&chunks)[2], ts_words<4> own) {
     chunks[1][i] = upper ? own[i] : other;
   }
 }
-
-// Each half expands one of the two chunks.
-template <class Weights, class T>
-TS_DEVICE void ts_expand_part(ts_words<4> (&chunks)[2], ts_words<4> packed, int part,
-                              unsigned scale) {
-  ts_share_halves(chunks, ts_expand<Weights, T>(packed, 2 * part + ts_thread() / 16 % 2, scale));
-}

@@ -152,7 +152,7 @@ TEST(writes_one_line_for_one_problem) {
 }
 
 static void assert_scale_strides(const ts_scales *scales, int64_t row, int64_t k, int64_t batch) {
-  const ts_scales expected = {NULL, row, k, batch};
+  const ts_scales expected = {scales->data, row, k, batch};
   assert_memory_equal(scales, &expected, sizeof expected);
 }
 
@@ -172,7 +172,7 @@ TEST(names_what_is_wrong_in_a_line) {
   assert_contains(read_line(FLAT "batch=2 stride_b=100"), "stride_b must be 0, or at least");
   assert_contains(read_line(FLAT "dtype=i8 scale=row scale_order=rows"), "only with scale=block");
   assert_contains(read_line(FLAT "scale_gap=1"), "scale_gap needs a scale");
-  assert_contains(read_line(FLAT "values=codes"), "needs fp8 inputs or 4-bit weights");
+  assert_contains(read_line(FLAT "values=codes"), "needs fp8 inputs or narrow weights");
   assert_contains(read_line(FLAT "dtype=fp8 batch=2 values=codes"), "takes no batch");
   assert_contains(read_line("gemm m=1 n=1 k=1 gated=silu"), "gemm has no key gated");
 }

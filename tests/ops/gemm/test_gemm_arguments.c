@@ -143,7 +143,7 @@ TEST(refuses_what_the_epilogue_cannot_honour) {
 
 TEST(takes_a_newer_struct_only_while_its_new_members_are_zero) {
   INVALID("set it to sizeof(ts_gemm_args)", x.size = 0);
-  INVALID("set it to sizeof(ts_gemm_args)", x.size -= 8);
+  INVALID("set it to sizeof(ts_gemm_args)", x.size = offsetof(ts_gemm_args, x_type) - 8);
   INVALID("set it to sizeof(ts_gemm_args)", x.size = SIZE_MAX);
   struct {
     ts_gemm_args known;

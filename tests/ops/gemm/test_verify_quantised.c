@@ -57,6 +57,11 @@ TEST(catches_a_wrong_scale) {
   assert_caught(SCALES_UP_AS_GATE, "flatmm m=4 n=4 k=64 dtype=fp8 scale=block gated=silu", WRONG);
 }
 
+TEST(catches_a_wrong_launch_before_the_product) {
+  assert_caught(TRUNCATES_QUANTISED, "gemm m=4 n=8 k=64 dtype=i8 x_type=bf16 scale=row", WRONG);
+  assert_caught(SHARES_PERMUTATION, "flatmm m=2 n=8 k=256 batch=2 weights=int4 act_order=1", WRONG);
+}
+
 TEST(catches_wrong_4bit_weights) {
   assert_caught(READS_NIBBLES_IN_ORDER, "flatmm m=2 n=2 k=32 weights=int4", WRONG);
   assert_caught(DOUBLES_GROUP, "flatmm m=2 n=8 k=256 weights=int4", WRONG);
@@ -137,6 +142,7 @@ int main(void) {
       cmocka_unit_test(passes_random_shapes),
       cmocka_unit_test(passes_empty_and_long_problems),
       cmocka_unit_test(catches_a_wrong_scale),
+      cmocka_unit_test(catches_a_wrong_launch_before_the_product),
       cmocka_unit_test(catches_wrong_4bit_weights),
       cmocka_unit_test(catches_a_wrong_gate),
       cmocka_unit_test(catches_a_read_of_the_padding),

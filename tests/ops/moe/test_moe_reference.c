@@ -6,7 +6,7 @@
 #include "tests/support/host_moe.h"
 #include "tests/support/unit.h"
 #include "tools/harness/numbers.h"
-#include "tools/ops/moe/quantiser.h"
+#include "tools/verify/quantiser.h"
 
 static const moe_rounding staged = {.f32_slices = 1, .down_tile_k = 64};
 static const moe_rounding fused = {.f32_slices = 1, .fused_columns = 128, .down_tile_k = 128};
@@ -213,9 +213,9 @@ TEST(the_bound_stays_tight) {
 }
 
 TEST(a_value_near_a_boundary_may_take_either_code) {
-  const ts_moe_problem p = {.dtype = TS_I8, .x_type = TS_F16, .scale = TS_SCALE_ROW};
+  const quantiser in_threes = {TS_I8, .width = 3};
   bounded row[] = {{127, 0}, {10.5, 0.02}, {20.25, 0.02}, {0, 0}, {0, 0}};
-  round_as_input(&p, TS_F16, row, 5, 3);
+  round_as_input(&in_threes, TS_F16, row, 5);
   const bounded expected[] = {{127, 0}, {10, 1}, {20, 0}, {0, 0}, {0, 0}};
   for (int i = 0; i < 5; ++i)
     assert_true(row[i].value == expected[i].value && row[i].error == expected[i].error);

@@ -75,9 +75,9 @@ static void harden_d(const operand *d, uint64_t seed) {
 
 void trial_harden(trial *t, uint64_t seed) {
   const ts_gemm_problem *p = &t->problem;
-  harden_lines(&t->operands[A], p->layout == TS_TN || p->layout == TS_TT, kinds_of_a,
+  harden_lines(trial_drawn_a(t), p->layout == TS_TN || p->layout == TS_TT, kinds_of_a,
                sizeof kinds_of_a / sizeof *kinds_of_a, mix_bits(~seed, A));
-  if (!has_4bit_weights(p))
+  if (!has_group_scales(p))
     harden_lines(trial_plain_b(t), p->layout == TS_NN || p->layout == TS_TN, kinds_of_b,
                  sizeof kinds_of_b / sizeof *kinds_of_b, mix_bits(~seed, B));
   for (int i = 0; i < p->d_count; ++i)

@@ -19,8 +19,9 @@ typedef enum trial_kind {
 
 // flatmm's weights before packing. They never reach the device.
 typedef struct plain_weights {
-  operand values;                // in `dtype`; for 4 bits, what the nibbles stand for
-  operand nibbles, group_scales; // 4 bits: as the packer takes them
+  operand values; // with group scales, what those and the codes stand for
+  operand codes, group_scales, zero_points, g_idx; // as the packer takes them
+  operand factors;                                 // nvfp4's, of gate and up
 } plain_weights;
 
 typedef struct trial {
@@ -30,6 +31,10 @@ typedef struct trial {
   double grid; // exact sums: each scaled product is a multiple of its square
   operand operands[OPERAND_COUNT];
   plain_weights weights;
+  operand x; // what the A of an MX type is quantised from, unless the call does that
+  // A as the product takes it, where that is not the operand: [batch][M][K], and its scales.
+  void *a_codes;
+  float *a_scales;
 } trial;
 
 // Hard rows and columns have their largest values at both ends of K, and so in different slices.

@@ -109,7 +109,6 @@ static bool pack_operand(comparison *c, factor *packed, factor_source source, co
   const ts_definition *defined = ts_definition_named(c->evidence->set, "elementwise", op_name);
   if (defined && !expression_parse(op, defined->expr, (const char *const[]){"x", NULL}, why))
     return false;
-  source.type = c->problem->dtype;
   source.batches = c->problem->batch;
   source.depth = c->problem->k;
   source.element_operation = defined ? op : NULL;
@@ -119,36 +118,42 @@ static bool pack_operand(comparison *c, factor *packed, factor_source source, co
 }
 
 static factor_scales scales_of(const comparison *c, bool of_b, int side) {
-  enum { WHOLE_AXIS = 62, BLOCK_SHIFT = 7 };
+  enum { WHOLE_AXIS = 62, BLOCK_SHIFT = 7, MX_SHIFT = 5 };
   const ts_gemm_problem *p = c->problem;
   const float *values = of_b ? c->evidence->b_scales : c->evidence->a_scales;
-  if (p->scale == TS_SCALE_NONE) return (factor_scales){0};
+  if (of_b && c->evidence->b_factors)
+    return (factor_scales){c->evidence->b_factors + side, .batch_stride = c->sides};
+  if (!values) return (factor_scales){0};
   if (p->scale == TS_SCALE_TENSOR) return (factor_scales){values, .batch_stride = 1};
-  const bool blocks = p->scale == TS_SCALE_BLOCK, across = c->evidence->scale_rows_contiguous;
+  const int shift = ts_is_mx(p->dtype) ? MX_SHIFT : BLOCK_SHIFT;
+  const bool blocks = p->scale != TS_SCALE_ROW, across = c->evidence->scale_rows_contiguous;
   const int64_t side_rows = !of_b ? p->m : blocks ? (p->n + 127) >> BLOCK_SHIFT : p->n;
   const int64_t rows = side_rows * (of_b ? c->sides : 1);
-  const int64_t columns = blocks ? (p->k + 127) >> BLOCK_SHIFT : 1;
+  const int64_t columns = blocks ? (p->k + (1 << shift) - 1) >> shift : 1;
   return (factor_scales){.values =
                              values + (columns ? side * side_rows * (across ? 1 : columns) : 0),
                          .batch_stride = rows * columns,
                          .line_stride = across ? 1 : columns,
                          .depth_stride = across ? rows : 1,
                          .line_shift = blocks && of_b ? BLOCK_SHIFT : 0,
-                         .depth_shift = blocks ? BLOCK_SHIFT : WHOLE_AXIS};
+                         .depth_shift = blocks ? shift : WHOLE_AXIS};
 }
 
 static bool pack_operands(comparison *c, failure *why) {
   const ts_gemm_problem *p = c->problem;
   const char *layout = ts_layout_name(p->layout);
-  factor_source a = {.elements = c->evidence->a,
+  const ts_type b_type = c->evidence->b_type ? c->evidence->b_type : p->dtype;
+  factor_source a = {.type = p->dtype,
+                     .elements = c->evidence->a,
                      .lines = p->m,
                      .batch_stride = p->m * p->k,
-                     .depth_is_outer = layout[0] == 't',
+                     .depth_is_outer = layout[0] == 't' && !p->x_type,
                      .scales = scales_of(c, false, 0)};
   bool packed = pack_operand(c, &c->a, a, p->a_op, &c->a_op, why);
   for (int side = 0; packed && side < c->sides; ++side) {
-    const int64_t side_bytes = p->n * p->k * ts_type_bytes(p->dtype);
-    factor_source b = {.elements = (const char *)c->evidence->b + side * side_bytes,
+    const int64_t side_bytes = p->n * p->k * ts_type_bytes(b_type);
+    factor_source b = {.type = b_type,
+                       .elements = (const char *)c->evidence->b + side * side_bytes,
                        .lines = p->n,
                        .batch_stride = c->sides * p->n * p->k,
                        .depth_is_outer = layout[1] == 'n',
@@ -168,9 +173,9 @@ static bool prepare(comparison *c, failure *why) {
       !pack_operands(c, why))
     return false;
   c->accumulation_error = accumulation_error(p->dtype, p->k, evidence->split_k);
-  if (p->scale != TS_SCALE_NONE)
+  if (p->scale != TS_SCALE_NONE || evidence->b_factors)
     c->accumulation_error +=
-        scaling_error(ts_gemm_scale_shape(p, false).k_blocks + evidence->split_k);
+        scaling_error(ts_gemm_scale_shape(p, true).k_blocks + evidence->split_k);
   const bounded unit[VARIABLE_COUNT] = {[ACC] = {c->product_factor, 0},
                                         [ALPHA] = {evidence->alpha, 0}};
   c->gain = run_epilogue(c, unit).value;

@@ -6,13 +6,16 @@
 #include "runtime/ops/gemm/gemm.h"
 #include "tools/verify/matrix_unit.h"
 
-// Every array is packed, with a matrix or vector for each batch, in the problem's layout.
-// flatmm's `b` is its plain weights in `dtype`, with 2N rows if gated.
+// Every array is packed, with a matrix or vector for each batch, in the problem's layout. `a` is
+// as the product takes it.
+// flatmm's `b` is its plain weights, with 2N rows if gated.
 typedef struct gemm_evidence {
   const ts_gemm_problem *problem;
   const ts_set *set; // for the names that the config defined
   const void *a, *b, *d[TS_MAX_D], *e;
-  const float *a_scales, *b_scales; // [batch][row][block of K]
+  ts_type b_type;                   // `dtype` by default
+  const float *a_scales, *b_scales; // [batch][row][block of K], or NULL
+  const float *b_factors;           // or else [batch][side]
   bool scale_rows_contiguous;       // [batch][block of K][row] instead
   float alpha, beta;
   double grid;          // if not 0, every scaled product is a multiple of its square

@@ -49,10 +49,8 @@ static ts_status enqueue(ts_context *context, const void *call) {
   args.e.data = operand_data(&t->operands[E]);
   for (int i = 0; i < t->problem.d_count; ++i)
     args.d[i].data = operand_data(&t->operands[trial_slot_of_d(t, i)]);
-  if (args.scale != TS_SCALE_NONE) {
-    args.a_scale.data = operand_data(&t->operands[A_SCALES]);
-    args.b_scale.data = operand_data(&t->operands[B_SCALES]);
-  }
+  if (args.a_scale.data) args.a_scale.data = operand_data(&t->operands[A_SCALES]);
+  if (args.b_scale.data) args.b_scale.data = operand_data(&t->operands[B_SCALES]);
   args.instance = x->selection->instance;
   args.workspace_size = x->selection->workspace_size;
   if (args.workspace_size) args.workspace = operand_data(&t->operands[WORKSPACE]);
@@ -82,13 +80,17 @@ static bool has_element_operation(const ts_gemm_problem *p) {
 
 static bool matches_reference(const execution *x, int run, double *bound_used, failure *why) {
   const trial *t = &x->t;
+  float *b_scales = t->operands[B_SCALES].name ? operand_as_floats(&t->operands[B_SCALES]) : NULL;
   gemm_evidence evidence = {.problem = &t->problem,
                             .set = &x->dev->one_target,
-                            .a = t->operands[A].values,
+                            .a = t->a_codes ? t->a_codes : t->operands[A].values,
                             .b = trial_plain_b(t)->values,
                             .e = x->results[run],
-                            .a_scales = t->operands[A_SCALES].values,
-                            .b_scales = t->operands[B_SCALES].values,
+                            .b_type = trial_plain_b(t)->type,
+                            .a_scales = t->a_scales,
+                            .b_scales = b_scales,
+                            .b_factors =
+                                t->weights.factors.columns ? t->weights.factors.values : NULL,
                             .scale_rows_contiguous = t->call->scale_rows_contiguous,
                             .alpha = t->call->args.alpha,
                             .beta = t->call->args.beta,
@@ -101,7 +103,9 @@ static bool matches_reference(const execution *x, int run, double *bound_used, f
                             .unit = x->unit};
   for (int i = 0; i < t->problem.d_count; ++i)
     evidence.d[i] = t->operands[trial_slot_of_d(t, i)].values;
-  return gemm_matches_reference(&evidence, bound_used, why);
+  const bool matches = gemm_matches_reference(&evidence, bound_used, why);
+  free(b_scales);
+  return matches;
 }
 
 static bool runs_agree(const execution *x, failure *why) {
@@ -136,6 +140,7 @@ static bool run_trial(execution *x, uint64_t seed, const char *what, double *bou
     for (int slot = A; slot <= E; ++slot)
       operand_settle(&t->operands[slot], x->dev);
   }
+  trial_quantise(t);
   if (!run_once(x, 0, what, why) || !matches_reference(x, 0, bound_used, why)) return false;
   if (t->kind != RANDOM_VALUES) return true;
   if (!run_once(x, 1, what, why)) return false;
@@ -147,12 +152,13 @@ static bool run_trial(execution *x, uint64_t seed, const char *what, double *bou
 static bool is_needed(const execution *x) {
   const ts_gemm_problem *p = &x->t.problem;
   switch (x->t.kind) {
-  case EXACT_SUMS: // an element operation would take the inputs off their grid
-    return !is_integer_type(p->dtype) && !x->unit.never_exact &&
+  case EXACT_SUMS: // an element operation or a quantiser would take the inputs off their grid
+    return p->weights <= TS_B_MXFP4 && !p->x_type && !ts_is_mx(p->dtype) &&
+           !is_integer_type(p->dtype) && !x->unit.never_exact &&
            (p->k > LONG_SUM || x->narrow_sums) && (double)p->k <= EXACT_GRID_STEPS &&
            !has_element_operation(p);
   case CODES_OF_A:
-    return x->t.call->every_code && ts_is_fp8(p->dtype);
+    return x->t.call->every_code && ts_is_fp8(p->dtype) && !p->x_type;
   case CODES_OF_B:
     return x->t.call->every_code;
   default:
@@ -162,20 +168,19 @@ static bool is_needed(const execution *x) {
 
 bool gemm_run(device *dev, const problem *item, const ts_selection *selection, const char *what,
               double *bound_used, failure *why) {
-  const gemm_call_plan *call = problem_gemm_call(item);
   const ts_instance *instance = device_load_instance(dev, selection->instance, why);
   if (!instance) return false;
-  ts_gemm_problem resolved = call->checked;
-  if (ts_resolve_type(dev->one_target.targets, &resolved.dtype) != TS_OK)
+  gemm_call_plan call;
+  if (gemm_call_on(problem_gemm_call(item), dev->one_target.targets, &call) != TS_OK)
     return fail_with(why, EXIT_CHECK_FAILED, "%s", ts_last_error());
   uint64_t seed = mix_text(dev->options.seed, problem_line(item));
   bool right = true;
   for (trial_kind kind = RANDOM_VALUES; right && kind < TRIAL_KINDS; ++kind) {
-    execution x = {.t = {.call = call, .problem = resolved, .kind = kind},
+    execution x = {.t = {.call = &call, .problem = call.checked, .kind = kind},
                    .dev = dev,
                    .selection = selection,
                    .unit = matrix_unit_of(dev->one_target.targets->arch),
-                   .narrow_sums = ts_is_fp8(resolved.dtype) && instance->row.gemm.persistent};
+                   .narrow_sums = ts_is_fp8(call.checked.dtype) && instance->row.gemm.persistent};
     if (!is_needed(&x)) continue;
     right = run_trial(&x, seed, what, bound_used, why);
     if (!right && kind == HARD_VALUES) fail_within(why, "with hard values");

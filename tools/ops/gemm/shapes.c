@@ -6,6 +6,7 @@
 #include "runtime/weights/packing.h"
 #include "tools/harness/numbers.h"
 #include "tools/ops/gemm/gate.h"
+#include "tools/ops/gemm/weights.h"
 #include "tools/verify/checker.h"
 
 enum { WIDEST_VECTOR = 16 };
@@ -42,7 +43,7 @@ static bool is_flatmm(const ts_gemm_row *row) {
   return strcmp(row->weights, "plain") != 0;
 }
 
-static bool has_4_bits(const ts_gemm_row *row) {
+static bool has_narrow_weights(const ts_gemm_row *row) {
   return is_flatmm(row) && strcmp(row->weights, "dtype") != 0;
 }
 
@@ -52,6 +53,10 @@ static bool is_gated(const ts_gemm_row *row) {
 
 static bool has_8_bits(const ts_gemm_row *row) {
   return ts_type_bytes(ts_type_named(row->dtype)) == 1;
+}
+
+static bool is_mx(const ts_gemm_row *row) {
+  return ts_is_mx(ts_type_named(row->dtype));
 }
 
 static int out_count(const ts_gemm_row *row) {
@@ -74,7 +79,7 @@ static const char *choose_out(const ts_gemm_row *row, uint64_t variant) {
 static const char *choose_scale(const ts_gemm_row *row, uint64_t variant) {
   static const char *const scales[] = {"none", "row", "tensor", "row", "none"};
   if (!is_any(row->scale)) return row->scale;
-  bool takes_scales = has_8_bits(row) && strcmp(choose_out(row, variant), "i32") != 0;
+  bool takes_scales = strcmp(choose_out(row, variant), "i32") != 0;
   return takes_scales ? PICK(scales, variant) : "none";
 }
 
@@ -85,6 +90,13 @@ static const char *choose_epilogue(const ts_gemm_row *row, const sketch *s) {
   static const char *const linear[] = {"bias+add", "bias+bilinear", "add+bilinear+bias"};
   if (!is_any(row->epilogue)) return row->epilogue;
   return s->atomic || s->in_place ? PICK(linear, s->variant) : PICK(all, s->variant);
+}
+
+// Every third shape of an instance that can has the call quantise A.
+static const char *choose_x_type(const ts_gemm_row *row, uint64_t variant) {
+  const bool can = has_8_bits(row) && ts_is_none(row->a_op) &&
+                   (is_mx(row) || !ts_is_none(choose_scale(row, variant)));
+  return !can || variant % 3 != 1 ? NULL : variant % 2 ? "bf16" : "f16";
 }
 
 static ts_layout choose_layout(const ts_gemm_row *row, uint64_t variant) {
@@ -103,7 +115,7 @@ static bool fit_to_epilogue(const ts_set *set, const ts_gemm_row *row, sketch *s
   args.epilogue = choose_epilogue(row, s);
   args.reduce = s->atomic ? TS_REDUCE_ATOMIC : TS_REDUCE_ORDERED;
   ts_gemm_problem shape;
-  if (ts_gemm_shape(set, &args, &shape) != TS_OK) return !s->atomic;
+  if (ts_product_shape(set, &args, TS_B_PACKED, &shape) != TS_OK) return !s->atomic;
   int d = 0;
   while (d < shape.d_count && shape.d_shape[d] != TS_D_FULL)
     ++d;
@@ -123,9 +135,13 @@ static void write_strides(FILE *line, char name, int64_t rows, int64_t columns, 
 
 static void write_scales(FILE *line, const ts_gemm_row *row, const sketch *s) {
   const char *scale = choose_scale(row, s->variant);
-  if (ts_is_none(scale)) return;
+  if (ts_is_none(scale) && !is_mx(row)) return;
   (void)fprintf(line, " scale=%s scale_gap=%lld", scale, (long long)s->gap);
-  if (strcmp(scale, "block") == 0 && s->variant % 2) (void)fputs(" scale_order=rows", line);
+  const bool blocks = strcmp(scale, "block") == 0;
+  if ((blocks || is_mx(row)) && s->variant % 2) (void)fputs(" scale_order=rows", line);
+  if (blocks && s->variant % 4 == 0) (void)fputs(" scale_type=e8m0", line);
+  if (strcmp(scale, "row") == 0 && s->variant % 7 >= 3 && s->variant % 7 < 5)
+    (void)fputs(s->variant % 7 == 4 && has_8_bits(row) ? " one_scale=a" : " one_scale=b", line);
 }
 
 static void write_weights(FILE *line, const ts_set *set, const ts_gemm_row *row, const sketch *s,
@@ -137,18 +153,21 @@ static void write_weights(FILE *line, const ts_set *set, const ts_gemm_row *row,
                         .k = s->k,
                         .dtype = ts_type_named(row->dtype),
                         .gated = is_gated(row)};
-  while (ts_weights_name(packing.weights) &&
-         strcmp(row->weights, ts_weights_name(packing.weights)) != 0)
-    ++packing.weights;
-  packing.order = ts_order_of(packing.weights);
-  (void)fprintf(line, " weights=%s gated=%s", row->weights, gate);
+  packing.weights = ts_weights_named(row->weights);
+  packing.zeros = row->zeros;
+  packing.act_order = packing.weights == TS_WEIGHTS_INT4 && s->variant % 3 == 1;
+  const ts_order order =
+      some_order(packing.dtype, packing.weights, row->box_b && !is_any(row->out), s->variant);
+  packing.order = ts_weight_order_of(order);
+  (void)fprintf(line, " weights=%s zeros=%d act_order=%d weight_order=%s gated=%s", row->weights,
+                packing.zeros, packing.act_order, packing.order.name, gate);
   if (is_gated(row) && takes_limit(set, gate, false))
     (void)fputs(" limit=1.5", line); // low enough to bite
   if (packing.weights == TS_WEIGHTS_INT4 && !align.default_group) {
     packing.group = PICK(groups, s->variant);
     (void)fprintf(line, " group=%lld", (long long)packing.group);
   }
-  if (!has_4_bits(row)) {
+  if (!has_narrow_weights(row)) {
     packing.ld = round_up(s->k, TS_PACKED_K_MULTIPLE) + s->gap;
     (void)fprintf(line, " ldb=%lld", (long long)packing.ld);
   }
@@ -172,6 +191,8 @@ static void write_problem(FILE *line, const ts_set *set, const ts_gemm_row *row,
   const char *epilogue = choose_epilogue(row, &s);
   int64_t *a_rows = layout[0] == 'n' ? &s.m : &s.k, *a_columns = layout[0] == 'n' ? &s.k : &s.m;
   int64_t *b_rows = layout[1] == 'n' ? &s.k : &s.n, *b_columns = layout[1] == 'n' ? &s.n : &s.k;
+  const char *x_type = choose_x_type(row, s.variant);
+  if (is_mx(row)) s.k = round_up(s.k, TS_MX_BLOCK);
   if (align.whole_rows) {
     *a_columns = round_up(*a_columns, align.a);
     *b_columns = round_up(*b_columns, align.b);
@@ -186,7 +207,8 @@ static void write_problem(FILE *line, const ts_set *set, const ts_gemm_row *row,
                 s.atomic ? "atomic" : "ordered", s.in_place,
                 (long long)s.gap * (scalar ? 1 : WIDEST_VECTOR));
   if (s.split_k) (void)fprintf(line, " split_k=%lld", (long long)s.split_k);
-  write_strides(line, 'a', *a_rows, *a_columns, align.a, &s);
+  if (x_type) (void)fprintf(line, " x_type=%s", x_type);
+  write_strides(line, 'a', *a_rows, *a_columns, x_type && s.variant % 4 == 0 ? 1 : align.a, &s);
   if (is_flatmm(row)) {
     write_weights(line, set, row, &s, align);
   } else {
@@ -252,10 +274,10 @@ static bool add_quantised_shapes(device *dev, const ts_instance *instance, shape
   const sketch across_blocks[] = {{5, 2 * BLOCK + 9, 3 * BLOCK + 5, 2, 1, .gap = 1, .variant = 0},
                                   {19, BLOCK + 1, 5 * BLOCK - 40, 1, 2, .gap = 2, .variant = 1}};
   const sketch codes = {16, 16, 32, 1, 1, .every_code = true};
-  if (strcmp(row->scale, "block") == 0 || has_4_bits(row))
+  if (strcmp(row->scale, "block") == 0 || has_narrow_weights(row))
     for (size_t i = 0; i < sizeof across_blocks / sizeof *across_blocks; ++i)
       if (!add_sketch(dev, instance, across_blocks[i], shapes, why)) return false;
-  bool has_codes = ts_is_fp8(ts_type_named(row->dtype)) || has_4_bits(row);
+  bool has_codes = ts_is_fp8(ts_type_named(row->dtype)) || has_narrow_weights(row);
   return !has_codes || add_sketch(dev, instance, codes, shapes, why);
 }
 
@@ -280,7 +302,7 @@ static bool add_heights(device *dev, const ts_instance *instance, shape_list *sh
 // Stream-K cuts only what is deep enough to hide the handover, and only the last round's tiles.
 static bool add_joins(device *dev, const ts_instance *instance, shape_list *shapes, failure *why) {
   const ts_gemm_row *row = &instance->row.gemm;
-  const int64_t m = row->tile_m, n = row->tile_n, deep = 40 * (int64_t)row->tile_k - 8;
+  const int64_t m = row->tile_m, n = row->tile_n, deep = 40 * tile_depth(row) - 8;
   const int64_t places = ts_compute_units(dev->context) * at_least_one(instance->blocks_per_cu) /
                          at_least_one((int64_t)row->cluster_m * row->cluster_n);
   const sketch streams[] = {
@@ -301,11 +323,11 @@ static bool add_joins(device *dev, const ts_instance *instance, shape_list *shap
 
 bool gemm_edge_shapes(device *dev, const ts_instance *instance, shape_list *shapes, failure *why) {
   const ts_gemm_row *row = &instance->row.gemm;
-  const int64_t m = row->tile_m, n = row->tile_n, k = row->tile_k;
+  const int64_t m = row->tile_m, n = row->tile_n, k = tile_depth(row);
   const int64_t cluster_m = m * at_least_one(row->cluster_m);
   const int64_t cluster_n = n * at_least_one(row->cluster_n);
   // Short of a whole tile even after rounding up to the widest vector.
-  const int64_t tail = k > WIDEST_VECTOR + 1 ? WIDEST_VECTOR + 1 : 1;
+  const int64_t tail = is_mx(row) ? TS_MX_BLOCK + 1 : k > WIDEST_VECTOR + 1 ? WIDEST_VECTOR + 1 : 1;
   const sketch sketches[] = {
       {1, 1, 1, 1, .split_k = 0},
       {m, n, k, 1, .split_k = 1},
@@ -372,7 +394,7 @@ bool gemm_random_shape(device *dev, const ts_instance *instance, uint64_t seed, 
   sketch s = {0};
   s.m = random_size(&d, row->tile_m, 3);
   s.n = random_size(&d, row->tile_n, 3);
-  s.k = random_size(&d, row->tile_k, 9);
+  s.k = random_size(&d, tile_depth(row), 9);
   if (strcmp(row->scale, "block") == 0 && !below(&d, 3)) {
     s.n = random_size(&d, TS_SCALE_BLOCK_SIZE, 3);
     s.k = random_size(&d, TS_SCALE_BLOCK_SIZE, 5);
@@ -395,7 +417,8 @@ void gemm_whole_tile(buffer *line, const ts_set *set, const ts_instance *instanc
   (void)set;
   const ts_gemm_row *row = &instance->row.gemm;
   buffer_printf(line, "%s m=%d n=%d k=%d split_k=1", instance->op, row->tile_m, row->tile_n,
-                steps * row->tile_k);
+                steps * (int)tile_depth(row));
+  if (row->zeros) buffer_printf(line, " zeros=1");
   add_trait(line, "dtype", row->dtype);
   add_trait(line, "out", row->out);
   add_trait(line, "scale", row->scale);

@@ -1,11 +1,14 @@
 #include "tools/ops/gemm/trial.h"
 
 #include <math.h>
+#include <stdlib.h>
 
+#include "gen/base/memory.h"
 #include "runtime/core/names.h"
 #include "tools/harness/numbers.h"
 #include "tools/ops/gemm/weights.h"
 #include "tools/verify/product.h"
+#include "tools/verify/quantiser.h"
 
 // Scaled inputs use most of their type's range, as a quantiser's would.
 enum { SCALED_MAGNITUDE = 128 };
@@ -30,15 +33,20 @@ static operand describe_scales(const trial *t, bool of_b) {
   const ts_scale_shape count = ts_gemm_scale_shape(&t->problem, of_b);
   const ts_scales *at = of_b ? &t->call->args.b_scale : &t->call->args.a_scale;
   const bool across = t->call->scale_rows_contiguous;
+  if (!at->data) return (operand){0};
   const ts_gemm_operand shape = {.rows = across ? count.k_blocks : count.rows,
                                  .columns = across ? count.rows : count.k_blocks,
                                  .ld = across ? at->k_stride : at->row_stride,
                                  .batch_stride = at->batch_stride};
-  return describe(t, of_b ? "B's scales" : "A's scales", TS_F32, &shape);
+  return describe(t, of_b ? "B's scales" : "A's scales", count.type, &shape);
 }
 
 int trial_slot_of_d(const trial *t, int i) {
   return i == t->call->in_place_d ? E : D0 + i;
+}
+
+const operand *trial_drawn_a(const trial *t) {
+  return t->x.type ? &t->x : &t->operands[A];
 }
 
 const operand *trial_plain_b(const trial *t) {
@@ -48,7 +56,11 @@ const operand *trial_plain_b(const trial *t) {
 void trial_describe(trial *t, size_t workspace_size) {
   static const char *const d_names[TS_MAX_D] = {"D0", "D1", "D2", "D3"};
   const ts_gemm_problem *p = &t->problem;
-  t->operands[A] = describe(t, "A", p->dtype, &p->a);
+  t->operands[A] = describe(t, "A", p->x_type ? p->x_type : p->dtype, &p->a);
+  if (ts_is_mx(p->dtype) && !p->x_type)
+    t->x = describe(
+        t, NULL, TS_BF16,
+        &(ts_gemm_operand){p->m, p->k, p->k, .batch_stride = p->a.batch_stride ? p->m * p->k : 0});
   t->operands[B] = describe(t, "B", p->dtype, &p->b);
   for (int i = 0; i < p->d_count && i < TS_MAX_D; ++i)
     t->operands[trial_slot_of_d(t, i)] = describe(t, d_names[i], p->d_type[i], &p->d[i]);
@@ -61,10 +73,8 @@ void trial_describe(trial *t, size_t workspace_size) {
                                        .rows = 1,
                                        .columns = (int64_t)workspace_size,
                                        .written = true};
-  if (p->scale != TS_SCALE_NONE) {
-    t->operands[A_SCALES] = describe_scales(t, false);
-    t->operands[B_SCALES] = describe_scales(t, true);
-  }
+  t->operands[A_SCALES] = describe_scales(t, false);
+  t->operands[B_SCALES] = describe_scales(t, true);
   if (p->weights != TS_B_PLAIN) weights_describe(&t->weights, p);
 }
 
@@ -95,28 +105,40 @@ static void fill_lines(const operand *item, bool k_is_outer, bool with_codes) {
   }
 }
 
+// So that blocks of an MX type differ in their scales.
+static void vary_blocks(const operand *x, uint64_t seed) {
+  for (int64_t i = 0; i < x->batches * x->rows * x->columns; ++i) {
+    const int64_t own = x->batch_stride ? i : i % (x->rows * x->columns);
+    const double factor = ldexp(1, -(int)(mix_bits(seed, (uint64_t)own / TS_MX_BLOCK) % 3));
+    store_element(x->type, x->values, i,
+                  round_to_type(x->type, factor * load_element(x->type, x->values, i)));
+  }
+}
+
 static bool draw_inputs(trial *t, uint64_t seed, double input, double root_k) {
   const ts_gemm_problem *p = &t->problem;
   const bool scaled = p->scale != TS_SCALE_NONE, exact = t->kind == EXACT_SUMS;
   const bool codes = t->kind == CODES_OF_A || t->kind == CODES_OF_B;
   const bool hard = t->kind == HARD_VALUES;
   const double stored = scaled && !hard ? SCALED_MAGNITUDE : input, scale = input / stored;
-  distribution from = {mix_bits(seed, A), {stored, stored}, .grid = 0};
+  operand *a = (operand *)trial_drawn_a(t), *b = (operand *)trial_plain_b(t);
+  const double of_a = ts_type_bytes(a->type) == 1 ? stored : input;
+  distribution from = {mix_bits(seed, A), {of_a, of_a}, .grid = 0};
   if (exact)
-    from.grid = ts_is_fp8(p->dtype) || has_4bit_weights(p)
+    from.grid = ts_is_fp8(p->dtype) || has_group_scales(p)
                     ? stored / NARROW_GRID_STEPS
                     : stored * exp2(ceil(log2(root_k / sqrt(EXACT_GRID_STEPS))));
   t->grid = from.grid * scale;
-  if (!operand_draw_values(&t->operands[A], from)) return false;
-  if (codes)
-    fill_lines(&t->operands[A], p->layout == TS_TN || p->layout == TS_TT, t->kind == CODES_OF_A);
+  if (!operand_draw_values(a, from)) return false;
+  if (ts_is_mx(p->dtype) && (t->x.type || p->batch <= 1)) vary_blocks(a, ~from.seed);
+  if (codes) fill_lines(a, p->layout == TS_TN || p->layout == TS_TT, t->kind == CODES_OF_A);
 
   from.seed = mix_bits(seed, B);
-  if (has_4bit_weights(p)) {
+  if (has_group_scales(p)) {
     t->grid = sqrt(t->grid * weights_grid(p, input));
-    return weights_draw_4bit(t, from.seed, input);
+    return weights_draw_groups(t, from.seed, input);
   }
-  operand *b = (operand *)trial_plain_b(t);
+  from.magnitudes[0] = from.magnitudes[1] = p->weights == TS_B_I8 && !scaled ? 4 : stored;
   if (!operand_draw_values(b, from)) return false;
   if (codes) fill_lines(b, p->layout == TS_NN || p->layout == TS_TN, t->kind == CODES_OF_B);
 
@@ -124,11 +146,50 @@ static bool draw_inputs(trial *t, uint64_t seed, double input, double root_k) {
   distribution scales = {.magnitudes = {exact ? scale : 2 * scale, 2 * scale},
                          .positive_from = exact ? 1 : 0.25};
   if (hard) scales = (distribution){.magnitudes = {1, 1}, .positive_from = 1};
-  for (int slot = A_SCALES; scaled && slot <= B_SCALES; ++slot) {
+  for (int slot = A_SCALES; slot <= B_SCALES; ++slot) {
     scales.seed = mix_bits(seed, (uint64_t)slot);
-    if (!operand_draw_values(&t->operands[slot], scales)) return false;
+    if (t->operands[slot].name && !operand_draw_values(&t->operands[slot], scales)) return false;
   }
   return true;
+}
+
+// [batches][rows][columns] becomes [batches][columns][rows]. Frees `from`.
+static void *transposed(void *from, size_t bytes, int64_t batches, int64_t rows, int64_t columns) {
+  char *to = allocate_zeroed((size_t)(batches * rows * columns) + 1, bytes);
+  for (int64_t i = 0; i < batches * rows * columns; ++i) {
+    const int64_t own = i % (rows * columns),
+                  place = i - own + own % columns * rows + own / columns;
+    memcpy(to + (size_t)place * bytes, (char *)from + (size_t)i * bytes, bytes);
+  }
+  free(from);
+  return to;
+}
+
+void trial_quantise(trial *t) {
+  const ts_gemm_problem *p = &t->problem;
+  operand *given = &t->operands[A_SCALES];
+  if (!p->x_type && !t->x.type) {
+    if (given->name) t->a_scales = operand_as_floats(given);
+    return;
+  }
+  const quantiser q = quantiser_for(p->dtype, p->scale, p->e8m0);
+  const int64_t rows = p->batch * p->m, blocks = scales_in_a_row(q, p->k);
+  float *x = operand_as_floats(trial_drawn_a(t));
+  if (p->layout == TS_TN || p->layout == TS_TT) x = transposed(x, sizeof *x, p->batch, p->k, p->m);
+  t->a_codes = allocate_zeroed((size_t)(rows * p->k) + 1, 1);
+  t->a_scales = allocate_zeroed((size_t)(rows * blocks) + 1, sizeof(float));
+  const bool is_static = p->x_type && given->name;
+  for (int64_t row = 0; is_static && row < rows; ++row)
+    t->a_scales[row] = ((float *)given->values)[given->rows > 1 ? row : row / p->m];
+  quantise_rows(q, TS_F32, x, rows, p->k, t->a_codes, t->a_scales, is_static);
+  free(x);
+  if (is_static) memcpy(t->a_scales, given->values, operand_packed_size(given));
+  if (t->call->scale_rows_contiguous)
+    t->a_scales = transposed(t->a_scales, sizeof(float), p->batch, p->m, blocks);
+  if (p->x_type) return;
+  const size_t bytes = operand_packed_size(&t->operands[A]);
+  t->operands[A].values = memcpy(allocate_zeroed(bytes + 1, 1), t->a_codes, bytes);
+  operand_set_floats(given, t->a_scales);
 }
 
 bool trial_draw(trial *t, uint64_t seed) {
@@ -150,7 +211,8 @@ bool trial_draw(trial *t, uint64_t seed) {
 void trial_free(trial *t) {
   for (int slot = 0; slot < OPERAND_COUNT; ++slot)
     operand_free(&t->operands[slot]);
-  operand_free(&t->weights.values);
-  operand_free(&t->weights.nibbles);
-  operand_free(&t->weights.group_scales);
+  weights_free(&t->weights);
+  operand_free(&t->x);
+  free(t->a_codes);
+  free(t->a_scales);
 }

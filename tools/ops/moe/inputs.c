@@ -33,8 +33,9 @@ static double grid_value(uint64_t bits, bool largest) {
 static void draw_x_row(const moe_inputs *in, int64_t token, uint64_t seed) {
   const ts_moe_problem *p = &in->problem;
   const double typical = input_magnitude(p->hidden);
+  const int64_t width = moe_quantiser(p).width;
   for (int64_t k = 0; k < p->hidden; ++k) {
-    const int64_t group = p->scale == TS_SCALE_BLOCK ? k / BLOCK : 0;
+    const int64_t group = width ? k / width : 0;
     const uint64_t of_group = mix_bits(~seed, (uint64_t)group), bits = mix_bits(seed, (uint64_t)k);
     double value = in->on_grid ? grid_value(bits, k % BLOCK == 0) * (of_group & 1 ? 1 : 0.5)
                                : (1 + 63 * fraction_of(bits)) / 64 * (0.5 + fraction_of(of_group));
@@ -56,6 +57,8 @@ static bool describe_as_flatmm(const moe_inputs *in, expert_bank *bank, failure 
                 (long long)packing.n, (long long)packing.k, ts_type_name(in->problem.dtype),
                 ts_weights_name(packing.weights), packing.gated ? "silu" : "none",
                 ts_scale_name(in->problem.scale));
+  buffer_printf(&line, " zeros=%d act_order=%d weight_order=%s%s", packing.zeros, packing.act_order,
+                packing.order.name, in->problem.e8m0 ? " scale_type=e8m0" : "");
   if (packing.group) buffer_printf(&line, " group=%lld", (long long)packing.group);
   const bool read = problem_list_add_line(&bank->flatmm, line.data, NULL, why);
   buffer_free(&line);
@@ -84,8 +87,10 @@ static bool draw_expert(const moe_inputs *in, expert_bank *bank, int64_t expert,
   trial_describe(t, 0);
   if (!trial_draw(t, seed)) return false;
   if (bank->scales) {
-    const size_t bytes = operand_packed_size(&t->operands[B_SCALES]);
-    memcpy((char *)bank->scales + (size_t)expert * bytes, t->operands[B_SCALES].values, bytes);
+    const operand *own = &t->operands[B_SCALES];
+    for (int64_t i = 0; i < own->rows * own->columns; ++i)
+      bank->scales[expert * own->rows * own->columns + i] =
+          (float)load_element(own->type, own->values, i);
   }
   if (bank->bias) draw_bias(in, bank, expert, ~seed);
   return true;
@@ -142,6 +147,9 @@ void moe_inputs_free(moe_inputs *in) {
 double weight_scale(const moe_inputs *in, const expert_bank *bank, int64_t expert, int64_t row,
                     int64_t k) {
   const ts_moe_problem *p = &in->problem;
+  const operand *factors = &bank->experts[expert]->weights.factors;
+  if (factors->columns)
+    return load_element(TS_F32, factors->values, factors->columns > 1 && row >= p->inter);
   if (p->scale == TS_SCALE_NONE) return 1;
   if (p->scale == TS_SCALE_TENSOR) return bank->scales[expert];
   const int64_t rows = ts_moe_weight_rows(p, bank->product);

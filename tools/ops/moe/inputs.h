@@ -5,6 +5,7 @@
 #include "tools/ops/gemm/gate.h"
 #include "tools/ops/gemm/trial.h"
 #include "tools/ops/moe/routing.h"
+#include "tools/verify/quantiser.h"
 
 // One product's weights. To be drawn and packed, each expert's are those of a flatmm.
 typedef struct expert_bank {
@@ -28,6 +29,10 @@ typedef struct moe_inputs {
 // `in` arrives with its `call`, `problem` and `on_grid`. Free it even after a failure.
 bool moe_inputs_draw(moe_inputs *in, uint64_t seed, failure *why);
 void moe_inputs_free(moe_inputs *in);
+
+static inline quantiser moe_quantiser(const ts_moe_problem *p) {
+  return quantiser_for(p->dtype, p->scale, p->e8m0);
+}
 
 // The scale of a weight of one expert; 1 without scales.
 double weight_scale(const moe_inputs *in, const expert_bank *bank, int64_t expert, int64_t row,

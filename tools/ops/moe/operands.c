@@ -5,7 +5,6 @@
 #include "gen/base/memory.h"
 #include "runtime/core/names.h"
 #include "tools/ops/gemm/weights.h"
-#include "tools/ops/moe/quantiser.h"
 
 enum {
   GUARD = 16 << 10,           // bytes before and after the weights
@@ -67,33 +66,40 @@ static void describe_input(moe_device *d, ts_moe_part product) {
   const ts_scale_shape shape = ts_moe_input_scales(p, product);
   const ts_type type = p->quantised_input ? p->dtype : p->x_type;
   const bool down = product == TS_MOE_DOWN;
-  operand *input = down ? describe(d, SLOT_DOWN_INPUT, "intermediate", type, shape.rows, p->inter,
-                                   args.intermediate.ld)
-                        : describe(d, SLOT_X, "x", type, shape.rows, p->hidden, args.x.ld);
+  operand *input = down ? describe(d, SLOT_DOWN_INPUT, "intermediate", type, shape.rows,
+                                   ts_elements_for(type, p->inter), args.intermediate.ld)
+                        : describe(d, SLOT_X, "x", type, shape.rows,
+                                   ts_elements_for(type, p->hidden), args.x.ld);
   input->values = room_for(input);
   if (!p->quantised_input) return;
-  operand *scales = describe(d, down ? SLOT_DOWN_SCALES : SLOT_X_SCALES, "input_scale", TS_F32,
+  operand *scales = describe(d, down ? SLOT_DOWN_SCALES : SLOT_X_SCALES, "input_scale", shape.type,
                              shape.rows, shape.k_blocks, args.input_scale.row_stride);
   scales->values = room_for(scales);
 }
 
-static void set_input(const moe_device *d, const operand *input, const operand *scales,
-                      const void *values) {
+static void set_input(const moe_device *d, const operand *input, operand *scales,
+                      const void *values, int64_t columns) {
   const ts_moe_problem *p = &d->in->problem;
-  if (p->quantised_input)
-    quantise_rows(p, values, input->rows, input->columns, input->values, scales->values);
-  else
+  if (!p->quantised_input) {
     memcpy(input->values, values, operand_packed_size(input));
+    return;
+  }
+  float *floats = allocate_zeroed((size_t)(scales->rows * scales->columns) + 1, sizeof *floats);
+  quantise_rows(moe_quantiser(p), p->x_type, values, input->rows, columns, input->values, floats,
+                false);
+  operand_set_floats(scales, floats);
+  free(floats);
 }
 
 void moe_set_down_input(moe_device *d, const void *intermediate) {
   const operand *input = &d->operands[SLOT_DOWN_INPUT];
-  const size_t row_bytes = (size_t)input->columns * (size_t)ts_type_bytes(d->in->problem.x_type);
+  const size_t row_bytes =
+      (size_t)d->in->problem.inter * (size_t)ts_type_bytes(d->in->problem.x_type);
   char *rows = allocate_zeroed((size_t)input->rows * row_bytes + 1, 1);
   memcpy(rows, intermediate, (size_t)input->rows * row_bytes);
   for (int64_t row = 0; row < input->rows; ++row)
     if (d->in->routing.local[row] < 0) memset(rows + (size_t)row * row_bytes, NAN_BYTE, row_bytes);
-  set_input(d, input, &d->operands[SLOT_DOWN_SCALES], rows);
+  set_input(d, input, &d->operands[SLOT_DOWN_SCALES], rows, d->in->problem.inter);
   free(rows);
 }
 
@@ -112,18 +118,18 @@ static void describe_scales_and_bias(moe_device *d, const expert_bank *bank) {
   if (!bank->scales) return;
   const ts_scale_shape shape = ts_moe_weight_scales(p, bank->product);
   operand *scales =
-      describe(d, down ? SLOT_W2_SCALES : SLOT_W1_SCALES, down ? "w2.scale" : "w1.scale", TS_F32,
-               shape.rows, shape.k_blocks, at->scale.row_stride);
+      describe(d, down ? SLOT_W2_SCALES : SLOT_W1_SCALES, down ? "w2.scale" : "w1.scale",
+               shape.type, shape.rows, shape.k_blocks, at->scale.row_stride);
   scales->batches = p->experts;
   scales->batch_stride = at->scale.batch_stride;
-  copy_values(scales, bank->scales);
+  operand_set_floats(scales, bank->scales);
 }
 
 static void describe_products(moe_device *d) {
   const ts_moe_problem *p = &d->in->problem;
   const ts_moe_args *args = &d->in->call->args;
   describe_input(d, TS_MOE_GATE_UP);
-  set_input(d, &d->operands[SLOT_X], &d->operands[SLOT_X_SCALES], d->in->x);
+  set_input(d, &d->operands[SLOT_X], &d->operands[SLOT_X_SCALES], d->in->x, p->hidden);
   describe_scales_and_bias(d, &d->in->w1);
   describe_scales_and_bias(d, &d->in->w2);
   describe(d, SLOT_OUTPUT, "output", p->out, p->tokens, p->hidden, args->output.ld)->written = true;

@@ -8,7 +8,6 @@
 #include "runtime/core/names.h"
 #include "tools/harness/numbers.h"
 #include "tools/harness/tasks.h"
-#include "tools/ops/moe/quantiser.h"
 #include "tools/verify/product.h"
 
 // What a product may lose where it, or the product of its scales, is subnormal in f32.
@@ -76,27 +75,22 @@ static line finished(line l) {
 }
 
 static line weight_line(const job *j, int64_t row) {
-  const void *plain = trial_plain_b(j->bank->experts[j->expert])->values;
+  const operand *plain = trial_plain_b(j->bank->experts[j->expert]);
   line l = new_line(j->depth);
   double scale = 1;
   for (int64_t k = 0; k < j->depth; ++k) {
     if (k % TS_SCALE_BLOCK_SIZE == 0) scale = weight_scale(j->in, j->bank, j->expert, row, k);
-    const double stored = load_element(j->in->problem.dtype, plain, row * j->depth + k);
+    const double stored = load_element(plain->type, plain->values, row * j->depth + k);
     append(&l, k, (bounded){stored * scale, 0});
   }
   return finished(l);
-}
-
-static int64_t input_group_width(const job *j) {
-  return j->intermediate && j->how->fused_columns ? j->how->fused_columns
-                                                  : scale_group_width(&j->in->problem, j->depth);
 }
 
 // An intermediate on its way to 8 bits is rounded only to bf16, and only by the staged form.
 static ts_type input_type(const job *j) {
   const ts_moe_problem *p = &j->in->problem;
   const bool unrounded = j->how->fused_columns || p->x_type == TS_F16;
-  return j->intermediate && p->scale != TS_SCALE_NONE && unrounded ? TS_F32 : p->x_type;
+  return j->intermediate && ts_moe_is_quantised(p) && unrounded ? TS_F32 : p->x_type;
 }
 
 static void make_input_line(void *shared, int64_t i) {
@@ -108,7 +102,9 @@ static void make_input_line(void *shared, int64_t i) {
     row[k] = j->intermediate
                  ? j->intermediate[entry * j->depth + k]
                  : (bounded){load_element(p->x_type, j->in->x, entry / p->topk * j->depth + k), 0};
-  round_as_input(p, input_type(j), row, j->depth, input_group_width(j));
+  quantiser q = moe_quantiser(p);
+  if (j->intermediate && j->how->fused_columns) q.width = j->how->fused_columns;
+  round_as_input(ts_moe_is_quantised(p) ? &q : NULL, input_type(j), row, j->depth);
   const double flushed = flushed_below(j->how->unit, p->dtype);
   line l = new_line(j->depth);
   for (int64_t k = 0; k < j->depth; ++k) {
@@ -144,11 +140,11 @@ static bounded bound_sum(const job *j, double sum, const line *input, const line
   if (isinf(input->size.doubt)) return UNBOUNDED;
   const int64_t slices = j->how->f32_slices + divide_up(j->depth, j->piece);
   double relative = accumulation_error(p->dtype, j->depth, slices);
-  if (p->scale != TS_SCALE_NONE)
+  if (p->scale != TS_SCALE_NONE || p->weights == TS_B_NVFP4)
     relative += scaling_error(divide_up(j->depth, TS_SCALE_BLOCK_SIZE) + slices);
   double error = relative * largest_partial_sum(sum, &input->size, &weights->size);
   // Matrix units align a subnormal input as the smallest normal one, and f32 ends somewhere too.
-  const double normal = p->scale == TS_SCALE_NONE ? type_smallest_normal(p->dtype) : 0;
+  const double normal = ts_moe_is_quantised(p) ? 0 : type_smallest_normal(p->dtype);
   if (input->size.largest > 0)
     error += (double)j->depth * (normal * weights->size.largest * 0x1p-23 + UNDERFLOW);
   if (j->intermediate ? j->how->narrow_down : j->how->narrow_gate_up && !j->in->on_grid)

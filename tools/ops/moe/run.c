@@ -4,6 +4,7 @@
 
 #include "runtime/core/names.h"
 #include "tools/harness/numbers.h"
+#include "tools/ops/gemm/weights.h"
 #include "tools/ops/moe/operands.h"
 #include "tools/ops/moe/reference.h"
 #include "tools/verify/checker.h"
@@ -137,17 +138,17 @@ static moe_rounding rounding_of(const device *dev, const ts_moe_row *row, ts_typ
                         .narrow_down = ts_is_fp8(dtype) && row->down.box_b,
                         .f32_slices = selection->split_k,
                         .fused_columns = strcmp(row->form, "fused") == 0 ? row->gate_up.tile_n : 0,
-                        .down_tile_k = row->down.tile_k};
+                        .down_tile_k = tile_depth(&row->down)};
 }
 
 static bool run_line(device *dev, const problem *item, const ts_selection *selection,
                      const char *what, double *bound_used, failure *why) {
-  const moe_call_plan *call = problem_moe_call(item);
   const ts_instance *instance = device_load_instance(dev, selection->instance, why);
   if (!instance) return false;
-  execution x = {.in = {.call = call, .problem = call->checked}};
-  if (ts_resolve_type(dev->one_target.targets, &x.in.problem.dtype) != TS_OK)
+  moe_call_plan call;
+  if (moe_call_on(problem_moe_call(item), dev->one_target.targets, &call) != TS_OK)
     return fail_with(why, EXIT_CHECK_FAILED, "%s", ts_last_error());
+  execution x = {.in = {.call = &call, .problem = call.checked}};
   x.bound_used = bound_used;
   x.how = rounding_of(dev, &instance->row.moe, x.in.problem.dtype, selection);
   x.in.on_grid = x.how.narrow_gate_up;
@@ -183,7 +184,7 @@ bool moe_run(device *dev, const problem *item, const ts_selection *selection, co
              double *bound_used, failure *why) {
   const moe_call_plan *call = problem_moe_call(item);
   if (!run_line(dev, item, selection, what, bound_used, why)) return false;
-  if (call->scope != MOE_PARTS || call->checked.scale == TS_SCALE_NONE ||
+  if (call->scope != MOE_PARTS || !ts_moe_is_quantised(&call->checked) ||
       call->checked.quantised_input)
     return true;
   return run_quantised(dev, item, selection->instance, what, bound_used, why);

@@ -3,6 +3,7 @@
 #include "runtime/core/names.h"
 #include "tools/harness/numbers.h"
 #include "tools/ops/gemm/gate.h"
+#include "tools/ops/gemm/weights.h"
 #include "tools/verify/checker.h"
 
 enum {
@@ -61,6 +62,17 @@ static void write_types(buffer *line, const ts_moe_row *row, const sketch *s, co
                 is(row->scale, "row") && s->variant % 4 == 3 ? "tensor" : row->scale);
   if (is(row->weights, "int4") && !c.plain)
     buffer_printf(line, " group=%lld", (long long)PICK(groups, s->variant));
+  if (is(row->weights, "int4"))
+    buffer_printf(line, " zeros=%d act_order=%d", row->gate_up.zeros,
+                  !c.plain && s->variant % 3 == 1);
+  const ts_weights weights = ts_weights_named(row->weights);
+  if (ts_weight_formats[weights].has_mx_order && !c.plain) {
+    const ts_order order =
+        some_order(ts_type_named(row->dtype), weights, row->gate_up.box_b, s->variant);
+    buffer_printf(line, " weight_order=%s", ts_weight_order_of(order).name);
+  }
+  if (is(row->scale, "block") && s->variant % 4 == 0 && s->variant)
+    buffer_printf(line, " scale_type=e8m0");
   if (narrow) buffer_printf(line, " quantised=%d scale_gap=%lld", s->quantised, (long long)s->gap);
 }
 
@@ -84,7 +96,9 @@ static void write_problem(buffer *line, const ts_set *set, const ts_instance *in
     buffer_printf(line, " part=%s block_size=%lld", s.scope == MOE_PARTS ? "parts" : "sort",
                   instance->row.moe.gate_up.tile_m * (c.plain ? 1 : 1 + (long long)s.blocks));
   if (s.scope == MOE_SORT_ONLY) return;
-  const long long hidden = round_up(s.hidden, c.unit), inter = round_up(s.inter, c.unit);
+  const int64_t unit =
+      larger(c.unit, ts_is_mx(ts_type_named(instance->row.moe.dtype)) ? TS_MX_BLOCK : 1);
+  const long long hidden = round_up(s.hidden, unit), inter = round_up(s.inter, unit);
   const long long gap = s.gap * (c.unit == 1 ? 1 : WIDEST_VECTOR);
   buffer_printf(line, " hidden=%lld inter=%lld ldx=%lld ldo=%lld expert_gap=%lld offset=%lld",
                 hidden, inter, hidden + gap, hidden + 2 * gap, gap, gap);
@@ -97,12 +111,13 @@ void moe_whole_tile(buffer *line, const ts_set *set, const ts_instance *instance
   const ts_moe_row *row = &instance->row.moe;
   // The work grows with both depths, and must stay within what is simulated.
   const int64_t deepest_tile =
-      larger(row->gate_up.tile_k, is(row->form, "fused") ? 0 : row->down.tile_k);
+      larger(tile_depth(&row->gate_up), is(row->form, "fused") ? 0 : tile_depth(&row->down));
   while (k_tiles > 1 && k_tiles * deepest_tile > DEEPEST_PROFILE)
     k_tiles /= 2;
-  const int64_t down_k = (int64_t)row->down.tile_k * (is(row->form, "fused") ? 1 : k_tiles);
+  const int64_t down_k = tile_depth(&row->down) * (is(row->form, "fused") ? 1 : k_tiles);
   const sketch s = {.tokens = row->gate_up.tile_m,
-                    .hidden = round_up((int64_t)k_tiles * row->gate_up.tile_k, row->down.tile_n),
+                    .hidden =
+                        round_up((int64_t)k_tiles * tile_depth(&row->gate_up), row->down.tile_n),
                     .inter = round_up(down_k, row->gate_up.tile_n),
                     .experts = 1,
                     .topk = 1,
@@ -154,7 +169,7 @@ static bool add_large_shapes(device *dev, const ts_instance *instance, shape_lis
   const int64_t blocks = ts_compute_units(dev->context) * larger(1, instance->blocks_per_cu);
   const sketch sketches[] = {
       {2 * m + 3, 360, 1600, 5, 2, .routing = ROUTING_SKEWED},
-      {m + 1, 19 * row->gate_up.tile_k + 8, 360, 6, 3, ROUTING_UNROUTED, MOE_PARTS, .gap = 1},
+      {m + 1, 19 * tile_depth(&row->gate_up) + 8, 360, 6, 3, ROUTING_UNROUTED, MOE_PARTS, .gap = 1},
       {blocks * m / 4 + 1, 96, 96, 64, 8, .routing = ROUTING_UNIFORM},
       {5 * m, 256, 256, 40, 4, .routing = ROUTING_SKEWED}, // last blocks of every height
   };
@@ -164,8 +179,8 @@ static bool add_large_shapes(device *dev, const ts_instance *instance, shape_lis
 // Each block costs a whole tile of both products, so every shape has few and tests several edges.
 bool moe_edge_shapes(device *dev, const ts_instance *instance, shape_list *shapes, failure *why) {
   const ts_moe_row *row = &instance->row.moe;
-  const int64_t m = row->gate_up.tile_m, n1 = row->gate_up.tile_n, k1 = row->gate_up.tile_k;
-  const int64_t n2 = row->down.tile_n, k2 = row->down.tile_k;
+  const int64_t m = row->gate_up.tile_m, n1 = row->gate_up.tile_n, k1 = tile_depth(&row->gate_up);
+  const int64_t n2 = row->down.tile_n, k2 = tile_depth(&row->down);
   const int64_t long_inter = is(row->form, "fused") ? n1 + 1 : larger(n1 + 1, 5 * k2 - 17);
   const sketch sketches[] = {
       {m, k1, n1, 2, 1, .routing = ROUTING_ONE},
@@ -214,8 +229,8 @@ bool moe_random_shape(device *dev, const ts_instance *instance, uint64_t seed, s
   dice d = {seed, 0};
   sketch s = {0};
   s.tokens = random_size(&d, row->gate_up.tile_m, 2);
-  s.hidden = random_size(&d, below(&d, 2) ? row->gate_up.tile_k : row->down.tile_n, 3);
-  s.inter = random_size(&d, below(&d, 2) ? row->gate_up.tile_n : row->down.tile_k, 2);
+  s.hidden = random_size(&d, below(&d, 2) ? tile_depth(&row->gate_up) : row->down.tile_n, 3);
+  s.inter = random_size(&d, below(&d, 2) ? row->gate_up.tile_n : tile_depth(&row->down), 2);
   if (is(row->scale, "block") && !below(&d, 3)) {
     s.hidden = random_size(&d, SCALE_BLOCK, 3);
     s.inter = random_size(&d, SCALE_BLOCK, 3);

@@ -42,12 +42,12 @@ static void add_routing(workload *load, const moe_call_plan *call) {
   routes_free(&drawn);
 }
 
-static void add_experts(workload *load, const ts_moe_problem *p, ts_type dtype,
-                        ts_moe_part product) {
+static void add_experts(workload *load, const ts_moe_problem *p, ts_moe_part product) {
   ts_moe_args *args = (ts_moe_args *)load->args;
   const bool down = product == TS_MOE_DOWN;
   ts_expert_weights *w = down ? &args->w2 : &args->w1;
-  const product_values values = values_for_product(dtype, p->scale, down ? p->inter : p->hidden);
+  const product_values values =
+      values_for_product(p->dtype, p->weights, p->scale, p->e8m0, down ? p->inter : p->hidden);
   add_packed_weights(load, (void *)&w->data, ts_moe_packing(args, product), values.b, p->experts,
                      w->expert_stride);
   if (p->scale != TS_SCALE_NONE)
@@ -59,9 +59,9 @@ static void add_experts(workload *load, const ts_moe_problem *p, ts_type dtype,
 
 static ts_status fill_sorted_tokens(const workload *load, const ts_instance *instance,
                                     int64_t split, ts_context *context) {
-  const moe_call_plan *call = problem_moe_call(load->item);
-  ts_moe_problem layer = call->checked;
-  TS_TRY(ts_resolve_type(context->machine.target, &layer.dtype));
+  moe_call_plan call;
+  TS_TRY(moe_call_on(problem_moe_call(load->item), context->machine.target, &call));
+  const ts_moe_problem layer = call.checked;
   ts_moe_stages stages;
   ts_moe_plan_stages(instance, &layer, &stages);
   if (!stages.sorts) return TS_OK;
@@ -74,7 +74,7 @@ static ts_status fill_sorted_tokens(const workload *load, const ts_instance *ins
                                    .num_valid = (int32_t *)(start + map.num_valid),
                                    .first_blocks = (int32_t *)(start + map.first_blocks)};
   routes drawn;
-  routes_draw(&drawn, &layer, call->routing, ROUTING_SEED);
+  routes_draw(&drawn, &layer, call.routing, ROUTING_SEED);
   routes_sort(&drawn, &sorted);
   routes_free(&drawn);
   const ts_status status = ts_copy_to_device(context, load->workspace, start, (size_t)map.tallies);
@@ -93,25 +93,27 @@ double moe_shorten(const problem *item, buffer *line) {
 }
 
 const char *moe_workload(workload *load, const ts_target *target) {
-  const moe_call_plan *call = problem_moe_call(load->item);
+  moe_call_plan own;
+  moe_call_on(problem_moe_call(load->item), target, &own); // or nothing serves it
+  const moe_call_plan *call = &own;
   const ts_moe_problem *p = &call->checked;
   if (call->scope != MOE_LAYER) return "only whole layers are timed";
   if (!p->tokens || !p->hidden || !p->inter || !p->experts || !p->topk) return "it is empty";
-  ts_type dtype = p->dtype;
-  ts_resolve_type(target, &dtype);
   ts_moe_args *args = (ts_moe_args *)load->args;
   *args = plan_moe_args(call, TS_MOE_LAYER);
   // Instances quantise the intermediate in different groups, so their roundings are unrelated.
-  load->tolerance = p->scale != TS_SCALE_NONE ? 0.5 : tolerance_of(p->x_type);
+  load->tolerance = ts_moe_is_quantised(p) ? 0.5 : tolerance_of(p->x_type);
 
   const product_values values =
-      values_for_product(p->quantised_input ? dtype : p->x_type, p->scale, p->hidden);
-  add_input(load, (void *)&args->x.data, values.a, p->tokens * args->x.ld);
+      values_for_product(p->dtype, p->weights, p->scale, p->e8m0, p->hidden);
+  add_input(load, (void *)&args->x.data,
+            p->quantised_input ? values.a : (value_kind){LEFT_FACTORS, p->x_type, 1},
+            p->tokens * args->x.ld);
   if (p->quantised_input)
     add_input(load, (void *)&args->input_scale.data, values.a_scales,
               p->tokens * args->input_scale.row_stride);
-  add_experts(load, p, dtype, TS_MOE_GATE_UP);
-  add_experts(load, p, dtype, TS_MOE_DOWN);
+  add_experts(load, p, TS_MOE_GATE_UP);
+  add_experts(load, p, TS_MOE_DOWN);
   add_routing(load, call);
   load->fill_workspace = fill_sorted_tokens;
   add_output(load, (void *)&args->output.data, p->out, p->tokens * args->output.ld);
