@@ -59,6 +59,7 @@ typedef struct ts_step {
   ts_entry entry;
   uint32_t blocks, threads, dynamic_lds;
   uint32_t cluster;  // blocks, where the kernel leaves that to its launch; else 0
+  bool makes_room;   // for the step after it, whose LDS would else wait until a CU is empty
   bool starts_early; // the kernel itself waits for the step before it, where the driver allows
   size_t args_size;
   union {

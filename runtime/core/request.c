@@ -114,7 +114,7 @@ static ts_status load_kernel(ts_device *device, const ts_instance *instance, con
   char name[KERNEL_NAME_SIZE];
   snprintf(name, sizeof name, "%s%s", instance->name, entry_suffixes[step->entry]);
   void *kernel = NULL;
-  TS_TRY(device->driver->find_kernel(device, loaded->module, name, step->dynamic_lds, &kernel));
+  TS_TRY(device->driver->find_kernel(device, loaded->module, name, step, &kernel));
   atomic_store(&loaded->kernels[step->entry], kernel);
   return TS_OK;
 }

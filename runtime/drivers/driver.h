@@ -33,7 +33,7 @@ struct ts_driver {
 
   ts_status (*load)(ts_device *device, const void *code, void **module);
   void (*unload)(ts_device *device, void *module);
-  ts_status (*find_kernel)(ts_device *device, void *module, const char *name, uint32_t dynamic_lds,
+  ts_status (*find_kernel)(ts_device *device, void *module, const char *name, const ts_step *step,
                            void **kernel);
   // kernels[i] runs steps[i]. Whatever can fail without launching comes before the first launch.
   ts_status (*launch)(ts_device *device, const ts_step *steps, void *const *kernels, int count,

@@ -111,11 +111,13 @@ static void unload(ts_device *device, void *module) {
 }
 
 static ts_status find_kernel(ts_device *device, void *module, const char *name,
-                             uint32_t dynamic_lds, void **kernel) {
+                             const ts_step *step, void **kernel) {
   TS_TRY(CALL(cuda(device), cuModuleGetFunction, kernel, module, name));
-  if (!dynamic_lds) return TS_OK;
+  if (step->makes_room)
+    TS_TRY(CALL(cuda(device), cuFuncSetAttribute, *kernel, TS_CUDA_FUNCTION_SHARED_PERCENT, 100));
+  if (!step->dynamic_lds) return TS_OK;
   return CALL(cuda(device), cuFuncSetAttribute, *kernel, TS_CUDA_FUNCTION_MAX_DYNAMIC_SHARED_BYTES,
-              (int)dynamic_lds);
+              (int)step->dynamic_lds);
 }
 
 static ts_status encode_map(cuda_device *device, const ts_tensor_map_spec *spec,

@@ -145,8 +145,8 @@ static void unload(ts_device *device, void *module) {
 }
 
 static ts_status find_kernel(ts_device *device, void *module, const char *name,
-                             uint32_t dynamic_lds, void **kernel) {
-  (void)dynamic_lds; // HIP grants any amount that fits at launch
+                             const ts_step *step, void **kernel) {
+  (void)step; // HIP grants any LDS that fits at launch
   return CALL(hip(device), hipModuleGetFunction, kernel, module, name);
 }
 

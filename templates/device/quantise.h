@@ -15,11 +15,13 @@ template <class T> TS_DEVICE unsigned ts_e8m0_for(float magnitude) {
   return bits >= 0x7f800000 ? 255 : bits ? ts_greatest(exponent + 127, 0) : 127;
 }
 
-// The steps of a correctly rounded division, of which those for the reciprocal are shared. No value
-// may be far beyond what the scale was made for.
-template <class To, int COUNT>
+// The steps of a correctly rounded division, of which those for the reciprocal are shared. Unless
+// the scale may be `ANY`, no value may be far beyond what it was made for.
+template <class To, int COUNT, bool ANY = false>
 TS_DEVICE ts_run<To, COUNT> ts_quantised(const float *values, float scale) {
-  const float boost = scale < 0x1p-64f ? 0x1p64f : 1; // or the reciprocal could overflow
+  const float size = __builtin_fabsf(scale);
+  float boost = size < 0x1p-64f ? 0x1p64f : 1; // or the reciprocal could overflow
+  if constexpr (ANY) boost = __builtin_copysignf(size > 0x1p64f ? 0x1p-64f : boost, scale);
   const float divisor = scale * boost, rough = ts_reciprocal(divisor);
   const float reciprocal = __builtin_fmaf(__builtin_fmaf(-divisor, rough, 1), rough, rough);
   float scaled[COUNT];
@@ -30,6 +32,10 @@ TS_DEVICE ts_run<To, COUNT> ts_quantised(const float *values, float scale) {
       const float excess = __builtin_fmaf(scaled[i], divisor, -value);
       scaled[i] = __builtin_fmaf(excess, -reciprocal, scaled[i]);
     }
+    if constexpr (ANY) {
+      if (scaled[i] != scaled[i]) scaled[i] = value * rough; // the steps met an infinity
+      if (To::largest() == ts_i8::largest() && scaled[i] != scaled[i]) scaled[i] = 0;
+    }
   }
   return ts_pack<To, COUNT>(scaled);
 }
@@ -37,12 +43,7 @@ TS_DEVICE ts_run<To, COUNT> ts_quantised(const float *values, float scale) {
 // By a scale from elsewhere, so that values may saturate. In i8, NaN becomes 0.
 template <class To, int COUNT>
 TS_DEVICE ts_run<To, COUNT> ts_quantised_by_any(const float *values, float scale) {
-  float scaled[COUNT];
-  TS_UNROLL for (int i = 0; i < COUNT; ++i) {
-    const bool has_no_code = To::largest() == ts_i8::largest() && values[i] != values[i];
-    scaled[i] = has_no_code ? 0 : values[i] / scale;
-  }
-  return ts_pack<To, COUNT>(scaled);
+  return ts_quantised<To, COUNT, true>(values, scale);
 }
 
 // Eight values, which in mxfp4 are four elements.

@@ -19,30 +19,42 @@ TS_DEVICE const char *ts_row_to_quantise(const ts_quantising &job, long long row
   return ts_row_at(job.from, ts_bytes_of(job.from_type), row, job.batch_rows);
 }
 
-// Reads a run, with zeros past the row's end, and returns its largest magnitude. Only rows in the
-// workspace are f32, and those are aligned and padded.
+// Reads a thread's run, with zeros past the row's end, and returns its largest magnitude. Only rows
+// in the workspace are f32, and those are aligned and padded.
 TS_DEVICE float ts_read_run(const ts_quantising &job, const char *row, long long column,
                             float *values) {
-  const int count = ts_least(job.columns - column, (long long)TS_QUANTISED_RUN);
+  constexpr int RUN = TS_QUANTISED_RUN;
+  const int count = ts_least(job.columns - column, (long long)RUN);
   if (job.from_type == TS_OUT_F32) {
-    ts_words<TS_QUANTISED_RUN> run = {};
-    if (count > 0) run = ts_read<ts_f32, TS_QUANTISED_RUN>(row + column * 4);
-    TS_UNROLL for (int i = 0; i < TS_QUANTISED_RUN; ++i) {
-      values[i] = i < count ? ts_as_float(run[i]) : 0;
+    TS_UNROLL for (int first = 0; first < RUN; first += 4) {
+      ts_words<4> part = {};
+      if (count > first) part = ts_read<ts_f32, 4>(row + (column + first) * 4);
+      TS_UNROLL for (int i = 0; i < 4; ++i) {
+        values[first + i] = first + i < count ? ts_as_float(part[i]) : 0;
+      }
     }
   } else {
+    ts_words<4> parts[RUN / 8] = {};
     const long long stride = job.from.column_stride * 2;
-    const ts_words<4> run =
-        ts_keep_first<ts_f16>(ts_gather<ts_f16>(row + column * stride, stride, count), count);
-    TS_UNROLL for (int i = 0; i < TS_QUANTISED_RUN; ++i) {
-      values[i] =
-          job.from_type == TS_OUT_F16 ? ts_element<ts_f16>(run, i) : ts_element<ts_bf16>(run, i);
+    if (job.has_whole_runs) {
+      TS_UNROLL for (int i = 0; i < RUN / 8; ++i) {
+        if (count > 8 * i) parts[i] = ts_read<ts_f16, 8>(row + column * 2 + 16 * i);
+      }
+    } else {
+      TS_ROLLED for (int left = count; left > count - RUN; left -= 8) {
+        const char *const at = row + (column + count - left) * stride;
+        TS_UNROLL for (int i = 1; i < RUN / 8; ++i) parts[i - 1] = parts[i];
+        parts[RUN / 8 - 1] = ts_keep_first<ts_f16>(ts_gather<ts_f16>(at, stride, left), left);
+      }
+    }
+    if (job.from_type == TS_OUT_F16) {
+      TS_UNROLL for (int i = 0; i < RUN; ++i) values[i] = ts_element<ts_f16>(parts[i / 8], i % 8);
+    } else {
+      TS_UNROLL for (int i = 0; i < RUN; ++i) values[i] = ts_element<ts_bf16>(parts[i / 8], i % 8);
     }
   }
   float magnitude = 0;
-  TS_UNROLL for (int i = 0; i < TS_QUANTISED_RUN; ++i) {
-    magnitude = ts_larger_magnitude(magnitude, values[i]);
-  }
+  TS_UNROLL for (int i = 0; i < RUN; ++i) magnitude = ts_larger_magnitude(magnitude, values[i]);
   return magnitude;
 }
 
@@ -61,7 +73,7 @@ template <class To> TS_DEVICE float ts_block_scale(const ts_quantising &job, flo
                            : ts_scale_for<To>(magnitude);
 }
 
-// Sixteen lanes take a block of 128, and four one of an MX type's 32.
+// A few lanes share a block of 128, or of an MX type's 32.
 template <class To, bool MX = false, class Copies>
 TS_DEVICE void ts_quantise_blocks(const ts_quantising &job, unsigned block, unsigned blocks,
                                   float *, Copies copies) {
@@ -86,7 +98,12 @@ TS_DEVICE void ts_quantise_blocks(const ts_quantising &job, unsigned block, unsi
     };
     if constexpr (MX) {
       const unsigned char e8m0 = ts_e8m0_for<To>(magnitude);
-      write(ts_quantised_mx<To>(values, e8m0), e8m0);
+      constexpr int WORDS = 2 / To::VALUES; // of eight values
+      ts_words<TS_QUANTISED_RUN / 8 * WORDS> run;
+      TS_UNROLL for (int i = 0; i < TS_QUANTISED_RUN / 8 * WORDS; ++i) {
+        run[i] = ts_quantised_mx<To>(values + i / WORDS * 8, e8m0)[i % WORDS];
+      }
+      write(run, e8m0);
     } else {
       const float scale = ts_block_scale<To>(job, magnitude);
       write(ts_quantised<To, TS_QUANTISED_RUN>(values, scale), scale);
@@ -97,7 +114,7 @@ TS_DEVICE void ts_quantise_blocks(const ts_quantising &job, unsigned block, unsi
 // A thread's share of a row of whole, aligned runs in 16 bits. Several loads are under way at once.
 TS_DEVICE float ts_magnitude_of_runs(const ts_quantising &job, const char *row) {
   constexpr int RUNS = 4;
-  const int last = job.columns / TS_QUANTISED_RUN - 1;
+  const int last = job.columns / 8 - 1;
   unsigned bits = 0; // in the upper half, without the sign
   TS_ROLLED for (int first = ts_thread(); first <= last; first += RUNS * TS_HELPER_THREADS) {
     ts_words<4> runs[RUNS];
@@ -145,8 +162,7 @@ TS_DEVICE void ts_quantise_rows(const ts_quantising &job, unsigned block, unsign
                    column < job.columns; column += STEP << job.part_bits) {
       float values[TS_QUANTISED_RUN];
       ts_read_run(job, from, column, values);
-      const auto run = job.scales_given ? ts_quantised_by_any<To, TS_QUANTISED_RUN>(values, scale)
-                                        : ts_quantised<To, TS_QUANTISED_RUN>(values, scale);
+      const auto run = ts_quantised_by_any<To, TS_QUANTISED_RUN>(values, scale);
       copies(row, [&](long long to)
                       __attribute__((always_inline)) { ts_write_run(job, to, column, run); });
     }

@@ -93,6 +93,7 @@ int cuModuleGetFunction(void **function, void *module, const char *name) {
 
 int cuFuncSetAttribute(void *function, int attribute, int value) {
   ENTER();
+  if (attribute == 9) return value >= -1 && value <= 100 ? 0 : INVALID_VALUE;
   ((mock_kernel *)function)->shared_limit = value;
   return attribute == 8 ? 0 : INVALID_VALUE;
 }

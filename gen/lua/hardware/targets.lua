@@ -45,6 +45,7 @@ local atoms = require "hardware.atoms"
 ---@field usual_buffers? integer in LDS, where they fit; with one, a whole K tile is held in registers
 ---@field read_ahead_registers? integer for loads and two parts' fragments; beyond it they reload in place
 ---@field epilogue_registers? integer that compilers need there beside the sums, if more than is usual
+---@field expands_ahead? boolean whether its assembler expands a K tile's 8-bit weights all at once
 ---@field register_margin? integer beyond the estimate of a loop with packed weights or 8 bits, if not as usual
 ---@field attention_waves? integer of a default attention tile, if not four
 ---@field attention_overhead? integer registers for addresses and temporaries there, if not as usual
@@ -160,6 +161,7 @@ local hopper = {
   load_rate = 72,
   block_rate = 18,
   register_margin = 80,
+  expands_ahead = true,
   read_banks = { bytes = 128, groups = lane_groups({ { 0, 4 }, { 8, 12 }, { 16, 20 }, { 24, 28 } }, 32) },
   write_banks = 128,
 }

@@ -68,7 +68,7 @@ return s.operator "gemm" {
       },
       s.struct "ts_realign_args" { s.c "ts_row_copy" "a b" },
       s.constant "TS_HELPER_THREADS" { 256, doc = "The block of the kernels around a product." },
-      s.constant "TS_QUANTISED_RUN" { 8, doc = "The elements that a thread quantises." },
+      s.constant "TS_QUANTISED_RUN" { 16, doc = "The elements that a thread quantises." },
       s.struct "ts_quantising" {
         s.c "ts_kernel_matrix" "from to scales",
         s.c "long long" "rows columns",

@@ -219,6 +219,8 @@ local function loop_registers(plan)
   end
   local fragments = plan.op == "flatmm" and plan.b.loads * plan.b.sets or 0
   if plan.weights.expanded then
+    local ahead = plan.weights.bits == 8 and not plan.general and plan.target.expands_ahead
+    others = others + (ahead and 10 * plan.b.loads + EXPANSION_OVERHEAD or 0)
     return 0, others + 5 * fragments + plan.b.loads + EXPANSION_OVERHEAD + 4 * (mma.atom.chunks - 1)
   elseif plan.weights.mx then
     local scaled = mma.atoms.m + plan.b.fragments // plan.b.per_atom

@@ -8,7 +8,7 @@ static int64_t round_up(int64_t value, int64_t multiple) {
   return divide_up(value, multiple) * multiple;
 }
 
-static unsigned blocks_for(int64_t threads) {
+unsigned ts_helper_blocks(int64_t threads) {
   return (unsigned)least(divide_up(threads, TS_HELPER_THREADS), TS_MOST_HELPER_BLOCKS);
 }
 
@@ -28,7 +28,7 @@ void ts_size_quantising(ts_quantising *job, ts_type from, int64_t width,
                         job->columns <= TS_LARGEST_INDEX &&
                         ((uintptr_t)job->from.data | 2 * strides) % TS_CHUNK_BYTES == 0;
   if (width) {
-    job->blocks = blocks_for(job->rows * round_up(job->columns, width) / TS_QUANTISED_RUN);
+    job->blocks = ts_helper_blocks(job->rows * round_up(job->columns, width) / TS_QUANTISED_RUN);
     return;
   }
   // Where CUs would idle, several blocks share a row.
@@ -43,7 +43,7 @@ void ts_size_permuting(ts_permuting *job, const ts_gemm_row *row, const ts_gemm_
   if (problem->act_order && weights) job->order = (const char *)weights + problem->packed.tail;
   job->order_stride = problem->b.batch_stride * problem->b.element_bytes;
   job->to_mx_order = (unsigned)row->mx_nibbles;
-  job->blocks = blocks_for(job->rows * problem->k / TS_QUANTISED_RUN);
+  job->blocks = ts_helper_blocks(job->rows * problem->k / 8);
 }
 
 void ts_add_widening(ts_widening_args *args, ts_scales *scales, ts_scale_shape shape, int64_t batch,
@@ -54,7 +54,7 @@ void ts_add_widening(ts_widening_args *args, ts_scales *scales, ts_scale_shape s
     ++job;
   *job = (ts_widening){ts_kernel_scales(scales), to, shape.rows, shape.k_blocks, batch * each};
   *scales = (ts_scales){to, shape.k_blocks, 1, each};
-  if (blocks_for(job->count) > args->blocks) args->blocks = blocks_for(job->count);
+  if (ts_helper_blocks(job->count) > args->blocks) args->blocks = ts_helper_blocks(job->count);
 }
 
 ts_step ts_helper_step(ts_entry entry, unsigned blocks, const void *args, size_t size) {
@@ -149,7 +149,9 @@ static ts_step quantising_step(const ts_gemm_problem *given, const ts_kernel_mat
                                 given->m * row_stride};
   job.scales = ts_kernel_scales(&call->a_scale);
   ts_size_quantising(&job, given->x_type, width, machine);
-  return ts_helper_step(TS_ENTRY_QUANTISE, job.blocks, &job, sizeof job);
+  ts_step step = ts_helper_step(TS_ENTRY_QUANTISE, job.blocks, &job, sizeof job);
+  step.makes_room = true;
+  return step;
 }
 
 static ts_step permuting_step(const ts_gemm_row *row, const ts_gemm_problem *given,

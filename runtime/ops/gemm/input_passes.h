@@ -8,6 +8,8 @@
 
 enum { TS_MOST_INPUT_PASSES = 2, TS_MOST_HELPER_BLOCKS = 1 << 16 };
 
+unsigned ts_helper_blocks(int64_t threads);
+
 typedef struct ts_prepared {
   ts_gemm_problem problem;                      // as the product sees it
   double a_bytes, a_scale_bytes, b_scale_bytes; // of each result, or 0

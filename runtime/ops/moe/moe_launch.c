@@ -106,9 +106,11 @@ static input copy_of(const launcher *l, const ts_product *product, ts_kernel_mat
   job->from = from;
   job->rows = rows;
   job->sorted_copies = product->row->box_a ? (unsigned)pairs : 0;
-  const int64_t width =
-      ts_moe_is_quantised(layer) ? ts_moe_scale_width(layer) : TS_SCALE_BLOCK_SIZE;
-  ts_size_quantising(job, type, width, l->machine);
+  if (ts_moe_is_quantised(layer))
+    ts_size_quantising(job, type, ts_moe_scale_width(layer), l->machine);
+  else
+    job->blocks =
+        ts_helper_blocks(rows * divide_up(job->columns * ts_type_bytes(type), TS_CHUNK_BYTES));
   return copy;
 }
 
