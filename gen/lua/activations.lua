@@ -22,6 +22,7 @@ for i, row in ipairs {
   { name = "swiglu_clamp", expr = "gate * sigmoid(1.702 * gate) * (up + 1)", limit = 7 }, -- gpt-oss
   { name = "relu2", expr = "relu(gate) * relu(gate)" }, -- Nemotron
   { name = "silu_clamp", expr = "silu(gate)", limit = 10 }, -- DeepSeek V4
+  { name = "situ", expr = "4 * tanh(gate / 4) * sigmoid(gate) * 25 * tanh(up / 25)" }, -- Kimi K3
 } do
   local compiled = assert(expression.compile(row.expr, { "gate", "up" }))
   activations.list[i] = {

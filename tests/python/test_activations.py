@@ -24,6 +24,10 @@ def sigmoid(x):
     return 1 / (1 + math.exp(-x))
 
 
+def soft_cap(x, cap):
+    return cap * math.tanh(x / cap)
+
+
 def cut(function, limit):
     return lambda gate, up: function(min(gate, limit), max(-limit, min(up, limit)))
 
@@ -36,6 +40,7 @@ GATES = {
     ("silu_clamp", None): cut(lambda gate, up: gate * sigmoid(gate) * up, 10),
     ("silu_clamp", 2): cut(lambda gate, up: gate * sigmoid(gate) * up, 2),
     ("swiglu_clamp", None): cut(lambda gate, up: gate * sigmoid(1.702 * gate) * (up + 1), 7),
+    ("situ", None): lambda gate, up: soft_cap(gate, 4) * sigmoid(gate) * soft_cap(up, 25),
     ("mine", 3): lambda gate, up: min(gate, 3) * math.sqrt(abs(up)),
 }
 PAIRS = [(12, -16), (-1, 4), (0.5, 25), (3, 1)]
