@@ -11,6 +11,8 @@
 #include "gen/import/words.h"
 
 enum { ABSENT = -1 };
+// The values of --scaleA and --scaleB.
+enum { NO_SCALE, ONE_SCALE, ROW_SCALES, MX_SCALES };
 
 // These only steer the benchmark or the library's choice of kernel.
 static const char *const *const idle_options =
@@ -39,7 +41,8 @@ typedef struct blas_gemm {
   int64_t m, n, k, batch;
   matrix a, b, c, d;
   float alpha, beta;
-  bool in_place;
+  int64_t a_scale, b_scale;
+  bool in_place, has_four_bit_b;
   const char *out;
 } blas_gemm;
 
@@ -120,15 +123,18 @@ static bool read_shape(bench_call *call, blas_gemm *gemm, failure *why) {
   return real_of(call, "alpha", 1, &gemm->alpha, why) && real_of(call, "beta", 0, &gemm->beta, why);
 }
 
-static bool append_layout(bench_call *call, buffer *line, failure *why) {
+static bool append_layout(bench_call *call, const blas_gemm *gemm, buffer *line, failure *why) {
   const char *const *const names[] = {WORDS("transB", "transposeB"), WORDS("transA", "transposeA")};
-  buffer_printf(line, " layout=");
+  char layout[3] = "";
   for (size_t i = 0; i < 2; ++i) {
     const char *value = value_of(call, names[i]);
     const char *letter = translated(value ? value : "n", WORDS("n", "n", "t", "t", "c", "t"));
     if (!letter) return MALFORMED(why, "%s takes N or T, not '%.40s'", *names[i], value);
-    buffer_printf(line, "%s", letter);
+    layout[i] = *letter;
   }
+  if (gemm->a_scale == MX_SCALES)
+    return !strcmp(layout, "nt") || UNSERVED(why, "MX types need --transA T and --transB N");
+  buffer_printf(line, " layout=%s", layout);
   return true;
 }
 
@@ -163,19 +169,33 @@ static bool check_arithmetic(reader *in, bench_call *call, const char *input, fa
   return true;
 }
 
+// Only flatmm has these, so their A is taken for weights.
+static bool append_mx_types(reader *in, const char *a, const char *b, blas_gemm *gemm, buffer *line,
+                            failure *why) {
+  const char *weights = mx_type_of(a), *input = mx_type_of(b);
+  if (!weights || !input)
+    return UNSERVED(why, "only fp4 and OCP's e4m3 have block scales, not %s", weights ? b : a);
+  note(in, "assumed that an A with block scales holds MX weights, which are packed for flatmm");
+  gemm->has_four_bit_b = is_four_bits(input);
+  buffer_printf(line, " dtype=%s weights=%s out=%s", input, weights, gemm->out);
+  return true;
+}
+
 static bool append_types(reader *in, bench_call *call, blas_gemm *gemm, buffer *line,
                          failure *why) {
   const char *a, *b, *c;
   if (!type_of(in, call, "a_type", &a, why) || !type_of(in, call, "b_type", &b, why) ||
       !type_of(in, call, "d_type", &gemm->out, why) || !check_arithmetic(in, call, a, why))
     return false;
-  if (strcmp(a, b) != 0) return UNSERVED(why, "no operator multiplies %s by %s", a, b);
   if (is_eight_bits(gemm->out)) return UNSERVED(why, "no operator writes %s", gemm->out);
   if (value_of(call, WORDS("c_type")) && gemm->beta != 0) {
     if (!type_of(in, call, "c_type", &c, why)) return false;
     if (strcmp(c, gemm->out) != 0)
       return UNSERVED(why, "C is %s and D is %s, but they must have one type", c, gemm->out);
   }
+  if (gemm->a_scale == MX_SCALES) return append_mx_types(in, a, b, gemm, line, why);
+  if (strcmp(a, b) != 0) return UNSERVED(why, "no operator multiplies %s by %s", a, b);
+  if (is_mx(a)) return UNSERVED(why, "%s needs block scales: --scaleA 3 and --scaleB 3", a);
   if (!strcmp(a, "fp8") && !in->deployed->dtype)
     note(in, "assumed that f8_r is fp8, each architecture's own e4m3");
   buffer_printf(line, " dtype=%s out=%s", portable_type(in, a), gemm->out);
@@ -185,25 +205,47 @@ static bool append_types(reader *in, bench_call *call, blas_gemm *gemm, buffer *
 // Older versions have a switch where newer ones have 1.
 static bool scale_mode(bench_call *call, const char *name, int64_t *mode, failure *why) {
   const char *value = value_of(call, WORDS(name));
-  *mode = 1;
+  *mode = ONE_SCALE;
   if (value && !*value) return true;
-  return number_of(call, WORDS(name), 0, mode, why) &&
-         (*mode <= 2 ||
+  return number_of(call, WORDS(name), NO_SCALE, mode, why) &&
+         (*mode <= MX_SCALES ||
           UNSERVED(why, "--%s %s is a kind of block scale that no operator has", name, value));
 }
 
-static bool append_scale(reader *in, bench_call *call, buffer *line, failure *why) {
-  int64_t a, b;
-  if (!scale_mode(call, "scaleA", &a, why) || !scale_mode(call, "scaleB", &b, why)) return false;
-  if (a != b) note(in, "where scaleA and scaleB differ, both operands get the finer kind of scale");
-  if (a || b) buffer_printf(line, " scale=%s", a == 2 || b == 2 ? "row" : "tensor");
-  return true;
+static bool read_scales(bench_call *call, blas_gemm *gemm, failure *why) {
+  return scale_mode(call, "scaleA", &gemm->a_scale, why) &&
+         scale_mode(call, "scaleB", &gemm->b_scale, why) &&
+         ((gemm->a_scale == MX_SCALES) == (gemm->b_scale == MX_SCALES) ||
+          UNSERVED(why, "only one of A and B has block scales, but an MX product needs both"));
+}
+
+static void append_scale(reader *in, const blas_gemm *gemm, buffer *line) {
+  const int64_t a = gemm->a_scale, b = gemm->b_scale, finer = a > b ? a : b;
+  if (finer == NO_SCALE || finer == MX_SCALES) return;
+  if (!a || !b) note(in, "where only one of A and B has a scale, the other gets one of 1");
+  buffer_printf(line, " scale=%s", finer == ROW_SCALES ? "row" : "tensor");
+  if (finer == ROW_SCALES && a != b) buffer_printf(line, " one_scale=%c", a == finer ? 'a' : 'b');
 }
 
 static void append_strides(buffer *line, char operand, matrix given, int64_t batch) {
   if (given.ld > 0) buffer_printf(line, " ld%c=%" PRId64, operand, given.ld);
   if (given.stride != ABSENT && batch > 1)
     buffer_printf(line, " stride_%c=%" PRId64, operand, given.stride);
+}
+
+// Their strides count values, and ours for mxfp4 bytes. Packed weights have their own.
+static bool append_input_strides(const blas_gemm *gemm, buffer *line, failure *why) {
+  matrix input = gemm->b, weights = gemm->a;
+  if (gemm->has_four_bit_b) {
+    if (input.ld % 2 > 0 || input.stride % 2 > 0)
+      return UNSERVED(why, "ldb or stride_b is odd, but a row of 4-bit values begins a byte");
+    if (input.ld > 0) input.ld /= 2;
+    if (input.stride > 0) input.stride /= 2;
+  }
+  if (gemm->a_scale == MX_SCALES) weights = (matrix){ABSENT, weights.stride ? ABSENT : 0};
+  append_strides(line, 'a', input, gemm->batch);
+  append_strides(line, 'b', weights, gemm->batch);
+  return true;
 }
 
 static bool append_bias(reader *in, bench_call *call, const blas_gemm *gemm, buffer *steps,
@@ -253,15 +295,17 @@ static bool append_epilogue(reader *in, bench_call *call, const blas_gemm *gemm,
 
 bool bench_call_line(reader *in, bench_call *call, buffer *line, failure *why) {
   blas_gemm gemm = {0};
-  if (!read_function(call, &gemm, why) || !read_shape(call, &gemm, why)) return false;
-  buffer_printf(line, "gemm m=%" PRId64 " n=%" PRId64 " k=%" PRId64 " batch=%" PRId64, gemm.n,
-                gemm.m, gemm.k, gemm.batch);
-  if (!append_types(in, call, &gemm, line, why) || !append_layout(call, line, why)) return false;
-  append_strides(line, 'a', gemm.b, gemm.batch);
-  append_strides(line, 'b', gemm.a, gemm.batch);
-  append_strides(line, 'e', gemm.d, gemm.batch);
-  if (!append_scale(in, call, line, why) || !append_epilogue(in, call, &gemm, line, why))
+  if (!read_function(call, &gemm, why) || !read_shape(call, &gemm, why) ||
+      !read_scales(call, &gemm, why))
     return false;
+  buffer_printf(line, "%s m=%" PRId64 " n=%" PRId64 " k=%" PRId64 " batch=%" PRId64,
+                gemm.a_scale == MX_SCALES ? "flatmm" : "gemm", gemm.n, gemm.m, gemm.k, gemm.batch);
+  if (!append_types(in, call, &gemm, line, why) || !append_layout(call, &gemm, line, why) ||
+      !append_input_strides(&gemm, line, why))
+    return false;
+  append_strides(line, 'e', gemm.d, gemm.batch);
+  append_scale(in, &gemm, line);
+  if (!append_epilogue(in, call, &gemm, line, why)) return false;
   for (const bench_option *o = call->options; o < call->options + call->count; ++o)
     if (!o->used && !is_one_of(o->name, idle_options))
       note(in, "the option '%.40s' is ignored", o->name);

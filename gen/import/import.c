@@ -26,16 +26,24 @@ static bool check_word(const char *option, const char **word, const char *const 
                    option, nearest);
 }
 
+static const char *const *values_of(const ts_schema *schema, const char *key) {
+  return ts_key_named(schema, "", key)->words;
+}
+
 bool check_deployment(deployment *deployed, failure *why) {
   if (deployed->dtype && type_spelled(deployed->dtype))
     deployed->dtype = type_spelled(deployed->dtype);
-  if (deployed->dtype && is_four_bits(deployed->dtype))
-    return fail_with(why, EXIT_BAD_INPUT, "only weights have 4 bits: give --weights %s",
-                     deployed->dtype);
-  if (!check_word("dtype", &deployed->dtype, ts_key_named(&ts_gemm_schema, "", "dtype")->words,
-                  why) ||
-      !check_word("scale", &deployed->scale, WORDS("none", "tensor", "row", "block"), why) ||
-      !check_word("weights", &deployed->weights, WORDS("dtype", "int4", "mxfp4"), why) ||
+  if (deployed->weights && type_spelled(deployed->weights))
+    deployed->weights = weights_stored_as(type_spelled(deployed->weights));
+  const char *dtype = deployed->dtype;
+  if (dtype && is_four_bits(dtype) && !is_mx(dtype))
+    return fail_with(why, EXIT_BAD_INPUT, "only weights can be %s: give --weights %s", dtype,
+                     dtype);
+  // Of the two products, only gemm has f32 and only flatmm the MX types.
+  const ts_schema *product = dtype && !strcmp(dtype, "f32") ? &ts_gemm_schema : &ts_flatmm_schema;
+  if (!check_word("dtype", &deployed->dtype, values_of(product, "dtype"), why) ||
+      !check_word("scale", &deployed->scale, values_of(product, "scale"), why) ||
+      !check_word("weights", &deployed->weights, values_of(&ts_flatmm_schema, "weights"), why) ||
       !check_word("kv", &deployed->kv, WORDS("dtype", "fp8"), why))
     return false;
   const int64_t tp = deployed->tp ? deployed->tp : 1, ep = deployed->ep ? deployed->ep : 1;

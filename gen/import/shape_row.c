@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "gen/import/words.h"
+#include "runtime/core/names.h"
 
 // The types of a row's products.
 typedef struct row_types {
@@ -12,6 +13,7 @@ typedef struct row_types {
   const char *outer; // of a layer's x, or a product's E; NULL for the default
   const char *out;   // where a column states it
   int64_t group;
+  bool has_e8m0;
 } row_types;
 
 static bool append_size(const shape_row *row, shape_column column, const char *key, buffer *line,
@@ -57,32 +59,34 @@ static bool name_has(const reader *in, const char *part) {
   return strcasestr(slash ? slash + 1 : in->path, part);
 }
 
+static bool has_other_weights(const row_types *types) {
+  return strcmp(types->input, types->weights) != 0;
+}
+
 // A part that tells more stands before one that it may come with.
-static bool assume_types(reader *in, row_types *types, failure *why) {
+static void assume_types(reader *in, row_types *types) {
   static const struct {
     const char *part, *input, *weights;
   } hints[] = {
-      {"a4w4", "mxfp4", "mxfp4"},   {"a8w4", "fp8", "mxfp4"}, {"a16w4", "bf16", "mxfp4"},
-      {"blockscale", "fp8", "fp8"}, {"fp8", "fp8", "fp8"},    {"a8w8", "i8", "i8"},
-      {"int8", "i8", "i8"},         {"bf16", "bf16", "bf16"}, {"fp16", "f16", "f16"},
+      {"a4w4", "mxfp4", "mxfp4"},  {"a8w4", "mxfp8", "mxfp4"},   {"a16w4", "bf16", "mxfp4"},
+      {"mxfp8", "mxfp8", "mxfp8"}, {"blockscale", "fp8", "fp8"}, {"fp8", "fp8", "fp8"},
+      {"a8w8", "i8", "i8"},        {"int8", "i8", "i8"},         {"mxfp4", "mxfp4", "mxfp4"},
+      {"nvfp4", "bf16", "nvfp4"},  {"bf16", "bf16", "bf16"},     {"fp16", "f16", "f16"},
   };
   types->input = types->weights = in->deployed->dtype;
-  if (types->input) return true;
+  if (types->input) return;
   for (size_t i = 0; i < sizeof hints / sizeof *hints; ++i) {
     if (!name_has(in, hints[i].part)) continue;
     types->input = hints[i].input;
     types->weights = hints[i].weights;
-    if (is_four_bits(types->input))
-      return UNSERVED(why, "'%s' in the file's name means 4-bit inputs, which no operator has",
-                      hints[i].part);
-    note(in, "assumed dtype=%s%s from '%s' in the file's name; --dtype gives another", types->input,
-         is_four_bits(types->weights) ? " weights=mxfp4" : "", hints[i].part);
-    return true;
+    const bool differ = has_other_weights(types);
+    note(in, "assumed dtype=%s%s%s from '%s' in the file's name; --dtype gives another",
+         types->input, differ ? " weights=" : "", differ ? types->weights : "", hints[i].part);
+    return;
   }
   types->input = types->weights = "bf16";
   note(in,
        "assumed dtype=bf16: neither a column nor the file's name has a type; --dtype gives one");
-  return true;
 }
 
 static const char *assume_scale(reader *in) {
@@ -105,10 +109,42 @@ static bool read_named_types(reader *in, const shape_row *row, row_types *types,
     return MALFORMED(why, "4-bit weights need a column dtype or q_dtype_a");
   if (!types->input)
     types->input = types->weights && !is_four_bits(types->weights) ? types->weights : dtype;
-  if (!types->input) return assume_types(in, types, why);
+  if (!types->input) {
+    assume_types(in, types);
+    return true;
+  }
   types->weights = portable_type(in, types->weights ? types->weights : types->input);
   types->input = portable_type(in, types->input);
   return true;
+}
+
+static bool check_pair(const row_types *types, failure *why) {
+  const ts_weights weights = ts_weights_named(types->weights);
+  return !has_other_weights(types) ||
+         (weights && ts_takes_weights(ts_type_named(types->input), weights)) ||
+         UNSERVED(why, "no operator multiplies %s inputs by %s weights", types->input,
+                  types->weights);
+}
+
+// AITER names the elements' types, and per_1x32 makes MX types of them.
+static bool take_groups_of_32(row_types *types, failure *why) {
+  if (mx_type_of(types->input)) types->input = mx_type_of(types->input);
+  if (mx_type_of(types->weights)) types->weights = mx_type_of(types->weights);
+  if (!strcmp(types->weights, "int4")) types->group = 32;
+  types->scale = "none";
+  return types->group || is_mx(types->weights) ||
+         UNSERVED(why, "only int4, fp4 and OCP's e4m3 have a scale for every 32, not %s",
+                  types->weights);
+}
+
+static void complete_scale(reader *in, row_types *types) {
+  const bool has_groups = is_four_bits(types->weights) || is_mx(types->weights);
+  if (!types->scale)
+    types->scale = is_eight_bits(types->weights) && !has_groups ? assume_scale(in) : "none";
+  if (strcmp(types->scale, "block") != 0) return;
+  if (has_groups) types->scale = "none";
+  types->has_e8m0 = !has_groups && name_has(in, "mxscale");
+  if (types->has_e8m0) note(in, "assumed scale_type=e8m0 from 'mxscale' in the file's name");
 }
 
 static bool read_types(reader *in, const shape_row *row, row_types *types, failure *why) {
@@ -122,26 +158,21 @@ static bool read_types(reader *in, const shape_row *row, row_types *types, failu
                              "block", "per_128x128", "block", "per_1x32", "1x32"),
                        &types->scale, why))
     return false;
-  if (in->deployed->weights && is_four_bits(in->deployed->weights) &&
-      !row->cells[COLUMN_WEIGHT_TYPE])
-    types->weights = in->deployed->weights;
-  const bool has_groups = is_four_bits(types->weights);
-  if (has_groups ? !is_one_of(types->input, WORDS("bf16", "f16"))
-                 : strcmp(types->input, types->weights) != 0)
-    return UNSERVED(why, "no operator multiplies %s inputs by %s weights", types->input,
-                    types->weights);
-  if (!types->scale) types->scale = is_eight_bits(types->input) ? assume_scale(in) : "none";
-  if (!strcmp(types->scale, "1x32")) types->group = 32;
-  if (types->group && !has_groups)
-    return UNSERVED(why, "only 4-bit weights have a scale for every 32, not %s", types->weights);
-  if (has_groups && is_one_of(types->scale, WORDS("1x32", "block"))) types->scale = "none";
+  const char *asked = in->deployed->weights;
+  if (asked && !row->cells[COLUMN_WEIGHT_TYPE])
+    types->weights = strcmp(asked, "dtype") != 0 ? asked : types->input;
+  if (types->scale && !strcmp(types->scale, "1x32") && !take_groups_of_32(types, why)) return false;
+  if (!is_eight_bits(types->input)) types->weights = weights_stored_as(types->weights);
+  if (!check_pair(types, why)) return false;
+  complete_scale(in, types);
   return true;
 }
 
 static void append_types(const row_types *types, buffer *line) {
   buffer_printf(line, " dtype=%s", types->input);
   if (strcmp(types->scale, "none") != 0) buffer_printf(line, " scale=%s", types->scale);
-  if (is_four_bits(types->weights)) buffer_printf(line, " weights=%s", types->weights);
+  if (types->has_e8m0) buffer_printf(line, " scale_type=e8m0");
+  if (has_other_weights(types)) buffer_printf(line, " weights=%s", types->weights);
   if (types->group) buffer_printf(line, " group=%" PRId64, types->group);
 }
 
@@ -159,7 +190,8 @@ static bool product_line(reader *in, const shape_row *row, const row_types *type
   }
   if (!switch_cell(row, COLUMN_PACKED, &packed, why) || !switch_cell(row, COLUMN_BIAS, &bias, why))
     return false;
-  buffer_printf(line, packed || is_four_bits(types->weights) ? "flatmm" : "gemm");
+  buffer_printf(line,
+                packed || has_other_weights(types) || is_mx(types->input) ? "flatmm" : "gemm");
   if (!append_size(row, COLUMN_M, "m", line, why) || !append_size(row, COLUMN_N, "n", line, why) ||
       !append_size(row, COLUMN_K, "k", line, why) ||
       !append_size(row, COLUMN_BATCH, "batch", line, why))
@@ -176,6 +208,9 @@ static bool experts_line(reader *in, const shape_row *row, const row_types *type
                          failure *why) {
   const char *act = "silu";
   bool gated = true, weight_on_input = false, bias = false;
+  if (!strcmp(row->cells[COLUMN_TOPK], "-1"))
+    return UNSERVED(why,
+                    "a topk of -1 stands for any, but a problem needs one: put in the model's");
   buffer_printf(line, "moe");
   if (!append_size(row, COLUMN_TOKENS, "tokens", line, why) ||
       !append_size(row, COLUMN_HIDDEN, "hidden", line, why) ||
@@ -184,7 +219,7 @@ static bool experts_line(reader *in, const shape_row *row, const row_types *type
       !append_size(row, COLUMN_TOPK, "topk", line, why) ||
       !enumerator_cell(row, COLUMN_ACT,
                        WORDS("silu", "silu", "gelu", "gelu", "relu", "relu", "gelu_tanh",
-                             "gelu_tanh", "swiglu", "swiglu_clamp"),
+                             "gelu_tanh", "swiglu", "swiglu_clamp", "situv2", "situ"),
                        &act, why) ||
       !switch_cell(row, COLUMN_GATED, &gated, why) || !switch_cell(row, COLUMN_BIAS, &bias, why) ||
       !switch_cell(row, COLUMN_WEIGHT_ON_INPUT, &weight_on_input, why))
@@ -192,6 +227,7 @@ static bool experts_line(reader *in, const shape_row *row, const row_types *type
   if (!row->cells[COLUMN_ACT]) note(in, "assumed act=silu: there is no column act_type");
   if (!row->cells[COLUMN_GATED]) note(in, "assumed gated=1: there is no column use_g1u1");
   if (!strcmp(act, "swiglu_clamp")) note(in, "assumed that Swiglu is gpt-oss's, clamped at 7");
+  if (!strcmp(act, "situ")) note(in, "assumed that Situv2 is Kimi K3's, with betas of 4 and 25");
   append_types(types, line);
   append_other_type(types, "x_type", types->outer, line);
   append_other_type(types, "out", types->out, line);

@@ -35,7 +35,8 @@ const char *type_spelled(const char *word) {
       WORDS("e4m3fnuz", "float8_e4m3fnuz", "f8_fnuz_r"),
       WORDS("e5m2fnuz", "float8_e5m2fnuz", "bf8_fnuz_r"),
       WORDS("int4", "i4x2"),
-      WORDS("mxfp4", "float4_e2m1fn_x2", "fp4x2"),
+      WORDS("mxfp4", "float4_e2m1fn_x2", "fp4x2", "f4_r"),
+      WORDS("nvfp4"),
   };
   if (!strncasecmp(word, "torch.", 6) || !strncasecmp(word, "dtypes.", 7))
     word = strchr(word, '.') + 1;
@@ -49,7 +50,19 @@ bool is_eight_bits(const char *type) {
 }
 
 bool is_four_bits(const char *type) {
-  return is_one_of(type, WORDS("int4", "mxfp4"));
+  return is_one_of(type, WORDS("int4", "mxfp4", "nvfp4"));
+}
+
+bool is_mx(const char *type) {
+  return type && ts_is_mx(ts_type_named(type));
+}
+
+const char *weights_stored_as(const char *type) {
+  return strcmp(type, "e4m3") != 0 ? type : "fp8";
+}
+
+const char *mx_type_of(const char *type) {
+  return is_mx(type) ? type : is_one_of(type, WORDS("fp8", "e4m3")) ? "mxfp8" : NULL;
 }
 
 // NumPy's 4.096000e+03 has every digit. A spreadsheet's 4.10E+03 has lost one.

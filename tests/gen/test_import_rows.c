@@ -46,7 +46,6 @@ TEST(says_what_it_assumes) {
   assert_contains(got->remarks, "assumed dtype=fp8 from 'blockscale'");
   assert_contains(NAMED("a8w8.csv", ONE_SHAPE)->lines, "dtype=i8 scale=row");
   assert_contains(NAMED("a8w8.csv", ONE_SHAPE, .dtype = "f16")->lines, "dtype=f16\n");
-  assert_contains(NAMED("a4w4_blockscale.csv", ONE_SHAPE)->remarks, ":2: 'a4w4'");
   assert_contains(NAMED("fp8/shapes.csv", ONE_SHAPE)->remarks, "assumed dtype=bf16");
   assert_contains(READ(ONE_SHAPE "1,16,32")->remarks, "1 row gives the same");
   assert_contains(READ("M,N,K,layout\n1,2,3,nn")->remarks, "'layout' is ignored");
@@ -54,6 +53,42 @@ TEST(says_what_it_assumes) {
   got = FIXTURE("experts.csv", .dtype = "fp8");
   assert_contains(got->lines, "dtype=fp8 scale=block");
   assert_contains(got->remarks, "rows that name i8 keep it");
+}
+
+static const imported *experts_of(const char *act_and_types) {
+  char *text = new_string("token,model_dim,inter_dim,expert,topk,dtype,act_type,q_dtype_a,q_dtype_"
+                          "w,q_type\n1,64,96,4,2,bf16,%s",
+                          act_and_types);
+  const imported *got = READ(text);
+  free(text);
+  return got;
+}
+
+TEST(reads_mx_types_and_narrow_weights) {
+  static const char *const names[][2] = {
+      {"a4w4_blockscale.csv", "flatmm m=1 n=16 k=32 dtype=mxfp4\n"},
+      {"a8w4.csv", "flatmm m=1 n=16 k=32 dtype=mxfp8 weights=mxfp4\n"},
+      {"mxfp8.csv", "flatmm m=1 n=16 k=32 dtype=mxfp8\n"},
+      {"blockscale_mxscale.csv", "gemm m=1 n=16 k=32 dtype=fp8 scale=block scale_type=e8m0\n"}};
+  for (size_t i = 0; i < sizeof names / sizeof *names; ++i)
+    assert_string_equal(NAMED(names[i][0], ONE_SHAPE)->lines, names[i][1]);
+  static const char *const rows[][2] = {
+      {"Silu,torch.float4_e2m1fn_x2,torch.float4_e2m1fn_x2,per_1x32", " dtype=mxfp4\n"},
+      {"Situv2,float8_e4m3fn,fp4x2,per_1x32", " dtype=mxfp8 weights=mxfp4 act=situ\n"},
+      {"Silu,float8_e4m3fn,float8_e4m3fn,per_1x32", " dtype=mxfp8\n"},
+      {"Silu,bf16,float8_e4m3fn,per_1x32", " dtype=bf16 weights=mxfp8\n"},
+      {"Silu,bf16,torch.int4,per_1x32", " dtype=bf16 weights=int4 group=32\n"},
+      {"Silu,bf16,float8_e4m3fn,per_1x128", " dtype=bf16 weights=fp8 scale=block\n"}};
+  for (size_t i = 0; i < sizeof rows / sizeof *rows; ++i)
+    assert_contains(experts_of(rows[i][0])->lines, rows[i][1]);
+  assert_contains(experts_of("Silu,e4m3fnuz,e4m3fnuz,per_1x32")->remarks, "every 32, not e4m3fnuz");
+  assert_contains(experts_of("Silu,fp4x2,fp8,per_1x32")->remarks, "mxfp4 inputs by mxfp8 weights");
+  assert_contains(READ("token,model_dim,inter_dim,expert,topk\n1,64,64,4,-1")->remarks,
+                  "stands for any");
+  assert_contains(READ(ONE_SHAPE, .dtype = "mxfp8", .weights = "mxfp4")->lines,
+                  " dtype=mxfp8 weights=mxfp4\n");
+  assert_contains(READ(ONE_SHAPE, .weights = "i8")->lines, " dtype=bf16 weights=i8 scale=row\n");
+  assert_contains(NAMED("a4w4.csv", "M,N,K\n1,16,48")->remarks, "do not divide a row of 48");
 }
 
 TEST(reports_each_bad_row_with_its_line) {
@@ -136,6 +171,24 @@ TEST(reads_bench_logs) {
   assert_contains(got->remarks, "f:9: the command lacks -k");
   assert_contains(got->remarks, "'novel' is ignored");
   assert_string_equal(got->lines, "gemm m=8 n=8 k=8 dtype=f16 layout=nn\n");
+}
+
+#define SCALED "hipblaslt-bench -m 32 -n 8 -k 64 --transA T --d_type bf16_r "
+#define MX SCALED "--scaleA 3 --scaleB 3 "
+
+TEST(reads_the_scales_of_a_log) {
+  assert_string_equal(
+      READ(SCALED "-r f8_r --scaleA 2 --scaleB 1\n" SCALED "-r f8_r --scaleA 1 --scaleB 2\n" MX
+                  "-r f4_r --lda 80 --ldb 96\n" MX "--a_type f4_r --b_type f8_r --ldb 96")
+          ->lines,
+      "gemm m=8 n=32 k=64 dtype=fp8 scale=row one_scale=a\n"
+      "gemm m=8 n=32 k=64 dtype=fp8 scale=row one_scale=b\n"
+      "flatmm m=8 n=32 k=64 dtype=mxfp4 lda=48\n"
+      "flatmm m=8 n=32 k=64 dtype=mxfp8 weights=mxfp4 lda=96\n");
+  assert_contains(READ(MX "-r f4_r --transB T")->remarks, "need --transA T and --transB N");
+  assert_contains(READ(MX "-r bf8_r")->remarks, "have block scales, not e5m2");
+  assert_contains(READ(MX "-r f4_r --ldb 65")->remarks, "is odd");
+  assert_contains(READ(SCALED "-r f4_r")->remarks, "needs block scales");
 }
 
 // Where BLAS has the element of op(X) in row r and column c.
@@ -247,10 +300,12 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(reads_tables_of_products_and_experts),
       cmocka_unit_test(says_what_it_assumes),
+      cmocka_unit_test(reads_mx_types_and_narrow_weights),
       cmocka_unit_test(reports_each_bad_row_with_its_line),
       cmocka_unit_test(names_the_cause_of_a_bad_file),
       cmocka_unit_test(refuses_what_is_past_the_limits),
       cmocka_unit_test(reads_bench_logs),
+      cmocka_unit_test(reads_the_scales_of_a_log),
       cmocka_unit_test(turns_column_major_into_the_same_addresses),
       cmocka_unit_test(gives_the_same_however_a_file_was_saved),
       cmocka_unit_test(never_drops_a_damaged_row),

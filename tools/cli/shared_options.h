@@ -23,7 +23,8 @@
   {"dtype", 0, "TYPE", "in place of a model's type, or where a table has none",                    \
    .text = &(o).deployed.dtype},                                                                   \
   {"scale", 0, "KIND", "likewise for 8 bits: tensor, row or block", .text = &(o).deployed.scale},  \
-  {"weights", 0, "FORMAT", "likewise: dtype, int4 or mxfp4", .text = &(o).deployed.weights},       \
+  {"weights", 0, "FORMAT", "likewise: dtype, int4, mxfp4, nvfp4, fp8, i8 or mxfp8",                \
+   .text = &(o).deployed.weights},                                                                 \
   {"packed", 0, NULL, "projections have packed weights, so they are flatmm",                       \
    .flag = &(o).deployed.packed},                                                                  \
   {"skip-unserved", 0, NULL, "report the rows and parts that cannot be served, and go on",         \
