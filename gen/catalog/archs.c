@@ -6,6 +6,8 @@
 
 #include "gen/base/memory.h"
 #include "gen/base/spelling.h"
+#include "gen/config/lua_json.h"
+#include "gen/config/script.h"
 
 static bool refuse(const char *name, const char *const *known, size_t count, const char *owner,
                    failure *why) {
@@ -44,5 +46,36 @@ bool choose_archs(word_list words, const char *const *known, size_t count, const
     }
     free(copy);
   }
+  return ok;
+}
+
+static bool choose_target(const char *word, const json_t *entries, pool *strings, target *found,
+                          failure *why) {
+  const size_t count = json_array_size(entries);
+  const char **known = (const char **)allocate_zeroed(count, sizeof(char *));
+  bool *wanted = allocate_zeroed(count, sizeof *wanted);
+  for (size_t t = 0; t < count; ++t)
+    known[t] = text_member(json_array_get(entries, t), "arch");
+  bool ok = !strpbrk(word, ",;") ||
+            fail_with(why, EXIT_BAD_INPUT, "--arch takes one architecture here, not '%s'", word);
+  ok = ok && choose_archs((word_list){.items = &word, .count = 1}, known, count, "Tilesmith",
+                          wanted, why);
+  for (size_t t = 0; ok && t < count; ++t)
+    ok = !wanted[t] || read_target(json_array_get(entries, t), strings, found, why);
+  free(wanted);
+  free((void *)known);
+  return ok;
+}
+
+bool find_target(const char *word, pool *strings, target *found, failure *why) {
+  assets sources;
+  if (!assets_load(&sources, NULL, why)) return false;
+  lua_State *lua = script_open(&sources);
+  json_t *known = script_call(lua, "host.planner", "describe", json_array(), why);
+  const bool ok =
+      known && choose_target(word, json_object_get(known, "targets"), strings, found, why);
+  json_decref(known);
+  lua_close(lua);
+  assets_free(&sources);
   return ok;
 }

@@ -53,18 +53,19 @@ typedef struct narrowing {
 
 // A model's call with all its samples, or any other problem by itself.
 typedef struct call {
-  problem *const *samples;
+  const problem *first, *last; // as the architecture at hand runs them
   size_t sample_count;
   int64_t largest_count; // 0 for a problem by itself
   bool is_served;
 } call;
 
-static call call_at(const problem_list *problems, size_t first) {
+static call call_at(const problem_list *problems, size_t first, const ts_target *target) {
   size_t end = first + 1;
   while (end < problems->count && problem_counts(problems->items[end]).first > 1)
     ++end;
-  return (call){&problems->items[first], end - first, problem_counts(problems->items[end - 1]).last,
-                false};
+  const problem *last = problem_on(problems->items[end - 1], target);
+  return (call){problem_on(problems->items[first], target), last, end - first,
+                problem_counts(last).last, false};
 }
 
 static size_t index_of(const narrowing *state, const char *name) {
@@ -79,7 +80,7 @@ static bool has_type_somewhere(const ts_set *registry, const problem *item) {
 
 static const char *advice_on_type(const problem *item, const ts_target *target) {
   if (problem_type_exists(item, target)) return "";
-  if (*problem_role(item)) return "; --dtype and --kv give a model other types";
+  if (*problem_role(item)) return "; --dtype gives a model another type";
   return strstr(problem_line(item), "dtype=e4m3")
              ? "; --dtype fp8 reads a table's or log's e4m3 as the architecture's own"
              : "";
@@ -97,16 +98,16 @@ static void report_unserved(narrowing *state, const problem *item, ts_status sta
 // The call at one count, in `scratch` if need be.
 static const problem *at_count(const narrowing *state, const call *each, int64_t count,
                                problem_list *scratch) {
-  if (!each->largest_count) return each->samples[0];
+  if (!each->largest_count) return each->first;
   if (scratch->count) problem_list_drop_last(scratch);
   failure why;
   // A call's limits are upper ones, and its largest count has been read.
-  if (!problem_list_add_count(scratch, each->samples[0], count, state->registry, &why)) abort();
+  if (!problem_list_add_count(scratch, each->first, count, state->registry, &why)) abort();
   return scratch->items[0];
 }
 
 static void note_general(const narrowing *state, const call *each, int64_t count) {
-  const problem *last = each->samples[each->sample_count - 1];
+  const problem *last = each->last;
   (void)fprintf(stderr,
                 "tilesmith: %s: note: on %s, the %s gets the slow general instance at %lld of "
                 "%lld token counts, up to `%s`\n",
@@ -115,7 +116,7 @@ static void note_general(const narrowing *state, const call *each, int64_t count
 }
 
 static void find_winners(narrowing *state, call *each) {
-  const problem *first = each->samples[0];
+  const problem *first = each->first;
   if (has_type_somewhere(state->registry, first) && !problem_type_exists(first, state->target)) {
     const char *role = problem_role(first);
     (void)fprintf(stderr, "tilesmith: %s: %s%sleft out: %s\n", problem_origin(first), role,
@@ -202,7 +203,7 @@ static void add_needs(narrowing *state, const call *each) {
   bool *worth_asking = allocate_zeroed(2 * candidate_count, sizeof(bool));
   for (size_t c = 0; c < candidate_count; ++c)
     worth_asking[c] = isfinite(
-        estimate(state, each->samples[0], state->all->instances[state->candidates[c]].row.name));
+        estimate(state, each->first, state->all->instances[state->candidates[c]].row.name));
   problem_list scratch = {0};
   for (int64_t count = 1; count <= each->largest_count; ++count)
     add_need(state, at_count(state, each, count, &scratch), worth_asking,
@@ -238,10 +239,11 @@ static bool narrow_on_target(narrowing *state, const problem_list *problems) {
   const ts_options options = {.size = sizeof options, .select_for_arch = state->target->arch};
   if (ts_open(state->registry, &options, &state->context) != TS_OK)
     return fail_with(state->why, EXIT_CHECK_FAILED, "%s", ts_last_error());
+  note_fallbacks(problems, state->target);
   call *calls = allocate_zeroed(problems->count, sizeof *calls);
   size_t call_count = 0;
   for (size_t i = 0; i < problems->count; i += calls[call_count++].sample_count) {
-    calls[call_count] = call_at(problems, i);
+    calls[call_count] = call_at(problems, i, state->target);
     find_winners(state, &calls[call_count]);
   }
   keep_measured(state, calls, call_count);

@@ -68,7 +68,8 @@ bool filling_collect(filling *result, const config *source, const bool *wanted,
   json_t *seen = allocated(json_object());
   for (size_t t = 0; t < source->target_count; ++t)
     for (size_t i = 0; wanted[t] && i < problems->count; ++i)
-      add_needs(result, seen, problems->items[i], &source->targets[t].row);
+      add_needs(result, seen, problem_on(problems->items[i], &source->targets[t].row),
+                &source->targets[t].row);
   for (size_t i = 0; i < table->count; ++i)
     add_row(result, seen, source, wanted, &table->rows[i]);
   json_decref(seen);

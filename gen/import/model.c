@@ -123,7 +123,9 @@ static size_t count_different(const json_t *sorted) {
 // Adds samples at the powers of two and at the largest count.
 static void add_series(reader *in, const json_t *call, size_t layer_count) {
   char *origin = origin_of(in, NULL, call);
-  const problem_series series = {origin, text_member(call, "role"), text_member(call, "pattern")};
+  const problem_series series = {origin, text_member(call, "role"), text_member(call, "pattern"),
+                                 json_string_value(json_object_get(call, "fallback")),
+                                 text_member(call, "fallback_note")};
   const int64_t largest = (int64_t)size_member(call, "largest");
   json_t *layers = json_object_get(call, "layers");
   for (count_range counts = {1, 1}; counts.first <= largest;) {

@@ -3,14 +3,12 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#include "gen/base/memory.h"
 #include "gen/base/spelling.h"
 #include "gen/problem/problem_syntax.h"
 #include "runtime/core/names.h"
@@ -187,6 +185,8 @@ static void problem_free(problem *item) {
   free(item->origin);
   free(item->role);
   free(item->pattern);
+  problem_free(item->fallback);
+  free(item->fallback_note);
   free(item);
 }
 
@@ -225,32 +225,6 @@ bool problem_list_add_pruned(problem_list *list, const char *line, const char *o
 
 bool problem_list_add_line(problem_list *list, const char *line, const ts_set *set, failure *why) {
   return problem_list_add_from(list, line, "", set, why);
-}
-
-bool problem_list_add_sample(problem_list *list, problem_series series, count_range counts,
-                             const ts_set *set, failure *why) {
-  buffer line = {0};
-  buffer_append(&line, "", 0);
-  for (const char *at = series.pattern; *at;) {
-    const size_t length = strcspn(at, "$");
-    buffer_append(&line, at, length);
-    if (at[length]) buffer_printf(&line, "%" PRId64, counts.last);
-    at += length + (at[length] != 0);
-  }
-  const bool added = problem_list_add_from(list, line.data, series.origin, set, why);
-  buffer_free(&line);
-  if (!added) return false;
-  problem *item = list->items[list->count - 1];
-  item->role = allocated(strdup(series.role));
-  item->pattern = allocated(strdup(series.pattern));
-  item->counts = counts;
-  return true;
-}
-
-bool problem_list_add_count(problem_list *list, const problem *item, int64_t count,
-                            const ts_set *set, failure *why) {
-  const problem_series series = {item->origin, item->role, item->pattern};
-  return problem_list_add_sample(list, series, (count_range){count, count}, set, why);
 }
 
 void problem_list_drop_last(problem_list *list) {

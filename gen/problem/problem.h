@@ -51,13 +51,25 @@ count_range problem_counts(const problem *item);
 typedef struct problem_series {
   const char *origin, *role;
   const char *pattern; // a line in which each '$' stands for the count
+  // NULL, or the pattern for a target that lacks its type, and what to say after that one's name.
+  const char *fallback, *fallback_note;
 } problem_series;
 // Appends the call at the last of the counts, to stand for all of them.
 bool problem_list_add_sample(problem_list *list, problem_series series, count_range counts,
                              const ts_set *set, failure *why);
-// Appends that call at one of those counts, with the same origin and role.
+// Appends that call at one of those counts, with the same origin and role, and no fallback.
 bool problem_list_add_count(problem_list *list, const problem *item, int64_t count,
                             const ts_set *set, failure *why);
+
+// Appends the same problem, with the names that `set` defines.
+bool problem_list_add_copy(problem_list *list, const problem *item, const ts_set *set,
+                           failure *why);
+
+// The problem as the target runs it: a model's call falls back on 16 bits where its type is
+// lacking. Any other problem is itself. The result lives as long as `item`.
+const problem *problem_on(const problem *item, const ts_target *target);
+// Says on standard error which kinds of call fall back on the target, each once.
+void note_fallbacks(const problem_list *list, const ts_target *target);
 
 // False if the target lacks the problem's type; ts_last_error() then says so.
 bool problem_type_exists(const problem *item, const ts_target *target);

@@ -38,6 +38,8 @@ struct problem {
   char *line, *origin;
   char *role, *pattern; // NULL unless it is a model's
   count_range counts;
+  problem *fallback; // these two as in problem_series
+  char *fallback_note;
 };
 
 // The operator's own struct, or NULL for a problem of another operator.

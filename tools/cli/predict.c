@@ -80,8 +80,10 @@ static bool predict_on(job *work, const device_model *model, failure *why) {
   const device_options options = {.registry = kernel_set_registry(work->files),
                                   .files = work->files};
   if (!predictor_open(&tool, options, model, why)) return false;
+  const ts_target *target = tool.dev->one_target.targets;
+  note_fallbacks(&work->problems, target);
   for (size_t i = 0; i < work->problems.count; ++i) {
-    const problem *item = work->problems.items[i];
+    const problem *item = problem_on(work->problems.items[i], target);
     prediction found;
     failure cause;
     if (predict(&tool, item, work->asked->instance, 0, &found, &cause))

@@ -4,6 +4,7 @@
 
 #include "gen/base/json_line.h"
 #include "gen/config/lua_json.h"
+#include "runtime/core/context.h"
 
 enum { OLD, NEW, SIDES };
 
@@ -147,12 +148,16 @@ bool add_problem_moves(const move_query *asked, const problem_list *problems, js
   json_t *found = allocated(json_array());
   bool ok = open_side(asked, asked->old, &t.contexts[OLD], why) &&
             open_side(asked, asked->new, &t.contexts[NEW], why);
+  const ts_context *either = t.contexts[t.contexts[NEW] ? NEW : OLD];
+  if (ok && either) note_fallbacks(problems, either->machine.target);
   for (size_t i = 0; ok && i < problems->count; ++i) {
+    const problem *item = problems->items[i];
+    if (either) item = problem_on(item, either->machine.target);
     json_t *moves = allocated(json_array()), *move = NULL;
     json_array_append_new(found, moves);
-    if (problem_counts(problems->items[i]).last)
-      ok = add_counts(&t, problems->items[i], moves, why);
-    else if ((move = move_of(&t, problems->items[i])))
+    if (problem_counts(item).last)
+      ok = add_counts(&t, item, moves, why);
+    else if ((move = move_of(&t, item)))
       json_array_append_new(moves, move);
   }
   ok = ok && (!asked->speed || predict_speeds(asked->speed, found, why));

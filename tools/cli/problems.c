@@ -1,11 +1,14 @@
 #include <stdio.h>
 
 #include "gen/base/json_line.h"
+#include "gen/catalog/archs.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/shared_options.h"
 
 typedef struct listing {
   input_options inputs;
+  const char *arch;
+  target on; // if there is an `arch`
   bool all_counts, json;
 } listing;
 
@@ -28,8 +31,10 @@ static bool print_problems(const problem_list *problems, const import_report *re
                            const listing *asked, failure *why) {
   problem_list one = {0};
   bool ok = true;
+  if (asked->arch) note_fallbacks(problems, &asked->on.row);
   for (size_t i = 0; ok && i < problems->count; ++i) {
     const problem *item = problems->items[i];
+    if (asked->arch) item = problem_on(item, &asked->on.row);
     const count_range counts = problem_counts(item);
     json_t *layers = json_array_get(report->layers, i);
     if (counts.first == 1 && !asked->json) printf("# %s\n", problem_role(item));
@@ -56,12 +61,13 @@ static void print_remarks_as_json(const import_report *report) {
 
 int problems_command(int argc, char **argv) {
   listing asked = {0};
-  const option options[] = {DEPLOYMENT_OPTIONS(asked.inputs),
-                            {"all-counts", 0, NULL,
-                             "a model's every token count, not the powers of two",
-                             .flag = &asked.all_counts},
-                            {"json", 0, NULL, "print JSON lines", .flag = &asked.json},
-                            {0}};
+  const option options[] = {
+      DEPLOYMENT_OPTIONS(asked.inputs),
+      {"arch", 0, "A", "a model's calls as this architecture runs them", .text = &asked.arch},
+      {"all-counts", 0, NULL, "a model's every token count, not the powers of two",
+       .flag = &asked.all_counts},
+      {"json", 0, NULL, "print JSON lines", .flag = &asked.json},
+      {0}};
   const char *summary =
       "Print inputs as problem lines: a model's config.json, AITER's shape tables, rocBLAS and\n"
       "hipBLASLt bench logs, and problem files. --for reads the same.";
@@ -71,12 +77,15 @@ int problems_command(int argc, char **argv) {
   problem_list problems = {0};
   import_report report = {0};
   failure why;
-  const bool printed = import_inputs(&asked.inputs, NULL, &problems, &report, &why) &&
+  pool *strings = pool_new();
+  const bool printed = (!asked.arch || find_target(asked.arch, strings, &asked.on, &why)) &&
+                       import_inputs(&asked.inputs, NULL, &problems, &report, &why) &&
                        print_problems(&problems, &report, &asked, &why);
   if (printed && asked.json) print_remarks_as_json(&report);
   if (!printed || !check_imported(&asked.inputs, &report, problems.count, &why))
     status = report_failure(&why);
   import_report_free(&report);
   problem_list_free(&problems);
+  pool_free(strings);
   return status;
 }

@@ -99,14 +99,15 @@ static bool select_on(survey *s, const ts_target *target, const problem_list *pr
   ts_context *context = NULL;
   if (ts_open(s->set, &options, &context) != TS_OK)
     return fail_with(why, EXIT_BAD_INPUT, "%s", ts_last_error());
+  note_fallbacks(problems, target);
   bool ok = true;
   for (size_t i = 0; ok && i < problems->count; ++i) {
+    const problem *item = problem_on(problems->items[i], target);
     problem_list worse = {0};
     if (!s->asked->json && !s->asked->explain && !s->asked->each)
-      role_row_begin(&s->row, problems->items[i], target->arch);
-    ok = find_worst_count(s, context, problems->items[i], &worse, why);
-    if (ok)
-      judge(s, context, target, worse.count ? worse.items[worse.count - 1] : problems->items[i]);
+      role_row_begin(&s->row, item, target->arch);
+    ok = find_worst_count(s, context, item, &worse, why);
+    if (ok) judge(s, context, target, worse.count ? worse.items[worse.count - 1] : item);
     problem_list_free(&worse);
   }
   role_row_end(&s->row);

@@ -169,9 +169,11 @@ static bool pass_over_known(tuning_job *s, const problem *item) {
 // Returns how many it wrote to `pending`: each line once, in the order given.
 static size_t find_pending(tuning_job *s, const problem **pending) {
   json_t *seen = allocated(json_object());
+  const ts_target *target = s->judge.dev->one_target.targets;
   size_t count = 0;
+  note_fallbacks(&s->problems, target);
   for (size_t i = 0; i < s->problems.count; ++i) {
-    const problem *item = s->problems.items[i];
+    const problem *item = problem_on(s->problems.items[i], target);
     if (json_object_get(seen, problem_line(item))) continue;
     const bool taken = shard_takes(s->asked->shard, json_object_size(seen));
     json_object_set_new(seen, problem_line(item), json_true());

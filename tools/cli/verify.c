@@ -80,9 +80,11 @@ static void verify_problem(verification *s, const problem *item) {
 }
 
 static void verify_on_device(verification *s) {
+  const ts_target *target = s->dev->one_target.targets;
   check_result result;
+  note_fallbacks(&s->problems, target);
   for (size_t i = 0; i < s->problems.count; ++i)
-    verify_problem(s, s->problems.items[i]);
+    verify_problem(s, problem_on(s->problems.items[i], target));
   for (int64_t i = 0; i < s->asked->random; ++i) {
     if (!takes_next(s)) continue;
     uint64_t seed = mix_bits((uint64_t)s->asked->seed, (uint64_t)i);

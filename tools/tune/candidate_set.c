@@ -5,6 +5,7 @@
 
 #include "gen/catalog/narrow.h"
 #include "gen/set/set_writer.h"
+#include "runtime/core/context.h"
 #include "tools/harness/device.h"
 #include "tools/predict/cards.h"
 #include "tools/tune/candidates.h"
@@ -24,9 +25,9 @@ static bool keep_for_device(sieve *s, const char *arch, int64_t compute_units, f
   ts_context *context = NULL;
   if (!runtime_succeeded(ts_open(&s->registry, &options, &context), why)) return false;
   for (size_t i = 0; i < s->problems->count; ++i) {
+    const problem *item = problem_on(s->problems->items[i], context->machine.target);
     candidates field;
-    if (choose_candidates(&field, context, s->problems->items[i], s->options->most_candidates,
-                          why) &&
+    if (choose_candidates(&field, context, item, s->options->most_candidates, why) &&
         (!needs_judge || check_has_judge(&field, why))) {
       s->keeps_any = true;
       if (needs_judge) s->kept[field.judge.instance - s->registry.instances] = true;
@@ -96,11 +97,9 @@ kernel_set *build_candidate_set(const candidate_set_options *options, problem_li
   bool ok = expand_for_problems(&expanded, expanding.operands.items[0], &expanding, why) &&
             keep_candidates(options, &expanded, why) &&
             write_and_compile(options, &expanded, &report, why);
-  for (size_t i = 0; ok && i < expanded.problems.count; ++i) {
-    const problem *item = expanded.problems.items[i];
-    ok = problem_list_add_from(problems, problem_line(item), problem_origin(item),
+  for (size_t i = 0; ok && i < expanded.problems.count; ++i)
+    ok = problem_list_add_copy(problems, expanded.problems.items[i],
                                kernel_set_registry(report.set), why);
-  }
   expansion_free(&expanded);
   if (!ok) kernel_set_close(report.set);
   return ok ? report.set : NULL;
