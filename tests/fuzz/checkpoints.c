@@ -36,6 +36,8 @@ static void read_as_folder(const json_t *input, size_t choice) {
       {.max_tokens = 2, .tp = 2, .ep = 2, .dtype = "fp8", .kv = "fp8"},
       {.max_tokens = 1, .tp = 4, .weights = "int4", .packed = true},
       {.max_tokens = 1, .family = "llama"},
+      {.max_tokens = 1, .tp = 8, .dtype = "mxfp8"},
+      {.max_tokens = 1, .weights = "fp8", .scale = "tensor"},
   };
   if (!make_folders(FOLDER)) abort();
   put_member(input, "config", FOLDER "config.json", false);
@@ -44,7 +46,8 @@ static void read_as_folder(const json_t *input, size_t choice) {
   problem_list list = {0};
   import_report report = {0};
   failure why;
-  if (!import_file(FOLDER, &deployments[choice % 4], NULL, &list, &report, &why) &&
+  choice %= sizeof deployments / sizeof *deployments;
+  if (!import_file(FOLDER, &deployments[choice], NULL, &list, &report, &why) &&
       (!strstr(why.message, FOLDER) || strstr(why.message, "its family: "))) {
     (void)fprintf(stderr, "%s\n", why.message);
     abort();

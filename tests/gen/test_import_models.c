@@ -37,21 +37,22 @@ TEST(splits_a_dense_model_among_ranks) {
 
 TEST(reads_latent_attention_and_shared_experts) {
   const imported *got = MODEL("latent.json", .tp = 2);
-#define FP8 " dtype=fp8 scale=block\n"
+#define FP8 " dtype=fp8 x_type=bf16 scale=block\n"
   assert_contains(got->lines,
                   "q and kv down projection: gemm m=1 n=704 k=640" FP8 // 384 + 256 + 64
                   "q up projection: gemm m=1 n=768 k=384" FP8          // 4 * (128 + 64)
                   "kv up projection: gemm m=1 n=1024 k=256" FP8        // 4 * (128 + 128)
                   "attention prefill: attention heads=4 q_len=1 kv_len=1 dim=192 v_dim=128 "
                   "dtype=bf16 softmax_scale=0.135233"); // (1 + ln(40) / 10)^2 / sqrt(192)
-  assert_contains(got->lines, "output projection: gemm m=1 n=640 k=512" FP8
-                              "gate and up projection: gemm m=1 n=1792 k=640" FP8
-                              "down projection: gemm m=1 n=640 k=896" FP8
-                              "router: gemm m=1 n=16 k=640 dtype=bf16\n"
-                              "experts: moe tokens=1 hidden=640 inter=128 experts=16 topk=3" FP8
-                              "shared expert gate and up: gemm m=1 n=512 k=640" FP8
-                              "shared expert down: gemm m=1 n=640 k=256" FP8
-                              "output head: gemm m=1 n=1000 k=640 dtype=bf16\n");
+  assert_contains(
+      got->lines,
+      "output projection: gemm m=1 n=640 k=512" FP8
+      "gate and up projection: gemm m=1 n=1792 k=640" FP8
+      "down projection: gemm m=1 n=640 k=896" FP8 "router: gemm m=1 n=16 k=640 dtype=bf16\n"
+      "experts: moe tokens=1 hidden=640 inter=128 experts=16 topk=3 dtype=fp8 scale=block\n"
+      "shared expert gate and up: gemm m=1 n=512 k=640" FP8
+      "shared expert down: gemm m=1 n=640 k=256" FP8
+      "output head: gemm m=1 n=1000 k=640 dtype=bf16\n");
   assert_contains(got->remarks, "absorbed form (320 with 256)");
   assert_contains(EDITED("latent.json", "384", "null", .tp = 2)->lines,
                   "kv down projection: gemm m=1 n=320 k=640" FP8
@@ -113,11 +114,20 @@ TEST(lets_options_replace_the_types) {
   assert_lacks(MODEL("latent.json", .dtype = "bfloat16")->lines, "fp8");
   assert_contains(MODEL("sinks.json", .dtype = "F16")->lines, "dtype=f16 weights=mxfp4");
   assert_lacks(MODEL("sinks.json", .weights = "dtype")->lines, "mxfp4");
-  assert_contains(MODEL("dense.json", .dtype = "fp8")->lines, SHAPE "fp8 out=f16 scale=row\n");
+  assert_contains(MODEL("dense.json", .dtype = "fp8")->lines, SHAPE "fp8 x_type=f16 scale=row\n");
   assert_contains(MODEL("dense.json", .dtype = "i8", .scale = "block")->lines, "scale=block");
-  assert_contains(QUANTISED("\"quant_method\": \"awq\"", .weights = "int4")->lines,
+  assert_contains(QUANTISED("\"quant_method\": \"hqq\"", .weights = "int4")->lines,
                   DOWN "flatmm" SHAPE "f16 weights=int4\n");
   assert_import_fails(2, "did you mean 'bf16'", MODEL("dense.json", .dtype = "bf61"));
+}
+
+#define SITU(beta)                                                                                 \
+  EDITED("latent.json", "\"silu\"",                                                                \
+         "\"situ\", \"activation_situ_linear_beta\": 25, \"activation_situ_beta\": " beta)
+
+TEST(has_situ_only_with_its_usual_betas) {
+  assert_contains(SITU("4.0")->lines, "scale=block act=situ\n");
+  assert_contains(SITU("2.0")->remarks, "experts with SiTU whose activation_situ_beta");
 }
 
 TEST(stands_for_every_count_once) {
@@ -251,6 +261,7 @@ int main(void) {
       cmocka_unit_test(knows_what_a_family_leaves_unsaid),
       cmocka_unit_test(follows_the_switches_of_windows),
       cmocka_unit_test(lets_options_replace_the_types),
+      cmocka_unit_test(has_situ_only_with_its_usual_betas),
       cmocka_unit_test(stands_for_every_count_once),
       cmocka_unit_test(gives_a_whole_model_or_a_message_for_any_values),
       cmocka_unit_test(names_the_cause),

@@ -83,13 +83,13 @@ MODELS = {
 SPARSE, INDEXER = "sparse attention over .* in {} of", "indexer, in {} of"
 CHECKPOINTS = {
     "*MiniMax-M2.5": (["inter=384 experts=256 topk=8 dtype=fp8 scale=block"], []),
-    "*Qwen3-32B*": (["n=2560 k=5120 dtype=fp8 scale=tensor", "kv=fp8"], []),
+    "*Qwen3-32B*": (["n=2560 k=5120 dtype=fp8 x_type=bf16 scale=tensor", "kv=fp8"], []),
     "*Qwen3-Next*": (["n=2560 k=2048"], ["linear attention.* 36 of 48"]),
     "*Qwen3.5*": (["n=3584 k=5120"], ["linear attention.* 48 of 64"]),
     "*MiMo*": (["heads=16 kv_heads=1 ", "heads=16 kv_heads=2 ", "window=128 sink=1"], []),
     "*V3.2": (["n=8192 k=1536 dtype=fp8"], [SPARSE.format(61), INDEXER.format(61)]),
     "*V4*": (
-        ["n=1024 k=4096 batch=2", "weights=mxfp4 limit=10"],
+        ["n=1024 k=4096 batch=2", "dtype=mxfp8 weights=mxfp4 limit=10"],
         [SPARSE.format(21), INDEXER.format(21), "heavily.* 20 of", *["2 of 43.*512"] * 4],
     ),
     "gemma3": (["n=65552 k=5376", "window=1024"], []),
@@ -98,8 +98,11 @@ CHECKPOINTS = {
     "llama3_2*": (["n=512 k=4096"], ["cross-attention, in 8 of 40"]),
     "*Llama-4*": (["topk=1 dtype=bf16 weight_on=input", "n=4096 k=5120"], []),
     "*Kimi*": (["gemm m=1 n=9216 k=7168 dtype=bf16", "weights=int4 group=32"], []),
-    "*Gemma-4-31B*": (["n=4608 k=5376 dtype=bf16"], ["NVFP4.* 60 of", *["10 of 60.*512"] * 4]),
-    "*70B*FP8": (["n=2560 k=8192 dtype=fp8 scale=tensor", "kv=fp8"], []),
+    "*Gemma-4-31B*": (
+        ["n=4608 k=5376 dtype=bf16", "n=5376 k=5376 dtype=bf16 weights=nvfp4 gated=gelu_tanh"],
+        ["10 of 60.*512"] * 4,
+    ),
+    "*70B*FP8": (["n=2560 k=8192 dtype=fp8 x_type=bf16 scale=tensor", "kv=fp8"], []),
     "*Nano*": (["n=928 k=2688", "act=relu2 gated=0"], ["Mamba.* 23 of 52"]),
     "*Super*": (["n=1024 k=4096", "act=relu2 gated=0"], ["Mamba.* 40 of 88"]),
     "*gpt2": (["n=576 k=768 dtype=bf16 epilogue=bias"], []),
@@ -156,6 +159,18 @@ class PublicInputs(unittest.TestCase):
                     self.assertRegex(text, pattern)
                 for part in parts:
                     self.assertIn(part, done.stdout)
+
+    def test_each_architecture_gets_types_that_it_has(self):
+        lacking = {"gfx90a": "(dtype|kv)=(fp8|mx)", "sm_90": "dtype=mx"}
+        for glob in ("*V4*", "*70B*FP8", "*MiniMax*"):
+            path = next(INPUTS.glob(f"checkpoints/{glob}"))
+            own = run(path, "--max-tokens=1").stdout
+            self.assertEqual(run(path, "--max-tokens=1", "--arch=gfx950").stdout, own)
+            for arch, types in lacking.items():
+                with self.subTest(glob, arch=arch):
+                    there = run(path, "--max-tokens=1", f"--arch={arch}").stdout
+                    self.assertNotRegex(there, types)
+                    self.assertEqual(there.count("\n"), own.count("\n"))
 
     def test_deepseek_has_every_shape_that_aiter_tunes_for_it(self):
         ours = set(sizes(model("*DeepSeek-V3*", 8), "n", "k"))

@@ -106,6 +106,28 @@ TEST(knows_how_quantised_weights_are_stored) {
   assert_fit(LAYER "mlp.experts.down_proj_blocks U8 [2,256,12,16]\n" LAYER
                    "mlp.experts.down_proj_scales U8 [2,256,12]");
   assert_named(LAYER "mlp.experts.down_proj_blocks U8 [2,256,8,16]", "is [2, 256, 8, 16]");
+  put_config(", \"quantization_config\": {\"quant_algo\": \"NVFP4\"}");
+  assert_fit(K "weight U8 [128,128]\n" K "weight_scale F8_E4M3 [128,16]\n" K
+               "weight_scale_2 F32 []");
+  assert_named(K "weight_scale U8 [128,8]", "group-of-16 scales");
+  put_config(", \"quantization_config\": {\"quant_algo\": \"MXFP4\"}");
+  assert_fit(K "weight U8 [128,128]\n" K "weight_scale U8 [128,8]");
+  put_config(", \"quantization_config\": {\"quant_method\": \"mxfp8\"}");
+  assert_fit(K "weight F8_E4M3 [128,256]\n" K "weight_scale_inv U8 [128,8]");
+  assert_named(K "weight U8 [128,128]", "is [128, 128]");
+  put_config(", \"quantization_config\": {\"quant_algo\": \"W8A16\"}");
+  assert_fit(K "weight_packed I32 [128,64]\n" K "weight_scale BF16 [128,1]");
+}
+
+TEST(has_act_order_only_with_a_g_idx) {
+  put_config(", \"quantization_config\": {\"quant_method\": \"gptq\", \"desc_act\": true}");
+  assert_fit(K "qweight I32 [32,128]\n" K "g_idx I32 [256]");
+  assert_contains(shell_output(), "act_order=1");
+  assert_fit(K "qweight I32 [32,128]");
+  assert_lacks(shell_output(), "act_order");
+  assert_contains(shell_errors(), "its weights have no g_idx");
+  put_config(", \"quantization_config\": {\"quant_method\": \"gptq\"}");
+  assert_named(K "weight_g_idx I32 [256]", "is an activation order");
 }
 
 TEST(refuses_damaged_weights_and_reads_no_data) {
@@ -141,14 +163,15 @@ TEST(reads_the_quantisers_own_files) {
   assert_runs(
       PROBLEMS
       " >folder && cd m && tilesmith problems config.json --max-tokens 1 | diff - ../folder");
-  assert_contains(file_text("folder"), "gemm m=1 n=512 k=256 dtype=fp8 scale=tensor\n");
+  assert_contains(file_text("folder"), "gemm m=1 n=512 k=256 dtype=fp8 x_type=bf16 scale=tensor\n");
   assert_contains(file_text("folder"), "kv=fp8");
   assert_runs(
       "sed -i 's/$/\\r/' m/hf_quant_config.json && iconv -t utf-16 m/hf_quant_config.json >x && "
       "mv x m/hf_quant_config.json && " PROBLEMS " | diff - folder");
   assert_runs("cp m/config.json m/other.json && tilesmith problems m/other.json");
   assert_contains(shell_errors(), "hf_quant_config.json is not read");
-  put_config(", \"quantization_config\": {\"quant_method\": \"fp8\"}");
+  put_config(
+      ", \"quantization_config\": {\"quant_method\": \"fp8\", \"activation_scheme\": \"static\"}");
   assert_runs(PROBLEMS " | diff - folder");
   put_config(", \"quantization_config\": {\"quant_method\": \"gptq\"}");
   assert_status(1, PROBLEMS);
@@ -159,10 +182,9 @@ TEST(reads_the_quantisers_own_files) {
   assert_runs("rm m/hf_quant_config.json");
   put_file("m/quantize_config.json", "{\"bits\": 4, \"group_size\": 64}");
   assert_runs(PROBLEMS " | grep 'weights=int4 group=64'");
-  put_file("m/quantize_config.json", "{\"bits\": 4, \"desc_act\": true}");
+  put_file("m/quantize_config.json", "{\"bits\": 3}");
   assert_status(1, PROBLEMS);
-  assert_contains(shell_errors(),
-                  "m/quantize_config.json:1: not served: int4 weights with activation order");
+  assert_contains(shell_errors(), "m/quantize_config.json:1: not served: int3 weights");
 }
 
 #define GENERATE "tilesmith generate c.lua --for m --tp 2 --max-tokens 2 --skip-unserved -o set"
@@ -198,6 +220,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       in_scratch(holds_the_weights_against_the_config),
       in_scratch(knows_how_quantised_weights_are_stored),
+      in_scratch(has_act_order_only_with_a_g_idx),
       in_scratch(refuses_damaged_weights_and_reads_no_data),
       in_scratch(reads_the_quantisers_own_files),
       in_scratch(the_manifest_records_what_made_the_set),

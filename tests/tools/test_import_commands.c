@@ -4,6 +4,7 @@
 
 #include "gen/base/cover.h"
 #include "gen/base/files.h"
+#include "gen/import/words.h"
 #include "tests/support/scratch.h"
 
 #define INPUTS "$ROOT/tests/fixtures/inputs/"
@@ -92,12 +93,77 @@ TEST(says_when_a_model_gets_the_general_instance) {
 
 TEST(says_what_to_do_about_a_missing_type_or_config) {
   const char *list =
-      "tilesmith list gemm_scaled --skip-unserved --max-tokens 2 --for " INPUTS "latent.json";
-  assert_runs("%s --arch gfx90a,gfx942", list);
+      "tilesmith list gemm_scaled --skip-unserved --max-tokens 2 --dtype e5m2 --for " INPUTS
+      "latent.json";
+  assert_runs("%s --arch gfx90a,gfx950", list);
   assert_contains(shell_errors(), "output projection left out: gfx90a has no 8-bit floats");
   assert_status(1, "%s --arch gfx90a", list);
-  assert_contains(shell_errors(), "no dtype=fp8; --dtype and --kv give a model other types");
+  assert_contains(shell_errors(), "no dtype=e5m2; --dtype gives a model another type");
   assert_refused("cannot read ./config.json: No such file", "tilesmith problems .");
+}
+
+#define QUANTISED "--for m.json --max-tokens 20 --kv fp8"
+#define NOTES                                                                                      \
+  "tilesmith: note: gfx90a has no fp8 products, so there the model's fp8 weights take 16-bit "     \
+  "activations\n"                                                                                  \
+  "tilesmith: note: gfx90a has no 8-bit floats, so there the model's cache has 16 bits\n"          \
+  "tilesmith: note: gfx90a has no mxfp8 products, so there the model's mxfp4 weights take 16-bit " \
+  "activations\n"                                                                                  \
+  "tilesmith: note: gfx942 has no mxfp8 products, so there the model's mxfp4 weights take 16-bit " \
+  "activations\n"
+
+TEST(falls_back_on_16_bit_activations_for_each_architecture) {
+  assert_runs("sed 's/\"hidden_act/\"expert_dtype\": \"fp4\", &/' " INPUTS "latent.json >m.json");
+  assert_runs("tilesmith generate full --arch gfx90a,gfx942,gfx950 -o set " QUANTISED " 2>errors");
+  assert_prints(NOTES, "grep '^tilesmith: note' errors");
+  assert_runs("tilesmith select set --require-tuned --each " QUANTISED " 2>errors");
+  assert_contains(shell_output(),
+                  "gfx90a  flatmm m=1 n=640 k=1792 dtype=bf16 weights=fp8 scale=block");
+  assert_contains(shell_output(),
+                  "gfx942  gemm m=1 n=640 k=1792 dtype=fp8 x_type=bf16 scale=block");
+  assert_contains(shell_output(),
+                  "gfx950  moe tokens=1 hidden=640 inter=256 experts=16 topk=3 dtype=mxfp8");
+  assert_lacks(shell_output(), "skipped");
+  assert_prints(NOTES, "grep '^tilesmith: note' errors");
+  assert_runs("tilesmith generate full --arch gfx90a --only 'norm_bf16_general' -o bare");
+  assert_status(1, "tilesmith diff set bare --arch gfx90a " QUANTISED);
+  assert_contains(shell_output(), "k=1792 dtype=bf16 weights=fp8 scale=block");
+
+  // The set also takes an A that is quantised already.
+  assert_runs(
+      "tilesmith problems m.json --max-tokens 20 --kv fp8 | sed 's/ x_type=bf16//' >lines.txt");
+  assert_runs("tilesmith select set --require-tuned --arch gfx950 --for lines.txt");
+  // Lines are never rewritten.
+  assert_status(1, "tilesmith select set --arch gfx90a --for lines.txt");
+  assert_contains(shell_output(), "gfx90a has no 8-bit floats");
+  assert_runs(
+      "tilesmith problems m.json --max-tokens 20 --kv fp8 --arch gfx90a --all-counts >own.txt && "
+      "tilesmith select set --arch gfx90a --for own.txt");
+  assert_refused("did you mean 'gfx90a'", "tilesmith problems m.json --arch gfx9a");
+  assert_refused("one architecture", "tilesmith problems m.json --arch gfx90a,gfx942");
+}
+
+#define ONE_CALL " --for m.json --as one.lua --max-tokens 1"
+#define ITS_FALLBACK "flatmm m=1 n=64 k=256 dtype=bf16 weights=mxfp4"
+
+TEST(tunes_verifies_and_predicts_the_fallback) {
+  put_file("m.json",
+           "{\"model_type\": \"one\", \"architectures\": [\"OneModel\"], \"num_hidden_layers\": 1, "
+           "\"quantization_config\": {\"quant_algo\": \"MXFP4\"}}");
+  put_file("one.lua",
+           "family 'one' { parts = { full_attention = {},\n"
+           "  dense = function(_, add) add.projection { 'only', k = 256, { 'w', 64 } } end } }");
+  put_file("c.lua", "flatmm { arch = 'gfx942', tile = { 16, 64, 128 }, open = true }");
+  assert_runs(
+      "tilesmith tune c.lua --predict --arch gfx942 --candidates 1 --set set -o t.txt" ONE_CALL);
+  assert_contains(file_text("t.txt"), ITS_FALLBACK);
+  assert_contains(shell_errors(), "gfx942 has no mxfp4 products");
+  for (const char *const *command = WORDS("verify set --simulate", "predict set"); *command;
+       ++command) {
+    assert_runs("tilesmith %s" ONE_CALL, *command);
+    assert_contains(shell_output(), ITS_FALLBACK);
+    assert_contains(shell_errors(), "gfx942 has no mxfp4 products");
+  }
 }
 
 TEST(has_tuned_stock_instances_for_models) {
@@ -126,6 +192,8 @@ int main(void) {
       in_scratch(keeps_few_instances_that_serve_every_count_near_the_best),
       in_scratch(says_when_a_model_gets_the_general_instance),
       in_scratch(says_what_to_do_about_a_missing_type_or_config),
+      in_scratch(falls_back_on_16_bit_activations_for_each_architecture),
+      in_scratch(tunes_verifies_and_predicts_the_fallback),
       in_scratch(has_tuned_stock_instances_for_models),
       cmocka_unit_test(drops_a_choice_that_later_ones_replace),
   };

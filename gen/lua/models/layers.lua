@@ -11,7 +11,7 @@ local MAX_LAYERS, HEAD_ROWS_MULTIPLE = 1024, 64
 local ACTIVATIONS = {
   silu = "silu", swish = "silu", relu = "relu", gelu = "gelu", gelu_python = "gelu", swigluoai = "swiglu_clamp",
   gelu_pytorch_tanh = "gelu_tanh", gelu_python_tanh = "gelu_tanh", gelu_new = "gelu_tanh", gelu_fast = "gelu_tanh",
-  gelu_accurate = "gelu_tanh", gelu_tanh = "gelu_tanh", relu2 = "relu2",
+  gelu_accurate = "gelu_tanh", gelu_tanh = "gelu_tanh", relu2 = "relu2", situ = "situ",
 }
 
 ---@class Deployment
@@ -73,6 +73,8 @@ local function activation(c)
   local ours = ACTIVATIONS[c.hidden_act]
   if ours == "swiglu_clamp" and math.abs(c.swiglu_alpha - 1.702) > 1e-6 then
     return nil, ("clamped SwiGLU with an alpha of %g"):format(c.swiglu_alpha)
+  elseif ours == "situ" and (c.activation_situ_beta ~= 4 or c.activation_situ_linear_beta ~= 25) then
+    return nil, "SiTU whose activation_situ_beta and activation_situ_linear_beta are not 4 and 25"
   elseif ours and c.limit_after_act and c.swiglu_limit > 0 then
     return nil, "a limit that comes after the activation"
   end

@@ -1,5 +1,6 @@
 -- Finds a checkpoint's quantisation wherever loaders do, and gives each matrix its stored format.
 local Section = require "models.section"
+local formats = require "models.formats"
 local modules = require "models.modules"
 local read_scheme = require "models.methods"
 local report = require "models.report"
@@ -56,7 +57,7 @@ end
 ---@param q Section
 ---@param other Section
 local function check_agreement(method, q, other)
-  if quantisation.same(read_scheme(method, q).linear, read_scheme(method_of(other), other).linear) then return end
+  if formats.agree(read_scheme(method, q).linear, read_scheme(method_of(other), other).linear) then return end
   report.say("unserved", other:place(), ("its quantisation (%s) contradicts the one that is listed (%s); remove "
     .. "the one that is out of date"):format(words.quote(method_of(other)), words.quote(method)))
 end
@@ -163,15 +164,6 @@ local function look_up(patterns, prefixes, names, layer, expert)
   return nil
 end
 
----@param a Format?
----@param b Format?
----@return boolean
-function quantisation.same(a, b)
-  if not a or not b then return not a and not b end
-  return a.dtype == b.dtype and a.scale == b.scale and a.weights == b.weights and a.group == b.group
-    and a.unserved == b.unserved
-end
-
 ---@param step ModelStep
 ---@param scheme Scheme
 ---@param spelling Spelling
@@ -194,45 +186,47 @@ local function assign(step, scheme, spelling)
         and look_up(scheme.named, prefixes, names, step.layer, expert)
       if format == nil then format = otherwise end
       if expert == 0 then matrix.format = format or nil end
-      step.is_mixed = step.is_mixed or not quantisation.same(format or nil, matrix.format)
+      step.is_mixed = step.is_mixed or not formats.same(format or nil, matrix.format)
     end
   end
 end
 
----DeepSeek V4 and its like keep their experts in MXFP4, beside fp8 projections.
----@param c Config
----@param q Section
----@param scheme Scheme
-local function read_expert_type(c, q, scheme)
-  local name = q:get("name", "store_dtype", "expert_dtype") or c.expert_dtype
-  if name == "fp4" or name == "mxfp4" then
-    scheme.experts = { weights = "mxfp4" }
-    report.note("its MXFP4 experts are listed with 16-bit inputs, not fp8 ones")
-  elseif name ~= "" and name ~= "fp8" then
-    scheme.experts = { unserved = "experts of the type " .. words.quote(name) }
+---Some exporters write desc_act, and yet store the columns in their order.
+---@param tensors Tensor[]
+---@return boolean
+local function lacks_g_idx(tensors)
+  local has_packed = false
+  for _, tensor in ipairs(tensors) do
+    local name = tensor.name:lower()
+    if name:find("g_idx$") then return false end
+    has_packed = has_packed or name:find("%.qweight$") ~= nil or name:find("%.weight_packed$") ~= nil
   end
-  if q:find("moe_quant_algo") then
-    scheme.experts = { unserved = q:get("name", "moe_quant_algo"):sub(1, 40):upper() .. " weights" }
-  end
+  return has_packed
 end
 
 ---Sets the `format` of the steps' matrices.
 ---@param model Model
 ---@param whole Config
----@param beside JsonFile[]
+---@param checkpoint Checkpoint
 ---@param steps ModelStep[]
 ---@return Quantisation
-function quantisation.read(model, whole, beside, steps)
-  local sources = sources_of(model, beside)
+function quantisation.read(model, whole, checkpoint, steps)
+  local sources = sources_of(model, checkpoint.beside)
   if #sources == 0 then return { is_quantised = false, place = {} } end
   local method, q = merge(sources)
-  local scheme = read_scheme(method, q)
-  if method == "fp8" then read_expert_type(whole, q, scheme) end
+  local scheme = read_scheme(method, q, whole.expert_dtype)
   for _, source in ipairs(sources) do scheme.cache = scheme.cache or cache_of(source) end
   local spelling, is_quantised = spelling_of(model, scheme), false
+  local is_in_order = lacks_g_idx(checkpoint.tensors)
   for _, step in ipairs(steps) do
     if not step.plain then assign(step, scheme, spelling) end
-    for _, matrix in ipairs(step.matrices) do is_quantised = is_quantised or matrix.format ~= nil end
+    for _, matrix in ipairs(step.matrices) do
+      is_quantised = is_quantised or matrix.format ~= nil
+      if is_in_order and matrix.format and matrix.format.act_order then
+        matrix.format.act_order = nil
+        report.note("its config has an activation order, but its weights have no g_idx, so the calls have no act_order")
+      end
+    end
   end
   if not is_quantised and #scheme.named.texts > 0 then
     report.say("unserved", q:place(), "its quantisation names no module of the family " .. model.family.name

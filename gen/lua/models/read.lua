@@ -2,8 +2,8 @@
 -- that nobody has vouched for. gen/import/model.c calls it.
 local Section = require "models.section"
 local calls = require "models.calls"
+local conversion = require "models.conversion"
 local families = require "models.families"
-local formats = require "models.formats"
 local layers = require "models.layers"
 local native = require "host.native"
 local places = require "host.places"
@@ -134,7 +134,7 @@ end
 ---@param path string
 local function note_quantised_name(path)
   local name = "-" .. (path:match("[^/]*/?[^/]*$") or ""):upper() .. "-"
-  for _, format in ipairs { "FP8", "NVFP4", "MXFP4", "FP4", "AWQ", "GPTQ", "INT4", "INT8" } do
+  for _, format in ipairs { "FP8", "NVFP4", "MXFP4", "MXFP8", "FP4", "AWQ", "GPTQ", "INT4", "INT8" } do
     if name:find("%W" .. format .. "%W") then
       return report.note("its name says %s, but it declares no quantised weights: is a file such as "
         .. "hf_quant_config.json missing?", format)
@@ -157,8 +157,8 @@ local function read_checkpoint(checkpoint, found)
     report.say("unserved", model.top:place("architectures"),
       "it is a draft model for speculative decoding, whose layers differ from those listed")
   end
-  local stored = quantisation.read(model, whole, checkpoint.beside, steps)
-  local plain, is_asked = formats.plain_type(model, checkpoint.deployed, stored.is_quantised)
+  local stored = quantisation.read(model, whole, checkpoint, steps)
+  local plain, is_asked = conversion.plain_type(model, checkpoint.deployed, stored.is_quantised)
   local result = { layer_count = whole.num_hidden_layers, calls = calls.of(steps, checkpoint.deployed, plain, stored) }
   if not stored.is_quantised then note_quantised_name(checkpoint.path) end
   note_defaults(model)

@@ -34,7 +34,7 @@ return {
     hc_mult = "size",
 
     intermediate_size = "size", hidden_act = "name", mlp_bias = "switch",
-    swiglu_limit = "real", swiglu_alpha = "real",
+    swiglu_limit = "real", swiglu_alpha = "real", activation_situ_beta = "real", activation_situ_linear_beta = "real",
 
     num_experts = "count", num_experts_per_tok = "size", moe_intermediate_size = "size",
     n_shared_experts = "count", shared_expert_intermediate_size = "count", moe_latent_size = "count",

@@ -1,6 +1,8 @@
 -- Holds the matrices that a config describes against the tensors in the checkpoint's headers.
+local formats = require "models.formats"
 local modules = require "models.modules"
 local report = require "models.report"
+local types = require "hardware.types"
 local words = require "host.words"
 
 local weights = {}
@@ -25,6 +27,7 @@ local MAX_NAMED = 40
 local MEMBERS = {
   weight = "weight", qweight = "weight", weight_packed = "weight", blocks = "weight", bias = "bias",
   weight_scale = "scales", weight_scale_inv = "scales", scale = "scales", scales = "scales", scale_inv = "scales",
+  weight_g_idx = "order", -- GPTQ writes its own g_idx even for columns that are in order
 }
 local NOT_PRODUCTS = {
   "norm", "conv1d", "%.conv%.conv%.", "a_log", "bias", "scale", "zero", "g_idx", "weight_shape", "%.ape$", "_ape$",
@@ -37,10 +40,11 @@ local OUTSIDE_THE_DECODER = {
 }
 local FLOATS = { BF16 = "bf16", F16 = "f16", F32 = "f32" }
 local STORED_AS = {
-  fp8 = { "F8_E4M3", "F8_E4M3FNUZ" }, e5m2 = { "F8_E5M2", "F8_E5M2FNUZ" }, i8 = { "I8" },
-  int4 = { "I32", "U32", "U8", "I8" }, mxfp4 = { "U8", "I8", "F4" },
+  fp8 = { "F8_E4M3", "F8_E4M3FNUZ" }, e5m2 = { "F8_E5M2", "F8_E5M2FNUZ" }, i8 = { "I8", "I32" },
+  int4 = { "I32", "U32", "U8", "I8" }, mxfp4 = { "U8", "I8", "F4" }, nvfp4 = { "U8", "F4" },
+  mxfp8 = { "F8_E4M3", "U8" },
 }
-local NIBBLES = { I32 = 8, U32 = 8, U8 = 2, I8 = 2, F4 = 1 }
+local CONTAINER_BITS = { I32 = 32, U32 = 32, U8 = 8, I8 = 8 }
 
 local function matches_any(name, patterns)
   for _, pattern in ipairs(patterns) do
@@ -108,12 +112,14 @@ end
 local function check_shape(tensor, expected)
   local step, format = expected.step, expected.matrices[1].format
   local n, k = size_of(expected)
-  local pack = format and format.weights and NIBBLES[tensor.dtype] or 1
+  local narrow = format and types.weights[format.weights or format.dtype]
+  local pack = narrow and (CONTAINER_BITS[tensor.dtype] or narrow.bits) // narrow.bits or 1
   local function packed(size) return (size + pack - 1) // pack end
   local allowed = { step.transposed and pack == 1 and { k, n } or { n, packed(k) } }
-  -- GPTQ packs along K and AWQ along N, both transposed. Stacks come either way round.
+  -- GPTQ packs along K and AWQ along N, both transposed; ModelOpt's int4 packs along N. Stacks come either way round.
   if pack > 1 or expected.is_stacked then
-    table.move({ { packed(k), n }, { k, packed(n) }, { n, k // 32, 32 // pack } }, 1, pack > 1 and 3 or 1, 2, allowed)
+    local others = { { packed(k), n }, { k, packed(n) }, { packed(n), k }, { n, k // 32, 32 // pack } }
+    table.move(others, 1, pack > 1 and #others or 1, 2, allowed)
   end
   for _, shape in ipairs(allowed) do
     if expected.is_stacked then table.insert(shape, 1, step.count) end
@@ -147,8 +153,8 @@ local function check_scales(tensor, expected)
   local n, k = size_of(expected)
   local function runs(size, run) return (size + run - 1) // run end
   local fits, kind = count <= #expected.matrices or format.scale == "row" and count == n, format.scale
-  if format.weights then
-    local group = math.min(format.group or 32, k)
+  if not format.scale then
+    local group = math.min(formats.run_along_k(format) or k, k)
     fits, kind = count == n * runs(k, group), "group-of-" .. group
   elseif format.scale == "block" then
     -- A fused tensor may round each of its pieces up.
@@ -170,6 +176,9 @@ local function check(tensor, expected, member, plain)
     return ("comes for %d experts, but the config has %d"):format(tensor.last_expert + 1, step.count)
   end
   if format and format.unserved or step.is_mixed then return nil end
+  if member == "order" then
+    return not (format and format.act_order) and "is an activation order, which the config's actorder denies" or nil
+  end
   if member == "scales" then return check_scales(tensor, expected) end
   -- GPTQ writes a bias of zeros where there is none, and a router's may only steer the choice.
   if member == "bias" then
