@@ -217,6 +217,7 @@ TEST(gives_a_target_the_calls_whose_types_it_has) {
   const ts_target plain = {.arch = "plain", .fp8 = ""}, with_fp8 = {.arch = "with", .fp8 = "e4m3"};
   const imported *got = QUANTISED("'quant_algo': 'FP8', 'kv_cache_quant_algo': 'FP8'", 0);
   buffer lines = {0};
+  buffer_append(&lines, "", 0);
   for (size_t i = 0; i < got->list.count; ++i) {
     const problem *item = got->list.items[i], *there = problem_on(item, &plain);
     assert_ptr_equal(problem_on(item, &with_fp8), item);
@@ -302,7 +303,12 @@ TEST(exempts_by_names_globs_and_regular_expressions) {
   assert_contains(QUANTISED(QUARK ", 'exclude': ['*.down_*']", 0)->lines, plain);
   assert_contains(QUANTISED(INT8 ", 'ignore': ['re:(?!.*self_attn).*']", 0)->lines, plain);
   assert_lacks(QUANTISED(INT8 ", 'ignore': ['re:down_proj']", 0)->lines,
-               plain);                               // it must match from the start
+               plain); // it must match from the start
+  assert_contains(QUANTISED("'config_groups': {'a': {'targets': ['re:.*mlp.*'], 'weights': " MXFP4
+                            "}, 'b': {'targets': ['Linear '], 'weights': " MXFP8 "}}",
+                            0)
+                      ->remarks,
+                  "no listed matrix gets the format of 'b'");
   assert_lacks(EXEMPT("mlp.gate")->lines, "n=1056"); // a router's name, not gate_proj's
   assert_contains(QUANTISED(INT8 ", 'ignore': ['re:model\\\\.layers\\\\.[1-2]\\\\.mlp']", 0)->lines,
                   DOWN "i8 x_type=f16 scale=row one_scale=a" DOWN "f16\n");

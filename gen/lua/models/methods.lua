@@ -12,6 +12,7 @@ local words = require "host.words"
 ---@field linear Format? of any other projection
 ---@field experts Format|false|nil in place of `linear`
 ---@field head Format?
+---@field groups { name: string, format: Format }[]? of compressed-tensors
 ---@field cache string? "fp8", or what it is
 
 ---@type table<string, fun(q: Section, scheme: Scheme)>
@@ -251,6 +252,7 @@ end
 methods["compressed-tensors"] = function(q, scheme)
   exempt("exact", q, scheme)
   local groups = q:section("config_groups")
+  scheme.groups = {}
   for _, name in ipairs(groups.keys) do
     local group = groups:section(name)
     local format, has_weights = compressed_format(group, q)
@@ -258,6 +260,7 @@ methods["compressed-tensors"] = function(q, scheme)
     if group:is_empty() then
       format, targets = { unserved = "weights of the preset " .. words.quote(name) }, groups:strings(name)
     end
+    if format then table.insert(scheme.groups, { name = name, format = format }) end
     -- A group without weights quantises attention or the cache.
     for _, target in ipairs((has_weights or format) and targets or {}) do
       local class = target:find("^%u[%w_]*$") and target:lower() or ""
@@ -349,6 +352,9 @@ local function note_quark_steps(q)
     elseif step:get("name", "name") == "svdquant" then
       report.say("unserved", step:place(), "the low-rank products of SVDQuant")
     end
+  end
+  if q:section("global_quant_config"):find("output_tensors") or q:find("softmax_quant_spec") then
+    report.note("no call quantises its output_tensors or its softmax")
   end
   if q:section("export"):get("name", "weight_format") == "fake_quantized" then
     report.note("its weights are stored in 16 bits (fake_quantized); assumed that loading quantises them")

@@ -204,6 +204,21 @@ local function lacks_g_idx(tensors)
   return has_packed
 end
 
+---A misspelt target would else leave its matrices in 16 bits without a word.
+---@param scheme Scheme
+---@param steps ModelStep[]
+local function note_idle_groups(scheme, steps)
+  local is_used = {}
+  for _, step in ipairs(steps) do
+    for _, matrix in ipairs(step.matrices) do is_used[matrix.format or false] = true end
+  end
+  for _, group in ipairs(scheme.groups or {}) do
+    if not is_used[group.format] then
+      report.note("no listed matrix gets the format of %s in config_groups", words.quote(group.name))
+    end
+  end
+end
+
 ---Sets the `format` of the steps' matrices.
 ---@param model Model
 ---@param whole Config
@@ -233,6 +248,8 @@ function quantisation.read(model, whole, checkpoint, steps)
       .. ", so all are listed unquantised")
   elseif not is_quantised then
     report.note("its quantisation leaves every listed matrix in 16 bits")
+  else
+    note_idle_groups(scheme, steps)
   end
   return { is_quantised = is_quantised, place = q:place(q:find("quant_algo", "quant_method")), cache = scheme.cache }
 end
