@@ -67,6 +67,32 @@ TEST(flatmm_loops_keep_their_budgets) {
       {0}});
 }
 
+// With 16 rows, a lane gives each matrix instruction `weights` weights that no other one takes.
+TEST(four_bit_weights_expand_in_few_instructions) {
+  static const struct {
+    const char *arch, *dtype, *format;
+    int weights;
+    double most; // vector instructions a weight
+  } cases[] = {
+      {"gfx950", "bf16", "mxfp4", 8, 0.6}, {"gfx950", "f16", "mxfp4", 8, 0.6},
+      {"gfx950", "bf16", "int4", 8, 2.2},  {"gfx942", "bf16", "mxfp4", 4, 2.5},
+      {"gfx942", "f16", "int4", 4, 1.7},   {"gfx942", "bf16", "int4", 4, 3.3},
+      {"gfx1100", "f16", "int4", 16, 1.7}, {"gfx1201", "bf16", "mxfp4", 8, 2.5},
+  };
+  for (size_t i = 0; i < sizeof cases / sizeof *cases; ++i) {
+    const bool is_radeon = cases[i].arch[3] == '1';
+    char glob[64];
+    snprintf(glob, sizeof glob, "flatmm_%s_16x%dx128_*_%s", cases[i].dtype, is_radeon ? 64 : 128,
+             cases[i].format);
+    json_t *report = inspect(is_radeon ? "radeon" : "flatmm", cases[i].arch, glob, 1);
+    const json_t *counts = member(report, "loop", "counts");
+    const double each =
+        (double)count(counts, "valu") / (double)(count(counts, "mfma") * cases[i].weights);
+    if (each > cases[i].most) fail_msg("%s on %s: %.2f a weight", glob, cases[i].arch, each);
+    json_decref(report);
+  }
+}
+
 TEST(expert_loops_keep_their_budgets) {
   const char *fused = "moe_bf16_32x512x128_*a16x16x16_lockstep2_spread_fused128x512";
   assert_within((const budget[]){
@@ -166,6 +192,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       in_scratch(gemm_loops_keep_their_budgets),
       in_scratch(flatmm_loops_keep_their_budgets),
+      in_scratch(four_bit_weights_expand_in_few_instructions),
       in_scratch(expert_loops_keep_their_budgets),
       in_scratch(compiled_loops_follow_literal_sequencers),
       in_scratch(each_type_gets_its_matrix_instruction),
