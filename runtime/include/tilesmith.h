@@ -219,12 +219,16 @@ typedef struct ts_checkpoint {
   ts_scale scale;                    // the kind that the call will name; none is coarser than that
 } ts_checkpoint;
 
+// The `dtype` that the context's architecture has for a checkpoint's activations: that type, its
+// FNUZ or OCP twin, or TS_TYPE_DEFAULT if it has neither. 16-bit ones then take the same weights.
+TS_API ts_status ts_dtype_for(const ts_context *context, ts_type activations, ts_type *dtype);
+
 // Writes `count` packed matrices without gaps. With a `scale`, also each one's scales for the call,
 // row-major without gaps; otherwise `scales` is NULL.
 TS_API ts_status ts_load_weights(const ts_packing *packing, const ts_checkpoint *checkpoint,
                                  void *packed, size_t packed_size, float *scales);
-// The same on device memory, by a kernel of the set's `flatmm` or `moe`. Only a `g_idx` makes it
-// wait for the stream.
+// The same on device memory, by a kernel of the set's general `flatmm` or `moe`; without one it is
+// TS_NOT_SERVED. Only a `g_idx` makes it wait for the stream.
 TS_API ts_status ts_load_weights_on_device(ts_context *context, const ts_packing *packing,
                                            const ts_checkpoint *checkpoint, void *packed,
                                            size_t packed_size, float *scales, void *stream);

@@ -41,6 +41,23 @@ ts_status ts_weight_order_for(const ts_context *context, ts_weights weights,
   return TS_OK;
 }
 
+ts_status ts_dtype_for(const ts_context *context, ts_type activations, ts_type *dtype) {
+  TS_TRY(ts_check_context(context));
+  if (!dtype) return TS_INVALID("the place for the dtype is null");
+  if (!ts_type_name(activations) || !*ts_types[activations].outputs)
+    return TS_INVALID("activations (%d) is not a type that a product takes", (int)activations);
+  const ts_target *target = context->machine.target;
+  const ts_type own = ts_type_named(target->fp8);
+  *dtype = activations;
+  if (ts_is_fp8(activations) && (!own || activations == TS_FP8))
+    *dtype = own;
+  else if (ts_is_fp8(activations) && ts_is_fnuz(activations) != ts_is_fnuz(own))
+    *dtype = ts_fp8_twin(activations);
+  else if (ts_is_mx(activations) ? !target->has_mx : activations == TS_F32 && target->lacks_f32)
+    *dtype = TS_TYPE_DEFAULT;
+  return TS_OK;
+}
+
 static ts_status find_order(const ts_packing *packing, ts_order *order) {
   const ts_weight_order stated = packing->order;
   const char *weights = ts_weights_name(packing->weights);

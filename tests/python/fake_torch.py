@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import itertools
 import math
 import struct
 import types
@@ -71,7 +72,7 @@ class Tensor:
         return self.strides if axis is None else self.strides[axis]
 
     def new_empty(self, shape: int | tuple[int, ...], dtype: str) -> "Tensor":
-        return tensor(shape if isinstance(shape, tuple) else (shape,), dtype=dtype)
+        return empty(shape if isinstance(shape, tuple) else (shape,), dtype, self.device)
 
     def new_zeros(self, shape: int | tuple[int, ...], dtype: str) -> "Tensor":
         return self.new_empty(shape, dtype).zero_()
@@ -83,8 +84,13 @@ class Tensor:
     def record_stream(self, stream: Stream) -> None:
         stream.recorded.append(self)
 
-    def to(self, device: str) -> "Tensor":
-        return dataclasses.replace(self, device=device)
+    def to(self, device: str | None = None, dtype: str | None = None) -> "Tensor":
+        assert dtype in (None, self.dtype)
+        return dataclasses.replace(self, device=device or self.device)
+
+    def eq(self, value: int) -> types.SimpleNamespace:
+        places = itertools.product(*map(range, self.shape))
+        return types.SimpleNamespace(all=lambda: all(self[place] == value for place in places))
 
     def view(self, dtype: str) -> "Tensor":
         return dataclasses.replace(self, dtype=dtype)

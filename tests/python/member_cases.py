@@ -49,6 +49,7 @@ FOUR_DS = {"epilogue": b"add+mul+bilinear+add"}
 for i in range(_abi.MAX_D):
     FOUR_DS |= matrix(f"d[{i}]", 140, 600)
 BLOCKS = {"dtype": TYPES["i8"], "scale": SCALES["block"]} | scales("a_scale") | scales("b_scale")
+QUANTISING = BLOCKS | {"x_type": TYPES["bf16"], "a_scale.data": None}
 NO_SCALES = "[ab]_scale.*stride: there are no scales\n"
 
 PRODUCTS = {
@@ -77,6 +78,12 @@ PRODUCTS = {
         "ts_flatmm",
         _abi.FlatmmArgs,
         FLATMM | order(b"shuffle16x16") | FOUR_DS | BLOCKS | {"gated": b"relu", "b.ld": 160},
+    ),
+    "gemm that quantises": Case(
+        "ts_gemm",
+        _abi.GemmArgs,
+        GEMM | FOUR_DS | QUANTISING | {"n": 129, "b.batch_stride": 0},
+        "a_scale.*stride: the call computes those",
     ),
 }
 
@@ -115,7 +122,8 @@ LAYERS = {
         _abi.MoeArgs,
         MOE | {"part": _abi.MOE_SORT},
         "form hidden inter dtype x_type out weights group order.* scale reduce act gated limit "
-        "weight_on x.* w[12].* intermediate.* output.* input_scale.* split_k: of the products\n"
+        "weight_on x.* w[12].* intermediate.* output.* input_scale.* split_k zeros act_order "
+        "scale_type: of the products\n"
         "workspace*: so few tokens need none",
     ),
     "gate and up": Case(
@@ -190,12 +198,31 @@ ATTENTIONS = {
 
 # ---- The functions that run on the host
 
+SIDES = "matrix", "up"
+# What ts_load_weights makes of a checkpoint, without a `scale` and with one.
+LOADED = {"n": 8, "k": 64, "gated": 1, "order": _abi.WeightOrder(b"shuffle16x16", 1)}
+LOADED_INT4 = LOADED | {"weights": WEIGHTS["int4"], "group": 32, "zeros": 1, "act_order": 1}
+LOADED_INT4 |= {"order": _abi.WeightOrder(b"nibbles16x32", 1)}
+LOADED_I8 = LOADED | {"dtype": TYPES["i8"]}
 
 HOST = {
     "packing": Case(
         "ts_pack_weights",
         _abi.Packing,
         {"n": 17, "k": 40, "ld": 64, "dtype": TYPES["i8"]} | order(b"shuffle16x16"),
+    ),
+    "checkpoint of int4": Case(
+        "ts_load_weights",
+        _abi.Checkpoint,
+        {"format": _abi.CHECKPOINTS["gptq"], "count": 2, "scale_type": TYPES["bf16"]}
+        | {f"{side}.{name}": MEMORY for side in SIDES for name in ("weight", "scale", "zero_point")}
+        | {f"{side}.g_idx": [0, 1] * 70 for side in SIDES},
+    ),
+    "checkpoint of i8": Case(
+        "ts_load_weights",
+        _abi.Checkpoint,
+        {"matrix.weight": MEMORY, "matrix.scale": MEMORY, "scale": SCALES["row"], "count": 2}
+        | {"block_rows": 3, "scale_type": TYPES["f32"]},
     ),
     "host matrix": Case(
         "ts_quantise",
@@ -221,6 +248,7 @@ OTHER_VALUES: dict[str, list[Any]] = {
     "b_op": [b"halve"],
     "instance": [b"none such"],
     "order.name": [b"plain"],
+    "x_type": [TYPES["f16"]],  # bf16 would restate the dtype
     "act": [b"relu"],
     "limit": [0.125],
     "window_right": [0, 1],

@@ -14,6 +14,7 @@ from fake_torch import (
     bfloat16,
     float8_e4m3fn,
     float8_e4m3fnuz,
+    float16,
     float32,
     int8,
     int32,
@@ -76,7 +77,7 @@ def products(kernels: tilesmith.KernelSet) -> list[Case]:
             kernels.prepare_flatmm,
             tilesmith.FlatmmOptions,
             given | {"b": packed[0]},
-            others | {"b": packed[1], "gated": "relu", "limit": 2.0},
+            others | {"b": packed[1], "gated": "relu", "limit": 2.0, "dtype": "mxfp4"},
         ),
     ]
 
@@ -113,6 +114,7 @@ def layers(kernels: tilesmith.KernelSet) -> list[Case]:
         "scale": "row",
         "input_scale": floats(2),
         "x_dtype": float32,
+        "dtype": "i8",
         "gated": False,
     }
     return [
@@ -189,7 +191,7 @@ def on_the_host(kernels: tilesmith.KernelSet) -> list[Case]:
             None,
             {"plain": nibbles, "group_scales": scales, "weights": "int4"},
             {"plain": other_nibbles, "group_scales": varied(2, 1, first=1), "weights": "mxfp4"}
-            | {"group": 32, "gated": True, "dtype": float32, "k": 63},
+            | {"group": 32, "gated": True, "dtype": float32, "k": 63, "order": "mx16x32"},
         ),
         Case(
             lambda **fields: kernels.unpack_weights(dataclasses.replace(packed, **fields)),
@@ -197,7 +199,15 @@ def on_the_host(kernels: tilesmith.KernelSet) -> list[Case]:
             {},
             {"data": kernels.pack_weights(other_nibbles, scales, weights="int4").data, "n": 1}
             | {"k": 62, "dtype": "i8", "weights": "mxfp4", "group": 32, "gated": True}
-            | {"order": "plain", "order_version": 2},
+            | {"order": "plain", "order_version": 2, "zeros": True, "act_order": True}
+            | {"scale": "row", "scales": floats(2), "input_scale": floats(1), "bias": varied(2)},
+            unused=("input_scale", "bias"),  # which are the call's, and not in the packed data
+        ),
+        Case(
+            kernels.quantise_mx,
+            None,
+            {"matrix": matrix, "dtype": "mxfp4"},
+            {"matrix": other, "dtype": "mxfp8"},
         ),
         Case(
             kernels.quantise,
@@ -220,5 +230,28 @@ def on_the_host(kernels: tilesmith.KernelSet) -> list[Case]:
     ]
 
 
+def loaders(kernels: tilesmith.KernelSet) -> list[Case]:
+    def gptq(first: int) -> dict[str, Tensor]:
+        words = {"qweight": (8, 8), "qzeros": (2, 1)}
+        tensors = {name: varied(*shape, dtype=int32, first=first) for name, shape in words.items()}
+        return tensors | {"scales": varied(2, 8), "g_idx": integers(*[0, 1] * 32)}
+
+    others = {"tensors": gptq(1), "format": "gptq_v2", "up": gptq(1), "gated": True}
+    others |= {"interleaved": True, "dtype": float16, "group": 64, "block": (2, 0)}
+    others |= {"scale": "block", "zeros": False, "act_order": False, "order": "mx16x32"}
+    int8s = {"weight": varied(4, 40, dtype=int8), "weight_scale": floats(1)}
+    int8_others = {"tensors": int8s | {"weight_scale": floats(4)}, "up": int8s, "format": "awq"}
+    return [
+        Case(kernels.load_weights, tilesmith.LoadOptions, {"tensors": gptq(0), "format": "gptq"}, others),
+        Case(
+            kernels.load_weights,
+            tilesmith.LoadOptions,
+            {"tensors": int8s, "format": "quark"},
+            others | int8_others | {"dtype": float8_e4m3fn, "zeros": True, "act_order": True},
+        ),
+    ]
+
+
 def all_cases(kernels: tilesmith.KernelSet) -> list[Case]:
-    return [*products(kernels), *layers(kernels), *attention(kernels), *on_the_host(kernels)]
+    kinds = products, layers, attention, on_the_host, loaders
+    return [case for kind in kinds for case in kind(kernels)]

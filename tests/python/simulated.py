@@ -40,3 +40,16 @@ class OnSimulator(unittest.TestCase):
 
     def refused(self, message):
         return self.assertRaisesRegex(tilesmith.TilesmithError, message)
+
+
+def build_set(config, folder, *options):
+    """For all the architectures that the config names."""
+    (folder / "c.lua").write_text(config)
+    command = [ROOT / "build/tilesmith", "build", "c.lua", "-o", "set", *options]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, cwd=folder)
+    return folder / "set"
+
+
+def simulate(folder, arch):
+    """For NumPy's arrays, or PyTorch's on the CPU."""
+    return tilesmith.KernelSet(folder, simulate=arch, library=str(fake_torch.SIMULATOR))

@@ -112,6 +112,11 @@ class Members(unittest.TestCase):
         library, handle = kernels._context.library, kernels._context.handle
         if function == "ts_pack_weights":
             return library.ts_pack_weights(args, self.place(-2), 0, None, self.place(-3), 1 << 16)
+        if function == "ts_load_weights":
+            fields = member_cases.LOADED_I8 if args.scale else member_cases.LOADED_INT4
+            packing = _abi.Packing(size=ctypes.sizeof(_abi.Packing), **fields)
+            scales = self.place(-2) if args.scale else None
+            return library.ts_load_weights(packing, args, self.place(-3), 1 << 16, scales)
         if function == "ts_quantise":
             return library.ts_quantise(args, _abi.TYPES["i8"], 0, 0, self.place(-2), self.place(-3))
         if function == "ts_open":

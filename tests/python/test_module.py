@@ -48,6 +48,8 @@ class Declarations(unittest.TestCase):
             "ts_scales": _abi.Scales,
             "ts_weight_order": _abi.WeightOrder,
             "ts_packing": _abi.Packing,
+            "ts_checkpoint_matrix": _abi.CheckpointMatrix,
+            "ts_checkpoint": _abi.Checkpoint,
             "ts_host_matrix": _abi.HostMatrix,
             "ts_sorted_tokens": _abi.SortedTokens,
             "ts_expert_weights": _abi.ExpertWeights,
@@ -67,6 +69,7 @@ class Declarations(unittest.TestCase):
         facts |= {f"TS_REDUCE_{key.upper()}": code for key, code in _abi.REDUCTIONS.items()}
         facts |= {f"TS_SCALE_{key.upper()}": code for key, code in _abi.SCALES.items()}
         facts |= {f"TS_WEIGHTS_{key.upper()}": code for key, code in _abi.WEIGHTS.items()}
+        facts |= {f"TS_CHECKPOINT_{key.upper()}": code for key, code in _abi.CHECKPOINTS.items()}
         facts |= {f"TS_{k}": getattr(_abi, k) for k in ("MAX_D", "D_FULL", "D_ROW", "D_COLUMN")}
         facts |= {f"TS_FORM_{key.upper()}": code for key, code in _abi.FORMS.items()}
         facts |= {f"TS_WEIGHT_ON_{key.upper()}": code for key, code in _abi.WEIGHT_SIDES.items()}
@@ -158,6 +161,12 @@ class OnTheSimulator(unittest.TestCase):
             with self.assertRaises(tilesmith.TilesmithError) as caught:
                 self.kernels.gemm(left, right, **options)
             self.assertIn(message, str(caught.exception))
+
+    def test_the_host_packs_for_a_set_without_a_packer(self) -> None:
+        plain = fake_torch.tensor((16, 32), range(512), fake_torch.float16)
+        packed = self.kernels.pack_weights(plain)
+        self.assertEqual(packed.data.device, plain.device)
+        self.assertEqual(self.kernels.unpack_weights(packed)[0].contents(), plain.contents())
 
     def test_raises_the_runtimes_status(self) -> None:
         with self.assertRaisesRegex(tilesmith.TilesmithError, "called 'x'") as caught:

@@ -196,6 +196,9 @@ class Sets(unittest.TestCase):
         packed = kernels.pack_weights(weight)
         self.assertEqual(kernels.flatmm(x, packed, epilogue="bias", d=[filled(8)])[1, 7], 33)
 
+        with self.assertRaisesRegex(tilesmith.TilesmithError, "lacks ts_quantise_mx"):
+            kernels.quantise_mx(weight, "mxfp8")
+
         cache = tensor((1, 2, 1, 8), [2] * 8 + [4] * 8, bfloat16)
         out = kernels.attention(
             filled(1, 2, 8),

@@ -36,11 +36,12 @@ def scales(*shape: int) -> Tensor:
 
 
 class OnTheSimulator(unittest.TestCase):
+    folder: Path
     kernels: tilesmith.KernelSet
 
     @classmethod
     def setUpClass(cls) -> None:
-        folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()), "set")
+        cls.folder = folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()), "set")
         cls.enterClassContext(mock.patch.dict(sys.modules, torch=fake_torch))
         config = folder.with_name("c.lua")
         config.write_text(CONFIG)
@@ -99,12 +100,34 @@ class OnTheSimulator(unittest.TestCase):
             )
             self.assertEqual(e[i, j], 32 * 32 * sum(terms))
 
+    def test_gemm_quantises_16_bit_activations(self) -> None:
+        a, b_scale = counting(bfloat16, 2, 290), scales(3, 1)
+        b, _ = self.kernels.quantise(counting(float32, 3, 290), fake_torch.float8_e4m3fnuz)
+        e = self.kernels.gemm(a, b.mT, scale="block", b_scale=b_scale)
+        codes, a_scale = self.kernels.quantise(a, fake_torch.float8_e4m3fnuz, (1, 128))
+        given = self.kernels.gemm(codes, b.mT, scale="block", a_scale=a_scale, b_scale=b_scale)
+        self.assertEqual((e.dtype, e.contents()), (bfloat16, given.contents()))
+        self.assertNotEqual(e[1, 2], 0)
+
+    def test_the_device_packs_without_the_host_and_alike(self) -> None:
+        plain = counting(bfloat16, 3, 20, 40)
+        on_host = self.kernels.pack_weights(plain.cpu(), gated=True)
+        with mock.patch.object(Tensor, "cpu", side_effect=AssertionError("it was copied")):
+            packed = self.kernels.pack_weights(plain, gated=True)
+        self.assertEqual((on_host.data.device, packed.data.device), ("cpu", "cuda:0"))
+        self.assertEqual(packed.data.contents(), on_host.data.contents())
+        self.assertEqual(self.kernels.pack_weights(counting(int8, 0, 4, 8)).data.shape, (0, 512))
+        with tilesmith.KernelSet(self.folder, select_for_arch="gfx942") as without_device:
+            elsewhere = without_device.pack_weights(plain, gated=True).data
+        self.assertEqual((elsewhere.device, elsewhere.contents()), ("cuda:0", packed.data.contents()))
+
     def test_refuses_what_does_not_fit(self) -> None:
         pack, flatmm, changed = self.kernels.pack_weights, self.kernels.flatmm, dataclasses.replace
         a, plain = counting(int8, 3, 32), counting(int8, 4, 32)
         w = pack(plain)
         cases: dict[str, Callable[[], object]] = {
-            "packed for i8": lambda: flatmm(counting(bfloat16, 3, 32), w),
+            "packed for i8": lambda: flatmm(counting(float32, 3, 32), w),
+            "x_type needs a scale": lambda: flatmm(counting(bfloat16, 3, 32), w),
             "a has 31 columns": lambda: flatmm(counting(int8, 3, 31), w),
             "packed with gated=False": lambda: flatmm(a, w, gated="relu"),
             "version 2, but": lambda: flatmm(a, changed(w, order_version=2)),
@@ -114,6 +137,8 @@ class OnTheSimulator(unittest.TestCase):
             "a_scale has shape (4,)": lambda: flatmm(a, w, scale="row", a_scale=scales(4)),
             "not torch.float32": lambda: flatmm(a, w, scale="tensor", a_scale=a),
             "need group_scales": lambda: pack(plain, weights="int4"),
+            "load_weights takes it": lambda: pack(plain, weights="nvfp4"),
+            "not torch.float8_e4m3fn": lambda: pack(plain, weights="fp8"),
             "weights is 'nf4'": lambda: pack(plain, weights="nf4"),
             "of shape (2, 32)": lambda: pack(a, gated=True),
         }

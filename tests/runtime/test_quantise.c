@@ -212,6 +212,37 @@ TEST(keeps_the_values_where_fnuz_codes_have_no_twin) {
   }
 }
 
+// The least power of two that cuts nothing off, and then the nearest value.
+TEST(quantises_mx_blocks) {
+  enum { BLOCKS = (COLUMNS + 31) / 32, ROW_BYTES = (COLUMNS + 1) / 2 };
+  static uint8_t values[ROWS * COLUMNS], scales[ROWS * BLOCKS], nibbles[ROWS * ROW_BYTES];
+  const ts_host_matrix from = random_matrix();
+  memset(matrix[1], 0, 32 * sizeof(float));
+  assert_int_equal(ts_quantise_mx(&from, TS_MXFP8, values, scales), TS_OK);
+  for (int i = 0; i < ROWS; ++i)
+    for (int j = 0; j < COLUMNS; ++j) {
+      const double scale = ldexp(1, scales[i * BLOCKS + j / 32] - 127);
+      const double largest = largest_in(i, 1, j / 32 * 32, 32) / scale;
+      assert_true(largest == 0 ? scale == 1 : largest > 224 && largest <= 448);
+      assert_same(load_element(TS_E4M3, values, i * COLUMNS + j),
+                  round_to_type(TS_E4M3, matrix[i][j] / scale));
+    }
+  static uint8_t expected_scales[ROWS * BLOCKS];
+  assert_int_equal(ts_quantise_4bit(&from, TS_WEIGHTS_MXFP4, TS_F16, 0, nibbles, expected_scales), TS_OK);
+  assert_int_equal(ts_quantise_mx(&from, TS_MXFP4, values, scales), TS_OK);
+  assert_memory_equal(values, nibbles, sizeof nibbles);
+  assert_memory_equal(scales, expected_scales, sizeof scales);
+}
+
+TEST(quantises_the_ends_of_f32_to_mxfp8) {
+  const float ends[] = {FLT_MAX, 0x1p-130F, FLT_TRUE_MIN};
+  uint8_t values[3], scales[3];
+  const ts_host_matrix from = {ends, TS_F32, 3, 1, 0};
+  assert_int_equal(ts_quantise_mx(&from, TS_MXFP8, values, scales), TS_OK);
+  assert_memory_equal(scales, ((uint8_t[]){247, 0, 0}), 3);
+  assert_memory_equal(values, ((uint8_t[]){0x78, 0x20, 0}), 3); // 256, 1/8 and 0
+}
+
 static void assert_invalid(ts_status status, const char *message) {
   assert_int_equal(status, TS_INVALID_ARGUMENT);
   assert_contains(ts_last_error(), message);
@@ -228,6 +259,9 @@ TEST(names_what_is_wrong) {
   assert_invalid(ts_quantise(&from, TS_I8, 0, 0, to, NULL), "is null");
   assert_invalid(ts_quantise(NULL, TS_I8, 0, 0, to, scales), "matrix is null");
   assert_invalid(ts_quantise_4bit(&from, TS_WEIGHTS_DTYPE, TS_F16, 0, to, scales), "int4 or mxfp4");
+  assert_invalid(ts_quantise_mx(&from, TS_MXFP8, to, (uint8_t *)scales), "not finite");
+  assert_invalid(ts_quantise_mx(&from, TS_E4M3, to, (uint8_t *)scales), "mxfp4 or mxfp8");
+  assert_invalid(ts_quantise_mx(&from, TS_MXFP8, to, to + 2), "overlaps");
   from.ld = 1;
   assert_invalid(ts_quantise(&from, TS_I8, 0, 0, to, scales), "ld (1) is shorter");
   from.type = TS_I8;
@@ -247,6 +281,8 @@ int main(void) {
       cmocka_unit_test(quantises_int4_groups),
       cmocka_unit_test(saturates_int4_where_f16_cannot_hold_the_scale),
       cmocka_unit_test(quantises_mxfp4_to_the_nearest_value),
+      cmocka_unit_test(quantises_mx_blocks),
+      cmocka_unit_test(quantises_the_ends_of_f32_to_mxfp8),
       cmocka_unit_test(converts_every_ocp_code_to_fnuz_and_back),
       cmocka_unit_test(keeps_the_values_where_fnuz_codes_have_no_twin),
       cmocka_unit_test(names_what_is_wrong),

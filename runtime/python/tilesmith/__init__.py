@@ -9,14 +9,16 @@ y = kernels.attention(q, k, v, mask="causal")
 from ._abi import Status, TilesmithError
 from ._attention import AttentionCall, AttentionOptions
 from ._call import Call, GeneralInstanceWarning, Selection
+from ._checkpoints import LoadOptions
 from ._flatmm import FlatmmCall, FlatmmOptions
 from ._gemm import GemmCall, GemmOptions, ProductCall
 from ._moe import Experts, MoeCall, MoeOptions, SortedTokens
 from ._set import KernelSet
 from ._single_pass import SinglePassCall
-from ._weights import PackedWeights
+from ._weights import ActivationTypeWarning, PackedWeights
 
 __all__ = [
+    "ActivationTypeWarning",
     "AttentionCall",
     "AttentionOptions",
     "Call",
@@ -27,6 +29,7 @@ __all__ = [
     "GemmOptions",
     "GeneralInstanceWarning",
     "KernelSet",
+    "LoadOptions",
     "MoeCall",
     "MoeOptions",
     "PackedWeights",

@@ -4,15 +4,18 @@ import ctypes
 import enum
 import functools
 from ctypes import POINTER, c_char_p, c_double, c_float, c_int, c_int64, c_size_t, c_void_p
-from typing import Any
+from typing import Any, TypeVar
 
 from . import _descriptions
 from ._descriptions import BUILT_IN, Description, Member, codes
+
+Choice = TypeVar("Choice")
 
 MAX_D = 4
 TYPES: dict[str, int] = {it["name"]: it["code"] for it in _descriptions.TYPES}
 SCALES = {"none": 0, "tensor": 1, "row": 2, "block": 3}
 WEIGHTS = {"dtype": 0, "int4": 1, "mxfp4": 2, "fp8": 3, "i8": 4, "nvfp4": 5, "mxfp8": 6}
+CHECKPOINTS = {"rows": 0, "gptq": 1, "gptq_v2": 2, "awq": 3, "awq_signed": 4, "compressed": 5}
 REDUCTIONS = {"ordered": 0, "atomic": 1}
 LAYOUTS, FORMS, WEIGHT_SIDES = codes("ts_layout"), codes("ts_moe_form"), codes("ts_weight_on")
 MASKS, BIASES = codes("ts_mask"), codes("ts_bias")
@@ -97,6 +100,34 @@ class Packing(ctypes.Structure):
         ("gated", c_int),
         ("ld", c_int64),
         ("order", WeightOrder),
+        ("zeros", c_int),
+        ("act_order", c_int),
+    )
+
+
+class CheckpointMatrix(ctypes.Structure):
+    _fields_ = (
+        ("weight", c_void_p),
+        ("scale", c_void_p),
+        ("zero_point", c_void_p),
+        ("g_idx", c_void_p),
+        ("global_scale", c_void_p),
+    )
+
+
+class Checkpoint(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("format", c_int),
+        ("interleaved", c_int),
+        ("matrix", CheckpointMatrix),
+        ("up", CheckpointMatrix),
+        ("count", c_int64),
+        ("scale_type", c_int),
+        ("weight_type", c_int),
+        ("block_rows", c_int64),
+        ("block_columns", c_int64),
+        ("scale", c_int),
     )
 
 
@@ -224,8 +255,22 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "ts_convert_fp8": (Status, c_int, c_int, c_void_p, c_void_p, c_size_t, POINTER(c_float)),
 }
 
+_LOADING = (POINTER(Packing), POINTER(Checkpoint), c_void_p, c_size_t, c_void_p)
 
-def choice(name: str, word: str, known: dict[str, int]) -> int:
+# The libraries of the first release lack these, and are good for all else.
+LATER_FUNCTIONS: dict[str, tuple[Any, ...]] = {
+    "ts_dtype_for": (Status, c_void_p, c_int, POINTER(c_int)),
+    "ts_load_weights": (Status, *_LOADING),
+    "ts_load_weights_on_device": (Status, c_void_p, *_LOADING, c_void_p),
+    "ts_quantise_mx": (Status, POINTER(HostMatrix), c_int, c_void_p, c_void_p),
+}
+
+
+def type_named(code: int) -> str:
+    return next(name for name, known in TYPES.items() if known == code)
+
+
+def choice(name: str, word: str, known: dict[str, Choice]) -> Choice:
     if word not in known:
         raise TilesmithError(f"{name} is {word!r}, not one of {', '.join(known)}")
     return known[word]

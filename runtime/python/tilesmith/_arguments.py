@@ -1,7 +1,7 @@
 """Where a caller's tensors enter the package, and where results leave it."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
 from . import _numpy
@@ -19,6 +19,8 @@ def _mapped(value: Any, change: Callable[[Tensor], Tensor]) -> Any:
         return change(value)
     if isinstance(value, list | tuple):
         return tuple(_mapped(item, change) for item in value)
+    if isinstance(value, Mapping):
+        return {name: _mapped(item, change) for name, item in value.items()}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {name: _mapped(item, change) for name, item in vars(value).items()}
         return dataclasses.replace(value, **fields)

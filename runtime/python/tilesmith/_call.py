@@ -38,19 +38,23 @@ class GeneralInstanceWarning(UserWarning):
 _kinds_warned_of: set[tuple[str, str | None]] = set()
 
 
+def warn(message: str, category: type[Warning]) -> None:
+    """At the line that called the package."""
+    frames = enumerate(traceback.walk_stack(inspect.currentframe()), start=1)
+    outside = (n for n, (frame, _) in frames if frame.f_globals.get("__package__") != __package__)
+    warnings.warn(message, category, stacklevel=next(outside, 1))
+
+
 def _warn_once(selection: Selection) -> None:
     kind = selection.instance, selection.why_general
     if kind in _kinds_warned_of:
         return
     _kinds_warned_of.add(kind)
-    frames = enumerate(traceback.walk_stack(inspect.currentframe()), start=1)
-    outside = (n for n, (frame, _) in frames if frame.f_globals.get("__package__") != __package__)
-    warnings.warn(
+    warn(
         f"this call runs on the slow {selection.instance}: {selection.why_general}. "
         "`tilesmith build full --for` a log of your problems (TILESMITH_PROBLEM_LOG) "
         "makes specialised instances for them",
         GeneralInstanceWarning,
-        stacklevel=next(outside, 1),
     )
 
 

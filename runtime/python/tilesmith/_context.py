@@ -12,6 +12,7 @@ from pathlib import Path
 from . import _abi, _library
 from ._abi import TilesmithError, c_text
 from ._simulator import Simulator
+from ._tensors import Tensor
 
 
 def _loads_own_hip(folder: Path) -> bool:
@@ -59,8 +60,10 @@ class Context:
         if simulate:
             self.simulator = Simulator(folder, None if simulate is True else simulate, library)
             library = self.simulator.path
+        self._has_gpu = not arch and not simulate
+        self.warned_of: set[str] = set()
         self._has_own_hip = not arch and library is None and _loads_own_hip(folder)
-        self._device_index = 0 if arch or simulate else _current_gpu()
+        self._device_index = _current_gpu() if self._has_gpu else 0
         path = None if library is None else os.fsencode(library)
         size = ctypes.sizeof(_abi.Options)
         options = _abi.Options(size, path, c_text(arch), 0, bool(ignore_tuning))
@@ -91,6 +94,10 @@ class Context:
                 "runtime; import torch before opening any set"
             )
         return self._device_index
+
+    def can_reach(self, tensor: Tensor) -> bool:
+        """Whether kernels can take the tensor where it lies."""
+        return bool(self._has_gpu and tensor.is_cuda and tensor.get_device() == self.device_index)
 
     @property
     def handle(self) -> ctypes.c_void_p:

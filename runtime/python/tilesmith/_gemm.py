@@ -17,7 +17,7 @@ ProductArgs: TypeAlias = _abi.GemmArgs | _abi.FlatmmArgs
 @dataclass(frozen=True, kw_only=True)
 class ProductOptions:
     out: Tensor | None = None
-    out_dtype: Any = None  # of `out`: by default that of `a`, or bfloat16 after 8 bits
+    out_dtype: Any = None  # of `out`: by default that of `a`, or bfloat16 if that is narrower
     epilogue: str | None = None
     d: Sequence[Tensor] = ()  # in the order of the steps that take one
     alpha: float = 1.0  # multiplies the product, unless the epilogue names it
@@ -26,8 +26,11 @@ class ProductOptions:
     split_k: int = 0  # 0 lets selection choose
     reduce: str = "ordered"
     instance: str | None = None
-    scale: str = "none"  # of 8-bit inputs: "tensor", "row" or "block"
-    a_scale: Tensor | None = None  # float32: one value, [M], or [M, K blocks]
+    # Of 8-bit inputs: "tensor", "row" or "block". By default the packed weights' own, or "none".
+    scale: str | None = None
+    # float32: one value, [M] or [M, K blocks]. Block scales may be e8m0, and an MX type's are.
+    # The call quantises a 16-bit `a` to the type of B, and needs only a "tensor" scale for that.
+    a_scale: Tensor | None = None
     b_scale: Tensor | None = None
 
 
@@ -46,21 +49,48 @@ def _set_options(args: ProductArgs, options: ProductOptions) -> None:
         setattr(args, name, c_text(getattr(options, name)))
 
 
+def set_types(args: ProductArgs, a: Tensor, dtype: str) -> None:
+    args.dtype = _abi.TYPES[dtype]
+    if a.element_size() == 2 and dtype not in _tensors.HALVES:
+        args.x_type = _tensors.type_code("a", a)
+
+
 def set_scales(
-    context: Context, args: ProductArgs, options: ProductOptions, sides: int, k_first: bool
+    context: Context,
+    args: ProductArgs,
+    a: Tensor,
+    options: ProductOptions,
+    sides: int,
+    k_first: bool,
 ) -> None:
-    scale = options.scale
-    args.scale = _abi.choice("scale", scale, _abi.SCALES)
-    b_rows = sides * (_scales.blocks(args.n) if scale == "block" else args.n)
-    for name, rows, turned in (("a_scale", args.m, False), ("b_scale", b_rows, k_first)):
+    """After `set_types`."""
+    scale = "none" if options.scale is None else options.scale
+    args.scale, dtype = _abi.choice("scale", scale, _abi.SCALES), _abi.type_named(args.dtype)
+    of_a = "mx" if dtype in _tensors.MX_TYPES else scale
+    a_needs = scale == "tensor" if args.x_type else a.element_size() == 1 and of_a != "none"
+    b_rows = _scales.rows_of_b(scale, args.n, sides)
+    for name, kind, needed, rows, turned in (
+        ("a_scale", of_a, a_needs, args.m, False),
+        ("b_scale", scale, scale != "none", b_rows, k_first),
+    ):
         tensor = getattr(options, name)
-        if (tensor is None) != (scale == "none"):
+        if needed if tensor is None else kind == "none":
             state = "missing" if tensor is None else "given"
-            raise TilesmithError(f"{name} is {state}, but scale is {scale!r}")
+            cause = f"a is {dtype}" if kind == "mx" else f"scale is {scale!r}"
+            raise TilesmithError(f"{name} is {state}, but {cause}")
         if tensor is not None:
             _tensors.check_device(name, tensor, context.device_index)
-            described = _scales.describe(name, tensor, scale, rows, args.k, args.batch, turned)
+            described = _scales.describe(name, tensor, kind, rows, args.k, args.batch, turned)
             setattr(args, name, described)
+    _scales.set_type(args, scale, {"a_scale": options.a_scale, "b_scale": options.b_scale})
+
+
+def out_dtype(a: Tensor, options: ProductOptions) -> Any:
+    if options.out is not None:
+        return options.out.dtype
+    if options.out_dtype is not None:
+        return options.out_dtype
+    return _tensors.type_like(a, "bf16") if a.element_size() == 1 else a.dtype
 
 
 def _set_ds(context: Context, function: str, args: ProductArgs, ds: Sequence[Tensor]) -> None:
@@ -73,7 +103,7 @@ def _set_ds(context: Context, function: str, args: ProductArgs, ds: Sequence[Ten
     for i, d in enumerate(ds):
         _tensors.check_device(f"d[{i}]", d, context.device_index)
         if _tensors.type_code(f"d[{i}]", d) != types[i]:
-            wanted = next(name for name, code in _abi.TYPES.items() if code == types[i])
+            wanted = _abi.type_named(types[i])
             raise TilesmithError(f"d[{i}] is {d.dtype}, but the epilogue takes {wanted}")
         args.d[i] = _tensors.operand(f"d[{i}]", d, sizes[shapes[i]], args.batch)
 
@@ -88,24 +118,21 @@ class ProductCall(Call[Tensor]):
         b: Tensor,
         batch_shape: tuple[int, ...],
         options: ProductOptions,
+        also_read: Tensor | None = None,
     ) -> None:
-        """`args` arrives with its sizes, A, B and scales."""
+        """`args` arrives with its sizes, input types, A, B and scales."""
         out = options.out
         if out is None:
-            dtype = options.out_dtype
-            if dtype is None:
-                dtype = _tensors.type_like(a, "bf16") if a.element_size() == 1 else a.dtype
-            out = a.new_empty((*batch_shape, args.m, args.n), dtype=dtype)
+            out = a.new_empty((*batch_shape, args.m, args.n), dtype=out_dtype(a, options))
         for name, tensor in (("a", a), ("b", b), ("out", out)):
             _tensors.check_device(name, tensor, context.device_index)
         _tensors.check_restated("out_dtype", options.out_dtype, "out", out)
-        args.dtype, args.out = _tensors.type_code("a", a), _tensors.type_code("out", out)
+        args.out = _tensors.type_code("out", out)
         args.e = _tensors.operand("out", out, (args.m, args.n), args.batch)
         _set_options(args, options)
         _set_ds(context, function, args, options.d)
-        self._prepare(
-            context, function, args, (a, b, *options.d, options), out, Contents.of(options.out)
-        )
+        tensors = a, b, *options.d, also_read, options
+        self._prepare(context, function, args, tensors, out, Contents.of(options.out))
 
 
 class GemmCall(ProductCall):
@@ -116,7 +143,8 @@ class GemmCall(ProductCall):
         (m, k), n = a.shape[-2:], b.shape[-1]
         batch_shape = tuple(a.shape[:-2] or b.shape[:-2])
         batch = (*batch_shape, 1)[0]
-        if a.dtype != b.dtype:
+        quantises = _tensors.has_type(a, *_tensors.HALVES) and b.element_size() == 1
+        if a.dtype != b.dtype and not quantises:
             raise TilesmithError(f"a is {a.dtype}, but b is {b.dtype}")
         if b.shape[-2] != k:
             raise TilesmithError(f"a has {k} columns, but b has {b.shape[-2]} rows")
@@ -126,5 +154,6 @@ class GemmCall(ProductCall):
         args.layout, args.b_op = _abi.LAYOUTS[a_letter + b_letter], c_text(options.b_op)
         args.a = _tensors.operand("a", *((a, (m, k)) if a_letter == "n" else (a.mT, (k, m))), batch)
         args.b = _tensors.operand("b", *((b, (k, n)) if b_letter == "n" else (b.mT, (n, k))), batch)
-        set_scales(context, args, options, sides=1, k_first=True)
+        set_types(args, a, _tensors.type_name("b" if quantises else "a", b.dtype))
+        set_scales(context, args, a, options, sides=1, k_first=True)
         super().__init__(context, "ts_gemm", args, a, b, batch_shape, options)

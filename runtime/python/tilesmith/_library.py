@@ -4,6 +4,7 @@ gen/set/build_record.h describes the records that the set's build leaves.
 """
 
 import ctypes
+import functools
 import json
 import mmap
 import os
@@ -105,6 +106,10 @@ def _load_copy(image: mmap.mmap, name: str) -> ctypes.CDLL:
         raise
 
 
+def _refuse(message: str, *_arguments: Any) -> None:
+    raise TilesmithError(message, Status.NOT_SERVED)
+
+
 def declare(library: ctypes.CDLL, functions: dict[str, tuple[Any, ...]]) -> ctypes.CDLL:
     """Makes each an attribute of the library, without the set's prefix."""
     prefix = library.__dict__["prefix"]
@@ -117,7 +122,11 @@ def declare(library: ctypes.CDLL, functions: dict[str, tuple[Any, ...]]) -> ctyp
     for name, (result, *parameters) in functions.items():
         function = getattr(library, prefix + name, None)
         if function is None:
-            raise TilesmithError(f"the set's library lacks {prefix}{name}; build the set again")
+            message = f"the set's library lacks {prefix}{name}; build the set again"
+            if name not in _abi.LATER_FUNCTIONS:
+                raise TilesmithError(message)
+            setattr(library, name, functools.partial(_refuse, message))
+            continue
         setattr(library, name, function)
         function.argtypes = parameters
         function.restype = ctypes.c_int if result is Status else result
@@ -141,7 +150,7 @@ def load(folder: Path) -> ctypes.CDLL:
                 if key not in _LOADED:
                     library = _load_copy(image, path.name)
                     library.__dict__["prefix"] = prefix
-                    _LOADED[key] = declare(library, _abi.FUNCTIONS)
+                    _LOADED[key] = declare(library, _abi.FUNCTIONS | _abi.LATER_FUNCTIONS)
                 return _LOADED[key]
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error

@@ -1,7 +1,7 @@
 """From tensors and packed experts to a ts_moe call: the layer, or one of its parts."""
 
 import ctypes
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from . import _abi, _scales, _tensors, _values, _weights
@@ -16,8 +16,8 @@ from ._weights import PackedWeights
 class Experts:
     """One matrix of every local expert."""
 
-    packed: PackedWeights  # from pack_weights, with the experts as its batch
-    # 8-bit types: float32 [experts], [experts, rows] or [experts, row blocks, K blocks]
+    packed: PackedWeights  # with the experts as its batch. load_weights gives it scale and bias
+    # 8-bit types: float32 [experts], [experts, rows] or [experts, row blocks, K blocks], or e8m0
     scale: Tensor | None = None
     bias: Tensor | None = None  # [experts, rows], in the activations' 16-bit type
 
@@ -49,8 +49,11 @@ class MoeOptions:
     reduce: str = "ordered"
     split_k: int = 0  # 0 lets selection choose
     instance: str | None = None
-    scale: str = "none"  # of 8-bit weights: "tensor", "row" or "block"
-    input_scale: Tensor | None = None  # [rows] or [rows, K blocks], if the input has 8 bits
+    # Of 8-bit weights: "tensor", "row" or "block". By default the packed weights' own, or "none".
+    scale: str | None = None
+    dtype: Any = None  # to multiply in, if not what the weights were packed for: "mxfp4", say
+    # If the input is 8-bit or MX: one value, [rows], [rows, K blocks], or e8m0 [rows, K / 32].
+    input_scale: Tensor | None = None
     x_dtype: Any = None  # then the activations' 16-bit type; bfloat16 by default
     gated: bool | None = None  # as w1 was packed; moe_down cannot see that, and assumes True
 
@@ -76,6 +79,8 @@ class _Arguments:
         self.args = _abi.MoeArgs(size=ctypes.sizeof(_abi.MoeArgs), part=part)
         self.tensors: list[Tensor] = []
         self.x_dtype: Any = None
+        self.scale = "none"
+        self.scales: dict[str, Tensor | None] = {}
 
     def keep(self, name: str, tensor: Tensor, dtype: Any, shape: tuple[int, ...]) -> None:
         _tensors.check_device(name, tensor, self.context.device_index)
@@ -129,65 +134,86 @@ class _Arguments:
             type_name = "f32" if name == "weights" else "i32"
             setattr(self.args.sorted, name, self.dense(label, tensor, type_name, tensor.numel()))
 
-    def set_format(self, name: str, experts: Experts, options: MoeOptions) -> None:
+    def set_format(self, packed: PackedWeights, options: MoeOptions) -> None:
         """What both matrices share, and the options."""
-        if not isinstance(experts, Experts) or not isinstance(experts.packed, PackedWeights):
-            raise TilesmithError(f"{name} must be Experts(pack_weights(...))")
-        if experts.packed.data.dim() != 2:
-            raise TilesmithError(f"{name} has one matrix; pack [experts, rows, K] weights")
-        args, packing = self.args, _weights.describe(experts.packed)
-        args.experts = experts.packed.data.shape[0]
-        args.dtype, args.weights = packing.dtype, packing.weights
-        args.group, args.order = packing.group, packing.order
+        args = self.args
+        args.experts = packed.data.shape[0]
+        _weights.copy_format(packed, args)
         args.act, args.instance = c_text(options.act), c_text(options.instance)
         args.limit = _values.positive("limit", options.limit)
         if not args.limit and options.act == "swiglu_clamp":
             args.limit = 7  # the library of an older set has no default
         args.split_k = _values.whole("split_k", options.split_k)
-        args.scale = _abi.choice("scale", options.scale, _abi.SCALES)
+        self.scale = packed.scale if options.scale is None else options.scale
+        args.scale = _abi.choice("scale", self.scale, _abi.SCALES)
         args.form = _abi.choice("form", options.form, _abi.FORMS)
         args.reduce = _abi.choice("reduce", options.reduce, _abi.REDUCTIONS)
         args.weight_on = _abi.choice("weight_on", options.weight_on, _abi.WEIGHT_SIDES)
+
+    def scales_of(
+        self, name: str, tensor: Tensor, kind: str, rows: int, k: int, batch: int
+    ) -> _abi.Scales:
+        self.keep(name, tensor, tensor.dtype, tuple(tensor.shape))
+        described = _scales.describe(name, tensor, kind, rows, k, batch)
+        self.scales[name] = tensor
+        _scales.set_type(self.args, self.scale, self.scales)
+        return described
 
     def input(
         self, name: str, tensor: Tensor, rows: int, packed: PackedWeights, options: MoeOptions
     ) -> _abi.Operand:
         scales, dtype = options.input_scale, tensor.dtype
-        if (tensor.element_size() == 1) != (scales is not None):
-            raise TilesmithError(f"{name} is {dtype}: 8 bits, and only they, need input_scale")
         self.x_dtype = dtype
         if scales is None:
             _tensors.check_restated("x_dtype", options.x_dtype, name, tensor)
         else:
             self.x_dtype = options.x_dtype or _tensors.type_like(tensor, "bf16")
-            dtype = _tensors.type_like(tensor, packed.dtype)
-            kind = "block" if options.scale == "block" else "row"
-            shape = (rows, _scales.blocks(packed.k)) if kind == "block" else (rows,)
-            self.keep("input_scale", scales, _tensors.type_like(tensor, "f32"), shape)
-            self.args.input_scale = _scales.describe("input_scale", scales, kind, rows, packed.k, 1)
+            kind = "block" if self.scale == "block" else "row"
+            kind = "mx" if packed.dtype in _tensors.MX_TYPES else kind
+            self.args.input_scale = self.scales_of("input_scale", scales, kind, rows, packed.k, 1)
         self.args.x_type = _abi.TYPES[_tensors.type_name(name, self.x_dtype)]
-        return self.matrix(name, tensor, dtype, rows, packed.k)
+        return self.matrix(name, tensor, dtype, rows, _weights.input_columns(packed, tensor))
 
-    def experts(self, name: str, given: Experts, scale: str) -> _abi.ExpertWeights:
+    def expert_scales(self, name: str, given: Experts) -> _abi.Scales:
         packed, count = given.packed, self.args.experts
+        scale, tensor = _weights.scaling(packed, self.scale, name, given.scale)
+        if (tensor is None) != (scale == "none"):
+            state = "missing" if tensor is None else "given"
+            raise TilesmithError(f"{name} is {state}, but scale is {scale!r}")
+        if _weights.has_scales_apart(packed):
+            self.tensors.append(packed.scales)
+            return _weights.scales_apart(self.context, packed)
+        if tensor is None:
+            return _abi.Scales()
+        shape = (count, *_weights.scale_shape(packed, scale))
+        if scale == "row" and tuple(tensor.shape) in ((count,), (count, 1)):
+            scale = "tensor"  # whose row stride is 0
+        elif tuple(tensor.shape) != shape:
+            raise TilesmithError(f"{name} has shape {tuple(tensor.shape)}, not {shape}")
+        return self.scales_of(name, tensor, scale, (*shape, 1)[1], packed.k, count)
+
+    def experts(self, name: str, given: Experts) -> _abi.ExpertWeights:
+        packed, count, bias = given.packed, self.args.experts, given.bias
         _weights.check_data(self.context, packed)
         data = self.matrix(name, packed.data, packed.data.dtype, count, packed.data.shape[-1])
-        stride, rest = divmod(data.ld, 2 if packed.dtype in ("bf16", "f16") else 1)
+        stride, rest = divmod(data.ld, _weights.element_size(packed))
         if rest and count > 1:
             raise TilesmithError(f"the experts of {name} are not a whole number of elements apart")
-        described, sides = _abi.ExpertWeights(data.data, stride), 1 + packed.gated
-        if (given.scale is None) != (scale == "none"):
-            state = "missing" if given.scale is None else "given"
-            raise TilesmithError(f"{name}.scale is {state}, but scale is {scale!r}")
-        if given.scale is not None:
-            rows = sides * (_scales.blocks(packed.n) if scale == "block" else packed.n)
-            shape = {"tensor": (), "row": (rows,), "block": (rows, _scales.blocks(packed.k))}[scale]
-            float32 = _tensors.type_like(packed.data, "f32")
-            self.keep(f"{name}.scale", given.scale, float32, (count, *shape))
-            described.scale = _scales.describe(name, given.scale, scale, rows, packed.k, count)
-        if given.bias is not None:
-            bias = self.matrix(f"{name}.bias", given.bias, self.x_dtype, count, sides * packed.n)
-            described.bias, described.bias_stride = bias.data, bias.ld
+        scales = self.expert_scales(f"{name}.scale", given)
+        described, rows = (
+            _abi.ExpertWeights(data.data, stride, scales),
+            (1 + packed.gated) * packed.n,
+        )
+        if packed.bias is not None:
+            if bias is not None:
+                raise TilesmithError(f"{name}.bias is given, but the weights have their own")
+            bias = packed.bias.to(dtype=self.x_dtype)
+        if bias is not None:
+            operand = self.matrix(f"{name}.bias", bias, self.x_dtype, count, rows)
+            described.bias, described.bias_stride = operand.data, operand.ld
+        if packed.input_scale is not None and packed.dtype not in _tensors.HALVES:
+            message = "moe finds a scale for each row of activations, and takes no static one"
+            _weights.warn_of_activations(self.context, message)
         return described
 
     def set_gate_up(self, x: Tensor, w1: Experts, options: MoeOptions) -> None:
@@ -198,13 +224,13 @@ class _Arguments:
             )
         args.hidden, args.inter, args.gated = packed.k, packed.n, packed.gated
         args.x = self.input("x", x, args.tokens, packed, options)
-        args.w1 = self.experts("w1", w1, options.scale)
+        args.w1 = self.experts("w1", w1)
 
     def set_down(self, w2: Experts, options: MoeOptions) -> Tensor:
         args, out = self.args, options.out
         if w2.packed.gated:
             raise TilesmithError("w2 was packed with gated=True")
-        args.w2 = self.experts("w2", w2, options.scale)
+        args.w2 = self.experts("w2", w2)
         shape = (args.tokens, args.hidden)
         if out is None:
             out = self.tensors[0].new_empty(shape, dtype=options.out_dtype or self.x_dtype)
@@ -214,8 +240,34 @@ class _Arguments:
         return out
 
 
+def _check_experts(name: str, experts: Experts) -> None:
+    if not isinstance(experts, Experts) or not isinstance(experts.packed, PackedWeights):
+        raise TilesmithError(f"{name} must be Experts(pack_weights(...))")
+    if experts.packed.data.dim() != 2:
+        raise TilesmithError(f"{name} has one matrix; pack [experts, rows, K] weights")
+
+
+def _for_input(
+    experts: Experts, packed: PackedWeights, name: str, x: Tensor, options: MoeOptions
+) -> Experts:
+    """The experts with `packed`, as a product with `x` sees that."""
+    if (x.element_size() == 1) != (options.input_scale is not None):
+        raise TilesmithError(f"{name} is {x.dtype}: 8 bits and MX, and only they, need input_scale")
+    packed = _weights.for_input(packed, name, x, options.dtype)
+    return experts if packed is experts.packed else replace(experts, packed=packed)
+
+
+def _aligned(packed: PackedWeights, other: PackedWeights) -> PackedWeights:
+    """Takes the other matrix's group and order, where its own bytes are the same with them."""
+    if packed.group != other.group and min(packed.group, other.group) >= packed.k:
+        packed = replace(packed, group=other.group)
+    if {packed.order, other.order} == set(_weights.MX_ORDERS) and not packed.gated:
+        packed = replace(packed, order=other.order)
+    return packed
+
+
 def _check_pair(first: PackedWeights, second: PackedWeights) -> None:
-    for field in ("dtype", "weights", "group", "order", "order_version"):
+    for field in ("dtype", "weights", "group", "order", "order_version", "zeros", "act_order"):
         if getattr(first, field) != getattr(second, field):
             raise TilesmithError(f"w1 and w2 were packed with a different {field}")
     if (second.n, second.k) != (first.k, first.n):
@@ -231,9 +283,13 @@ def layer(
 ) -> MoeCall[Tensor]:
     call, (w1, w2) = _Arguments(context, _abi.MOE_LAYER), matrices
     call.set_routing(*routing)
-    call.set_format("w2", w2, options)
-    call.set_format("w1", w1, options)
-    _check_pair(w1.packed, w2.packed)
+    _check_experts("w2", w2)
+    _check_experts("w1", w1)
+    second = _aligned(w2.packed, w1.packed)
+    first = _aligned(w1.packed, second)
+    _check_pair(first, second)
+    w1, w2 = _for_input(w1, first, "x", x, options), _for_input(w2, second, "x", x, options)
+    call.set_format(w1.packed, options)
     call.set_gate_up(x, w1, options)
     return MoeCall(call, call.set_down(w2, options), Contents.of(options.out))
 
@@ -264,20 +320,27 @@ def sort(
 
 
 def _begin_product(
-    context: Context, part: int, experts: Experts, given: SortedTokens, options: MoeOptions
-) -> _Arguments:
-    call = _Arguments(context, part)
+    context: Context,
+    part: int,
+    x: Tensor,
+    experts: Experts,
+    given: SortedTokens,
+    options: MoeOptions,
+) -> tuple[_Arguments, Experts]:
+    call, is_down = _Arguments(context, part), part == _abi.MOE_DOWN
     call.args.tokens = _values.whole("tokens", given.tokens)
     call.args.topk = _values.whole("topk", given.topk)
-    call.set_format("w2" if part == _abi.MOE_DOWN else "w1", experts, options)
+    _check_experts("w2" if is_down else "w1", experts)
+    experts = _for_input(experts, experts.packed, "intermediate" if is_down else "x", x, options)
+    call.set_format(experts.packed, options)
     call.set_sorted(given)
-    return call
+    return call, experts
 
 
 def gate_up(
     context: Context, x: Tensor, w1: Experts, given: SortedTokens, options: MoeOptions
 ) -> MoeCall[Tensor]:
-    call = _begin_product(context, _abi.MOE_GATE_UP, w1, given, options)
+    call, w1 = _begin_product(context, _abi.MOE_GATE_UP, x, w1, given, options)
     call.set_gate_up(x, w1, options)
     shape, out = (given.tokens * given.topk, w1.packed.n), options.out
     if out is None:  # unrouted rows are not written
@@ -291,7 +354,7 @@ def gate_up(
 def down(
     context: Context, intermediate: Tensor, w2: Experts, given: SortedTokens, options: MoeOptions
 ) -> MoeCall[Tensor]:
-    call = _begin_product(context, _abi.MOE_DOWN, w2, given, options)
+    call, w2 = _begin_product(context, _abi.MOE_DOWN, intermediate, w2, given, options)
     args, rows = call.args, given.tokens * given.topk
     args.hidden, args.inter = w2.packed.n, w2.packed.k
     args.gated = options.gated is None or _values.flag("gated", options.gated)

@@ -68,6 +68,8 @@ class Array:
     def new_zeros(self, shape: int | tuple[int, ...], dtype: Any) -> "Array":
         return Array(numpy().zeros(shape, dtype))
 
+    new_empty = new_zeros
+
     def take_elements(self, span: Any) -> None:
         """From a buffer that is laid out like its own memory. What lies between them stays."""
         strides = [step * self.element_size() for step in self.stride()]
@@ -76,5 +78,23 @@ class Array:
     def cpu(self) -> Self:
         return self
 
-    def to(self, _device: object) -> Self:
-        return self
+    def to(self, device: object = None, dtype: Any = None) -> "Array":
+        return self if dtype is None else Array(self.ndarray.astype(dtype))
+
+    def view(self, dtype: Any) -> "Array":
+        return Array(self.ndarray.view(dtype))
+
+    def reshape(self, shape: tuple[int, ...]) -> "Array":
+        return Array(self.ndarray.reshape(shape))
+
+    def __getitem__(self, index: Any) -> "Array":
+        return Array(self.ndarray[index])
+
+    def __mul__(self, factor: float) -> "Array":
+        return Array(self.ndarray * factor)
+
+    def maximum(self, other: "Array") -> "Array":
+        return Array(numpy().maximum(self.ndarray, other.ndarray))
+
+    def eq(self, value: int) -> Any:
+        return self.ndarray == value

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
-from . import _library, _weights
+from . import _library
 from ._abi import TilesmithError
-from ._arguments import adapted, for_device, result
+from ._arguments import for_device
 from ._attention import SCALAR_OPTIONS, AttentionCall, AttentionOptions
 from ._context import Context
 from ._flatmm import FlatmmCall, FlatmmOptions
@@ -16,10 +16,11 @@ from ._gemm import GemmCall, GemmOptions
 from ._moe_methods import MoeMethods
 from ._single_pass import SinglePassCall
 from ._tensors import Tensor
+from ._weight_methods import WeightMethods
 from ._weights import PackedWeights
 
 
-class KernelSet(MoeMethods):
+class KernelSet(MoeMethods, WeightMethods):
     """Opens the set in `folder` on PyTorch's current device. Threads may share it.
 
     With `simulate` it opens on the simulator instead, for tensors in host memory: True takes the
@@ -96,48 +97,6 @@ class KernelSet(MoeMethods):
 
         method.__doc__ = op.get("doc")
         return method
-
-    def pack_weights(
-        self,
-        plain: Tensor,
-        group_scales: Tensor | None = None,
-        *,
-        weights: str = "dtype",
-        group: int = 0,
-        gated: bool = False,
-        dtype: Any = None,
-        k: int | None = None,
-    ) -> PackedWeights:
-        """Packs [N, K] weights, or gated [2N, K], with or without a batch in front.
-
-        "int4" and "mxfp4" weights are uint8, two to a byte, with `group_scales`; give `k` if it
-        is odd. mxfp4's scales are uint8 too, so `dtype` names the activations' type: bfloat16
-        by default. The result lies on the device of `plain`.
-        """
-        plain, group_scales = adapted(plain, group_scales)
-        packed = _weights.pack(self._context, plain, group_scales, weights, group, gated, dtype, k)
-        return result(packed)
-
-    def unpack_weights(self, packed: PackedWeights) -> tuple[Tensor, Tensor | None]:
-        """The plain weights, and their group scales if they have any."""
-        return result(_weights.unpack(self._context, adapted(packed)[0]))
-
-    def quantise(
-        self, matrix: Tensor, dtype: Any, block: tuple[int, int] = (0, 0)
-    ) -> tuple[Tensor, Tensor]:
-        """int8 or float8 values, and a matrix with the scale of each block. 0 is a whole axis."""
-        return result(_weights.quantise(self._context, adapted(matrix)[0], dtype, block))
-
-    def quantise_4bit(
-        self, matrix: Tensor, weights: str = "int4", *, group: int = 0, dtype: Any = None
-    ) -> tuple[Tensor, Tensor]:
-        """Nibbles and group scales for `pack_weights`. `dtype` is by default the matrix's."""
-        (matrix,) = adapted(matrix)
-        return result(_weights.quantise_4bit(self._context, matrix, weights, group, dtype))
-
-    def convert_fp8(self, values: Tensor, dtype: Any) -> tuple[Tensor, float]:
-        """From OCP to FNUZ or back, and the factor to multiply the values' scales by."""
-        return result(_weights.convert_fp8(self._context, adapted(values)[0], dtype))
 
     def log_problems(self, path: str | os.PathLike[str] | None) -> None:
         """Appends each distinct problem to a file for `--for`. None ends the log."""

@@ -92,12 +92,17 @@ class Staged:
     def data_ptr(self) -> int:
         return self.staging.device_address(self.host.data_ptr())
 
-    def new_zeros(self, shape: int | tuple[int, ...], dtype: Any) -> "Staged":
-        made = self.host.new_zeros(shape, dtype=dtype)
+    def _beside(self, made: Tensor) -> "Staged":
         self.staging.add(made)
         return Staged(self.staging, made)
 
+    def new_zeros(self, shape: int | tuple[int, ...], dtype: Any) -> "Staged":
+        return self._beside(self.host.new_zeros(shape, dtype=dtype))
+
     new_empty = new_zeros
+
+    def to(self, *, dtype: Any) -> "Staged":
+        return self if dtype == self.host.dtype else self._beside(self.host.to(dtype=dtype))
 
     def check_writable(self) -> None:
         if hasattr(self.host, "ndarray") and not self.host.ndarray.flags.writeable:

@@ -3,6 +3,7 @@
 NumPy arrays arrive here behind the same interface: see _numpy.py.
 """
 
+import ctypes
 import importlib
 from typing import Any, TypeAlias
 
@@ -11,9 +12,12 @@ from ._abi import TilesmithError
 
 Tensor: TypeAlias = Any  # torch.Tensor or numpy.ndarray
 
+HALVES, MX_TYPES = ("bf16", "f16"), ("mxfp4", "mxfp8")
+
 _THEIR_NAMES: dict[str, str] = {
     it["name"]: it["python"] for it in _descriptions.TYPES if "python" in it
 }
+_STORAGE_NAMES = {"u8": "uint8", "i64": "int64"}  # no kernel computes in these
 _OUR_NAMES = {theirs: ours for ours, theirs in _THEIR_NAMES.items()}
 
 
@@ -27,7 +31,7 @@ def _is_numpy(tensor: Tensor) -> bool:
 
 def type_like(tensor: Tensor, ours: str) -> Any:
     """One of our types, or "u8", as the library of `tensor` has it."""
-    name = "uint8" if ours == "u8" else _THEIR_NAMES[ours]
+    name = their_name(ours)
     return _numpy.type_named(name) if _is_numpy(tensor) else getattr(torch(), name)
 
 
@@ -43,12 +47,51 @@ def host_ones(like: Tensor, shape: tuple[int, ...]) -> Tensor:
     return torch().ones(shape, dtype=torch().float32, device="cpu")
 
 
+def on_host(tensor: Tensor) -> Tensor:
+    return tensor.cpu().contiguous()
+
+
+def host_bytes(tensor: Tensor) -> bytes:
+    host = on_host(tensor)
+    return ctypes.string_at(host.data_ptr(), host.numel() * host.element_size())
+
+
+def as_bytes(tensor: Tensor) -> Tensor:
+    """Of a 1-byte type. PyTorch cannot copy all of those as what they are."""
+    return tensor.view(type_like(tensor, "u8"))
+
+
+def joined(*tensors: Tensor) -> Tensor:
+    """Along the last axis."""
+    if _is_numpy(tensors[0]):
+        return _numpy.Array(_numpy.numpy().concatenate([it.ndarray for it in tensors], -1))
+    return torch().cat(tensors, -1)
+
+
+def _spelled(dtype: Any) -> str:
+    return dtype.__name__ if isinstance(dtype, type) else str(dtype)
+
+
+def their_name(ours: str) -> str:
+    return _STORAGE_NAMES.get(ours) or _THEIR_NAMES.get(ours, ours)
+
+
+def has_type(tensor: Tensor, *ours: str) -> bool:
+    """By name, since older libraries lack some of the types."""
+    return _spelled(tensor.dtype).removeprefix("torch.") in map(their_name, ours)
+
+
 def type_name(name: str, dtype: Any) -> str:
-    spelled = dtype.__name__ if isinstance(dtype, type) else str(dtype)
+    spelled = _spelled(dtype)
     ours = _OUR_NAMES.get(spelled.removeprefix("torch."))
     if ours is None:
         raise TilesmithError(f"{name} is {spelled}; use one of {', '.join(_OUR_NAMES)}")
     return ours
+
+
+def product_type(name: str, dtype: Any) -> str:
+    """Also by its name in a problem line, which is all that mxfp8 has."""
+    return dtype if isinstance(dtype, str) and dtype in _abi.TYPES else type_name(name, dtype)
 
 
 def type_code(name: str, tensor: Tensor) -> int:

@@ -3,6 +3,7 @@
 import ctypes
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 from ._abi import TilesmithError
@@ -41,3 +42,9 @@ def flag(name: str, value: Any) -> bool:
     if value not in (False, True):
         raise TilesmithError(f"{name} is {value!r}, not True or False")
     return bool(value)
+
+
+def block(value: Any) -> tuple[int, int]:
+    if not isinstance(value, Sequence) or len(value) != 2:
+        raise TilesmithError(f"block is {value!r}, not (rows, columns)")
+    return whole("block", value[0]), whole("block", value[1])

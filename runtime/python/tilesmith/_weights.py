@@ -1,15 +1,24 @@
-"""Packing and quantising weights. The work is done on the host, wherever the tensors lie."""
+"""Packed weights, and the types of activations that they go with."""
 
 import ctypes
 import dataclasses
 from typing import Any, Self
 
-from . import _abi, _tensors, _values
+from . import _abi, _call, _scales, _tensors, _values
 from ._abi import TilesmithError, c_text
 from ._context import Context
-from ._tensors import Tensor, host_empty
+from ._scales import MX_GROUP, blocks
+from ._tensors import HALVES, MX_TYPES, Tensor
 
-_DEFAULT_GROUPS = {"dtype": 0, "int4": 128, "mxfp4": 32}
+BAND_ROWS = 16
+PAIRED = "mx16x32_paired"
+MX_ORDERS = ("mx16x32", PAIRED)
+
+# 8-bit weights lie alike whether A has their type or 16 bits, but have another name then.
+UNDER_HALVES = {"e4m3": "fp8", "i8": "i8"}
+# The formats whose bytes do not depend on A's type, and what that may be beside bf16 and f16.
+_NARROW_INPUTS = {"fp8": ("e4m3",), "i8": ("i8",), "nvfp4": ()}
+_NARROW_INPUTS |= {"mxfp4": MX_TYPES, "mxfp8": ("mxfp8",)}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -19,15 +28,34 @@ class PackedWeights:
     data: Tensor  # uint8: [bytes], or [batch, bytes]
     n: int  # of one side, if gated
     k: int
-    dtype: str  # of the activations, as problem lines spell it
+    dtype: str  # that activations are multiplied in, as problem lines spell it
     weights: str = "dtype"
     group: int = 0
     gated: bool = False
     order: str
     order_version: int
+    zeros: bool = False
+    act_order: bool = False
+    # The rest is from load_weights. Each tensor has the batch in front, if there is one.
+    scale: str = "none"  # the kind of an 8-bit type's `scales`
+    scales: Tensor | None = None  # those, or uint8: an MX order's, if `data` lacks them
+    input_scale: Tensor | None = None  # float32 [1]: the static scale of 8-bit activations
+    bias: Tensor | None = None  # [rows], the gate's first
 
     def to(self, device: Any) -> Self:
-        return dataclasses.replace(self, data=self.data.to(device))
+        tensors = {name: getattr(self, name) for name in ("data", "scales", "input_scale", "bias")}
+        moved = {name: it.to(device) for name, it in tensors.items() if it is not None}
+        return dataclasses.replace(self, **moved)
+
+
+class ActivationTypeWarning(UserWarning):
+    """Activations are not quantised as their checkpoint says. A set warns once of each kind."""
+
+
+def warn_of_activations(context: Context, message: str) -> None:
+    if message not in context.warned_of:
+        context.warned_of.add(message)
+        _call.warn(message, ActivationTypeWarning)
 
 
 def describe(packed: PackedWeights) -> _abi.Packing:
@@ -42,7 +70,15 @@ def describe(packed: PackedWeights) -> _abi.Packing:
         order=_abi.WeightOrder(
             c_text(packed.order), _values.whole("order_version", packed.order_version, 32)
         ),
+        zeros=_values.flag("zeros", packed.zeros),
+        act_order=_values.flag("act_order", packed.act_order),
     )
+
+
+def copy_format(packed: PackedWeights, args: _abi.FlatmmArgs | _abi.MoeArgs) -> None:
+    packing = describe(packed)
+    for member in ("dtype", "weights", "group", "order", "zeros", "act_order"):
+        setattr(args, member, getattr(packing, member))
 
 
 def packed_size(context: Context, packed: PackedWeights) -> int:
@@ -51,144 +87,92 @@ def packed_size(context: Context, packed: PackedWeights) -> int:
     return size.value
 
 
-def check_data(context: Context, packed: PackedWeights) -> None:
-    data, size = packed.data, packed_size(context, packed)
-    uint8 = _tensors.type_like(data, "u8")
-    if data.dtype != uint8 or data.dim() not in (1, 2) or data.shape[-1] != size:
+def scale_shape(packed: PackedWeights, scale: str) -> tuple[int, ...]:
+    """Of the scales that a call takes for one matrix."""
+    return _scales.shape_of(scale, _scales.rows_of_b(scale, packed.n, 1 + packed.gated), packed.k)
+
+
+def element_size(packed: PackedWeights) -> int:
+    """The unit of a stride from one packed matrix to the next."""
+    return 2 if packed.dtype in HALVES else 1
+
+
+def format_of(packed: PackedWeights) -> str:
+    """What `weights` would be under 16-bit activations, or the type of those that have no name."""
+    if packed.weights != "dtype":
+        return packed.weights
+    return UNDER_HALVES.get(packed.dtype, packed.dtype)
+
+
+def has_scales_apart(packed: PackedWeights) -> bool:
+    return packed.scales is not None and packed.order in MX_ORDERS
+
+
+def _check_bytes(name: str, data: Tensor, batches: tuple[tuple[int, ...], ...], size: int) -> None:
+    shapes = [(*batch, size) for batch in batches]
+    if not _tensors.has_type(data, "u8") or tuple(data.shape) not in shapes:
         raise TilesmithError(
-            f"the packed data is {data.dtype} of shape {tuple(data.shape)}, not {size} bytes of "
+            f"the packed {name} {data.dtype} of shape {tuple(data.shape)}, not {size} bytes of "
             "uint8 for each batch"
         )
 
 
-def _on_host(tensor: Tensor) -> Tensor:
-    return tensor.cpu().contiguous()
+def check_data(context: Context, packed: PackedWeights) -> None:
+    size, apart = packed_size(context, packed), has_scales_apart(packed)
+    _abi.choice("the weights' scale", packed.scale, _abi.SCALES)
+    if (packed.scale != "none") != (packed.scales is not None and not apart):
+        state = "lack" if packed.scales is None else "have"
+        raise TilesmithError(f"the weights {state} scales, but their scale is {packed.scale!r}")
+    if apart:
+        rows = (1 + packed.gated) * blocks(packed.n, BAND_ROWS) * BAND_ROWS
+        group_bytes = MX_GROUP // 2 if format_of(packed) == "mxfp4" else MX_GROUP
+        whole, size = size, rows * blocks(packed.k, MX_GROUP) * group_bytes
+        _check_bytes("scales are", packed.scales, (packed.data.shape[:-1],), whole - size)
+    _check_bytes("data is", packed.data, ((), packed.data.shape[:1]), size)
 
 
-def _blocks(size: int, block: int) -> int:
-    return -(-size // block) if block > 0 else 1
+def scales_apart(context: Context, packed: PackedWeights) -> _abi.Scales:
+    scales: Tensor = packed.scales
+    _tensors.check_device("the weights' scales", scales, context.device_index)
+    run = _tensors.operand("the weights' scales", scales, (scales.shape[-1],), scales.shape[0])
+    return _abi.Scales(data=run.data, batch_stride=run.batch_stride)
 
 
-def _plain_forms(
-    packed: PackedWeights, like: Tensor, batch: tuple[int, ...]
-) -> list[tuple[Any, Any]]:
-    """The shape and type of the plain weights, and of their group scales if they have any."""
-    rows, uint8 = (*batch, packed.n * (1 + packed.gated)), _tensors.type_like(like, "u8")
-    dtype = _tensors.type_like(like, packed.dtype)
-    if packed.weights == "dtype":
-        return [((*rows, packed.k), dtype)]
-    groups = _blocks(packed.k, packed.group or _DEFAULT_GROUPS[packed.weights])
-    scale_type = dtype if packed.weights == "int4" else uint8
-    return [((*rows, _blocks(packed.k, 2)), uint8), ((*rows, groups), scale_type)]
+def scaling(
+    packed: PackedWeights, scale: str | None, name: str, given: Tensor | None
+) -> tuple[str, Tensor | None]:
+    """The call's kind of scale, and B's scales of that kind: the weights' own, or the caller's."""
+    if packed.scale == "none":
+        return "none" if scale is None else scale, given
+    if given is not None:
+        raise TilesmithError(f"{name} is given, but the weights have their own scales")
+    if scale not in (None, packed.scale):
+        raise TilesmithError(f"scale is {scale!r}, but the weights' own are {packed.scale!r}")
+    return packed.scale, packed.scales
 
 
-def _transfer(function: Any, packed: PackedWeights, plain: list[Tensor]) -> None:
-    """Packs or unpacks each batch. All tensors are contiguous, and on the host."""
-    data = packed.data
-    for batch in range(data.shape[0] if data.dim() == 2 else 1):
-        weights, *scales = (
-            t.data_ptr() + (batch * t.stride(0) * t.element_size() if batch else 0) for t in plain
-        )
-        place = data.data_ptr() + batch * data.shape[-1]
-        function(describe(packed), weights, 0, scales[0] if scales else None, place, data.shape[-1])
+def for_input(packed: PackedWeights, name: str, x: Tensor, dtype: Any) -> PackedWeights:
+    """The same bytes, described for a product with `x`. `dtype` is the caller's choice or None."""
+    stored = format_of(packed)
+    if stored in MX_TYPES and _tensors.has_type(x, "u8", "e4m3"):
+        given = "mxfp4" if _tensors.has_type(x, "u8") else "mxfp8"
+    else:
+        given = _tensors.type_name(name, x.dtype)
+    if dtype is not None:
+        wanted = _tensors.product_type("dtype", dtype)
+    else:
+        wanted = packed.dtype if given in HALVES and packed.dtype not in HALVES else given
+    if wanted != given and (given not in HALVES or wanted in HALVES):
+        raise TilesmithError(f"dtype is {dtype}, but {name} is {x.dtype}")
+    if wanted == packed.dtype:
+        return packed
+    if stored not in _NARROW_INPUTS or wanted not in (*HALVES, *_NARROW_INPUTS[stored]):
+        cause = f"{name} is {x.dtype}" if dtype is None else f"dtype is {dtype}"
+        raise TilesmithError(f"{cause}, but the weights were packed for {packed.dtype}")
+    weights = "dtype" if wanted in UNDER_HALVES else stored
+    return dataclasses.replace(packed, dtype=wanted, weights=weights)
 
 
-def pack(
-    context: Context,
-    plain: Tensor,
-    group_scales: Tensor | None,
-    weights: str,
-    group: int,
-    gated: bool,
-    dtype: Any,
-    k: int | None,
-) -> PackedWeights:
-    order, gated = _abi.WeightOrder(), _values.flag("gated", gated)
-    code = _abi.choice("weights", weights, _abi.WEIGHTS)
-    context.library.ts_weight_order_for(context.handle, code, order)
-    if plain.dim() not in (2, 3):
-        raise TilesmithError(f"the weights have {plain.dim()} dimensions, not 2 or 3")
-    if (group_scales is None) != (weights == "dtype"):
-        raise TilesmithError("4-bit weights, and only they, need group_scales")
-    given = [plain] if group_scales is None else [plain, group_scales]
-    dtype = dtype or (_tensors.type_like(plain, "bf16") if weights == "mxfp4" else given[-1].dtype)
-    packed = PackedWeights(
-        data=None,
-        n=plain.shape[-2] // (1 + gated),
-        k=plain.shape[-1] * len(given) if k is None else k,
-        dtype=_tensors.type_name("dtype", dtype),
-        weights=weights,
-        group=group,
-        gated=gated,
-        order=order.name.decode(),
-        order_version=order.version,
-    )
-    batch, size = tuple(plain.shape[:-2]), packed_size(context, packed)
-    forms = _plain_forms(packed, plain, batch)
-    for name, tensor, form in zip(("weights", "group_scales"), given, forms, strict=False):
-        if (tuple(tensor.shape), tensor.dtype) != form:
-            raise TilesmithError(
-                f"the {name} are {tensor.dtype} of shape {tuple(tensor.shape)}, "
-                f"not {form[1]} of shape {form[0]}"
-            )
-    data = host_empty(plain, (*batch, size), _tensors.type_like(plain, "u8"))
-    packed = dataclasses.replace(packed, data=data)
-    _transfer(context.library.ts_pack_weights, packed, [_on_host(t) for t in given])
-    return packed.to(plain.device)
-
-
-def unpack(context: Context, packed: PackedWeights) -> tuple[Tensor, Tensor | None]:
-    check_data(context, packed)
-    forms = _plain_forms(packed, packed.data, tuple(packed.data.shape[:-1]))
-    plain = [host_empty(packed.data, *form) for form in forms]
-    on_host = dataclasses.replace(packed, data=_on_host(packed.data))
-    _transfer(context.library.ts_unpack_weights, on_host, plain)
-    weights, *scales = (tensor.to(packed.data.device) for tensor in plain)
-    return weights, scales[0] if scales else None
-
-
-def _host_matrix(matrix: Tensor) -> _abi.HostMatrix:
-    if matrix.dim() != 2:
-        raise TilesmithError(f"the matrix has {matrix.dim()} dimensions, not 2")
-    return _abi.HostMatrix(matrix.data_ptr(), _tensors.type_code("matrix", matrix), *matrix.shape)
-
-
-def quantise(
-    context: Context, matrix: Tensor, dtype: Any, block: tuple[int, int]
-) -> tuple[Tensor, Tensor]:
-    if len(block) != 2:
-        raise TilesmithError(f"block is {block!r}, not (rows, columns)")
-    block = _values.whole("block", block[0]), _values.whole("block", block[1])
-    host = _on_host(matrix)
-    source, code = _host_matrix(host), _abi.TYPES[_tensors.type_name("dtype", dtype)]
-    values = host_empty(host, tuple(host.shape), dtype)
-    blocks = (_blocks(source.rows, block[0]), _blocks(source.columns, block[1]))
-    scales = _tensors.host_ones(host, blocks)
-    context.library.ts_quantise(source, code, *block, values.data_ptr(), scales.data_ptr())
-    return values.to(matrix.device), scales.to(matrix.device)
-
-
-def quantise_4bit(
-    context: Context, matrix: Tensor, weights: str, group: int, dtype: Any
-) -> tuple[Tensor, Tensor]:
-    host, uint8 = _on_host(matrix), _tensors.type_like(matrix, "u8")
-    source, code = _host_matrix(host), _abi.choice("weights", weights, _abi.WEIGHTS)
-    dtype, group = dtype or matrix.dtype, _values.whole("group", group)
-    groups = _blocks(source.columns, group or _DEFAULT_GROUPS[weights])
-    nibbles = host_empty(host, (source.rows, _blocks(source.columns, 2)), uint8)
-    scales = host_empty(host, (source.rows, groups), dtype if weights == "int4" else uint8)
-    type_code = _abi.TYPES[_tensors.type_name("dtype", dtype)]
-    context.library.ts_quantise_4bit(
-        source, code, type_code, group, nibbles.data_ptr(), scales.data_ptr()
-    )
-    return nibbles.to(matrix.device), scales.to(matrix.device)
-
-
-def convert_fp8(context: Context, values: Tensor, dtype: Any) -> tuple[Tensor, float]:
-    host, factor = _on_host(values), ctypes.c_float()
-    types = _tensors.type_code("values", host), _abi.TYPES[_tensors.type_name("dtype", dtype)]
-    converted = host_empty(host, tuple(host.shape), dtype)
-    context.library.ts_convert_fp8(
-        *types, host.data_ptr(), converted.data_ptr(), host.numel(), factor
-    )
-    return converted.to(values.device), factor.value
+def input_columns(packed: PackedWeights, x: Tensor) -> int:
+    """mxfp4 has two values in each."""
+    return packed.k // 2 if packed.dtype == "mxfp4" and x.element_size() == 1 else packed.k
