@@ -22,12 +22,82 @@ static inline unsigned ts_half_to_store(int type, float value) {
   return ts_encode(half_format(type), value);
 }
 
+// ---- Chunks that have no padding, a band at a time. These loops find their addresses once, and
+// so are several times as fast as ts_pack_chunk.
+
+enum { CHUNK_NIBBLES = 2 * TS_CHUNK_BYTES };
+
+typedef struct full_band {
+  const unsigned char *matrix;
+  int64_t first_row, chunks;
+  unsigned char *to;
+} full_band;
+
+static void copy_band(const ts_pack_job *job, const ts_stored *m, full_band b) {
+  const int64_t row_stride = job->row_step * m->row_stride,
+                step = m->bits == 4 ? m->column_stride : 4;
+  const unsigned char *from = b.matrix + b.first_row * m->row_stride;
+  for (int64_t chunk = 0; chunk < b.chunks; ++chunk, from += 4 * step)
+    for (int row = 0; row < TS_BAND_ROWS; ++row, b.to += TS_CHUNK_BYTES)
+      if (step == 4)
+        memcpy(b.to, from + row * row_stride, TS_CHUNK_BYTES);
+      else
+        for (int64_t i = 0; i < 4; ++i)
+          memcpy(b.to + 4 * i, from + row * row_stride + i * step, 4);
+}
+
+static void gather_band(const ts_pack_job *job, const ts_stored *m, int64_t matrix, full_band b) {
+  const unsigned addend = m->addend;
+  for (int64_t chunk = 0; chunk < b.chunks; ++chunk) {
+    int64_t columns[CHUNK_NIBBLES];
+    for (int i = 0; i < CHUNK_NIBBLES; ++i)
+      columns[i] = ts_nibble_offset(m, 0, ts_stored_column(job, matrix, chunk * CHUNK_NIBBLES + i));
+    for (int row = 0; row < TS_BAND_ROWS; ++row) {
+      const int64_t start = ts_nibble_offset(m, 1, b.first_row + row * job->row_step);
+      for (int i = 0; i < CHUNK_NIBBLES; i += 2)
+        *b.to++ = (unsigned char)(ts_nibble_at(b.matrix, start + columns[i], addend) |
+                                  ts_nibble_at(b.matrix, start + columns[i + 1], addend) << 4);
+    }
+  }
+}
+
+static void recode_band(const ts_pack_job *job, full_band b) {
+  const int to_fnuz = job->to_fnuz, nan_from = job->nan_from;
+  for (int64_t i = 0; i < b.chunks * TS_BAND_ROWS; ++i, b.to += TS_CHUNK_BYTES) {
+    ts_chunk c;
+    memcpy(&c, b.to, sizeof c);
+    if (to_fnuz)
+      for (int word = 0; word < 4; ++word)
+        c.words[word] = ts_to_fnuz(c.words[word], nan_from);
+    else
+      c = ts_to_nibble_order(c);
+    memcpy(b.to, &c, sizeof c);
+  }
+}
+
+// Returns how many chunks of each row it has packed.
+static int64_t pack_full_chunks(const ts_pack_job *job, int64_t matrix, int side, int64_t row) {
+  if (row + TS_BAND_ROWS > job->n) return 0;
+  const ts_stored *m = &job->from[side].weights;
+  const full_band b = {
+      m->data + matrix * m->matrix_stride, job->from[side].first_row + row * job->row_step,
+      job->k * m->bits / 8 / TS_CHUNK_BYTES, ts_chunk_place(job, matrix, side, row, 0)};
+  if (m->words_run_down || job->permuted)
+    gather_band(job, m, matrix, b);
+  else
+    copy_band(job, m, b);
+  if (job->to_fnuz || (m->bits == 4 && !job->at.is_mx_order)) recode_band(job, b);
+  return b.chunks;
+}
+
+// ---- Whole matrices
+
 static void pack_side(const ts_pack_job *job, int64_t matrix, int side) {
   const int64_t chunks = job->at.band_bytes / TS_BAND_ROWS / TS_CHUNK_BYTES;
-  for (int64_t band = 0; band < job->at.bands; ++band)
-    for (int64_t chunk = 0; chunk < chunks; ++chunk)
+  for (int64_t first = 0; first < job->n; first += TS_BAND_ROWS)
+    for (int64_t chunk = pack_full_chunks(job, matrix, side, first); chunk < chunks; ++chunk)
       for (int row = 0; row < TS_BAND_ROWS; ++row)
-        ts_pack_chunk(job, matrix, side, band * TS_BAND_ROWS + row, chunk);
+        ts_pack_chunk(job, matrix, side, first + row, chunk);
   for (int64_t row = 0; job->groups && row < ts_entry_rows(job); ++row)
     for (int64_t group = 0; group < ts_entry_groups(job); ++group)
       ts_pack_group(job, matrix, side, row, group);

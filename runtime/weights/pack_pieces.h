@@ -20,9 +20,28 @@ TS_SHARED unsigned ts_bytes_at(const unsigned char *at, int count) {
   return word;
 }
 
+TS_SHARED unsigned ts_word_at(const unsigned char *at, int is_aligned) {
+  if (!is_aligned) return ts_bytes_at(at, 4);
+  unsigned word;
+  __builtin_memcpy(&word, __builtin_assume_aligned(at, 4), 4);
+  return word;
+}
+
 TS_SHARED void ts_put_bytes(unsigned char *at, unsigned word, int count) {
   for (int i = 0; i < count; ++i)
     at[i] = (unsigned char)(word >> 8 * i);
+}
+
+// In nibbles. A 4-bit entry lies at the sum of its row's and its column's.
+TS_SHARED long long ts_nibble_offset(const ts_stored *m, int of_row, long long index) {
+  const long long stride = 2 * (of_row ? m->row_stride : m->column_stride);
+  if (of_row != m->words_run_down) return index * stride;
+  const int own = (int)(index & 7);
+  return (index >> 3) * stride + (m->evens_first ? (own >> 1) + (own & 1) * 4 : own);
+}
+
+TS_SHARED unsigned ts_nibble_at(const unsigned char *data, long long offset, unsigned addend) {
+  return ((data[offset >> 1] >> (offset & 1) * 4) + addend) & 15U;
 }
 
 TS_SHARED unsigned ts_stored_entry(const ts_stored *m, long long matrix, long long row,
@@ -30,11 +49,7 @@ TS_SHARED unsigned ts_stored_entry(const ts_stored *m, long long matrix, long lo
   const unsigned char *at = m->data + matrix * m->matrix_stride;
   if (m->bits != 4)
     return ts_bytes_at(at + row * m->row_stride + column * m->column_stride, m->bits >> 3);
-  const int index = (int)((m->words_run_down ? row : column) & 7);
-  const int place = m->evens_first ? (index >> 1) + (index & 1) * 4 : index;
-  at += m->words_run_down ? (row >> 3) * m->row_stride + column * m->column_stride
-                          : row * m->row_stride + (column >> 3) * m->column_stride;
-  return ((at[place >> 1] >> (place & 1) * 4) + m->addend) & 15U;
+  return ts_nibble_at(at, ts_nibble_offset(m, 1, row) + ts_nibble_offset(m, 0, column), m->addend);
 }
 
 TS_SHARED float ts_stored_scale(const ts_pack_job *job, unsigned bits) {
@@ -90,13 +105,19 @@ TS_SHARED unsigned ts_zero_point(const ts_pack_job *job, const ts_stored_side *f
                                 : 8U * (unsigned)job->pads_with_eights;
 }
 
+// The checkpoint's column that goes to `place`.
+TS_SHARED long long ts_stored_column(const ts_pack_job *job, long long matrix, long long place) {
+  if (!job->permuted) return place;
+  const unsigned char *at = job->packed + matrix * job->at.bytes + job->at.tail + 4 * place;
+  return ts_word_at(at, job->whole_words);
+}
+
 // The weights from `first` on that fill a word, one by one. Those past K stand for zero.
 TS_SHARED unsigned ts_gathered_word(const ts_pack_job *job, const ts_stored_side *from,
                                     long long matrix, long long row, long long first) {
-  const unsigned char *order = job->packed + matrix * job->at.bytes + job->at.tail;
   unsigned word = 0;
   for (int shift = 0; shift < 32; shift += from->weights.bits, ++first) {
-    const long long k = job->permuted ? ts_bytes_at(order + 4 * first, 4) : first;
+    const long long k = ts_stored_column(job, matrix, first);
     word |= (first < job->k ? ts_stored_entry(&from->weights, matrix, row, k)
                             : ts_zero_point(job, from, matrix, row, first >> job->group_shift))
             << shift;
@@ -118,12 +139,15 @@ TS_SHARED ts_chunk ts_stored_chunk(const ts_pack_job *job, const ts_stored_side 
     }
     const unsigned char *at =
         m->data + matrix * m->matrix_stride + row * m->row_stride + (chunk * 4 + i) * step;
-    if (job->whole_words)
-      __builtin_memcpy(&c.words[i], __builtin_assume_aligned(at, 4), 4);
-    else
-      c.words[i] = ts_bytes_at(at, 4);
+    c.words[i] = ts_word_at(at, job->whole_words);
   }
   return c;
+}
+
+TS_SHARED unsigned char *ts_chunk_place(const ts_pack_job *job, long long matrix, int side,
+                                        long long row, long long chunk) {
+  return job->packed + matrix * job->at.bytes + side * job->at.up +
+         (row >> 4) * job->at.band_stride + (chunk * TS_BAND_ROWS + (row & 15)) * TS_CHUNK_BYTES;
 }
 
 // `row` may be one that pads its band.
@@ -135,9 +159,7 @@ TS_SHARED void ts_pack_chunk(const ts_pack_job *job, long long matrix, int side,
   if (row < job->n)
     c = ts_stored_chunk(job, from, matrix, from->first_row + row * job->row_step, chunk);
   if (from->weights.bits == 4 && !job->at.is_mx_order) c = ts_to_nibble_order(c);
-  unsigned char *to = job->packed + matrix * job->at.bytes + side * job->at.up +
-                      (row >> 4) * job->at.band_stride +
-                      (chunk * TS_BAND_ROWS + (row & 15)) * TS_CHUNK_BYTES;
+  unsigned char *to = ts_chunk_place(job, matrix, side, row, chunk);
   for (int i = 0; i < 4; ++i, to += 4) {
     const unsigned word = job->to_fnuz ? ts_to_fnuz(c.words[i], job->nan_from) : c.words[i];
     if (job->whole_words)

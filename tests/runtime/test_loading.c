@@ -68,8 +68,8 @@ static size_t load(loading l) {
 // ---- int4
 
 static loading int4_of(ts_checkpoint_format format, bool act_order) {
-  return (loading){.packing = {0, N, K, TS_F16, TS_WEIGHTS_INT4, GROUP, .order = nibbles, .zeros = 1,
-                    .act_order = act_order},
+  return (loading){.packing = {0, N, K, TS_F16, TS_WEIGHTS_INT4, GROUP, .order = nibbles,
+                               .zeros = 1, .act_order = act_order},
                    {.format = format, .count = COUNT}};
 }
 
@@ -112,7 +112,8 @@ static int packed_nibble(const uint8_t *packed, int n, int k) {
 
 static void assert_int4_row(ts_checkpoint_format format, bool act_order, const uint8_t *packed,
                             long e, int n) {
-  const uint8_t *entries = packed + PADDED_N * PADDED_K / 2, *order = entries + 4L * PADDED_N * GROUPS;
+  const uint8_t *entries = packed + PADDED_N * PADDED_K / 2,
+                *order = entries + 4L * PADDED_N * GROUPS;
   const bool by_rows = format == TS_CHECKPOINT_ROWS || format == TS_CHECKPOINT_COMPRESSED;
   for (int place = 0; place < PADDED_K; ++place) {
     const int g = place / GROUP, k = act_order ? (int)word_at(order, 4L * place, 4) : place;
@@ -149,11 +150,13 @@ TEST(keeps_nvfp4s_scales_in_pairs_and_each_sides_factor_last) {
   enum { STORED_GROUPS = 5 };
   for (int divides = 0; divides <= 1; ++divides) {
     const size_t size = load(nvfp4_of(divides ? TS_CHECKPOINT_COMPRESSED : TS_CHECKPOINT_ROWS));
-    const uint8_t *second = host.packed + size, *of_up = second + PADDED_N * (PADDED_K + 2L * GROUPS);
+    const uint8_t *second = host.packed + size,
+                  *of_up = second + PADDED_N * (PADDED_K + 2L * GROUPS);
     for (int n = 0; n < N; ++n)
       for (int g = 0; g < 2 * GROUPS; ++g)
         assert_int_equal(of_up[((n / 16 * GROUPS + g / 2) * 16 + n % 16) * 2 + g % 2],
-                         g < STORED_GROUPS ? word_at(host.scale[1], (N + n) * STORED_GROUPS + g, 1) : 0);
+                         g < STORED_GROUPS ? word_at(host.scale[1], (N + n) * STORED_GROUPS + g, 1)
+                                           : 0);
     const float factors[4] = {divides ? 4 : 0.25F, divides ? 0.2F : 5};
     assert_memory_equal(second + size - sizeof factors, factors, sizeof factors);
   }
@@ -264,7 +267,8 @@ TEST(names_what_is_wrong_with_int4) {
   REFUSED(gptq, "one too many", host.g_idx[0] = 2);
   REFUSED(gptq, "need a gated packing", c->interleaved = 1);
   REFUSED(gptq, "up.weight is null", l.packing.gated = 1, c->up.scale = host.scale);
-  REFUSED(gptq, "different g_idx", l.packing.gated = 1, c->count = 1, c->up = c->matrix, c->up.g_idx += K);
+  REFUSED(gptq, "different g_idx", l.packing.gated = 1, c->count = 1, c->up = c->matrix,
+          c->up.g_idx += K);
   REFUSED(gptq, "scale_type must be f32, bf16", c->scale_type = TS_I8);
   REFUSED(gptq, "cannot be packed as int4", c->weight_type = TS_I8);
   REFUSED(gptq, "only with fp8 and i8", c->scale = TS_SCALE_ROW);
@@ -317,7 +321,8 @@ TEST(says_which_activations_an_architecture_has) {
   kernel_set_close(files);
 }
 
-// The device's packed weights begin with other bytes than the host's, so that both must write them all.
+// The device's packed weights begin with other bytes than the host's, so that both must write them
+// all.
 static void assert_same_on_device(ts_context *context, memory *there, loading l) {
   static memory back;
   const size_t size = load(l) * (l.checkpoint.count ? l.checkpoint.count : 1);
@@ -363,8 +368,8 @@ static void assert_all_same_on_device(ts_context *context) {
 // With one CU, a block takes several bands.
 TEST(the_device_packs_the_hosts_bytes) {
   skip_when_sanitized();
-  char simulator[4096];
   assert_runs("printf %%s \"$(dirname \"$TILESMITH\")/libtilesmith-sim.so\"");
+  char simulator[4096];
   (void)snprintf(simulator, sizeof simulator, "%s", shell_output());
   put_file("c.lua", "flatmm { arch = each { 'gfx942', 'gfx1100' }, general = true }");
   assert_runs("tilesmith build c.lua -o set");
@@ -373,8 +378,8 @@ TEST(the_device_packs_the_hosts_bytes) {
   assert_non_null(files);
   const ts_set *set = kernel_set_registry(files);
   for (size_t i = 0; i < set->instance_count; ++i) {
-    const device_options options = {set, files, set->instances[i].arch, simulator, .compute_units = 1,
-                                    .simulate = true};
+    const device_options options = {
+        set, files, set->instances[i].arch, simulator, .compute_units = 1, .simulate = true};
     device *dev = device_open(&options, &why);
     if (!dev || !device_load_instance(dev, set->instances[i].name, &why)) {
       fail_msg("%s", why.message);

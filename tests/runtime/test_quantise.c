@@ -228,7 +228,8 @@ TEST(quantises_mx_blocks) {
                   round_to_type(TS_E4M3, matrix[i][j] / scale));
     }
   static uint8_t expected_scales[ROWS * BLOCKS];
-  assert_int_equal(ts_quantise_4bit(&from, TS_WEIGHTS_MXFP4, TS_F16, 0, nibbles, expected_scales), TS_OK);
+  assert_int_equal(ts_quantise_4bit(&from, TS_WEIGHTS_MXFP4, TS_F16, 0, nibbles, expected_scales),
+                   TS_OK);
   assert_int_equal(ts_quantise_mx(&from, TS_MXFP4, values, scales), TS_OK);
   assert_memory_equal(values, nibbles, sizeof nibbles);
   assert_memory_equal(scales, expected_scales, sizeof scales);
