@@ -26,13 +26,19 @@ def dense(array):
 
 def largest_in_blocks(w, rows, columns):
     """A size of 0 is the whole axis."""
-    starts = (np.arange(0, size, block or size) for size, block in zip(w.shape, (rows, columns), strict=True))
+    starts = (
+        np.arange(0, size, block or size)
+        for size, block in zip(w.shape, (rows, columns), strict=True)
+    )
     return np.maximum.reduceat(np.maximum.reduceat(abs(w), next(starts), 0), next(starts), 1)
 
 
 def spread(scales, shape, rows, columns):
     """Each weight's own."""
-    at = (np.arange(size) // (block or size) for size, block in zip(shape, (rows, columns), strict=True))
+    at = (
+        np.arange(size) // (block or size)
+        for size, block in zip(shape, (rows, columns), strict=True)
+    )
     return scales.astype(np.float32)[np.ix_(*at)]
 
 
@@ -160,9 +166,13 @@ def shuffled(tensors, paired=False):
     n = (n + rows * np.arange(weight.size // (rows * row_bytes))[:, None]).reshape(-1, 1)
     b, g = np.arange(row_bytes), np.arange(scale.shape[-1])
     data = np.empty(weight.size, np.uint8)
-    data[n // 16 * 16 * row_bytes + b // 16 * 256 + n % 16 * 16 + b % 16] = weight.reshape(len(n), -1)
+    data[n // 16 * 16 * row_bytes + b // 16 * 256 + n % 16 * 16 + b % 16] = weight.reshape(
+        len(n), -1
+    )
     groups, padded_rows = len(g) + -len(g) % 8, len(n) + (0 if paired else -len(n) % 256)
     scales = np.full(padded_rows * groups, 255, np.uint8)
     tile = n // 32 * 32 * groups + g // 8 * 256
-    scales[tile + g % 4 * 64 + n % 16 * 4 + g // 4 % 2 * 2 + n // 16 % 2] = scale.reshape(len(n), -1)
+    scales[tile + g % 4 * 64 + n % 16 * 4 + g // 4 % 2 * 2 + n // 16 % 2] = scale.reshape(
+        len(n), -1
+    )
     return {"weight": data.reshape(weight.shape), "weight_scale": scales.reshape(-1, groups)}

@@ -242,7 +242,12 @@ def loaders(kernels: tilesmith.KernelSet) -> list[Case]:
     int8s = {"weight": varied(4, 40, dtype=int8), "weight_scale": floats(1)}
     int8_others = {"tensors": int8s | {"weight_scale": floats(4)}, "up": int8s, "format": "awq"}
     return [
-        Case(kernels.load_weights, tilesmith.LoadOptions, {"tensors": gptq(0), "format": "gptq"}, others),
+        Case(
+            kernels.load_weights,
+            tilesmith.LoadOptions,
+            {"tensors": gptq(0), "format": "gptq"},
+            others,
+        ),
         Case(
             kernels.load_weights,
             tilesmith.LoadOptions,

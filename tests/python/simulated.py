@@ -32,18 +32,13 @@ class OnSimulator(unittest.TestCase):
 
     @classmethod
     def build(cls, config):
-        scratch = cls.scratch()
-        (scratch / "c.lua").write_text(config)
-        command = [ROOT / "build/tilesmith", "build", "c.lua", "--arch", "gfx942", "-o", "set"]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, cwd=scratch)
-        cls.open(scratch / "set")
+        cls.open(build_set(config, cls.scratch(), "--arch", "gfx942"))
 
     def refused(self, message):
         return self.assertRaisesRegex(tilesmith.TilesmithError, message)
 
 
 def build_set(config, folder, *options):
-    """For all the architectures that the config names."""
     (folder / "c.lua").write_text(config)
     command = [ROOT / "build/tilesmith", "build", "c.lua", "-o", "set", *options]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL, cwd=folder)

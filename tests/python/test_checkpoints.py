@@ -19,12 +19,15 @@ flatmm { general = true, each {
   { arch = "gfx942", each {
     { weights = each { "mxfp4", "nvfp4", "mxfp8" } },
     { dtype = "f16", weights = "int4", zeros = each { false, true } },
+    { weights = "nvfp4", gated = "relu" },
     { dtype = "fp8", scale = each { "row", "block" } },
     { dtype = "i8", row } } },
   { arch = "gfx950", each { { dtype = each { "mxfp4", "mxfp8" } }, { weights = "mxfp4" } } },
   { arch = "gfx1100", weights = "fp8", scale = "block" } } }
 moe { general = true, each {
-  { arch = "gfx942", each { { weights = "mxfp4" }, { dtype = "f16", weights = "int4", zeros = true },
+  { arch = "gfx942", each {
+    { weights = "mxfp4" },
+    { dtype = "f16", weights = "int4", zeros = true },
     { dtype = "fp8", row } } },
   { arch = "gfx950", dtype = "mxfp4" } } }
 """
@@ -183,13 +186,29 @@ class EightBits(Case):
         y = gfx942.flatmm(x, w, a_scale=np.array([3], np.float32), out_dtype=np.float32)
         self.assert_product(y, 3 * x, values)
 
+    def test_the_weights_may_have_one_scale_beside_the_activations_rows(self):
+        (tensors, values), x = write.eight_bits(floats(), (0, 0), np.int8, shape=()), signs(5, K)
+        w, options = gfx942.pack_weights(tensors["weight"]), {"out_dtype": np.float32}
+        y = gfx942.flatmm(x, w, scale="row", b_scale=tensors["weight_scale"], **options)
+        self.assert_product(y, x, values)
+
+    def test_packed_fp8_takes_16_bit_activations(self):
+        (tensors, values), x = write.eight_bits(floats(), (128, 128), scale_type=e8m0), signs(5, K)
+        options = {"scale": "block", "b_scale": tensors["weight_scale"], "out_dtype": np.float32}
+        w = gfx1100.pack_weights(tensors["weight"], weights="fp8")
+        self.assert_product(gfx1100.flatmm(x, w, **options), x, values)
+        w = gfx1100.pack_weights(tensors["weight"])
+        self.assert_product(gfx1100.flatmm(x, w, dtype=bfloat16, **options), x, values)
+
     def test_e8m0_block_scales_may_go_to_the_call(self):
         fnuz = ml_dtypes.float8_e4m3fnuz
         tensors, values = write.eight_bits(floats(136), (128, 128), fnuz, e8m0)
         given, x = write.eight_bits(floats(5), (1, 128), fnuz, e8m0)
         w = gfx942.pack_weights(tensors["weight"])
         options = {"scale": "block", "b_scale": tensors["weight_scale"], "out_dtype": np.float32}
-        y = gfx942.flatmm(given["weight"], w, a_scale=given["weight_scale"].view(np.uint8), **options)
+        y = gfx942.flatmm(
+            given["weight"], w, a_scale=given["weight_scale"].view(np.uint8), **options
+        )
         self.assert_product(y, x, values)
         with self.refused("all float32 or all e8m0"):
             gfx942.flatmm(given["weight"], w, a_scale=np.ones((5, 3), np.float32), **options)
@@ -207,6 +226,17 @@ class Floats(Case):
         ]:
             with self.subTest(format, names=list(written[0])):
                 self.check(gfx942, format, written, dtype=bfloat16)
+
+    def test_gate_and_up_each_keep_their_global_scale(self):
+        (gate, first), (up, second), x = (
+            write.nvfp4(floats()),
+            write.nvfp4(9 * floats()),
+            signs(5, K),
+        )
+        w = gfx942.load_weights(gate, "modelopt", up=up)
+        expected = np.maximum(wide(x) @ first.T, 0) * (wide(x) @ second.T)
+        y = gfx942.flatmm(x, w, gated="relu", out_dtype=np.float32)
+        np.testing.assert_allclose(y, expected, rtol=0, atol=2**-18 * abs(expected).max())
 
     def test_gfx950_quantises_the_activations(self):
         self.assertEqual(self.check(gfx950, "quark", write.mxfp4(floats())).dtype, "mxfp4")
@@ -335,6 +365,34 @@ class Layers(Case):
                     rounding = None if kernels is gfx942 else lambda x: write.mxfp4(x + 1e-30)[1]
                     self.assert_layer(kernels, (w1, w2), (values, down), rounding=rounding)
 
+    def test_mx_activations_may_come_quantised(self):
+        packed, _ = self.load_apart(gfx950, "quark", lambda w, _: write.mxfp4(w), dtype=bfloat16)
+        (w1, w2), routing = map(tilesmith.Experts, packed), (self.IDS, self.SHARES)
+        x = floats(len(self.IDS), self.HIDDEN).astype(bfloat16)
+        expected = gfx950.moe(x, w1, w2, *routing, dtype="mxfp4")
+        self.assertTrue(expected.any(1).all())
+        nibbles, scales = gfx950.quantise_mx(x, "mxfp4")
+        y = gfx950.moe(nibbles, w1, w2, *routing, input_scale=scales)
+        np.testing.assert_array_equal(y, expected)
+        routed = gfx950.moe_sort(*routing, self.EXPERTS, 16)
+        middle = gfx950.moe_gate_up(x, w1, routed, dtype="mxfp4")
+        nibbles, scales = gfx950.quantise_mx(middle, "mxfp4")
+        y = gfx950.moe_down(nibbles, w2, routed, input_scale=scales.view(e8m0))
+        np.testing.assert_array_equal(y, expected)
+
+    def test_one_scale_stands_for_all_rows(self):
+        packed, _ = self.load_apart(gfx942, "fp8", lambda w, _: write.eight_bits(w, (0, 0)))
+        w1, w2 = map(tilesmith.Experts, packed)
+        bare = dataclasses.replace(w2.packed, scale="none", scales=None)
+        x, routing = signs(4, self.HIDDEN, ml_dtypes.float8_e4m3fnuz), (self.IDS, self.SHARES)
+        expected = gfx942.moe(x, w1, w2, *routing, input_scale=np.full(4, 3, "f"))
+        self.assertTrue(expected.any(1).all())
+        w2 = tilesmith.Experts(bare, w2.packed.scales[:, 0])
+        y = gfx942.moe(x, w1, w2, *routing, input_scale=np.full(1, 3, "f"))
+        np.testing.assert_array_equal(y, expected)
+        with self.refused("w1.scale is given, but the weights have their own"):
+            gfx942.moe(signs(4, self.HIDDEN), dataclasses.replace(w1, scale=w2.scale), w2, *routing)
+
     def test_gate_and_up_load_alike_apart_together_and_interleaved(self):
         for format, writer in [
             ("awq", lambda w: write.awq(w, 32, f16)),
@@ -394,7 +452,12 @@ class Mistakes(Case):
             ("only with 4-bit", "fp8", fp8, {"group": 32}),
             ("'quark_int4' or", "quark", write.quark_int4(floats(), 32, f16)[0], {}),
             ("weight is bfloat16", "fp8", fp8 | {"weight": floats().astype(bfloat16)}, {}),
-            (r"weight_scale has shape \(40, 3\)", "fp8", write.eight_bits(floats(), (1, 128))[0], {}),
+            (
+                r"weight_scale has shape \(40, 3\)",
+                "fp8",
+                write.eight_bits(floats(), (1, 128))[0],
+                {},
+            ),
             ("must be symmetric", ct, fp8 | {"weight_zero_point": np.ones((N, 1), np.int8)}, {}),
             ("must be symmetric", ct, fp8 | {"input_scale": one, "input_zero_point": one}, {}),
             ("input_scale is static", "fp8", blocks | {"input_scale": one}, {}),

@@ -84,7 +84,9 @@ def checkpoint(name):
         codes, scales = each_with_each(range(16), range(256))
         nibbles = one_in_each_row(codes)
         # The half of the row that lacks the code has another scale.
-        both = np.where(nibbles.reshape(-1, 2, 16).any(2) | (codes == 0)[:, None], scales[:, None], 1)
+        both = np.where(
+            nibbles.reshape(-1, 2, 16).any(2) | (codes == 0)[:, None], scales[:, None], 1
+        )
         tensors = {"weight": pairs(nibbles), "weight_scale": both.astype(np.uint8).view(e4m3)}
         return "modelopt", tensors | {"weight_scale_2": np.ones(1, "f")}, E2M1[codes] * E4M3[scales]
     if name == "int4":
@@ -92,7 +94,11 @@ def checkpoint(name):
         scales = np.repeat(np.float32([1, -251 / 64, 173 / 2**14]), 256)
         tensors = {"qweight": words(one_in_each_row(codes, zeros).T, EVENS_FIRST)}
         tensors |= {"qzeros": words(zeros[None], EVENS_FIRST), "scales": scales[None]}
-        return "awq", {name: dense(it) for name, it in tensors.items()}, (1.0 * codes - zeros) * scales
+        return (
+            "awq",
+            {name: dense(it) for name, it in tensors.items()},
+            (1.0 * codes - zeros) * scales,
+        )
     codes = np.arange(256, dtype=np.uint8)
     weight = one_in_each_row(codes).view(e4m3 if name == "fp8" else np.int8)
     values = E4M3 if name == "fp8" else codes.view(np.int8)

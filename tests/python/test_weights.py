@@ -119,7 +119,9 @@ class OnTheSimulator(unittest.TestCase):
         self.assertEqual(self.kernels.pack_weights(counting(int8, 0, 4, 8)).data.shape, (0, 512))
         with tilesmith.KernelSet(self.folder, select_for_arch="gfx942") as without_device:
             elsewhere = without_device.pack_weights(plain, gated=True).data
-        self.assertEqual((elsewhere.device, elsewhere.contents()), ("cuda:0", packed.data.contents()))
+        self.assertEqual(
+            (elsewhere.device, elsewhere.contents()), ("cuda:0", packed.data.contents())
+        )
 
     def test_refuses_what_does_not_fit(self) -> None:
         pack, flatmm, changed = self.kernels.pack_weights, self.kernels.flatmm, dataclasses.replace
