@@ -153,7 +153,9 @@ def _checkpoint(packed: PackedWeights, first: Projection, interleaved: bool) -> 
     return checkpoint
 
 
-def _pack(context: Context, sides: list[Projection], dtype: str, options: LoadOptions) -> PackedWeights:
+def _pack(
+    context: Context, sides: list[Projection], dtype: str, options: LoadOptions
+) -> PackedWeights:
     first = sides[0]
     gated, interleaved = _arrangement(first, options)
     weights = first.weights if first.weights in _GROUPED else "dtype"
