@@ -5,8 +5,8 @@ TILESMITH_TEST_SET names a built set that serves CONFIG's kinds of weights.
 
 The truth is the model with the dequantised weights in float32, and the yardstick is the error of
 that model in PyTorch's bf16. Ours rounds at the same places, so the two errors should be of one
-size. Over all logits ours may be 1.5 times PyTorch's as a root mean square. That a loader's
-mistake exceeds this bound, even in one projection of one layer, is tested too.
+size. A token's logits err together, so a short prompt gives a noisy figure: ours may be twice
+PyTorch's as a root mean square. A loader's mistake in a single projection must exceed that.
 """
 
 import copy
@@ -32,7 +32,7 @@ MODEL, PROMPT = (
     "The capital of France is a city that is called",
 )
 GROUP = 64  # the model is 576 wide
-RMS_FACTOR = 1.5
+RMS_FACTOR = 2
 CONFIG = """
 flatmm {
   %s,

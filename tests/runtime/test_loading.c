@@ -27,7 +27,8 @@ static const ts_weight_order shuffle = {"shuffle16x16", 1}, nibbles = {"nibbles1
 static void fill(memory *m, uint8_t unwritten) {
   for (size_t i = 0; i < sizeof *m; ++i)
     ((uint8_t *)m)[i] = (uint8_t)mix_bits(1, i);
-  for (size_t i = 1; i < sizeof m->scale; i += 2)
+  const size_t scale_bytes = sizeof m->scale;
+  for (size_t i = 1; i < scale_bytes; i += 2)
     ((uint8_t *)m->scale)[i] = 0x38 + i % 7;
   for (int i = 0; i < COUNT * K; ++i)
     m->g_idx[i] = i % K * (i < K ? 5 : 7) % K / GROUP;
