@@ -7,7 +7,7 @@
 #include "gen/base/memory.h"
 #include "gen/config/lua_json.h"
 #include "runtime/core/names.h"
-#include "runtime/core/single_pass.h"
+#include "runtime/core/pass_quantised.h"
 
 enum { MAX_WORDS = 32, CALL_MEMBERS = 4, ROW_NUMBERS = 5, MAX_NAME = 64 };
 
@@ -76,8 +76,10 @@ static ts_key *add_key(own_operator *own, const char *prefix, const char *name, 
 }
 
 static bool read_type(own_operator *own, const json_t *item, ts_member *member, failure *why) {
-  for (const char *const *word = member->words; *word; ++word)
-    if (!is_element_type(*word)) return BAD("%s cannot be %.80s", member->name, *word);
+  if (is_set(item, "of_scales")) { // no trait
+    own->schema.quantised.scale_type = member;
+    return true;
+  }
   if (own->type_count == TS_MAX_TYPES) return BAD("it has more than %d types", TS_MAX_TYPES);
   member->like = member_named(own, text_member(item, "like"), TS_MEMBER_TYPE);
   if (member->like == member) return BAD("%s is like itself", member->name);
@@ -93,7 +95,7 @@ static void add_scalar_key(own_operator *own, const ts_member *member, const jso
                                       [TS_MEMBER_REAL] = TS_KEY_REAL,
                                       [TS_MEMBER_TYPE] = TS_KEY_TYPE,
                                       [TS_MEMBER_CHOICE] = TS_KEY_CHOICE};
-  const bool leads = member->kind == TS_MEMBER_TYPE && !member->like;
+  const bool leads = ts_pass_is_trait(&own->schema, member) && !member->like;
   const int64_t number = member->kind == TS_MEMBER_SIZE ? json_integer_value(standard) : 0;
   ts_key *key = add_key(own, "", member->name, kinds[member->kind],
                         leads ? ts_type_named(*member->words) : number);
@@ -142,6 +144,7 @@ static bool read_tensor(own_operator *own, const json_t *item, int role, failure
                         .optional = is_set(item, "optional"),
                         .in_place = *in_place ? pool_keep(own->strings, in_place) : NULL};
   if (!read_name(own, item, &tensor->name, why)) return false;
+  if (is_set(item, "of_scales")) own->schema.quantised.scales = tensor;
   if (!tensor->typed_by) tensor->type = ts_type_named(type);
   bool ok = (tensor->typed_by || is_element_type(type)) && json_array_size(axes) &&
             json_array_size(axes) <= TS_TENSOR_AXES;
@@ -181,6 +184,51 @@ static bool add_tensor_keys(own_operator *own, failure *why) {
   return has_result || BAD("it needs an output that is not optional");
 }
 
+static bool has_words_of_scale(const ts_member *scale) {
+  for (int i = 0; i < TS_PASS_SCALE_STATIC; ++i)
+    if (!scale->words[i] || strcmp(scale->words[i], ts_scale_name((ts_scale)i)) != 0) return false;
+  return true;
+}
+
+// It has a result by now.
+static bool read_quantised(own_operator *own, const json_t *item, failure *why) {
+  ts_quantised_output *q = &own->schema.quantised;
+  if (!item && !q->scales && !q->scale_type) return true;
+  for (q->values = own->tensors; q->values->role != TS_TENSOR_OUTPUT || q->values->optional;)
+    ++q->values;
+  q->scale = member_named(own, "scale", TS_MEMBER_CHOICE);
+  q->from = member_named(own, text_member(item, "from"), TS_MEMBER_TYPE);
+  const bool is_whole = item && q->values->typed_by && q->scale && has_words_of_scale(q->scale) &&
+                        q->scale_type && q->from != q->scale_type &&
+                        q->from != q->values->typed_by && q->scales && q->scales != q->values &&
+                        !q->scales->optional && q->scales->role == TS_TENSOR_OUTPUT &&
+                        !memcmp((const void *)q->scales->axes, (const void *)q->values->axes, sizeof q->values->axes);
+  return is_whole || BAD("its quantised result needs a type, scale, scale_type and scales");
+}
+
+static bool is_quantised_type(const char *name) {
+  const ts_type type = ts_type_named(name);
+  return ts_is_fp8(type) || ts_is_mx(type) || type == TS_I8;
+}
+
+// Only a quantised result may have a narrow type.
+static bool check_types(const own_operator *own, failure *why) {
+  const ts_quantised_output *q = &own->schema.quantised;
+  const ts_member *narrow = q->values ? q->values->typed_by : NULL;
+  for (const ts_member *member = own->members; member->name; ++member) {
+    if (member->kind != TS_MEMBER_TYPE) continue;
+    for (const char *const *word = member->words; *word; ++word)
+      if (member == q->scale_type ? !ts_type_named(*word) : !is_element_type(*word) && !(member == narrow && is_quantised_type(*word)))
+        return BAD("%s cannot be %.80s", member->name, *word);
+    if (member->like && (member->like == narrow || member->like == q->scale_type))
+      return BAD("%s cannot be like %s", member->name, member->like->name);
+  }
+  for (const ts_tensor *t = own->tensors; t->name; ++t)
+    if (t->typed_by && (t->typed_by == q->scale_type || (t->typed_by == narrow && t != q->values)))
+      return BAD("%s cannot have the type %s", t->name, t->typed_by->name);
+  return true;
+}
+
 static bool read_operator(own_operator *own, const json_t *description, failure *why) {
 #define NUMBER(name)                                                                               \
   {                                                                                                \
@@ -212,7 +260,8 @@ static bool read_operator(own_operator *own, const json_t *description, failure 
   if (!read_words(own, json_object_get(description, "reference"), own->reference,
                   TS_MAX_REFERENCE_STEPS))
     return BAD("its reference must have 1 to %d steps", TS_MAX_REFERENCE_STEPS);
-  return add_tensor_keys(own, why);
+  return add_tensor_keys(own, why) &&
+ read_quantised(own, json_object_get(description, "quantised"), why) && check_types(own, why);
 }
 
 bool read_own_operators(const json_t *descriptions, pool *strings, ts_set *set, failure *why) {

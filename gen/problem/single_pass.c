@@ -16,7 +16,10 @@ static int64_t take_stride(pass_plan *plan, const char *prefix, const ts_tensor 
   if (!given || *given == TS_UNSET) return packed;
   const int64_t stride = *given;
   const bool is_absent = !plan->checked.tensors[tensor - schema->tensors].type;
-  if (is_absent) BAD(idle, "%s%s needs %s=1", prefix, tensor->name, tensor->name);
+  if (is_absent && tensor == schema->quantised.scales)
+    BAD(idle, "%s%s needs a quantised %s", prefix, tensor->name, schema->quantised.values->name);
+  else if (is_absent)
+    BAD(idle, "%s%s needs %s=1", prefix, tensor->name, tensor->name);
   if (is_absent || stride == packed) *given = TS_UNSET;
   return stride;
 }
@@ -44,19 +47,28 @@ static bool complete(const ts_operator *op, void *fields, const ts_set *set, fai
   for (const ts_tensor *tensor = schema->tensors; tensor->name; ++tensor)
     if (tensor->optional && *ts_pass_key(schema, plan->keys, "", tensor->name))
       ts_pass_argument(plan->args, tensor)->data = plan;
-  if (!accepted(ts_pass_shape(schema, plan->args, &plan->checked), why)) return false;
+  if (!accepted(ts_pass_shape(schema, NULL, plan->args, &plan->checked), why)) return false;
   for (const ts_tensor *tensor = schema->tensors; tensor->name; ++tensor)
     lay_out(plan, tensor, idle);
   for (const ts_member *type = schema->members; type->name; ++type)
     if (type->like && ts_number_of(plan->args, type) == ts_number_of(plan->args, type->like))
       *ts_pass_key(schema, plan->keys, "", type->name) = TS_TYPE_DEFAULT;
+  const ts_member *scale_type = schema->quantised.scale_type;
+  if (scale_type)
+    *ts_pass_key(schema, plan->keys, "", scale_type->name) = ts_number_of(plan->args, scale_type);
   return accepted(ts_pass_check(op, set, NULL, plan->args, &plan->checked), why);
 }
 
+ts_status pass_plan_on(const pass_plan *plan, const ts_target *target, pass_plan *own) {
+  *own = *plan;
+  return ts_pass_check(own->op, NULL, target, own->args, &own->checked);
+}
+
 static ts_status on_target(const void *fields, const ts_target *target, void *checked) {
-  (void)target; // each has all of a single pass's types
-  *(ts_pass_problem *)checked = ((const pass_plan *)fields)->checked;
-  return TS_OK;
+  pass_plan own;
+  const ts_status status = pass_plan_on(fields, target, &own);
+  *(ts_pass_problem *)checked = own.checked;
+  return status;
 }
 
 static ts_status select_instance(const void *fields, ts_context *context, const char *instance,
@@ -70,7 +82,7 @@ static void list_needs(const problem *item, json_t *needs) {
   const pass_plan *plan = problem_pass_plan(item);
   json_t *need = allocated(json_object()), *sizes = allocated(json_object());
   for (const ts_member *member = plan->op->schema->members; member->name; ++member) {
-    if (member->kind != TS_MEMBER_TYPE && !member->in_config) continue;
+    if (!ts_pass_is_trait(plan->op->schema, member) && !member->in_config) continue;
     const int64_t value = ts_number_of(plan->args, member);
     if (member->in_config)
       json_object_set_new(sizes, member->name, json_integer(value ? value : 1));

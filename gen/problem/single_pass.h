@@ -14,6 +14,9 @@ typedef struct pass_plan {
   int64_t offset;
 } pass_plan;
 
+// A copy with the target's own types. TS_NOT_SERVED if it lacks them.
+ts_status pass_plan_on(const pass_plan *plan, const ts_target *target, pass_plan *own);
+
 // NULL for a problem of another operator. Lives as long as the problem.
 static inline const pass_plan *problem_pass_plan(const problem *item) {
   return problem_fields(item, &single_pass_syntax);

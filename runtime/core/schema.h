@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 
+#include "pass_scaling.h"
 #include "status.h"
 
 enum { TS_MAX_ARGS_BYTES = 512, TS_MAX_PROBLEM_BYTES = 1024, TS_MAX_TRAITS = 12 };
@@ -84,7 +85,10 @@ typedef struct ts_key {
 
 enum { TS_MAX_SCALARS = 16, TS_MAX_TYPES = 4, TS_MAX_TENSORS = 8, TS_TENSOR_AXES = 3 };
 enum { TS_MAX_REFERENCE_STEPS = 24, TS_MAX_PASS_KEYS = TS_MAX_SCALARS + 3 * TS_MAX_TENSORS + 1 };
-enum { TS_MAX_PASS_BYTES = 8 + 8 * TS_MAX_SCALARS + sizeof(ts_input) * TS_MAX_TENSORS };
+enum {
+  TS_MAX_PASS_BYTES =
+      8 + 8 * TS_MAX_SCALARS + sizeof(ts_input) * TS_MAX_TENSORS + sizeof(ts_pass_scaler)
+};
 
 // A ts_input or a ts_output among the arguments.
 typedef struct ts_tensor {
@@ -97,6 +101,13 @@ typedef struct ts_tensor {
   bool optional;
   const char *in_place; // the input that it may be, or NULL
 } ts_tensor;
+
+// A result that may have 8 bits or an MX type. All NULL in an operator without one.
+typedef struct ts_quantised_output {
+  const ts_tensor *values, *scales; // the latter lists the former's axes, and has fewer elements
+  const ts_member *scale, *scale_type;
+  const ts_member *from; // the type that values are rounded to first, or NULL for f32
+} ts_quantised_output;
 
 // A block takes `rows_per_block` rows of the first output, or `tile_columns` of their columns.
 typedef struct ts_pass_row {
@@ -122,6 +133,7 @@ typedef struct ts_schema {
   const void *line_defaults;
   const char *const *kernel_headers; // its name, and those of the operators that it builds on
   const ts_tensor *tensors;
+  ts_quantised_output quantised;
   const char *const *reference; // for `verify`; ends with NULL
 } ts_schema;
 

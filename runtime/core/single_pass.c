@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "names.h"
+#include "pass_quantised.h"
 #include "problem_line.h"
 
 enum { MAX_ALIGNMENT = 16 };
@@ -12,7 +13,7 @@ static const double LAUNCH_US = 3;
 // The share of memory's rate that accesses of single elements reach.
 static const double NARROW_RATE = 0.4;
 
-_Static_assert(sizeof(ts_pass_problem) <= TS_MAX_PROBLEM_BYTES, "a problem lies on the stack");
+TS_CHECK_PROBLEM_TYPE(ts_pass_problem);
 
 ts_input *ts_pass_argument(void *args, const ts_tensor *tensor) {
   return (ts_input *)((char *)args + tensor->offset);
@@ -26,16 +27,33 @@ static bool has_elements(const ts_pass_tensor *t) {
   return t->batches && t->rows && t->columns;
 }
 
+bool ts_pass_is_trait(const ts_schema *schema, const ts_member *member) {
+  return member->kind == TS_MEMBER_TYPE && member != schema->quantised.scale_type;
+}
+
+int ts_pass_role(const ts_pass_problem *problem, const ts_tensor *tensor) {
+  const bool is_given =
+      problem->scaling == TS_SCALING_GIVEN && tensor == problem->schema->quantised.scales;
+  return is_given ? TS_TENSOR_INPUT : (int)tensor->role;
+}
+
 // ---- Checks
 
-static ts_status resolve_type(const ts_schema *schema, const ts_member *member, void *args) {
+static ts_status resolve_type(const ts_schema *schema, const ts_target *target,
+                              const ts_member *member, void *args) {
   ts_type type = (ts_type)ts_number_of(args, member);
   if (type == TS_TYPE_DEFAULT)
     type = member->like ? (ts_type)ts_number_of(args, member->like) : ts_type_named(*member->words);
+  // A pass needs no matrix instruction, so only the 8-bit floats depend on the target.
+  const bool is_the_targets = target && ts_is_fp8(type);
+  const ts_type own = is_the_targets ? ts_portable_type(type, target) : type;
+  const char *const *word = member->words;
+  while (*word && ts_type_named(*word) != type && ts_type_named(*word) != own)
+    ++word;
+  if (!*word) return TS_INVALID("%s has no %s=%s", schema->name, member->name, ts_type_name(type));
+  if (is_the_targets) TS_TRY(ts_resolve_type(target, &type));
   ts_set_number(args, member, type);
-  for (const char *const *word = member->words; *word; ++word)
-    if (ts_type_named(*word) == type) return TS_OK;
-  return TS_INVALID("%s has no %s=%s", schema->name, member->name, ts_type_name(type));
+  return TS_OK;
 }
 
 static ts_pass_tensor shaped(const ts_tensor *tensor, const void *args) {
@@ -49,22 +67,25 @@ static ts_pass_tensor shaped(const ts_tensor *tensor, const void *args) {
   return t;
 }
 
-ts_status ts_pass_shape(const ts_schema *schema, void *args, ts_pass_problem *problem) {
+ts_status ts_pass_shape(const ts_schema *schema, const ts_target *target, void *args,
+ ts_pass_problem *problem) {
   memset(problem, 0, sizeof *problem);
   problem->schema = schema;
   problem->result = -1;
   TS_TRY(ts_check_members(schema, args));
-  for (const ts_member *member = schema->members; member->name; ++member) {
-    if (member->kind == TS_MEMBER_TYPE) TS_TRY(resolve_type(schema, member, args));
-    if (member->kind != TS_MEMBER_REAL)
-      problem->scalars[member - schema->members] = ts_number_of(args, member);
-  }
+  for (const ts_member *member = schema->members; member->name; ++member)
+    if (ts_pass_is_trait(schema, member)) TS_TRY(resolve_type(schema, target, member, args));
   for (const ts_tensor *tensor = schema->tensors; tensor->name; ++tensor) {
-    if (tensor->optional && !argument_of(args, tensor).data) continue;
+    if (tensor == schema->quantised.scales || (tensor->optional && !argument_of(args, tensor).data)) continue;
     problem->tensors[tensor - schema->tensors] = shaped(tensor, args);
     if (problem->result < 0 && tensor->role == TS_TENSOR_OUTPUT && !tensor->optional)
       problem->result = tensor - schema->tensors;
   }
+  problem->columns = problem->tensors[problem->result].columns;
+  if (schema->quantised.values) TS_TRY(ts_pass_shape_quantised(args, problem));
+  for (const ts_member *member = schema->members; member->name; ++member)
+    if (member->kind != TS_MEMBER_REAL)
+      problem->scalars[member - schema->members] = ts_number_of(args, member);
   return TS_OK;
 }
 
@@ -104,12 +125,15 @@ static ts_status check_tensor(const ts_tensor *tensor, ts_input *given, ts_pass_
 
 ts_status ts_pass_check(const ts_operator *op, const ts_set *set, const ts_target *target,
                         void *args, void *checked) {
-  (void)set, (void)target;
+  (void)set;
   ts_pass_problem *problem = checked;
-  TS_TRY(ts_pass_shape(op->schema, args, problem));
+  TS_TRY(ts_pass_shape(op->schema, target, args, problem));
   for (const ts_tensor *tensor = op->schema->tensors; tensor->name; ++tensor)
     TS_TRY(check_tensor(tensor, ts_pass_argument(args, tensor),
                         &problem->tensors[tensor - op->schema->tensors]));
+  // Scales move one by one, so their alignment must not tell problems apart.
+  if (problem->scaling)
+    problem->tensors[op->schema->quantised.scales - op->schema->tensors].alignment = MAX_ALIGNMENT;
   return TS_OK;
 }
 
@@ -136,7 +160,7 @@ ts_status ts_pass_check_launch(const void *args, const void *checked, ts_footpri
     ts_add_view(call,
                 ts_matrices(tensor->name, data, ts_type_bytes(t->type), t->columns,
                             (ts_axis){t->rows, t->ld}, (ts_axis){t->batches, t->batch_stride}),
-                tensor->role != TS_TENSOR_INPUT);
+                ts_pass_role(problem, tensor) != TS_TENSOR_INPUT);
   }
   return TS_OK;
 }
@@ -147,14 +171,14 @@ void ts_pass_wanted_row(const void *checked, ts_any_row *row) {
   const ts_pass_problem *problem = checked;
   const char **type = row->pass.types;
   for (const ts_member *member = problem->schema->members; member->name; ++member)
-    if (member->kind == TS_MEMBER_TYPE)
+    if (ts_pass_is_trait(problem->schema, member))
       *type++ = ts_type_name((ts_type)problem->scalars[member - problem->schema->members]);
 }
 
 ts_tuning_facts ts_pass_tuning_facts(const void *checked) {
   const ts_pass_problem *problem = checked;
   const ts_pass_tensor *result = &problem->tensors[problem->result];
-  ts_tuning_facts facts = {.sizes = {result->batches * result->rows, result->columns}};
+  ts_tuning_facts facts = {.sizes = {result->batches * result->rows, problem->columns}};
   for (int i = 0; i < TS_MAX_TENSORS; ++i)
     facts.features[i] = problem->tensors[i].alignment;
   uint64_t choices = 0;
@@ -162,6 +186,7 @@ ts_tuning_facts ts_pass_tuning_facts(const void *checked) {
     if (member->kind == TS_MEMBER_CHOICE)
       choices = choices * 257 + (uint64_t)problem->scalars[member - problem->schema->members];
   facts.features[TS_MAX_TENSORS] = (int64_t)choices;
+  facts.features[TS_MAX_TENSORS + 1] = problem->scaling;
   return facts;
 }
 
@@ -174,12 +199,17 @@ bool ts_pass_has_whole_vectors(const ts_pass_problem *problem, int32_t vector) {
   for (const ts_tensor *tensor = tensors; vector > 1 && tensor->name; ++tensor) {
     const ts_pass_tensor *t = &problem->tensors[tensor - tensors];
     if (last_axis(tensor) != last_axis(&tensors[problem->result])) continue; // one value a row
-    const int64_t bytes = (int64_t)vector * ts_type_bytes(t->type);
+    if (tensor == problem->schema->quantised.scales) continue;
+    const int64_t bytes = ts_elements_for(t->type, vector) * ts_type_bytes(t->type);
     if (has_elements(t) &&
-        (t->columns % vector || t->alignment < (bytes < MAX_ALIGNMENT ? bytes : MAX_ALIGNMENT)))
+        (problem->columns % vector || t->alignment < (bytes < MAX_ALIGNMENT ? bytes : MAX_ALIGNMENT)))
       return false;
   }
   return true;
+}
+
+static bool takes_whole_rows(const ts_pass_row *row, const ts_pass_problem *problem) {
+  return !row->tile_columns || problem->columns <= row->tile_columns;
 }
 
 const char *ts_pass_refusal(const ts_instance *instance, const void *checked) {
@@ -189,8 +219,10 @@ const char *ts_pass_refusal(const ts_instance *instance, const void *checked) {
   ts_pass_wanted_row(problem, &wanted);
   for (int i = 0; i < TS_MAX_TYPES && wanted.pass.types[i]; ++i)
     if (strcmp(row->types[i], wanted.pass.types[i]) != 0) return "it is for other types";
-  if (row->most_columns && problem->tensors[problem->result].columns > row->most_columns)
+  if (row->most_columns && problem->columns > row->most_columns)
     return "it is for shorter rows";
+  if (problem->scaling == TS_SCALING_ROW && !takes_whole_rows(row, problem))
+    return "with scale=row it is for shorter rows";
   return ts_pass_has_whole_vectors(problem, row->vector)
              ? NULL
              : "pointers, strides and rows must be multiples of its vectors";
@@ -204,7 +236,24 @@ static int64_t work_items(const ts_pass_row *row, const ts_pass_problem *problem
   const ts_pass_tensor *result = &problem->tensors[problem->result];
   if (!has_elements(result)) return 0;
   return tiles_of(result->batches * result->rows, row->rows_per_block ? row->rows_per_block : 1) *
-         tiles_of(result->columns, row->tile_columns);
+         tiles_of(problem->columns, row->tile_columns);
+}
+
+// The scale of a single row needs no launch of its own.
+static ts_scaling scaling_on(const ts_pass_row *row, const ts_pass_problem *problem) {
+  const ts_pass_tensor *result = &problem->tensors[problem->result];
+  const bool is_a_row = result->batches * result->rows == 1 && takes_whole_rows(row, problem);
+  return problem->scaling == TS_SCALING_TENSOR && is_a_row ? TS_SCALING_ROW : problem->scaling;
+}
+
+// For a tensor's scale each block reads what all have found, so there are only as many as run at once.
+static int64_t blocks_of(const ts_instance *instance, const ts_pass_problem *problem,
+                         const ts_machine *machine) {
+  const int64_t items = work_items(&instance->row.pass, problem);
+  const int64_t at_once = machine->compute_units * instance->blocks_per_cu;
+  const bool tallies = scaling_on(&instance->row.pass, problem) == TS_SCALING_TENSOR;
+  const int64_t most = tallies && at_once < MOST_BLOCKS ? at_once : MOST_BLOCKS;
+  return items < most ? items : most;
 }
 
 ts_estimate ts_pass_cost(const ts_instance *instance, const void *checked,
@@ -212,29 +261,33 @@ ts_estimate ts_pass_cost(const ts_instance *instance, const void *checked,
   (void)split;
   const ts_pass_problem *problem = checked;
   const ts_pass_row *row = &instance->row.pass;
+  const bool tallies = scaling_on(row, problem) == TS_SCALING_TENSOR;
+  const int launches = 1 + tallies;
   double bytes = 0;
   for (const ts_tensor *tensor = problem->schema->tensors; tensor->name; ++tensor) {
     const ts_pass_tensor *t = &problem->tensors[tensor - problem->schema->tensors];
     bytes += (double)t->batches * (double)t->rows * (double)t->columns * ts_type_bytes(t->type) *
-             (tensor->role == TS_TENSOR_UPDATE ? 2 : 1);
+             ((tensor->role != TS_TENSOR_OUTPUT) * launches + (tensor->role != TS_TENSOR_INPUT));
   }
   const double memory_us =
       bytes / (machine->memory_gbps * 1e3 * (row->vector > 1 ? 1 : NARROW_RATE));
   const int64_t rounds =
       tiles_of(work_items(row, problem), machine->compute_units * instance->blocks_per_cu);
-  const double blocks_us = (double)rounds * row->block_cycles / machine->target->megahertz;
+  const double blocks_us = (double)rounds * launches * row->block_cycles / machine->target->megahertz;
   // The shorter of the two mostly hides behind the longer.
   const double us = memory_us > blocks_us ? memory_us + blocks_us / 8 : blocks_us + memory_us / 8;
-  return (ts_estimate){.us = LAUNCH_US + us + instance->general, .split_k = 1};
+  const size_t magnitudes = tallies ? (size_t)blocks_of(instance, problem, machine) : 0;
+  return (ts_estimate){.us = launches * LAUNCH_US + us + instance->general, .split_k = 1,
+                       .workspace_size = magnitudes * sizeof(float)};
 }
 
-// The kernel's arguments are the count of blocks, and then the call's own after the workspace.
+// The kernel's arguments are the count of blocks, the call's own after the workspace, and a
+// ts_pass_scaler if the operator can quantise.
 int ts_pass_steps(const ts_instance *instance, const void *checked, const ts_machine *machine,
                   const ts_estimate *estimate, const void *call, ts_step steps[TS_MAX_STEPS]) {
-  (void)machine, (void)estimate;
+  (void)estimate;
   const ts_pass_problem *problem = checked;
-  const int64_t items = work_items(&instance->row.pass, problem);
-  const int64_t blocks = items < MOST_BLOCKS ? items : MOST_BLOCKS;
+  const int64_t blocks = blocks_of(instance, problem, machine);
   const size_t first = problem->schema->instance_offset + sizeof(ts_call_options);
   *steps = (ts_step){.blocks = (uint32_t)blocks,
                      .threads = (uint32_t)instance->threads,
@@ -243,7 +296,16 @@ int ts_pass_steps(const ts_instance *instance, const void *checked, const ts_mac
   memcpy(steps->args.pass, &blocks, sizeof blocks);
   memcpy(steps->args.pass + sizeof blocks, (const char *)call + first,
          problem->schema->args_size - first);
-  return blocks > 0;
+  if (!blocks || !problem->schema->quantised.values) return blocks > 0;
+  ts_call_options options;
+  memcpy(&options, (const char *)call + problem->schema->instance_offset, sizeof options);
+  const ts_pass_scaler scaler = {options.workspace, scaling_on(&instance->row.pass, problem)};
+  memcpy(steps->args.pass + steps->args_size, &scaler, sizeof scaler);
+  steps->args_size += sizeof scaler;
+  if (scaler.scaling != TS_SCALING_TENSOR) return 1;
+  steps[1] = steps[0];
+  steps[0].entry = TS_ENTRY_TALLY;
+  return 2;
 }
 
 // ---- Its problem line
@@ -253,14 +315,21 @@ int64_t *ts_pass_key(const ts_schema *schema, void *line, const char *prefix, co
   return key ? (int64_t *)((char *)line + key->offset) : NULL;
 }
 
+// As fp8 where the operator has that word, so that a line serves every target.
+static ts_type spelled_type(const ts_member *member, ts_type type, const ts_target *target) {
+  for (const char *const *word = member->words; *word; ++word)
+    if (ts_type_named(*word) == TS_FP8) return ts_portable_type(type, target);
+  return type;
+}
+
 void ts_pass_to_line(const void *checked, const void *args, const ts_target *target, void *line) {
-  (void)target;
   const ts_pass_problem *problem = checked;
   const ts_schema *schema = problem->schema;
   for (const ts_key *key = schema->keys; key->name; ++key) {
     const ts_member *member = key->member;
     if (!member || member->kind == TS_MEMBER_REAL) continue;
-    const int64_t value = ts_number_of(args, member);
+    int64_t value = ts_number_of(args, member);
+    if (ts_pass_is_trait(schema, member)) value = spelled_type(member, (ts_type)value, target);
     if (!member->like || value != ts_number_of(args, member->like))
       memcpy((char *)line + key->offset, &value, sizeof value);
   }

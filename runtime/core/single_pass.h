@@ -1,5 +1,5 @@
 // The operator of a description that has only sizes, types, choices and tensors: its checks, its
-// cost and its one launch all follow from its schema.
+// cost and its launches all follow from its schema.
 #ifndef TS_SINGLE_PASS_H
 #define TS_SINGLE_PASS_H
 
@@ -7,7 +7,7 @@
 
 // An absent one is all zero. So is the stride of an axis of size 1.
 typedef struct ts_pass_tensor {
-  int64_t batches, rows, columns, batch_stride, ld;
+  int64_t batches, rows, columns, batch_stride, ld; // in elements
   ts_type type;
   int32_t alignment; // bytes that divide the pointer and the strides, at most 16
 } ts_pass_tensor;
@@ -18,10 +18,18 @@ typedef struct ts_pass_problem {
   int64_t scalars[TS_MAX_SCALARS]; // as the schema's members, with types resolved and reals 0
   ts_pass_tensor tensors[TS_MAX_TENSORS];
   int64_t result; // the first output that is always there, whose rows are the work
+  int64_t columns; // its values in a row, which in mxfp4 are twice its elements
+  ts_scaling scaling;
 } ts_pass_problem;
 
-// The part of the check that needs no strides. Tensors get their sizes and types.
-ts_status ts_pass_shape(const ts_schema *schema, void *args, ts_pass_problem *problem);
+// The part of the check that needs no strides. Tensors get their sizes and types. Without a
+// target, fp8 stays as it is.
+ts_status ts_pass_shape(const ts_schema *schema, const ts_target *target, void *args,
+                        ts_pass_problem *problem);
+// Whether it is a type that an instance is made for.
+bool ts_pass_is_trait(const ts_schema *schema, const ts_member *member);
+// Its role in this problem: a scale that the caller gives is an input.
+int ts_pass_role(const ts_pass_problem *problem, const ts_tensor *tensor);
 ts_input *ts_pass_argument(void *args, const ts_tensor *tensor);
 // Where a line has the key that is a tensor's name after `prefix`; NULL if it has none.
 int64_t *ts_pass_key(const ts_schema *schema, void *line, const char *prefix, const char *name);

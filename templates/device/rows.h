@@ -26,10 +26,47 @@ template <class T, int COUNT> TS_DEVICE void ts_write_values(char *at, const flo
   }
 }
 
-// The sum over the LANES consecutive threads that share a row, for each of them. Past one wave,
-// the whole block must call it, and `lds` holds a float for each of the block's waves.
-template <int LANES, int WAVE> TS_DEVICE float ts_block_row_sum(float value, char *lds) {
-  value = ts_row_sum<(LANES < WAVE ? LANES : WAVE)>(value);
+template <class Run> TS_DEVICE void ts_write_pieces(char *at, const Run &run) {
+  constexpr int WORDS = sizeof run / 4, PIECE = WORDS < 4 ? WORDS : 4;
+  TS_UNROLL for (int first = 0; first < WORDS; first += PIECE) {
+    ts_words<PIECE> piece;
+    TS_UNROLL for (int i = 0; i < PIECE; ++i) piece[i] = run[first + i];
+    ts_write<ts_f32, PIECE>(at + 4 * first, piece);
+  }
+}
+
+// A run of whole pieces at any alignment, with zeros after its first `count` elements.
+template <class T, int COUNT> TS_DEVICE ts_run<T, COUNT> ts_read_first(const char *at, int count) {
+  ts_run<T, COUNT> run;
+  TS_UNROLL for (int first = 0; first < COUNT; first += 16 / T::BYTES) {
+    const ts_words<4> piece = ts_gather<T>(at + first * T::BYTES, T::BYTES, count - first);
+    TS_UNROLL for (int i = 0; i < 4; ++i) run[first / T::PER_WORD + i] = piece[i];
+  }
+  return ts_keep_first<T>(run, count);
+}
+
+// The first `count` elements of a run, at any alignment.
+template <class T, class Run> TS_DEVICE void ts_write_first(char *at, const Run &run, int count) {
+  constexpr int COUNT = sizeof run / T::BYTES, PIECE = sizeof run < 16 ? sizeof run : 16;
+  if (count >= COUNT && (unsigned long long)at % PIECE == 0) return ts_write_pieces(at, run);
+  TS_UNROLL for (int i = 0; i < COUNT; ++i) {
+    const unsigned word = run[i / T::PER_WORD] >> i % T::PER_WORD * 8 * T::BYTES;
+    if constexpr (T::BYTES == 1) {
+      if (i < count) ((TS_GLOBAL unsigned char *)at)[i] = word;
+    } else {
+      if (i < count) ts_write<T, 1>(at + i * T::BYTES, ts_words<1>{word});
+    }
+  }
+}
+
+template <int LANES, bool SUM> TS_DEVICE float ts_row_reduce(float value) {
+  return SUM ? ts_row_sum<LANES>(value) : ts_row_magnitude<LANES>(value);
+}
+
+// Over the LANES consecutive threads that share a row, for each of them. Past one wave, the whole
+// block must call it, and `lds` holds a float for each of the block's waves.
+template <int LANES, int WAVE, bool SUM> TS_DEVICE float ts_block_row_reduce(float value, char *lds) {
+  value = ts_row_reduce<(LANES < WAVE ? LANES : WAVE), SUM>(value);
   if constexpr (LANES > WAVE) {
     constexpr int WAVES = LANES / WAVE;
     const int thread = ts_thread();
@@ -37,7 +74,15 @@ template <int LANES, int WAVE> TS_DEVICE float ts_block_row_sum(float value, cha
     ts_barrier();
     value = ts_read_lds<float>(lds + (thread / LANES * WAVES + thread % WAVES) * 4);
     ts_barrier();
-    value = ts_row_sum<WAVES>(value);
+    value = ts_row_reduce<WAVES, SUM>(value);
   }
   return value;
+}
+
+template <int LANES, int WAVE> TS_DEVICE float ts_block_row_sum(float value, char *lds) {
+  return ts_block_row_reduce<LANES, WAVE, true>(value, lds);
+}
+
+template <int LANES, int WAVE> TS_DEVICE float ts_block_row_magnitude(float value, char *lds) {
+  return ts_block_row_reduce<LANES, WAVE, false>(value, lds);
 }

@@ -21,7 +21,13 @@ static float from_bits(uint32_t bits) {
   return value;
 }
 
-// As load_element, but in loops that the compiler turns into vector instructions.
+// A byte of mxfp4 counts by the magnitudes of its two values.
+static double element_at(ts_type type, const void *elements, int64_t index) {
+  if (type != TS_MXFP4) return load_element(type, elements, index);
+  return fabs(load_element(type, elements, 2 * index)) + fabs(load_element(type, elements, 2 * index + 1));
+}
+
+// As element_at, but in loops that the compiler turns into vector instructions.
 static void decode_run(ts_type type, const char *elements, int64_t run, float *restrict values) {
   const void *first = elements + (size_t)run * run_bytes(type);
   const uint16_t *restrict halves = first;
@@ -38,6 +44,9 @@ static void decode_run(ts_type type, const char *elements, int64_t run, float *r
   } else if (type == TS_I32) {
     for (int i = 0; i < RUN_ELEMENTS; ++i)
       values[i] = (float)((const int32_t *)first)[i];
+  } else if (ts_type_bytes(type) == 1) {
+    for (int i = 0; i < RUN_ELEMENTS; ++i)
+      values[i] = (float)element_at(type, first, i);
   } else {
     memcpy(values, first, run_bytes(type));
   }
@@ -136,13 +145,13 @@ bool output_agrees(const expected_output *expected, const char *found, double to
   run_tasks(expected->runs, NANOSECONDS_PER_RUN, compare_run, &c);
   const int64_t at = c.first_wrong;
   if (at == INT64_MAX) return true;
-  const double wanted = load_element(expected->type, expected->elements, at);
+  const double wanted = element_at(expected->type, expected->elements, at);
   if (is_poison(expected->type, found, at))
     return fail_with(why, EXIT_CHECK_FAILED, "it leaves element %lld of the output unwritten",
                      (long long)at);
   return fail_with(why, EXIT_CHECK_FAILED,
                    "element %lld of the output is %.6g, but the general instance gives %.6g among "
                    "values of about %.2g",
-                   (long long)at, load_element(expected->type, found, at), wanted,
+                   (long long)at, element_at(expected->type, found, at), wanted,
                    expected->sizes[at / RUN_ELEMENTS]);
 }

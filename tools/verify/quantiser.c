@@ -106,6 +106,29 @@ void round_as_input(const quantiser *q, ts_type type, bounded *row, int64_t colu
     row[i] = rounded_input(type, row[i]);
 }
 
+void raise_magnitude(magnitude_range *largest, ts_type type, bounded x) {
+  const range own = isnan(x.value)    ? (range){INFINITY, INFINITY, INFINITY}
+                    : is_unbounded(x) ? (range){.high = INFINITY}
+                                      : largest_magnitude(type, &x, 1);
+  *largest = (magnitude_range){fmax(largest->low, own.low), fmax(largest->high, own.high)};
+}
+
+// Scales rise with the magnitude, but for that of all zeros.
+bool quantiser_admits_scale(quantiser q, magnitude_range largest, double scale) {
+  if (isnan(scale)) return isinf(largest.high);
+  if (largest.low == 0 && scale == 1) return true;
+  return largest.high > 0 && isfinite(largest.low) &&
+         scale >= quantiser_scale(q, fmax(largest.low, FLT_TRUE_MIN)) &&
+         scale <= quantiser_scale(q, fmin(largest.high, FLT_MAX));
+}
+
+bool quantiser_admits_code(quantiser q, ts_type type, bounded x, double scale, double code) {
+  if (is_unbounded(x)) return true;
+  const range r = rounded(type, x);
+  const double low = quantiser_code(q, r.low, scale), high = quantiser_code(q, r.high, scale);
+  return isnan(low) ? isnan(code) : code >= low && code <= high;
+}
+
 void quantise_rows(quantiser q, ts_type type, const void *values, int64_t rows, int64_t columns,
                    void *codes, float *scales, bool given) {
   const int64_t width = q.width ? q.width : columns;

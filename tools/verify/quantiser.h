@@ -22,6 +22,17 @@ double quantiser_code(quantiser q, double value, double scale);
 // NULL, quantised and scaled back. Errors then cover every code that a right kernel may come to.
 void round_as_input(const quantiser *q, ts_type type, bounded *row, int64_t columns);
 
+// What the largest magnitude of a group may be. NaN counts as infinity. Starts zeroed.
+typedef struct magnitude_range {
+  double low, high;
+} magnitude_range;
+
+// Adds a value to the group, once it is rounded to `type`.
+void raise_magnitude(magnitude_range *largest, ts_type type, bounded x);
+// Whether a right kernel may have stored this scale for the group, and this code under that scale.
+bool quantiser_admits_scale(quantiser q, magnitude_range largest, double scale);
+bool quantiser_admits_code(quantiser q, ts_type type, bounded x, double scale, double code);
+
 // Quantises rows of `type` into `codes` and `scales`, without gaps. NaN or infinity gives a scale
 // of NaN. With `given`, the scales are inputs instead.
 void quantise_rows(quantiser q, ts_type type, const void *values, int64_t rows, int64_t columns,

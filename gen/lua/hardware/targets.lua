@@ -16,6 +16,7 @@ local atoms = require "hardware.atoms"
 ---@field object string
 ---@field header string
 ---@field weights_header string how it expands narrow weights
+---@field float8_header? string how it packs 8-bit floats, where its header leaves that to types.h
 ---@field converts_e2m1? boolean whether an instruction does that for mxfp4, whose nibbles must then follow K
 ---@field row table<string, string|integer> the registry's row
 ---@field fp8? string the type that `fp8` means
@@ -78,6 +79,7 @@ local cdna = {
   object = "hsaco",
   header = "cdna.h",
   weights_header = "amd_weights.h",
+  float8_header = "amd_float8.h",
   wave = 64,
   lds = 64 * 1024,
   lds_granule = 512,
@@ -103,6 +105,7 @@ local rdna = {
   object = "hsaco",
   header = "rdna.h",
   weights_header = "amd_weights.h",
+  float8_header = "amd_float8.h",
   wave = 32,
   lds = 64 * 1024,
   cu_lds = 128 * 1024,

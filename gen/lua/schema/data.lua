@@ -16,7 +16,7 @@ local function member_data(group, name)
     name = name, kind = group.kind, ctype = c_text.type_of(group), count = group.count, words = group.words,
     default = group.default, like = group.like, limit = group.limit, factor = group.factor, option = group.option,
     axes = group.is_tensor and listed(group) or nil, type = group.is_tensor and group.type or nil,
-    optional = group.optional, in_place = group.in_place, in_config = group.in_config,
+    optional = group.optional, in_place = group.in_place, in_config = group.in_config, of_scales = group.of_scales,
   }
 end
 
@@ -24,6 +24,7 @@ end
 ---@return table
 function data.of(op)
   local result = { name = op.name, doc = op.doc, members = {}, reference = op.reference }
+  result.entry, result.quantised = op.entry, op.quantised
   for i, member in ipairs(op.members) do result.members[i] = member_data(member, member.name) end
   for _, item in ipairs(op.declarations) do
     local list = item.kind .. "s"

@@ -12,6 +12,7 @@ local describe = {}
 ---@class Description
 ---@field name string
 ---@field doc string
+---@field entry? string what its three functions are named after; ts_NAME by default
 ---@field uses string[] the operators whose runtime it builds on
 ---@field declarations table[] public enumerations, structs, constants and functions
 ---@field arguments Group[]
@@ -21,11 +22,12 @@ local describe = {}
 ---@field row Group[]|string likewise
 ---@field traits string[]
 ---@field config fun(): Operator its config keys, and its plan
----@field reference? string[] only a single-pass operator has these five
+---@field reference? string[] only a single-pass operator has these six
 ---@field config_keys? Key[]
 ---@field plan? fun(plan: table): string?
 ---@field tensors Member[]
 ---@field result Member
+---@field quantised? QuantisedOutput
 ---@field members Member[] these three are derived
 ---@field line Member[]
 ---@field fields Member[]
@@ -122,6 +124,9 @@ function describe.all()
     end
     if TAKEN:find(" " .. name .. " ") or _G[name] then
       error(("%s: the runtime or a config uses that name already"):format(path), 0)
+    end
+    if op.entry and not tostring(op.entry):find "^ts_[a-z][a-z0-9_]*$" then
+      error(("%s: its `entry` must be a name in lower case that begins with ts_"):format(path), 0)
     end
     if not op.arguments then single_pass.expand(op) end
     found[#found + 1], found[name] = op, op

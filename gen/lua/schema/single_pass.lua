@@ -1,6 +1,8 @@
 -- Operators that make one pass over memory. Their sizes, types, choices and tensors are all that the
 -- runtime and the tools need, so the rest of a description follows from those.
 local lists = require "lists"
+local quantised = require "schema.quantised"
+local row_plan = require "schema.row_plan"
 local spelling = require "host.words"
 local targets = require "hardware.targets"
 local types = require "hardware.types"
@@ -17,7 +19,7 @@ local ELEMENT_TYPES = { "bf16", "f16", "f32" }
 
 local OPTIONS = {
   size = { "default", "limit", "in_config" }, real = { "default", "factor" }, type = { "like" }, choice = {},
-  tensor = { "type", "optional", "in_place" },
+  tensor = { "type", "optional", "in_place" }, quantised = { "from", "computes_tensor" },
 }
 
 local RESERVED = {}
@@ -36,6 +38,35 @@ local function options_of(group)
   return options
 end
 
+local function check_options(op, group)
+  local own = OPTIONS[TENSORS[group.kind] and "tensor" or group.kind]
+  local known, name = { "doc", "kind", "ctype", "names", table.unpack(own) }, group.names[1]
+  for _, option in ipairs(options_of(group)) do
+    if not spelling.among(option, known) then
+      error(("%s: '%s' has no option '%s'%s"):format(op.name, name, option, spelling.suggest(option, known)), 0)
+    end
+  end
+  local number = group.default and math.type(group.default)
+  if group.default and not (group.kind == "real" and number or number == "integer") then
+    error(("%s: '%s' needs a number as its default, and a size a whole one"):format(op.name, name), 0)
+  end
+end
+
+---Those that the description lists, with what `quantised` stands for in its place.
+---@param op Description
+---@return Group[]
+local function members_of(op)
+  local list = {}
+  for _, group in ipairs(op) do
+    if not (TENSORS[group.kind] or SCALARS[group.kind] or group.kind == "quantised") or group.names[2] then
+      error(op.name .. ": each member is one size, real, type, choice, input, output, update or quantised", 0)
+    end
+    check_options(op, group)
+    lists.extend(list, group.kind == "quantised" and quantised.members(op, group) or { group })
+  end
+  return list
+end
+
 local function keys_of_tensor(tensor, name, given, strides)
   if tensor.optional then
     table.insert(given, words.key(name) { switch = true, doc = "whether there is one: " .. (tensor.doc or name) })
@@ -50,6 +81,18 @@ end
 local function elementwise_plan(plan)
   plan.threads, plan.vector = 256, plan.unaligned and 1 or 8
   plan.tile_columns = plan.threads * plan.vector
+end
+
+---A row's scale needs the whole row. With any other, what a block can hold is a tile of a longer one.
+---@param op Description
+local function quantising_plan(op, plan)
+  local bytes = 2
+  for _, tensor in ipairs(plan.tensors) do
+    if tensor.is_read then bytes = math.max(bytes, tensor.type.bytes) end
+  end
+  local reason = row_plan(plan, plan.choices[op.result[#op.result]], bytes)
+  plan.tile_columns, plan.most_columns = plan.most_columns, nil
+  return reason
 end
 
 local INDICES, STRIDES = { "column", "row", "batch" }, { "", " * a.%s.ld", " * a.%s.batch_stride" }
@@ -86,7 +129,7 @@ local function config_of(op)
   }
   local type_members = {}
   for _, member in ipairs(op.members) do
-    if member.kind == "type" then
+    if member.kind == "type" and not member.of_scales then
       table.insert(type_members, member)
       table.insert(keys, { name = member.name, type = "string", values = member.words, fills = true })
     elseif member.in_config then
@@ -104,25 +147,39 @@ local function config_of(op)
     }
     for _, member in ipairs(type_members) do
       local standard = member.like and plan.row[member.like] or member.words[1]
-      local chosen = choices[member.name] or standard
+      local chosen, lacks = quantised.on_target(plan.target, choices[member.name] or standard)
+      if not chosen then return nil, lacks end
       plan.row[member.name] = chosen
       if not member.like then plan.name = plan.name .. "_" .. chosen end
       if member.like and chosen ~= standard then plan.name = plan.name .. "_" .. member.name .. chosen end
     end
-    for i, tensor in ipairs(op.tensors) do
-      plan.tensors[i] = addressed(op, tensor, plan.row)
-      plan.tensors[tensor.name] = plan.tensors[i]
+    for _, tensor in ipairs(op.tensors) do
+      local found = addressed(op, tensor, plan.row)
+      if tensor.of_scales then
+        plan.scales = found
+      else
+        plan.tensors[#plan.tensors + 1], plan.tensors[tensor.name] = found, found
+      end
     end
+    plan.quantiser = quantised.of_plan(op, plan)
+    plan.ragged = plan.quantiser and plan.unaligned
     for i, index in ipairs(INDICES) do
       plan.sizes[index] = op.result[#op.result + 1 - i] and "a." .. op.result[#op.result + 1 - i] or 1
     end
-    local reason = (op.plan or elementwise_plan)(plan)
+    local reason
+    if plan.quantiser and not op.plan then
+      reason = quantising_plan(op, plan)
+    else
+      reason = (op.plan or elementwise_plan)(plan)
+    end
+    reason = reason or plan.quantiser and quantised.unfit(plan)
     if reason then return nil, reason end
     if plan.general and choices.aligned then return nil, "a general instance takes any alignment" end
-    if choices.aligned == false and (plan.vector or 1) > 1 then return nil, "its plan needs aligned rows" end
+    local alignment = plan.ragged and 1 or plan.vector
+    if choices.aligned == false and (alignment or 1) > 1 then return nil, "its plan needs aligned rows" end
     if plan.unaligned then plan.name = plan.name .. (plan.general and "_general" or "_unaligned") end
     for _, field in ipairs(ROW[1].names) do plan.row[field] = plan[field] or 0 end
-    plan.row.rows_per_block = plan.rows_per_block or 1
+    plan.row.rows_per_block, plan.row.vector = plan.rows_per_block or 1, alignment or 0
     plan.instance = {
       general = plan.general and 1 or 0, threads = plan.threads, dynamic_lds = plan.dynamic_lds or 0,
       blocks_per_cu = plan.blocks_per_cu or math.max(1, 1024 // plan.threads),
@@ -144,41 +201,28 @@ function single_pass.expand(op)
   local scalars, given, strides, kernel = {}, {}, {}, { words.c "long long" "blocks" { doc = "of this launch" } }
   op.arguments, op.declarations, op.row, op.traits = { words.call_members }, {}, { ROW }, {}
   op.reference = op.reference or error(op.name .. " needs a `reference`, which says what it computes", 0)
-  for _, group in ipairs(op) do
-    local name = group.names and group.names[1]
-    if not (TENSORS[group.kind] or SCALARS[group.kind]) or group.names[2] then
-      error(op.name .. ": each member is one size, real, type, choice, input, output or update", 0)
-    end
-    for _, option in ipairs(options_of(group)) do
-      local own = OPTIONS[TENSORS[group.kind] and "tensor" or group.kind]
-      local known = { "doc", "kind", "ctype", "names", table.unpack(own) }
-      if not spelling.among(option, known) then
-        error(("%s: '%s' has no option '%s'%s"):format(op.name, name, option, spelling.suggest(option, known)), 0)
-      end
-    end
-    local number = group.default and math.type(group.default)
-    if group.default and not (group.kind == "real" and number or number == "integer") then
-      error(("%s: '%s' needs a number as its default, and a size a whole one"):format(op.name, name), 0)
-    end
+  for _, group in ipairs(members_of(op)) do
+    local name, is_trait = group.names[1], group.kind == "type" and not group.of_scales
     group.is_tensor = TENSORS[group.kind]
     if group.is_tensor then
       keys_of_tensor(group, name, given, strides)
     else
-      local leads = group.kind == "type" and not group.like
+      local leads = is_trait and not group.like
       local required = group.kind == "size" and not group.default
       table.insert(scalars, words.key(name) { required = required, always = leads, doc = group.doc })
     end
-    if group.kind == "choice" then
+    if group.kind == "choice" and not group.enum then
       local enum = ("ts_%s_%s"):format(op.name, name)
       group.enum = words.enum(enum) { prefix = enum:upper() .. "_", table.unpack(group) }
       table.insert(op.declarations, group.enum)
-    elseif group.kind == "type" then
+    elseif is_trait then
       table.insert(op.row --[[@as table]], words.row_text(name))
       table.insert(op.traits, name)
     end
     table.insert(op.arguments, group)
     table.insert(kernel, words.passed(name))
   end
+  if op.quantised then table.insert(kernel, words.c "ts_pass_scaler" "scaler") end
   local offset = words.key "offset" { doc = "how many elements past an aligned address every tensor begins" }
   op.keys, op.kernel = { scalars, given, strides, offset }, kernel
   op.config = function() return config_of(op) end
@@ -195,7 +239,7 @@ function single_pass.check(op)
   op.tensors = {}
   for _, member in ipairs(members) do
     local class = member.is_tensor and "tensor" or SCALARS[member.kind] and "scalar" or false
-    for _, sort in ipairs { class, member.kind } do
+    for _, sort in ipairs { class, not member.of_scales and member.kind or nil } do
       counts[sort] = counts[sort] and counts[sort] + 1
       demand(not MOST[sort] or counts[sort] <= MOST[sort], member, "is one %s more than %s", sort, MOST[sort])
     end
@@ -206,7 +250,8 @@ function single_pass.check(op)
     end
     if member.kind == "type" then
       for _, name in ipairs(member.words) do
-        demand(lists.contains(ELEMENT_TYPES, name), member, "cannot be %s, only bf16, f16 or f32", name)
+        demand(lists.contains(ELEMENT_TYPES, name) or quantised.allows(op, member, name), member,
+          "cannot be %s, only bf16, f16 or f32, or for a `quantised` result 8 bits or an MX type", name)
       end
       demand(not member.like or precedes(member.like, "type", member), member, "must be `like` an earlier type")
     elseif member.is_tensor then
@@ -223,6 +268,7 @@ function single_pass.check(op)
     end
   end
   if not op.result then error(op.name .. " needs an output that is not optional", 0) end
+  if op.quantised then quantised.check(op, demand) end
   for _, tensor in ipairs(op.tensors) do addressed(op, tensor, {}) end
 end
 

@@ -6,12 +6,17 @@ RMS or layer normalisation of each row:
 
   h = x + residual, rounded to `dtype` and written back to `residual`; without one, h = x
   h = h - mean(h)                                                      for TS_NORM_KIND_LAYER
-  y = h / sqrt(mean(h * h) + epsilon) * (weight + weight_offset) + bias]],
+  y = h / sqrt(mean(h * h) + epsilon) * (weight + weight_offset) + bias
+
+An 8-bit or MX y is first rounded to `dtype`, and then quantised.]],
+  released_through = "y",
 
   s.size "rows" { doc = "any count from 0" },
   s.size "columns" { in_config = true, doc = "the length of a row" },
   s.type "dtype" { "bf16", "f16", "f32", doc = "of x, the residual, the weight and the bias" },
-  s.type "out" { "bf16", "f16", "f32", like = "dtype", doc = "of y; `dtype` by default" },
+  s.type "out" {
+    like = "dtype", doc = "of y; `dtype` by default", "bf16", "f16", "f32", table.unpack(s.quantised_types),
+  },
   s.choice "kind" { "rms", "layer", doc = "`layer` subtracts each row's mean first" },
   s.real "epsilon" { default = 1e-6, factor = true, doc = "added to the mean square" },
   s.real "weight_offset" { doc = "added to each weight in f32; Gemma's is 1" },
@@ -20,6 +25,7 @@ RMS or layer normalisation of each row:
   s.update "residual" { "rows", "columns", optional = true, doc = "added to x, and replaced by that sum" },
   s.input "bias" { "columns", optional = true, doc = "added to each row of the result" },
   s.output "y" { "rows", "columns", type = "out", in_place = "x", doc = "[rows, columns]; it may be x itself" },
+  s.quantised "y" { from = "dtype" },
 
   reference = {
     "residual = x + residual",

@@ -1,40 +1,9 @@
 -- An instance with `columns` keeps rows of up to that length in registers, and reads them once.
 -- Any other reads a row again for each of its sums.
-
-local USUAL_THREADS, MOST_THREADS, LEAST_LANES = 256, 1024, 4
--- Cycles: one trip to memory, a sum over a wave and over a block, and a run's arithmetic.
-local LATENCY, WAVE_SUM, BLOCK_SUM, RUN = 1200, 150, 150, 60
+local row_plan = require "schema.row_plan"
 
 ---@param plan table
 ---@return string? why it is rejected
 return function(plan)
-  local choices = plan.choices
-  if plan.general and (choices.columns or choices.runs) then return "a general instance takes rows of any length" end
-  if choices.runs and not choices.columns then return "runs needs columns, the longest row" end
-  plan.vector = plan.unaligned and 1 or 16 // plan.tensors.x.type.bytes
-  if not choices.columns then
-    plan.threads = plan.general and USUAL_THREADS or MOST_THREADS
-    plan.block_cycles = 16 * LATENCY * MOST_THREADS // plan.threads
-    return nil
-  end
-
-  plan.runs = choices.runs or 2
-  local lanes = LEAST_LANES
-  while lanes * plan.runs * plan.vector < choices.columns do lanes = 2 * lanes end
-  if lanes > MOST_THREADS then
-    return ("rows of %d columns need more than %d runs a thread"):format(choices.columns, plan.runs)
-  end
-  if lanes == MOST_THREADS and plan.runs > 4 then return "so many threads lack the registers for more than 4 runs" end
-  plan.threads, plan.most_columns = math.max(lanes, USUAL_THREADS), lanes * plan.runs * plan.vector
-  plan.rows_per_block = plan.threads // lanes
-  local resident = plan.runs > 4 and 512 or plan.runs > 2 and 1024 or plan.runs > 1 and 1280 or 1536 -- threads
-  plan.blocks_per_cu = math.max(1, resident // plan.threads)
-  plan.block_cycles = 2 * LATENCY + WAVE_SUM + (lanes > plan.target.wave and BLOCK_SUM or 0)
-    + RUN * plan.runs * plan.threads // USUAL_THREADS
-  if plan.target.fit then -- to predicted times; see docs/internals/prediction.md
-    plan.blocks_per_cu = math.max(1, (plan.runs > 2 and 512 or 1024) // plan.threads)
-    plan.block_cycles = 2 * LATENCY + plan.runs * (3600 + 800 * plan.threads // USUAL_THREADS)
-  end
-  plan.name = ("%s_c%d_r%d"):format(plan.name, plan.most_columns, plan.runs)
-  return nil
+  return row_plan(plan, plan.choices.columns, plan.tensors.x.type.bytes)
 end

@@ -7,6 +7,7 @@
 #include "gen/base/memory.h"
 #include "tools/harness/numbers.h"
 #include "tools/harness/tasks.h"
+#include "tools/ops/single_pass/quantised.h"
 #include "tools/verify/expression.h"
 
 enum { MOST_NAMES = TS_MAX_TENSORS + TS_MAX_SCALARS + TS_MAX_REFERENCE_STEPS, NAME_SIZE = 65 };
@@ -26,12 +27,15 @@ typedef struct verdict {
   bounded expected;
   const step *failed;
   int64_t column;
+  quantised_verdict quantised;
 } verdict;
 
 typedef struct reference {
   const pass_evidence *evidence;
   const ts_schema *schema;
   const ts_pass_tensor *result;
+  int64_t columns;
+  int codes, scales; // the tensors that are judged together if the result is quantised, or -1
   const char *names[MOST_NAMES + 1]; // the tensors' first, so that they share their indices
   bounded scalars[MOST_NAMES];
   int tensor_count, name_count, step_count;
@@ -129,7 +133,7 @@ static bool read_steps(reference *r, failure *why) {
     int givers = 0;
     for (int s = 0; s < r->step_count; ++s)
       givers += r->steps[s].variable == t;
-    if (r->evidence->after[t] && givers != 1)
+    if (r->evidence->after[t] && &r->schema->tensors[t] != r->schema->quantised.scales && givers != 1)
       return fail_with(why, EXIT_BAD_INPUT, "one step of the reference must give %s, not %d",
                        r->names[t], givers);
   }
@@ -144,9 +148,9 @@ static double element(const reference *r, const void *values, int t, int64_t row
 
 // `values` has all variables of one column after another.
 static bounded mean_of(const reference *r, const step *s, const bounded *values) {
-  const double count = (double)r->result->columns;
+  const double count = (double)r->columns;
   double sum = 0, magnitude = 0, error = 0;
-  for (int64_t column = 0; column < r->result->columns; ++column) {
+  for (int64_t column = 0; column < r->columns; ++column) {
     const bounded x =
         expression_evaluate(&s->parsed, values + column * r->name_count, (arithmetic){0});
     sum += x.value, magnitude += fabs(x.value), error += x.error;
@@ -161,17 +165,17 @@ static bounded mean_of(const reference *r, const step *s, const bounded *values)
 static void check_row(void *shared, int64_t row) {
   const reference *r = shared;
   const pass_evidence *evidence = r->evidence;
-  const int64_t columns = r->result->columns;
+  const int64_t columns = r->columns;
   verdict *v = &r->verdicts[row];
   bounded *values = allocate_zeroed((size_t)columns, (size_t)r->name_count * sizeof *values);
   for (int64_t column = 0; column < columns; ++column) {
     bounded *own = memcpy(values + column * r->name_count, r->scalars, r->name_count * sizeof *own);
     for (int t = 0; t < r->tensor_count; ++t)
-      if (evidence->before[t]) own[t].value = element(r, evidence->before[t], t, row, column);
+      if (evidence->before[t] && t != r->scales) own[t].value = element(r, evidence->before[t], t, row, column);
   }
   for (const step *s = r->steps; !v->failed && s < r->steps + r->step_count; ++s) {
     const bounded mean = s->is_mean ? mean_of(r, s, values) : UNBOUNDED;
-    const void *stored = s->variable < r->tensor_count ? evidence->after[s->variable] : NULL;
+    const void *stored = s->variable < r->tensor_count && s->variable != r->codes ? evidence->after[s->variable] : NULL;
     for (int64_t column = 0; !v->failed && column < columns; ++column) {
       bounded *own = values + column * r->name_count, *x = &own[s->variable];
       *x = s->is_mean ? mean : expression_evaluate(&s->parsed, own, (arithmetic){0});
@@ -183,13 +187,16 @@ static void check_row(void *shared, int64_t row) {
       *x = (bounded){got, 0};
     }
   }
+  if (!v->failed && r->codes >= 0)
+    v->quantised = judge_quantised_row(evidence, row, values + r->codes, r->name_count);
   free(values);
 }
 
 static bool judge_rows(reference *r, double *bound_used, failure *why) {
-  const int64_t rows = r->result->columns ? r->result->batches * r->result->rows : 0;
+  const int64_t rows = r->columns ? r->result->batches * r->result->rows : 0;
   r->verdicts = allocate_zeroed((size_t)rows, sizeof *r->verdicts);
-  run_tasks(rows, 64.0 * r->step_count * (double)r->result->columns, check_row, r);
+  run_tasks(rows, 64.0 * r->step_count * (double)r->columns, check_row, r);
+  quantised_verdict whole = {0};
   for (const verdict *v = r->verdicts; v < r->verdicts + rows; ++v) {
     *bound_used = fmax(*bound_used, v->bound_used);
     if (v->failed)
@@ -197,8 +204,19 @@ static bool judge_rows(reference *r, double *bound_used, failure *why) {
                        "%s[%lld][%lld] is %.9g, but should be %.9g within %.3g", v->failed->name,
                        (long long)(v - r->verdicts), (long long)v->column, v->got,
                        v->expected.value, v->expected.error);
+    join_quantised_verdicts(&whole, &v->quantised);
   }
-  return true;
+  return r->codes < 0 || !rows || quantised_result_is_right(r->evidence, &whole, why);
+}
+
+bool pass_only_copies(const ts_schema *schema) {
+  char name[NAME_SIZE], more;
+  if (schema->reference[1] ||
+      sscanf(*schema->reference, " %*[a-z0-9_] = %64[a-z0-9_] %c", name, &more) != 1)
+    return false;
+  for (const ts_tensor *tensor = schema->tensors; tensor->name; ++tensor)
+    if (!strcmp(tensor->name, name)) return true;
+  return false;
 }
 
 bool pass_matches_reference(const pass_evidence *evidence, double *bound_used, failure *why) {
@@ -206,6 +224,9 @@ bool pass_matches_reference(const pass_evidence *evidence, double *bound_used, f
   reference *r = allocate_zeroed(1, sizeof *r);
   r->evidence = evidence, r->schema = problem->schema,
   r->result = &problem->tensors[problem->result];
+  r->columns = problem->columns;
+  r->codes = problem->scaling ? (int)problem->result : -1;
+  r->scales = problem->scaling ? (int)(r->schema->quantised.scales - r->schema->tensors) : -1;
   const bool right = name_members(r, why) && read_steps(r, why) && judge_rows(r, bound_used, why);
   free(r->verdicts);
   free(r);
