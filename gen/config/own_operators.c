@@ -198,11 +198,11 @@ static bool read_quantised(own_operator *own, const json_t *item, failure *why) 
     ++q->values;
   q->scale = member_named(own, "scale", TS_MEMBER_CHOICE);
   q->from = member_named(own, text_member(item, "from"), TS_MEMBER_TYPE);
-  const bool is_whole = item && q->values->typed_by && q->scale && has_words_of_scale(q->scale) &&
-                        q->scale_type && q->from != q->scale_type &&
-                        q->from != q->values->typed_by && q->scales && q->scales != q->values &&
-                        !q->scales->optional && q->scales->role == TS_TENSOR_OUTPUT &&
-                        !memcmp((const void *)q->scales->axes, (const void *)q->values->axes, sizeof q->values->axes);
+  const bool is_whole =
+      item && q->values->typed_by && q->scale && has_words_of_scale(q->scale) && q->scale_type &&
+      q->from != q->scale_type && q->from != q->values->typed_by && q->scales &&
+      q->scales != q->values && !q->scales->optional && q->scales->role == TS_TENSOR_OUTPUT &&
+      !memcmp((const void *)q->scales->axes, (const void *)q->values->axes, sizeof q->values->axes);
   return is_whole || BAD("its quantised result needs a type, scale, scale_type and scales");
 }
 
@@ -218,7 +218,9 @@ static bool check_types(const own_operator *own, failure *why) {
   for (const ts_member *member = own->members; member->name; ++member) {
     if (member->kind != TS_MEMBER_TYPE) continue;
     for (const char *const *word = member->words; *word; ++word)
-      if (member == q->scale_type ? !ts_type_named(*word) : !is_element_type(*word) && !(member == narrow && is_quantised_type(*word)))
+      if (member == q->scale_type
+              ? !ts_type_named(*word)
+              : !is_element_type(*word) && !(member == narrow && is_quantised_type(*word)))
         return BAD("%s cannot be %.80s", member->name, *word);
     if (member->like && (member->like == narrow || member->like == q->scale_type))
       return BAD("%s cannot be like %s", member->name, member->like->name);
@@ -261,7 +263,8 @@ static bool read_operator(own_operator *own, const json_t *description, failure 
                   TS_MAX_REFERENCE_STEPS))
     return BAD("its reference must have 1 to %d steps", TS_MAX_REFERENCE_STEPS);
   return add_tensor_keys(own, why) &&
- read_quantised(own, json_object_get(description, "quantised"), why) && check_types(own, why);
+         read_quantised(own, json_object_get(description, "quantised"), why) &&
+         check_types(own, why);
 }
 
 bool read_own_operators(const json_t *descriptions, pool *strings, ts_set *set, failure *why) {

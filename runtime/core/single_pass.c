@@ -68,7 +68,7 @@ static ts_pass_tensor shaped(const ts_tensor *tensor, const void *args) {
 }
 
 ts_status ts_pass_shape(const ts_schema *schema, const ts_target *target, void *args,
- ts_pass_problem *problem) {
+                        ts_pass_problem *problem) {
   memset(problem, 0, sizeof *problem);
   problem->schema = schema;
   problem->result = -1;
@@ -76,7 +76,8 @@ ts_status ts_pass_shape(const ts_schema *schema, const ts_target *target, void *
   for (const ts_member *member = schema->members; member->name; ++member)
     if (ts_pass_is_trait(schema, member)) TS_TRY(resolve_type(schema, target, member, args));
   for (const ts_tensor *tensor = schema->tensors; tensor->name; ++tensor) {
-    if (tensor == schema->quantised.scales || (tensor->optional && !argument_of(args, tensor).data)) continue;
+    if (tensor == schema->quantised.scales || (tensor->optional && !argument_of(args, tensor).data))
+      continue;
     problem->tensors[tensor - schema->tensors] = shaped(tensor, args);
     if (problem->result < 0 && tensor->role == TS_TENSOR_OUTPUT && !tensor->optional)
       problem->result = tensor - schema->tensors;
@@ -201,8 +202,8 @@ bool ts_pass_has_whole_vectors(const ts_pass_problem *problem, int32_t vector) {
     if (last_axis(tensor) != last_axis(&tensors[problem->result])) continue; // one value a row
     if (tensor == problem->schema->quantised.scales) continue;
     const int64_t bytes = ts_elements_for(t->type, vector) * ts_type_bytes(t->type);
-    if (has_elements(t) &&
-        (problem->columns % vector || t->alignment < (bytes < MAX_ALIGNMENT ? bytes : MAX_ALIGNMENT)))
+    if (has_elements(t) && (problem->columns % vector ||
+                            t->alignment < (bytes < MAX_ALIGNMENT ? bytes : MAX_ALIGNMENT)))
       return false;
   }
   return true;
@@ -219,8 +220,7 @@ const char *ts_pass_refusal(const ts_instance *instance, const void *checked) {
   ts_pass_wanted_row(problem, &wanted);
   for (int i = 0; i < TS_MAX_TYPES && wanted.pass.types[i]; ++i)
     if (strcmp(row->types[i], wanted.pass.types[i]) != 0) return "it is for other types";
-  if (row->most_columns && problem->columns > row->most_columns)
-    return "it is for shorter rows";
+  if (row->most_columns && problem->columns > row->most_columns) return "it is for shorter rows";
   if (problem->scaling == TS_SCALING_ROW && !takes_whole_rows(row, problem))
     return "with scale=row it is for shorter rows";
   return ts_pass_has_whole_vectors(problem, row->vector)
@@ -246,7 +246,8 @@ static ts_scaling scaling_on(const ts_pass_row *row, const ts_pass_problem *prob
   return problem->scaling == TS_SCALING_TENSOR && is_a_row ? TS_SCALING_ROW : problem->scaling;
 }
 
-// For a tensor's scale each block reads what all have found, so there are only as many as run at once.
+// For a tensor's scale each block reads what all have found, so there are only as many as run at
+// once.
 static int64_t blocks_of(const ts_instance *instance, const ts_pass_problem *problem,
                          const ts_machine *machine) {
   const int64_t items = work_items(&instance->row.pass, problem);
@@ -273,11 +274,13 @@ ts_estimate ts_pass_cost(const ts_instance *instance, const void *checked,
       bytes / (machine->memory_gbps * 1e3 * (row->vector > 1 ? 1 : NARROW_RATE));
   const int64_t rounds =
       tiles_of(work_items(row, problem), machine->compute_units * instance->blocks_per_cu);
-  const double blocks_us = (double)rounds * launches * row->block_cycles / machine->target->megahertz;
+  const double blocks_us =
+      (double)rounds * launches * row->block_cycles / machine->target->megahertz;
   // The shorter of the two mostly hides behind the longer.
   const double us = memory_us > blocks_us ? memory_us + blocks_us / 8 : blocks_us + memory_us / 8;
   const size_t magnitudes = tallies ? (size_t)blocks_of(instance, problem, machine) : 0;
-  return (ts_estimate){.us = launches * LAUNCH_US + us + instance->general, .split_k = 1,
+  return (ts_estimate){.us = launches * LAUNCH_US + us + instance->general,
+                       .split_k = 1,
                        .workspace_size = magnitudes * sizeof(float)};
 }
 

@@ -17,7 +17,7 @@ typedef struct ts_pass_problem {
   const ts_schema *schema;
   int64_t scalars[TS_MAX_SCALARS]; // as the schema's members, with types resolved and reals 0
   ts_pass_tensor tensors[TS_MAX_TENSORS];
-  int64_t result; // the first output that is always there, whose rows are the work
+  int64_t result;  // the first output that is always there, whose rows are the work
   int64_t columns; // its values in a row, which in mxfp4 are twice its elements
   ts_scaling scaling;
 } ts_pass_problem;

@@ -52,7 +52,8 @@ TS_DEVICE void ts_write_quantised(const float *values, int count, Index column, 
                                   char *scales, int scaling, float scale) {
   constexpr int LANES = TS_SCALING_BLOCK_COLUMNS / 8;
   if (scaling >= TS_SCALING_BLOCK) {
-    const float magnitude = ts_row_magnitude<LANES>(ts_raised_magnitude(0, values, RAGGED ? count : 8));
+    const float magnitude =
+        ts_row_magnitude<LANES>(ts_raised_magnitude(0, values, RAGGED ? count : 8));
     const bool begins = count > 0 && ts_thread() % LANES == 0;
     if (scaling == TS_SCALING_BLOCK) {
       scale = ts_scale_for<To>(magnitude);
@@ -65,7 +66,7 @@ TS_DEVICE void ts_write_quantised(const float *values, int count, Index column, 
   }
   if (count <= 0) return;
   const auto codes = scaling == TS_SCALING_GIVEN ? ts_quantised_by_any<To, 8>(values, scale)
-                                                 : ts_quantised<To, 8>(values, scale);
+                                                 : ts_quantised<ts_in_range<To>, 8>(values, scale);
   ts_write_codes<To, RAGGED>(row + column, codes, count);
 }
 

@@ -6,6 +6,19 @@ template <class T> TS_DEVICE float ts_rounded(float value) {
   return ts_element<T>(ts_pack<T, 1>(&value), 0);
 }
 
+// The type, for values that their scale keeps in its range. Where that saves work, its `pack` makes
+// anything of a NaN, or of a value that is far outside.
+template <class T> struct ts_in_range : T {};
+
+template <> struct ts_in_range<ts_i8> : ts_i8 {
+  TS_DEVICE unsigned pack(const float *x) {
+    unsigned sums[4]; // around 1.5 * 2^23, floats are whole numbers
+    TS_UNROLL for (int i = 0; i < 4; ++i) sums[i] = ts_as_bits(x[i] + 0x1.8p23f);
+    return ts_pick_bytes(ts_pick_bytes(sums[0], sums[1], 0, 4, 0, 4),
+                         ts_pick_bytes(sums[2], sums[3], 0, 4, 0, 4), 0, 1, 4, 5);
+  }
+};
+
 // Their sums, rounded to the type.
 template <class T, int COUNT, class Run> TS_DEVICE Run ts_add_runs(const Run &x, const Run &y) {
   float sums[COUNT];
@@ -17,6 +30,16 @@ template <class T, int COUNT, class Run> TS_DEVICE Run ts_add_runs(const Run &x,
 template <class Run> TS_DEVICE void ts_keep_packed(Run &run) {
   TS_UNROLL for (int i = 0; i < (int)sizeof run / 4; ++i) run[i] = ts_opaque(run[i]);
 }
+
+// The runs that a thread holds. Of a plain array clang makes one long vector, and then waits for
+// each load to copy it. Clear it: what only some threads load would keep its registers from one
+// tile to the next.
+template <class T, int COUNT, int RUNS> struct ts_held {
+  struct {
+    ts_run<T, COUNT> run;
+  } places[RUNS];
+  TS_METHOD ts_run<T, COUNT> &operator[](int run) { return places[run].run; }
+};
 
 // Rounds COUNT values and writes them, 16 bytes at a time.
 template <class T, int COUNT> TS_DEVICE void ts_write_values(char *at, const float *values) {
@@ -65,7 +88,8 @@ template <int LANES, bool SUM> TS_DEVICE float ts_row_reduce(float value) {
 
 // Over the LANES consecutive threads that share a row, for each of them. Past one wave, the whole
 // block must call it, and `lds` holds a float for each of the block's waves.
-template <int LANES, int WAVE, bool SUM> TS_DEVICE float ts_block_row_reduce(float value, char *lds) {
+template <int LANES, int WAVE, bool SUM>
+TS_DEVICE float ts_block_row_reduce(float value, char *lds) {
   value = ts_row_reduce<(LANES < WAVE ? LANES : WAVE), SUM>(value);
   if constexpr (LANES > WAVE) {
     constexpr int WAVES = LANES / WAVE;

@@ -44,6 +44,8 @@ class Bench(unittest.TestCase):
             "moe tokens=1 hidden=32 inter=32 experts=1 topk=2": "topk must not exceed",
             "moe tokens=1 hidden=128 inter=64 experts=1 topk=1 dtype=fp8 scale=block": "of 128",
             "gemm m=1 n=1": "at least 1",
+            "quantise rows=1 columns=8": "scale=none does not go with fp8",
+            "norm rows=1 columns=8 out=mxfp4": "whole blocks of 32",
             "attention q_len=1 dim=8": "at least 1",
             "attention q_len=1,2 kv_len=1 dim=8": "q_len takes one number",
             "attention q_len=1 kv_len=1 dim=8 sink=1": "'sink' is not one of",

@@ -5,6 +5,8 @@ from typing import Any
 
 from tilesmith._descriptions import Description
 
+PLAIN_TYPES = ("bf16", "f16", "f32")
+
 
 @dataclasses.dataclass(frozen=True)
 class SinglePassProblem:
@@ -13,6 +15,19 @@ class SinglePassProblem:
     values: dict[str, Any]  # of every key
     dtype: str
     split_k: int = 0
+
+
+def check_scales(op: Description, values: dict[str, Any]) -> None:
+    """The peer's operands are made before the runtime can refuse the line."""
+    result = next(it for it in op["members"] if it["name"] == op["quantised"]["output"])
+    name, scale = values[result["type"]], values["scale"]
+    is_mx = name.startswith("mx")
+    if (scale == "none") != (is_mx or name in PLAIN_TYPES):
+        raise ValueError(f"scale={scale} does not go with {name}")
+    if values["scale_type"] == "e8m0" and scale != "block" and not is_mx:
+        raise ValueError("scale_type=e8m0 needs scale=block")
+    if is_mx and values[result["axes"][-1]] % 32:
+        raise ValueError(f"{name} needs rows of whole blocks of 32")
 
 
 def parse_single_pass(line: str, op: Description) -> SinglePassProblem:
@@ -32,5 +47,8 @@ def parse_single_pass(line: str, op: Description) -> SinglePassProblem:
                 raise ValueError(f"{name} must be at least 1")
     if given:
         raise ValueError(f"'{next(iter(given))}' is not one of {', '.join(values)}")
+    if "quantised" in op:
+        check_scales(op, values)
     types = (values[it["name"]] for it in op["members"] if it["kind"] == "type")
+    types = (name for name in types if name in PLAIN_TYPES)
     return SinglePassProblem(" ".join(line.split()), op, values, next(types, "f32"))

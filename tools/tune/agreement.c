@@ -24,7 +24,8 @@ static float from_bits(uint32_t bits) {
 // A byte of mxfp4 counts by the magnitudes of its two values.
 static double element_at(ts_type type, const void *elements, int64_t index) {
   if (type != TS_MXFP4) return load_element(type, elements, index);
-  return fabs(load_element(type, elements, 2 * index)) + fabs(load_element(type, elements, 2 * index + 1));
+  return fabs(load_element(type, elements, 2 * index)) +
+         fabs(load_element(type, elements, 2 * index + 1));
 }
 
 // As element_at, but in loops that the compiler turns into vector instructions.

@@ -112,7 +112,7 @@ end
 function c_text.entry_points(op)
   local function entry(ending, step, ctype, last)
     local args = ("const ts_%s_args *args"):format(op.name)
-    local name = (op.entry or "ts_" .. op.name) .. ending
+    local name = (op.entry or ("ts_" .. op.name)) .. ending
     return { "ts_context *context", args, ctype .. last, name = name, step = step, last = last }
   end
   return {

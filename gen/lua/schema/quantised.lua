@@ -44,7 +44,7 @@ function quantised.members(op, group)
     words.type "scale_type" { "f32", "e8m0", of_scales = true, doc = "of block scales; e8m0 rounds them up" },
     words.output "scales" {
       type = "f32", of_scales = true,
-      doc = ("of a quantised %s: one, or [rows, 1], or [rows, blocks]. With scale=%s it is only read"):format(name, own),
+      doc = ("of a quantised %s: one, [rows, 1] or [rows, blocks]. With scale=%s it is only read"):format(name, own),
       table.unpack(output),
     },
   }

@@ -17,7 +17,7 @@ return function(plan, columns, bytes)
   plan.vector = plan.quantiser and quantised.RUN or plan.unaligned and 1 or 16 // bytes
   if not columns then
     plan.threads = plan.general and USUAL_THREADS or MOST_THREADS
-    plan.block_cycles = 16 * LATENCY * MOST_THREADS // plan.threads
+    plan.block_cycles = (plan.quantiser and 32 or 16) * LATENCY * MOST_THREADS // plan.threads
     return nil
   end
 
@@ -35,10 +35,15 @@ return function(plan, columns, bytes)
   plan.threads, plan.most_columns = math.max(lanes, USUAL_THREADS), lanes * plan.runs * plan.vector
   plan.rows_per_block = plan.threads // lanes
   local resident = pieces > 4 and 512 or pieces > 2 and 1024 or pieces > 1 and 1280 or 1536 -- threads
+  if plan.quantiser then resident = math.min(resident, plan.ragged and 1024 or 1280) end
   plan.blocks_per_cu = math.max(1, resident // plan.threads)
   plan.block_cycles = 2 * LATENCY + WAVE_SUM + (lanes > plan.target.wave and BLOCK_SUM or 0)
     + RUN * plan.runs * plan.threads // USUAL_THREADS
-  if plan.target.fit then -- to predicted times; see docs/internals/prediction.md
+  -- These two are fitted to predicted times; see docs/internals/prediction.md.
+  if plan.target.fit and plan.quantiser then
+    plan.blocks_per_cu = MOST_THREADS // plan.threads
+    plan.block_cycles = 1800 + 4400 * plan.runs + 50 * plan.threads // USUAL_THREADS
+  elseif plan.target.fit then
     plan.blocks_per_cu = math.max(1, (pieces > 2 and 512 or 1024) // plan.threads)
     plan.block_cycles = 2 * LATENCY + plan.runs * (3600 + 800 * plan.threads // USUAL_THREADS)
   end

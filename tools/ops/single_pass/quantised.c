@@ -89,8 +89,13 @@ bool quantised_result_is_right(const pass_evidence *evidence, const quantised_ve
                    (long long)v.column, v.got, v.expected);
 }
 
-double tie_unit(ts_type type) {
-  return ldexp(1, -ilogb(type_largest(type)));
+// A seventh is inexact, so a kernel that multiplies in place of dividing misses the ties.
+double tie_unit(const ts_pass_problem *problem) {
+  const ts_type type = problem->tensors[problem->result].type;
+  bool has_sevens = problem->scaling < TS_SCALING_POWER_BLOCK;
+  for (int i = 0; i < TS_MAX_TENSORS; ++i) // bf16 has no bits to spare for i8's ties
+    if (type == TS_I8 && problem->tensors[i].type == TS_BF16) has_sevens = false;
+  return ldexp(has_sevens ? 1.75 : 1, -ilogb(type_largest(type)));
 }
 
 // In units of the codes. Each binade is as likely as any other, down to the subnormal ones.
@@ -103,7 +108,9 @@ static double tie(ts_type type, uint64_t bits) {
   return bits >> 1 & 7 ? (floor(near / spacing) + 0.5) * spacing : 0;
 }
 
-void fill_with_ties(const operand *item, ts_type type, uint64_t seed) {
+void fill_with_ties(const operand *item, const ts_pass_problem *problem, uint64_t seed) {
+  const ts_type type = problem->tensors[problem->result].type;
+  const double unit = tie_unit(problem);
   const int64_t count = item->batches * item->rows * item->columns;
   const int64_t largest_at = seed % 2 || !count ? count - 1 : (int64_t)(seed / 2 % (uint64_t)count);
   for (int64_t at = 0; at < count; ++at) {
@@ -117,7 +124,7 @@ void fill_with_ties(const operand *item, ts_type type, uint64_t seed) {
     const double code = block % 8 == 0 && !is_largest ? 0
                         : leads                       ? type_largest(type)
                                                       : tie(type, bits);
-    const double value = round_to_type(item->type, ldexp(code * tie_unit(type), exponent));
+    const double value = round_to_type(item->type, ldexp(code * unit, exponent));
     store_element(item->type, item->values, at, bits & 1 ? -value : value);
   }
 }

@@ -25,10 +25,10 @@ void join_quantised_verdicts(quantised_verdict *whole, const quantised_verdict *
 bool quantised_result_is_right(const pass_evidence *evidence, const quantised_verdict *whole,
                                failure *why);
 
-// The scale under which the type's largest code stands for a value from 1 to 2.
-double tie_unit(ts_type type);
-// Groups whose scales are different powers of two, with values halfway between the type's codes and
-// zeros of both signs. Some groups are all zeros, and one value of the operand is the largest.
-void fill_with_ties(const operand *item, ts_type type, uint64_t seed);
+// A scale under which the largest code stands for a value from 1 to 4, and ties are exact.
+double tie_unit(const ts_pass_problem *problem);
+// Groups whose scales are that times different powers of two, with values halfway between two codes
+// and zeros of both signs. Some groups are all zeros, and one value of the operand is the largest.
+void fill_with_ties(const operand *item, const ts_pass_problem *problem, uint64_t seed);
 
 #endif

@@ -133,7 +133,8 @@ static bool read_steps(reference *r, failure *why) {
     int givers = 0;
     for (int s = 0; s < r->step_count; ++s)
       givers += r->steps[s].variable == t;
-    if (r->evidence->after[t] && &r->schema->tensors[t] != r->schema->quantised.scales && givers != 1)
+    if (r->evidence->after[t] && &r->schema->tensors[t] != r->schema->quantised.scales &&
+        givers != 1)
       return fail_with(why, EXIT_BAD_INPUT, "one step of the reference must give %s, not %d",
                        r->names[t], givers);
   }
@@ -171,11 +172,14 @@ static void check_row(void *shared, int64_t row) {
   for (int64_t column = 0; column < columns; ++column) {
     bounded *own = memcpy(values + column * r->name_count, r->scalars, r->name_count * sizeof *own);
     for (int t = 0; t < r->tensor_count; ++t)
-      if (evidence->before[t] && t != r->scales) own[t].value = element(r, evidence->before[t], t, row, column);
+      if (evidence->before[t] && t != r->scales)
+        own[t].value = element(r, evidence->before[t], t, row, column);
   }
   for (const step *s = r->steps; !v->failed && s < r->steps + r->step_count; ++s) {
     const bounded mean = s->is_mean ? mean_of(r, s, values) : UNBOUNDED;
-    const void *stored = s->variable < r->tensor_count && s->variable != r->codes ? evidence->after[s->variable] : NULL;
+    const void *stored = s->variable < r->tensor_count && s->variable != r->codes
+                             ? evidence->after[s->variable]
+                             : NULL;
     for (int64_t column = 0; !v->failed && column < columns; ++column) {
       bounded *own = values + column * r->name_count, *x = &own[s->variable];
       *x = s->is_mean ? mean : expression_evaluate(&s->parsed, own, (arithmetic){0});

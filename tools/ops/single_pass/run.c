@@ -101,7 +101,7 @@ static bool make_operand(execution *x, int slot, uint64_t seed, trial_kind trial
   if (tensor == p->schema->quantised.scales) {
     // Small enough that the largest values saturate.
     const double share = trial == TIES_TRIAL ? 0 : 0.5 + (double)(mix_bits(seed, slot) % 99) / 200;
-    const double scale = share ? share * MAGNITUDE / type_largest(result->type) : tie_unit(result->type);
+    const double scale = share ? share * MAGNITUDE / type_largest(result->type) : tie_unit(p);
     operand_set_floats(item, &(float){(float)scale});
     return true;
   }
@@ -109,9 +109,10 @@ static bool make_operand(execution *x, int slot, uint64_t seed, trial_kind trial
                            (distribution){mix_bits(seed, slot), .magnitudes = {1, MAGNITUDE}}))
     return fail_with(why, EXIT_CHECK_FAILED, "out of host memory");
   // What all rows share stays ordinary, or one NaN in it would hide every row.
-  const bool has_all_rows = t->batches == result->batches && t->rows == result->rows && tensor->axes[1];
+  const bool has_all_rows =
+      t->batches == result->batches && t->rows == result->rows && tensor->axes[1];
   if (has_all_rows && trial == HARD_TRIAL) harden(item, seed);
-  if (has_all_rows && trial == TIES_TRIAL) fill_with_ties(item, result->type, seed);
+  if (has_all_rows && trial == TIES_TRIAL) fill_with_ties(item, p, seed);
   operand_settle(item, x->dev);
   return true;
 }
@@ -124,7 +125,9 @@ static ts_status enqueue(ts_context *context, const void *call) {
     if (x->operands[slot].name)
       ts_pass_argument(plan.args, &schema->tensors[slot])->data = operand_data(&x->operands[slot]);
   const operand *workspace = &x->operands[WORKSPACE];
-  ts_set_options(schema, plan.args, (ts_call_options){x->instance, workspace->name ? operand_data(workspace) : NULL, (size_t)workspace->columns});
+  ts_set_options(schema, plan.args,
+                 (ts_call_options){x->instance, workspace->name ? operand_data(workspace) : NULL,
+                                   (size_t)workspace->columns});
   return ts_request_launch(context, plan.op, plan.args, NULL);
 }
 
@@ -149,7 +152,8 @@ static bool runs_agree(const execution *x, failure *why) {
   return true;
 }
 
-static bool run_trial(execution *x, uint64_t seed, trial_kind trial, double *bound_used, failure *why) {
+static bool run_trial(execution *x, uint64_t seed, trial_kind trial, double *bound_used,
+                      failure *why) {
   pass_evidence evidence = {.plan = x->plan};
   operand *workspace = &x->operands[WORKSPACE];
   if (workspace->name && !operand_place(workspace, x->dev, WORKSPACE, why)) return false;
@@ -167,15 +171,18 @@ bool single_pass_run(device *dev, const problem *item, const ts_selection *selec
                      const char *what, double *bound_used, failure *why) {
   const uint64_t seed = mix_text(dev->options.seed, problem_line(item));
   pass_plan plan;
-  bool right = accepted(pass_plan_on(problem_pass_plan(item), dev->one_target.targets, &plan), why) &&
-               device_load_instance(dev, selection->instance, why);
+  bool right =
+      accepted(pass_plan_on(problem_pass_plan(item), dev->one_target.targets, &plan), why) &&
+      device_load_instance(dev, selection->instance, why);
   const trial_kind last = plan.checked.scaling ? TIES_TRIAL : HARD_TRIAL;
   for (trial_kind trial = ORDINARY_TRIAL; right && trial <= last; ++trial) {
     execution x = {&plan, dev, selection->instance, .what = what};
     if (selection->workspace_size)
-      x.operands[WORKSPACE] = (operand){"the workspace", TS_I8, 1, 1, (int64_t)selection->workspace_size, .written = true};
+      x.operands[WORKSPACE] = (operand){
+          "the workspace", TS_I8, 1, 1, (int64_t)selection->workspace_size, .written = true};
     right = run_trial(&x, seed, trial, bound_used, why);
-    if (!right && trial != ORDINARY_TRIAL) fail_within(why, "with %s", trial == HARD_TRIAL ? "hard values" : "ties");
+    if (!right && trial != ORDINARY_TRIAL)
+      fail_within(why, "with %s", trial == HARD_TRIAL ? "hard values" : "ties");
     for (int slot = 0; slot < OPERANDS; ++slot) {
       operand_free(&x.operands[slot]);
       for (int run = 0; run < RUNS; ++run)

@@ -34,7 +34,8 @@ static const ts_tensor *result_of(const ts_schema *schema) {
 static ts_type quantised_type(const ts_schema *schema, const ts_pass_row *row) {
   if (!schema->quantised.values) return TS_TYPE_DEFAULT;
   const char *const *name = row->types;
-  for (const ts_member *member = schema->members; member != schema->quantised.values->typed_by; ++member)
+  for (const ts_member *member = schema->members; member != schema->quantised.values->typed_by;
+       ++member)
     name += ts_pass_is_trait(schema, member);
   return ts_type_bytes(ts_type_named(*name)) == 1 ? ts_type_named(*name) : TS_TYPE_DEFAULT;
 }
@@ -57,9 +58,12 @@ static sketch fitted(const ts_schema *schema, const ts_pass_row *row, sketch s) 
 }
 
 static void write_scaling(buffer *line, const ts_schema *schema, ts_scaling scaling) {
-  static const char *const words[TS_SCALING_MX + 1] = {
-      [TS_SCALING_GIVEN] = "tensor", [TS_SCALING_TENSOR] = "tensor", [TS_SCALING_ROW] = "row",
-      [TS_SCALING_BLOCK] = "block", [TS_SCALING_POWER_BLOCK] = "block scale_type=e8m0"};
+  static const char *const words[TS_SCALING_MX + 1] = {[TS_SCALING_GIVEN] = "tensor",
+                                                       [TS_SCALING_TENSOR] = "tensor",
+                                                       [TS_SCALING_ROW] = "row",
+                                                       [TS_SCALING_BLOCK] = "block",
+                                                       [TS_SCALING_POWER_BLOCK] =
+                                                           "block scale_type=e8m0"};
   if (scaling == TS_SCALING_GIVEN && ts_pass_computes_tensor_scale(schema))
     buffer_printf(line, " scale=static");
   else if (words[scaling])
@@ -75,6 +79,13 @@ static int64_t size_of(const ts_schema *schema, const ts_member *size, sketch s)
   return size->limit && value > size->limit ? size->limit : value;
 }
 
+// An operator may list the target's own e4m3 only as fp8.
+static const char *listed_type(const ts_member *member, const char *name) {
+  for (const char *const *word = member->words; *word; ++word)
+    if (!strcmp(*word, name)) return name;
+  return ts_type_name(TS_FP8);
+}
+
 static void write_scalars(buffer *line, const ts_schema *schema, const ts_pass_row *row, sketch s) {
   const char *const *type = row->types;
   for (const ts_member *member = schema->members; member->name; ++member) {
@@ -85,7 +96,8 @@ static void write_scalars(buffer *line, const ts_schema *schema, const ts_pass_r
       ++words;
     if (member->kind == TS_MEMBER_SIZE)
       buffer_printf(line, " %s=%lld", member->name, (long long)size_of(schema, member, s));
-    if (member->kind == TS_MEMBER_TYPE) buffer_printf(line, " %s=%s", member->name, *type++);
+    if (member->kind == TS_MEMBER_TYPE)
+      buffer_printf(line, " %s=%s", member->name, listed_type(member, *type++));
     if (member->kind == TS_MEMBER_CHOICE && words)
       buffer_printf(line, " %s=%s", member->name,
                     member->words[(s.variant + lot / 2 * (s.variant > 15)) % words]);
@@ -155,7 +167,8 @@ bool single_pass_edge_shapes(device *dev, const ts_instance *instance, shape_lis
   for (size_t i = 0; ok && i < sizeof sketches / sizeof *sketches; ++i)
     ok = add_shape(dev, instance, sketches[i], shapes, why);
   // With these, each scaling has had hard rows, and several blocks.
-  const ts_type type = quantised_type(ts_operator_named(&dev->one_target, instance->op)->schema, row);
+  const ts_type type =
+      quantised_type(ts_operator_named(&dev->one_target, instance->op)->schema, row);
   const sketch scaled[] = {
       {1, block + HARD_ROWS, full, 4, true, TS_SCALING_ROW},
       {1, HARD_ROWS, full - 3 * vector, 1, false, TS_SCALING_BLOCK},

@@ -27,7 +27,8 @@ const char *single_pass_workload(workload *load, const ts_target *target) {
     void *pointer = (void *)&ts_pass_argument(load->args, tensor)->data;
     const int64_t span = matrices_span(t->batches, t->batch_stride, t->rows, t->ld, t->columns);
     const bool is_matrix = tensor->axes[1] && tensor != plan->op->schema->quantised.scales;
-    const value_kind values = {is_matrix ? LEFT_FACTORS : SCALES, t->type, tensor->role == TS_TENSOR_OUTPUT ? GIVEN_SCALE : 1};
+    const value_kind values = {is_matrix ? LEFT_FACTORS : SCALES, t->type,
+                               tensor->role == TS_TENSOR_OUTPUT ? GIVEN_SCALE : 1};
     if (ts_pass_role(&plan->checked, tensor) == TS_TENSOR_OUTPUT)
       add_output(load, pointer, t->type, span);
     else
