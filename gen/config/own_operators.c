@@ -95,7 +95,8 @@ static void add_scalar_key(own_operator *own, const ts_member *member, const jso
                                       [TS_MEMBER_REAL] = TS_KEY_REAL,
                                       [TS_MEMBER_TYPE] = TS_KEY_TYPE,
                                       [TS_MEMBER_CHOICE] = TS_KEY_CHOICE};
-  const bool leads = ts_pass_is_trait(&own->schema, member) && !member->like;
+  const bool leads =
+      member->kind == TS_MEMBER_TYPE && !member->like && member != own->schema.quantised.scale_type;
   const int64_t number = member->kind == TS_MEMBER_SIZE ? json_integer_value(standard) : 0;
   ts_key *key = add_key(own, "", member->name, kinds[member->kind],
                         leads ? ts_type_named(*member->words) : number);

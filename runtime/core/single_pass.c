@@ -79,10 +79,11 @@ ts_status ts_pass_shape(const ts_schema *schema, const ts_target *target, void *
     if (tensor == schema->quantised.scales || (tensor->optional && !argument_of(args, tensor).data))
       continue;
     problem->tensors[tensor - schema->tensors] = shaped(tensor, args);
-    if (problem->result < 0 && tensor->role == TS_TENSOR_OUTPUT && !tensor->optional)
+    if (problem->result < 0 && tensor->role == TS_TENSOR_OUTPUT && !tensor->optional) {
       problem->result = tensor - schema->tensors;
+      problem->columns = problem->tensors[problem->result].columns;
+    }
   }
-  problem->columns = problem->tensors[problem->result].columns;
   if (schema->quantised.values) TS_TRY(ts_pass_shape_quantised(args, problem));
   for (const ts_member *member = schema->members; member->name; ++member)
     if (member->kind != TS_MEMBER_REAL)

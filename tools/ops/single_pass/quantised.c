@@ -108,11 +108,12 @@ static double tie(ts_type type, uint64_t bits) {
   return bits >> 1 & 7 ? (floor(near / spacing) + 0.5) * spacing : 0;
 }
 
-void fill_with_ties(const operand *item, const ts_pass_problem *problem, uint64_t seed) {
+void fill_with_ties(const operand *item, const ts_pass_problem *problem, uint64_t seed,
+                    bool ends_largest) {
   const ts_type type = problem->tensors[problem->result].type;
   const double unit = tie_unit(problem);
   const int64_t count = item->batches * item->rows * item->columns;
-  const int64_t largest_at = seed % 2 || !count ? count - 1 : (int64_t)(seed / 2 % (uint64_t)count);
+  const int64_t largest_at = ends_largest || !count ? count - 1 : (int64_t)(seed % (uint64_t)count);
   for (int64_t at = 0; at < count; ++at) {
     const uint64_t row = mix_bits(seed, (uint64_t)(at / item->columns));
     const uint64_t column = (uint64_t)(at % item->columns), bits = mix_bits(~row, column);

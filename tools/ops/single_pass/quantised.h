@@ -29,6 +29,7 @@ bool quantised_result_is_right(const pass_evidence *evidence, const quantised_ve
 double tie_unit(const ts_pass_problem *problem);
 // Groups whose scales are that times different powers of two, with values halfway between two codes
 // and zeros of both signs. Some groups are all zeros, and one value of the operand is the largest.
-void fill_with_ties(const operand *item, const ts_pass_problem *problem, uint64_t seed);
+void fill_with_ties(const operand *item, const ts_pass_problem *problem, uint64_t seed,
+                    bool ends_largest);
 
 #endif

@@ -22,7 +22,12 @@ typedef enum row_kind {
   ROW_KINDS
 } row_kind;
 
-typedef enum trial_kind { ORDINARY_TRIAL, HARD_TRIAL, TIES_TRIAL } trial_kind;
+typedef enum trial_kind {
+  ORDINARY_TRIAL,
+  HARD_TRIAL,
+  TIES_TRIAL,
+  LAST_VALUE_TRIAL // ties again, and only the last value gives a tensor its scale
+} trial_kind;
 
 enum { RUNS = 2, MAGNITUDE = 4, WORKSPACE = TS_MAX_TENSORS, OPERANDS };
 
@@ -112,7 +117,7 @@ static bool make_operand(execution *x, int slot, uint64_t seed, trial_kind trial
   const bool has_all_rows =
       t->batches == result->batches && t->rows == result->rows && tensor->axes[1];
   if (has_all_rows && trial == HARD_TRIAL) harden(item, seed);
-  if (has_all_rows && trial == TIES_TRIAL) fill_with_ties(item, p, seed);
+  if (has_all_rows && trial >= TIES_TRIAL) fill_with_ties(item, p, seed, trial == LAST_VALUE_TRIAL);
   operand_settle(item, x->dev);
   return true;
 }
@@ -174,7 +179,9 @@ bool single_pass_run(device *dev, const problem *item, const ts_selection *selec
   bool right =
       accepted(pass_plan_on(problem_pass_plan(item), dev->one_target.targets, &plan), why) &&
       device_load_instance(dev, selection->instance, why);
-  const trial_kind last = plan.checked.scaling ? TIES_TRIAL : HARD_TRIAL;
+  const trial_kind last = plan.checked.scaling == TS_SCALING_TENSOR ? LAST_VALUE_TRIAL
+                          : plan.checked.scaling                    ? TIES_TRIAL
+                                                                    : HARD_TRIAL;
   for (trial_kind trial = ORDINARY_TRIAL; right && trial <= last; ++trial) {
     execution x = {&plan, dev, selection->instance, .what = what};
     if (selection->workspace_size)

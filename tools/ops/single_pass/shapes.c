@@ -81,7 +81,7 @@ static int64_t size_of(const ts_schema *schema, const ts_member *size, sketch s)
 
 // An operator may list the target's own e4m3 only as fp8.
 static const char *listed_type(const ts_member *member, const char *name) {
-  for (const char *const *word = member->words; *word; ++word)
+  for (const char *const *word = member->words; word && *word; ++word)
     if (!strcmp(*word, name)) return name;
   return ts_type_name(TS_FP8);
 }
