@@ -76,7 +76,7 @@ class Quantise(simulated.OnSimulator):
         cls.build(CONFIG)
 
     def quantise(self, x, dtype, **options):
-        return self.kernels.prepare_quantise(x, dtype=dtype, **options)()
+        return self.kernels.quantise(x, dtype, **options)
 
     def assert_as_on_host(self, found, x, dtype, block):
         expected = on_host(

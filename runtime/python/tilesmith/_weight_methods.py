@@ -1,6 +1,6 @@
 """KernelSet's methods that prepare weights."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from . import _loading, _packing, _quantising
@@ -15,6 +15,7 @@ class WeightMethods:
     """Results lie on the device of their input. The set's GPU packs on the current stream."""
 
     _context: Context
+    prepare_quantise: Callable[..., Callable[[], tuple[Tensor, Tensor]]]
 
     def load_weights(
         self, tensors: Mapping[str, Tensor], format: str, **options: Any
@@ -68,10 +69,18 @@ class WeightMethods:
         return result(_packing.unpack(self._context, adapted(packed)[0]))
 
     def quantise(
-        self, matrix: Tensor, dtype: Any, block: tuple[int, int] = (0, 0)
+        self, matrix: Tensor, dtype: Any, block: tuple[int, int] | None = None, **options: Any
     ) -> tuple[Tensor, Tensor]:
-        """int8 or float8 values, and a matrix with the scale of each block. 0 is a whole axis."""
-        return result(_quantising.quantise(self._context, adapted(matrix)[0], dtype, block))
+        """int8 or float8 values, and a matrix with the scale of each block. 0 is a whole axis.
+
+        With a `scale` in place of `block`, or an MX type, it is the operator, on the device.
+        """
+        if not options and dtype not in MX_TYPES:
+            block = (0, 0) if block is None else block
+            return result(_quantising.quantise(self._context, adapted(matrix)[0], dtype, block))
+        if block is not None:
+            raise TilesmithError("block is for the host, so it takes no MX type or other option")
+        return self.prepare_quantise(matrix, dtype=dtype, **options)()
 
     def quantise_4bit(
         self, matrix: Tensor, weights: str = "int4", *, group: int = 0, dtype: Any = None
