@@ -14,6 +14,8 @@
 ---@field order? integer in a literal list
 ---@field value? integer await: loads that may stay in flight; priority: the level
 ---@field after_loop? integer await: that count in the iterations that follow the loop
+---@field is_pinned? boolean gld: later loads stay behind it, so that a wait can leave them in flight
+---@field stores_scales? boolean whether the next tile's row scales are stored before it
 ---@field is_limit? boolean await: it only keeps the count within the counter
 
 ---@class Stream steps that keep their order and share a range of positions

@@ -34,9 +34,11 @@ TS_SHARED long long ts_row_scale_offset(long long row, long long band_stride, lo
          (row & 15) * (tiled ? 4 : entry_bytes);
 }
 
+// Without a branch, since kernels' loops call it.
 TS_SHARED long long ts_group_scale_offset(long long group, int entry_bytes, int tiled) {
-  if (!tiled) return group * TS_BAND_ROWS * entry_bytes;
-  return (group >> 3) * TS_SCALE_TILE_BYTES + (group & 3) * 64 + (group >> 1 & 2);
+  const long long in_tile = group & tiled * 7;
+  return (group - in_tile) * ((TS_BAND_ROWS * entry_bytes) << tiled) + (in_tile & 3) * 64 +
+         (in_tile >> 1 & 2);
 }
 
 // In nibbles16x32, the k of a chunk's nibble number `place`, and the other way round.

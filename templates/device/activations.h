@@ -10,6 +10,9 @@ template <class real> TS_DEVICE real ts_saturate(real x, real low, real high) {
 
 // As in BLAS, what has a factor of 0 is not used: it may be NaN.
 template <class real> TS_DEVICE real ts_times(real factor, real x) {
+#ifdef TS_HAS_LEGACY_PRODUCT
+  if constexpr (sizeof(real) == 4) return ts_legacy_product(factor, x);
+#endif
   return factor * (factor == 0 ? real(0) : x);
 }
 

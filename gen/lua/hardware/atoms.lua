@@ -21,7 +21,7 @@ local types = require "hardware.types"
 ---@field result_lane Layout to row and column
 ---@field result_register Layout its first digit spans at most 16 bytes
 ---@field call string C text; $SUM, $PART, and $A0, $A1, $B0, $B1 for an atom's fragments;
----an MX atom has $A and $B for all of them, and $A_SCALE and $B_SCALE
+---an MX atom has $A and $B for all of them, $B_SCALE, and $A_SCALE as a word and its byte
 ---@field pin? string C text that keeps the call between its pins, where clang would put it off
 
 local atoms = {}
@@ -114,8 +114,7 @@ end
 for _, atom in ipairs(mfma_pairs { { "mxfp8", 128, 32, "", "" }, { "mxfp4", 64, 16, "", "" } }) do
   local shape = ("%dx%dx%d"):format(atom.m, atom.n, 2048 // atom.m)
   atom.instruction = "v_mfma_scale_f32_" .. shape
-  atom.call = ("$SUM = __builtin_amdgcn_mfma_scale_f32_%s_f8f6f4(\n"):format(shape)
-    .. "ts_mx_operand($B), ts_mx_operand($A), $SUM, Weights::FORMAT, In::FORMAT, 0, $B_SCALE, 0, $A_SCALE);"
+  atom.call = "$SUM = ts_multiply_mx<Weights, In>(\nts_mx_operand($B), ts_mx_operand($A), $SUM, $B_SCALE, $A_SCALE);"
   table.insert(atoms.cdna4, atom)
 end
 for _, atom in ipairs(cdna3("e4m3", "e5m2")) do

@@ -47,6 +47,7 @@ local atoms = require "hardware.atoms"
 ---@field read_ahead_registers? integer for loads and two parts' fragments; beyond it they reload in place
 ---@field epilogue_registers? integer that compilers need there beside the sums, if more than is usual
 ---@field expands_ahead? boolean whether its assembler expands a K tile's 8-bit weights all at once
+---@field nontemporal? boolean whether a load can say that nothing will read its bytes again
 ---@field register_margin? integer beyond the estimate of a loop with packed weights or 8 bits, if not as usual
 ---@field attention_waves? integer of a default attention tile, if not four
 ---@field attention_overhead? integer registers for addresses and temporaries there, if not as usual
@@ -93,6 +94,7 @@ local cdna = {
   pipelines = { "lockstep", "pingpong" },
   direct_bytes = { 4 },
   one_load_counter = true,
+  nontemporal = true,
   load_rate = 48,
   block_rate = 48,
   read_banks = { bytes = 128, groups = lane_groups({ { 0, 20 }, { 4, 16 }, { 8, 28 }, { 12, 24 } }, 64) },
@@ -120,6 +122,7 @@ local rdna = {
   pipelines = { "lockstep" },
   direct_bytes = {},
   one_load_counter = true,
+  nontemporal = true,
   load_rate = 48,
   block_rate = 32,
   usual_row_bytes = 64,

@@ -24,6 +24,7 @@ function describe.spell_loop(plan, add)
   add(loop.sequencer, "%s", loop.sequencer)
   add(choices.schedule == "interwave", "interwave")
   add(choices.loads and choices.loads ~= loop.usual_loads, "%s", choices.loads)
+  add(choices.reads and choices.reads ~= loop.usual_reads, "%s", choices.reads)
   add(weights.stages ~= weights.usual_stages, "b%d", weights.stages)
   add(loop.buffers ~= loop.usual_buffers, "lds%d", loop.buffers)
   add(choices.lds == "pad", "pad")
@@ -97,7 +98,7 @@ local function row(plan)
     mx_nibbles = plan.weights.mx_nibbles and 1 or 0,
     realigns = plan.realigns and 1 or 0,
     group_rows = plan.order.group_rows,
-    by_xcd = plan.order.by_xcd and 1 or 0,
+    by_xcd = (plan.order.by_xcd or plan.order.spares_xcds) and 1 or 0,
     least_height = not plan.general and heights[#heights] or 0,
     height_step = heights[2] and heights[1] - heights[2] or 0,
     least_step_cycles = heights[2] and plan.cycles.lowest or 0,

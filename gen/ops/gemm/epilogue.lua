@@ -156,7 +156,7 @@ end
 ---@return Shuffle
 function epilogue.shuffle(plan, waves, room, row_step)
   local rows = math.max(plan.mma.atom.m, 16)
-  local narrowest = math.max(plan.mma.atom.n, 16)
+  local narrowest = math.max(plan.mma.atom.n, plan.mma.paired and 32 or 16)
   local down, across = plan.wave_tile.m, plan.wave_tile.n
   rejection.unless(
     down % rows == 0 and across % narrowest == 0,
@@ -194,6 +194,21 @@ function epilogue.term_registers(plan)
     registers = registers + (term.shape == "row" and 4 or values * term.type.bytes // 4)
   end
   return registers
+end
+
+--- How many of a lane's rows have room for their terms at once, where sums leave from their registers.
+---@param plan GemmPlan
+---@return integer
+function epilogue.rows_at_once(plan)
+  local values, each = plan.mma.atoms.n * 4, plan.role and 4 or 1
+  local room = plan.registers.spare - (plan.scale == "row" and values or 0)
+  for _, term in ipairs(plan.epilogue.terms) do
+    local registers = values * term.type.bytes // 4
+    room, each = room - (term.shape == "column" and registers or 0), each + (term.shape == "full" and registers or 0)
+  end
+  local rows = plan.mma.atoms.m
+  while rows > 1 and (plan.mma.atoms.m % rows ~= 0 or rows * each > room) do rows = rows - 1 end
+  return rows
 end
 
 return epilogue

@@ -25,6 +25,7 @@ local swizzle = require "swizzle"
 ---@field source string
 ---@field elementwise? {name: string, expr: string, code: string}
 ---@field vector integer elements that pointer and strides must be a multiple of
+---@field once? boolean whether its loads are non-temporal
 ---@field load_bytes integer
 ---@field store_bytes integer
 ---@field early? integer direct: bytes by which the descriptor begins before the tile
@@ -42,6 +43,7 @@ local swizzle = require "swizzle"
 ---@field lds_offset integer within a buffer
 ---@field lds_bytes integer
 ---@field fragments integer a lane's chunks in one part of the K tile
+---@field atoms integer of a wave, on each side
 ---@field per_atom integer of those, how many one atom takes
 ---@field fragment Layout from a fragment's number to its row, chunk and side
 ---@field lane Layout from a lane to its row and chunk
@@ -56,6 +58,7 @@ local swizzle = require "swizzle"
 
 local operands = {}
 
+local SWIZZLED_BYTES = 256 -- no swizzle moves a chunk out of these
 local MOST_SHIFT = 4096 -- an instruction's offset is below this
 
 ---@param operand Operand
@@ -234,7 +237,7 @@ end
 ---@param byte integer
 ---@return Address
 local function address(operand, bases, row, byte)
-  local base = { row = row % (1 << #operand.swizzle), byte = operand.swizzled and byte or 0 }
+  local base = { row = row % (1 << #operand.swizzle), byte = operand.swizzled and byte % SWIZZLED_BYTES or 0 }
   local offset = (row - base.row) * operand.pitch + byte - base.byte
   if operand.across then offset = byte // 4 * operand.pitch + row * 4 end
   for index, known in ipairs(bases) do
@@ -257,7 +260,7 @@ local function cut_into_fragments(operand, plan)
   local density, rows = is_a and expands and plan.weights.density or 1, is_a and atom.a_rows or 1
   local chunks = is_a and atom.chunks or expands and 1 or atom.chunks // plan.weights.density
   local sharing = expands and plan.weights.density // atom.chunks or 1 -- parts that one chunk of weights serves
-  operand.per_atom = chunks * rows
+  operand.per_atom, operand.atoms = chunks * rows, is_a and plan.mma.atoms.m or plan.mma.atoms.n
   operand.fragment = {
     { chunks, "chunk", expands and 1 or runs },
     { rows * (is_a and plan.mma.atoms.m or plan.mma.atoms.n), "row", is_a and atom.m // rows or atom.n },
@@ -266,6 +269,12 @@ local function cut_into_fragments(operand, plan)
   operand.lane = {}
   for index, digit in ipairs(atom[operand.name]) do
     operand.lane[index] = { digit[1], digit[2], digit[3] * (digit[2] == "chunk" and density or 1) }
+  end
+  if plan.mma.paired and not is_a then -- two atoms take four rows of B in turn
+    operand.fragment[2] = { 2, "row", 4 }
+    table.insert(operand.fragment, 3, { plan.mma.atoms.n // 2, "row", 32 })
+    operand.lane[1] = { 4, "row", 1 }
+    table.insert(operand.lane, 2, { 4, "row", 8 })
   end
   local within = is_a and sharing or 1
   operand.part = { { within, "chunk", chunks }, { plan.mma.parts // sharing, "chunk", runs * chunks * within } }
@@ -329,7 +338,7 @@ end
 ---@return integer
 function operands.registers(operand)
   if operand.source == "packed" then
-    return operand.fragment[2][1] * (operand.vector == 1 and 4 or 1)
+    return operand.atoms * (operand.vector == 1 and 4 or 1)
   end
   local staged = operand.source == "direct" and 0 or operand.loads * operand.load_bytes // 4
   local offsets = operand.loads * (operand.source == "gathered" and 4 or 1)

@@ -19,6 +19,7 @@ local unless = rejection.unless
 ---@field stagger integer K tiles by which each column of tiles begins further on than the one before
 ---@field by_expert boolean whether an expert's blocks stay together
 ---@field by_xcd boolean whether it undoes the round-robin over XCDs
+---@field spares_xcds? boolean whether it does so in the calls that gain by it
 
 ---@class GemmMma one wave's matrix instructions for one K tile
 ---@field atom Atom
@@ -32,6 +33,7 @@ local unless = rejection.unless
 ---@field any_layout? boolean whether it has a wgmma for each layout, and the call picks one
 ---@field promoted? boolean whether wgmma sums each K tile apart
 ---@field alternates? boolean whether it does so in two sets of registers, in turn
+---@field paired? boolean whether two atoms take their rows of B in turn
 ---@field swapped? boolean whether A's rows are on wgmma's N side
 ---@field heights integer[] how many of those it can multiply, the most first; empty unless swapped
 
@@ -43,6 +45,8 @@ local unless = rejection.unless
 ---@field workspace boolean whether they can go to the workspace
 ---@field stream_k boolean whether the last of a tile's slices to end can add the others' sums
 ---@field cluster_slices integer the most slices that can meet in a cluster's LDS; 1 for none
+---@field is_direct? boolean whether finished sums leave straight from their registers
+---@field direct_rows? integer of a lane, whose terms are then loaded together
 ---@field shuffle Shuffle
 ---@field early_terms boolean whether a piece's D values are all loaded before its sums move
 ---@field term_registers integer that those would take
@@ -89,6 +93,8 @@ local unless = rejection.unless
 ---@field order TileOrder
 ---@field mma GemmMma
 ---@field loop GemmLoop
+---@field row_scales? RowScales
+---@field promotion? Promotion
 ---@field ring GemmRing
 ---@field output GemmOutput
 ---@field lds GemmLds
@@ -233,6 +239,7 @@ local function choose_tiling(plan)
   unless(order.stagger == 0 or cluster[2] == 1, "columns of tiles that share A cannot be staggered")
   order.by_expert, order.by_xcd = choices.order == "expert", choices.order == "xcd"
   unless(not order.by_xcd or plan.target.has_xcds, "%s has no XCDs", plan.arch)
+  order.spares_xcds = plan.target.has_xcds and not plan.general and not order.by_xcd and choices.order ~= "grouped"
 end
 
 --- Which way round the operands are multiplied, and how slices of K can meet.
@@ -270,7 +277,10 @@ local function plan_instance(op, choices, definitions, role)
   plan.launch.awaits = prefetches and "late" or follows and "first" or nil
   local expands = plan.pipeline == "producer" and plan.weights.expanded
   unless(not choices.group or expands and not plan.general, "this instance takes any group")
-  unless((choices.k_waves or 1) == 1 or expands, "k_waves is for producer with 4 bits")
+  local k_waves = choices.k_waves or 1
+  unless(k_waves == 1 or expands and k_waves <= 4 or plan.pipeline == "lockstep" and not plan.general,
+    "k_waves is for a specialised lockstep instance, and up to 4 for producer with 4 bits")
+  unless(not choices.reads or plan.pipeline ~= "producer", "producer has no choice of reads")
   choose_forms(plan)
   choose_mathematics(plan, definitions)
   choose_tiling(plan)
@@ -282,6 +292,7 @@ local function plan_instance(op, choices, definitions, role)
   output.early_terms = not plan.general
     and output.vector * plan.out.bytes == 16
     and output.term_registers <= plan.registers.spare
+  output.direct_rows = output.is_direct and epilogue.rows_at_once(plan) or nil
   describe.complete(plan)
   return plan
 end

@@ -4,12 +4,14 @@
 -- and later ones are asked for.
 
 local layout = require "layout"
+local lists = require "lists"
 local sequencer = require "sequencer"
 
 local schedule = {}
 
 -- Cycles until an LDS access has completed, and between two that a wave issues at full rate.
 local LDS_LATENCY, LDS_INTERVAL = 128, 32
+local LOAD_RATE = 32 -- bytes a cycle that leave L1 time for other loads
 
 ---@class Use the slots that need a fragment
 ---@field operand Operand
@@ -23,14 +25,13 @@ local LDS_LATENCY, LDS_INTERVAL = 128, 32
 ---@param operand Operand
 ---@return Use[]
 function schedule.uses(plan, operand)
-  local atoms = operand.fragments // operand.per_atom
-  local stride, span = layout.step(plan.mma.order, operand.name), plan.mma.slots // operand.parts
-  local uses = {}
-  for part = 0, operand.parts - 1 do
-    for index = 0, operand.fragments - 1 do
-      local first = part * span + index // operand.per_atom * stride
-      local last = first + span - 1 - (atoms - 1) * stride
-      uses[#uses + 1] = { operand = operand, part = part, index = index, first = first, last = last }
+  local order, sharing, uses = plan.mma.order, plan.mma.parts // operand.parts, {}
+  for slot = 0, plan.mma.slots - 1 do
+    local part, atom = layout.at(order, slot, "part") // sharing, layout.at(order, slot, operand.name)
+    for index = atom * operand.per_atom, (atom + 1) * operand.per_atom - 1 do
+      local number = part * operand.fragments + index + 1
+      uses[number] = uses[number] or { operand = operand, part = part, index = index, first = slot }
+      uses[number].last = slot
     end
   end
   return uses
@@ -97,17 +98,76 @@ local function moves(plan, kinds)
 end
 
 --- Each register of packed weights is reloaded after its last use. An atom's first chunk brings its
---- group's scale, and an MX part's last chunk those of A.
+--- group's scale.
 ---@param plan GemmPlan
 ---@return Step[]
 function schedule.weight_loads(plan)
   local steps = {}
   for index, use in ipairs(plan.b.source == "packed" and plan.b.uses or {}) do
     steps[index] = { kind = "gld", operand = plan.b, index = index - 1, ahead = plan.b.sets, earliest = use.last + 1 }
-    local own = plan.weights.scale_bytes and use.index % plan.b.per_atom == 0 and 1 or 0
-    steps[index].scales = own + (plan.weights.mx and use.index == plan.b.fragments - 1 and plan.mma.atoms.m or 0)
+    steps[index].scales = plan.weights.scale_bytes and use.index % plan.b.per_atom == 0 and 1 or 0
   end
   return steps
+end
+
+--- Under rolling reads a part's weights all come free in its last row, so their loads are spread over
+--- what follows, which for the last part is the next iteration.
+---@param plan GemmPlan
+---@return Stream[]
+local function rolling_weight_loads(plan)
+  local steps, slots, streams = schedule.weight_loads(plan), plan.mma.slots, {}
+  local passes = plan.mma.order[#plan.mma.order][1]
+  local each, span = #steps // passes, slots // passes
+  for index, step in ipairs(steps) do
+    local position = step.earliest --[[@as integer]]
+    if plan.mma.atoms.m > 2 and plan.b.sets > 1 then
+      position = ((index - 1) // each + 1) * span + (index - 1) % each * math.min(span, slots // 2) // each
+      if position >= slots then position, step.ahead, step.earliest = position - slots, step.ahead - 1, nil end
+    end
+    streams[index] = { from = position, to = position, steps = { step } }
+  end
+  return streams
+end
+
+--- Each read is as late as its use and the reads after it allow. Those that this puts before the
+--- tile's beginning belong to the iteration before.
+---@param plan GemmPlan
+---@return Step[] own
+---@return Step[] ahead
+---@return fun(deadline: integer): table<Step, integer> positions
+local function rolling_reads(plan)
+  local all, uses, cycles = {}, {}, plan.mma.atom.cycles
+  for _, operand in ipairs(plan.lds.operands) do
+    for _, use in ipairs(operand.uses) do
+      local step = { kind = "sld", operand = operand, index = use.index, part = use.part, order = #all }
+      all[#all + 1], uses[step] = step, use
+    end
+  end
+  table.sort(all, function(left, right)
+    return uses[left].first << 16 | left.order < uses[right].first << 16 | right.order
+  end)
+  local interval = math.min(LDS_INTERVAL / cycles, 0.75 * plan.mma.slots / #all)
+  -- Between two rows the wave has a wait to issue, so reads fall in the middle of one.
+  local row = layout.step(plan.mma.order, "a")
+  local lead = math.max(LDS_LATENCY // cycles, (3 * LDS_LATENCY // 2 // cycles) // row * row + row // 2)
+  local function positions(deadline)
+    local found, at = {}, deadline + interval
+    for index = #all, 1, -1 do
+      at = math.min(uses[all[index]].first - lead, at - interval)
+      found[all[index]] = math.floor(at)
+    end
+    return found
+  end
+  local own, ahead, wanted = {}, {}, positions(plan.mma.slots)
+  for _, step in ipairs(all) do
+    step.ahead = wanted[step] < 0 and 1 or 0
+    step.earliest = step.ahead > 0 and uses[step].last + 1 or nil
+    table.insert(step.ahead > 0 and ahead or own, step)
+  end
+  table.sort(ahead, function(left, right)
+    return left.earliest << 16 | left.order < right.earliest << 16 | right.order
+  end)
+  return own, ahead, positions
 end
 
 --- The barrier after which the next tile can be read.
@@ -115,6 +175,25 @@ end
 ---@return Step[]
 function schedule.publication(plan)
   return plan.loop.direct and { { kind = "await" }, { kind = "barrier" } } or { { kind = "barrier" } }
+end
+
+--- Direct loads into the buffer that has just been read. Those that L1 could not take before the
+--- iteration ends go on into the next one.
+---@param plan GemmPlan
+---@param publish integer
+---@return Stream[]
+local function reloads(plan, publish)
+  local steps, slots, bytes = moves(plan, { "gld" }), plan.mma.slots, 0
+  for _, operand in ipairs(plan.lds.operands) do bytes = bytes + operand.lds_bytes end
+  local waves_per_simd = math.max(1, plan.launch.threads // plan.target.wave // 4)
+  local wanted = bytes // LOAD_RATE // (plan.mma.atom.cycles * waves_per_simd)
+  local further = math.min(wanted - (slots - publish), plan.loop.stages > 2 and publish // 2 or publish // 3)
+  local early = further > 0 and math.max(1, #steps * (slots - publish) // (slots - publish + further)) or #steps
+  for index = early + 1, #steps do steps[index].ahead = steps[index].ahead - 1 end
+  return {
+    { from = publish, to = slots, steps = { table.unpack(steps, 1, early) } },
+    { from = 0, to = further, steps = { table.unpack(steps, early + 1) } },
+  }
 end
 
 ---@param plan GemmPlan
@@ -126,14 +205,26 @@ local function lockstep_streams(plan)
     streams[#streams + 1] = { from = from, to = to, steps = steps }
   end
   local slack = math.min(LDS_LATENCY // mma.atom.cycles, size // 6)
-  local read_span = #reads(plan, 0, 0) * math.max(1, LDS_INTERVAL // mma.atom.cycles)
+  local own, ahead, positions = {}, reads(plan, 0, 1), nil
+  if loop.rolls then
+    own, ahead, positions = rolling_reads(plan)
+    slack, size = math.min(LDS_LATENCY // mma.atom.cycles, slots // 6), slots
+  end
+  local interval = math.max(1, LDS_INTERVAL // mma.atom.cycles)
+  local read_span = #ahead * interval
   local publish = math.max(slots - slack - read_span, slots - size, slots // 2)
   local moves_end = math.max(0, publish - slack)
 
   -- With one buffer, the whole tile is read into fragments before the next may overwrite it.
-  local reads_end = math.min((mma.parts - 1) * read_span, publish // 5)
+  local reads_end = math.min(loop.rolls and #own * interval or (mma.parts - 1) * read_span, publish // 5)
   local writable = loop.buffers > 1 and 0 or math.min(reads_end + slack, moves_end)
-  for part = 1, mma.parts - 1 do
+  if positions and loop.buffers > 1 then
+    local wanted = positions(moves_end)
+    for _, step in ipairs(own) do add(math.max(0, wanted[step]), 0, { step }) end
+  elseif positions then
+    add(0, math.min(reads_end, writable), own)
+  end
+  for part = 1, loop.rolls and 0 or mma.parts - 1 do
     if loop.buffers > 1 then
       add((part - 1) * size, part * size - slack, reads(plan, part, 0))
     else
@@ -157,10 +248,11 @@ local function lockstep_streams(plan)
     add(writable, moves_end, moves(plan, late_stores and { "sst" } or { "sst", "gld" }))
   end
   add(publish, publish, schedule.publication(plan))
-  add(publish, slots - slack, reads(plan, 0, 1))
+  add(publish, slots - slack, ahead)
   if reloads_own_buffer then
-    add(publish, slots, moves(plan, { "gld" }))
+    lists.extend(streams, reloads(plan, publish))
   end
+  if loop.rolls then return lists.extend(streams, rolling_weight_loads(plan)) end
   add(0, slots, schedule.weight_loads(plan))
   return streams
 end

@@ -20,6 +20,8 @@ local unless = rejection.unless
 ---@field stages integer
 ---@field direct? boolean whether loads go straight to LDS
 ---@field usual_loads? string
+---@field rolls? boolean whether each fragment is read just before its use, and not a part ahead
+---@field usual_reads? string
 ---@field buffers integer in LDS
 ---@field usual_buffers integer
 ---@field sequencer? string
@@ -34,6 +36,7 @@ local SIMDS = 4
 local LOOP_OVERHEAD, EPILOGUE_OVERHEAD, GATHER_OVERHEAD, EXPANSION_OVERHEAD = 20, 56, 40, 24
 -- Longer loops take long to compile and outgrow the instruction cache.
 local MOST_SLOTS = 2048
+local FEW_ROWS = 16
 local MOST_PADDING = 32 -- bytes a row
 
 ---@param plan GemmPlan
@@ -58,6 +61,7 @@ local function usual_waves(plan)
   end
   local sums = tile.m * tile.n * plan.sides * (plan.scale == "block" and 2 or 1) // (4 * target.wave)
   -- Weights bypass LDS, so waves that shared them would each load them.
+  if (plan.choices.k_waves or 1) > 1 then return { 1, math.max(1, 4 // plan.choices.k_waves) } end
   local down = (plan.op == "flatmm" or tile.m < 2 * plan.mma.atom.m) and 1 or 2
   local most_sums = target.usual_sums or plan.general and not plan.role and 32 or sums
   local eight = sums > most_sums and tile.n % (8 // down * plan.mma.atom.n) == 0
@@ -69,8 +73,8 @@ local function split_tile(plan)
   local mma = plan.mma
   local tile, atom = plan.tile, mma.atom
   local waves = plan.choices.waves or usual_waves(plan)
-  plan.waves = { m = waves[1], n = waves[2], k = 1 }
-  plan.launch.threads = waves[1] * waves[2] * plan.target.wave
+  plan.waves = { m = waves[1], n = waves[2], k = plan.choices.k_waves or 1 }
+  plan.launch.threads = waves[1] * waves[2] * plan.waves.k * plan.target.wave
   unless(plan.launch.threads <= 1024, "%dx%d waves are more than 1024 threads", waves[1], waves[2])
   unless(
     tile.m % (waves[1] * atom.m) == 0 and tile.n % (waves[2] * atom.n) == 0,
@@ -84,19 +88,47 @@ local function split_tile(plan)
   )
   plan.wave_tile = { m = tile.m // waves[1], n = tile.n // waves[2] }
   local part_k = atom.k * atom.parts
-  local least_k = part_k * math.max(1, plan.weights.density // atom.chunks)
+  local least_k = part_k * math.max(1, plan.weights.density // atom.chunks) * plan.waves.k
   unless(
     tile.k % least_k == 0 and plan.tile.row_bytes & plan.tile.row_bytes - 1 == 0,
     "the tile's K of %d is not %d times a power of two",
     tile.depth,
     least_k * tile.depth // tile.k
   )
-  mma.parts = tile.k // part_k
+  mma.parts = tile.k // plan.waves.k // part_k
   mma.atoms = { m = plan.wave_tile.m // atom.m, n = plan.wave_tile.n // atom.n }
-  -- The operand whose registers are worth freeing early changes slowest.
+end
+
+--- A lane has four adjacent sums of an atom. Where two atoms take their rows of B in turn it has eight,
+--- and so 16 bytes of a 16-bit output.
+---@param plan GemmPlan
+local function choose_way_out(plan)
+  local mma, output = plan.mma, plan.output
+  local adjacent = mma.atom.m == 16 and layout.run(mma.atom.result_register, "column") == 4 and not plan.general
+  local is_short = plan.epilogue.affine and plan.sides == 1 and plan.role ~= "gate_up" and not output.exact
+  local takes_terms = plan.role == "down" and plan.out.name == "f16" -- those are f32
+  output.is_direct = adjacent and is_short and not takes_terms and output.vector * plan.out.bytes == 16
+    and mma.atoms.n * 4 % output.vector == 0
+  mma.paired = output.is_direct and output.vector == 8
+end
+
+--- The operand whose registers are worth freeing early changes slowest.
+---@param plan GemmPlan
+local function order_slots(plan)
+  local mma, choices = plan.mma, plan.choices
+  local can_roll = plan.pipeline == "lockstep" and not plan.weights.expanded and not mma.atom.across
+    and type(choices.sequencer) ~= "table" and choices.schedule ~= "interwave"
+  unless(can_roll or choices.reads ~= "rolling", "rolling reads need lockstep with a named sequencer, and weights "
+    .. "that are multiplied as they are")
+  plan.loop.usual_reads = can_roll and plan.scale == "block" and "rolling" or "parts"
+  plan.loop.rolls = (choices.reads or plan.loop.usual_reads) == "rolling"
   local a, b = { mma.atoms.m, "a", 1 }, { mma.atoms.n * plan.sides, "b", 1 }
-  local step, part = { atom.parts, "step", 1 }, { mma.parts, "part", 1 }
-  mma.order = plan.op == "flatmm" and { a, step, b, part } or { b, step, a, part }
+  local step, part, in_block = { mma.atom.parts, "step", 1 }, { mma.parts, "part", 1 }, scales.parts_in_block(plan)
+  if plan.loop.rolls and plan.scale == "block" then -- an atom's block of K ends as soon as it can
+    mma.order = { step, { in_block, "part", 1 }, b, a, { mma.parts // in_block, "part", in_block } }
+  else
+    mma.order = plan.op == "flatmm" and not plan.loop.rolls and { a, step, b, part } or { b, step, a, part }
+  end
   mma.slots = layout.size(mma.order)
   unless(mma.slots <= MOST_SLOTS, "the loop has %d matrix instructions, more than %d", mma.slots, MOST_SLOTS)
 end
@@ -118,6 +150,8 @@ local function choose_sources(plan)
     unless(choices.lds ~= "pad", "direct loads fill LDS without gaps: they need lds = swizzle")
     operand.source = "direct"
   end
+  -- Selection takes such low tiles where a weight has only one of them.
+  plan.b.once = plan.tile.m <= FEW_ROWS and not plan.general and plan.target.nontemporal
   if plan.op == "flatmm" then
     weights.usual_stages = (plan.sides == 2 or plan.general) and 1 or 2
     weights.stages = choices.weight_stages or weights.usual_stages
@@ -161,20 +195,32 @@ end
 local function map_lds(plan)
   operands.plan(plan.a, plan, 0)
   operands.plan(plan.b, plan, plan.a.lds_bytes)
-  local buffer, waves = plan.a.lds_bytes + plan.b.lds_bytes, plan.launch.threads // plan.target.wave
+  local buffer, waves = plan.a.lds_bytes + plan.b.lds_bytes, plan.waves.m * plan.waves.n
   plan.output.shuffle = epilogue.shuffle(plan, waves, math.max(buffer, 16 * 1024))
   local shuffle_bytes, offset = waves * plan.output.shuffle.wave_bytes, 0
-  plan.lds.map, plan.lds.buffers = {}, {}
+  local partial_bytes = (plan.waves.k - 1) * plan.tile.m * plan.tile.n * plan.sides * 4
+  plan.lds.map, plan.lds.buffers, plan.output.partial_at = {}, {}, shuffle_bytes
   for index = 0, plan.loop.buffers - 1 do
     for _, operand in ipairs(plan.lds.operands) do
       local name = ("%s, buffer %d"):format(operand.name:upper(), index)
       table.insert(plan.lds.map, { name = name, offset = offset + operand.lds_offset, bytes = operand.lds_bytes })
     end
-    local bytes = index == 0 and math.max(buffer, shuffle_bytes) or buffer
+    local bytes = index == 0 and math.max(buffer, shuffle_bytes + partial_bytes) or buffer
     plan.lds.buffers[index + 1], offset = { name = "lds" .. index, offset = offset, bytes = bytes }, offset + bytes
   end
   table.insert(plan.lds.map, { name = "C-shuffle, after the loop", offset = 0, bytes = shuffle_bytes })
-  plan.lds.bytes = offset
+  if partial_bytes > 0 then
+    table.insert(plan.lds.map, { name = "partial sums, after the loop", offset = shuffle_bytes, bytes = partial_bytes })
+  end
+  -- Scales must not cost a block its place on the CU.
+  local blocks = math.max(1, math.min(targets.blocks_in_lds(plan.target, offset), 2))
+  local room = math.min(plan.target.cu_lds // blocks, plan.target.lds) - offset
+  local own = scales.of_rows(plan, room // plan.loop.buffers)
+  if own and own.shared then
+    own.lds_offset, offset = offset, offset + own.lds_bytes * plan.loop.buffers
+    table.insert(plan.lds.map, { name = "the rows' scales", offset = own.lds_offset, bytes = offset - own.lds_offset })
+  end
+  plan.row_scales, plan.lds.bytes = own, offset
   lds_map.check(plan)
 end
 
@@ -213,9 +259,11 @@ local function loop_registers(plan)
   local mma = plan.mma
   local others = 4 * waits.live_fragments(plan) + operands.registers(plan.a) + operands.registers(plan.b)
   others = others + (plan.general and GATHER_OVERHEAD or LOOP_OVERHEAD)
-  if plan.scale == "block" then
-    local rows = mma.atoms.m * mma.atom.a_rows
-    others = others + rows * (3 + mma.scale_blocks) + 3 * mma.scale_blocks
+  local own = plan.row_scales
+  if own then
+    local held = own.rows * own.depth * math.max(1, mma.scale_blocks) * (own.shared and own.bytes or 4) // 4
+    local waiting = plan.loop.direct and math.max(1, plan.loop.stages - 1) or 1
+    others = others + 2 * held + (own.a_loads + own.b_loads) * (waiting + (own.shared and 2 or 1))
   end
   local fragments = plan.op == "flatmm" and plan.b.loads * plan.b.sets or 0
   if plan.weights.expanded then
@@ -223,7 +271,7 @@ local function loop_registers(plan)
     others = others + (ahead and 10 * plan.b.loads + EXPANSION_OVERHEAD or 0)
     return 0, others + 5 * fragments + plan.b.loads + EXPANSION_OVERHEAD + 4 * (mma.atom.chunks - 1)
   elseif plan.weights.mx then
-    local scaled = mma.atoms.m + plan.b.fragments // plan.b.per_atom
+    local scaled = plan.b.fragments // plan.b.per_atom
     others = others + scaled * (1 + mma.parts * plan.b.sets)
   end
   return 4 * fragments, others
@@ -235,7 +283,9 @@ local function count_registers(plan)
   local held = plan.mma.atoms.m * plan.mma.atoms.n * plan.sides * layout.size(plan.mma.atom.result_register)
   local sums, weights, others = held, loop_registers(plan)
   if plan.scale == "block" then -- the vector unit adds partial sums to sums
-    sums, others = 0, others + 2 * sums
+    local promotion = plan.promotion --[[@as Promotion]]
+    local apart = (promotion.lag // promotion.spread + 2) * layout.size(plan.mma.atom.result_register)
+    sums, others = 0, others + sums + (plan.loop.rolls and math.min(apart, sums) or sums)
   end
   local waves_per_simd = -(-launch.threads // target.wave // SIMDS)
   local limit = math.min(target.wave_registers, target.simd_registers // waves_per_simd)
@@ -266,6 +316,9 @@ return function(plan)
   choose_atom(plan)
   split_tile(plan)
   plan.mma.scale_blocks = scales.blocks(plan, plan.wave_tile.n)
+  choose_way_out(plan)
+  order_slots(plan)
+  plan.promotion = plan.scale == "block" and scales.promotion(plan) or nil
   choose_sources(plan)
   choose_depth(plan)
   map_lds(plan)

@@ -65,10 +65,26 @@ function text.multiply(plan, a)
   end
   local of_a, of_b = fragments(a, "i"), fragments(plan.b, "j")
   local scaled = plan.weights.mx and {
-    A = code.list(a.per_atom, 2, of_a), A_SCALE = "scales.a[part][i]",
+    A = code.list(a.per_atom, 2, of_a), A_SCALE = "row_scales.word(i, part), row_scales.byte(i, part)",
     B = code.list(plan.b.per_atom, 2, of_b), B_SCALE = "scales.b[part][j]",
-  } or nil
+  } or plan.promotion and { SUM = "apart.products[i][j]" } or nil
   return code.multiply(plan.mma.atom, of_a, of_b, "step", plan.loop.pinned, scaled)
+end
+
+--- The first column that `lane` has of the atom `j`, among a side's.
+---@param plan GemmPlan
+---@return string
+function text.result_column(plan)
+  local atom = plan.mma.atom
+  return plan.mma.paired and "j / 2 * 32 + j % 2 * 4 + lane / 16 * 8"
+    or ("j * %d + %s"):format(atom.n, layout.expression(atom.result_lane, "lane", "column"))
+end
+
+--- The row of B that the atom `j` begins at, for the lanes that hold its first.
+---@param plan GemmPlan
+---@return string
+function text.atom_row(plan)
+  return plan.mma.paired and "j / 2 * 32 + j % 2 * 4" or "j * " .. plan.mma.atom.n
 end
 
 --- The LDS offsets from which a thread's reads or writes are reached. `row` and `byte` are its own.
@@ -125,17 +141,15 @@ function text.weight_load(plan, number, aim, tile)
   local k = chunk * plan.weights.chunk_k
   local left = aim.limit and ("%s - (b_k%s)"):format(aim.limit, plus(k))
   local has_scale = plan.weights.scale_bytes and index % x.per_atom == 0
-  local scales = ("scales[%d].%%s[%d][%%s]"):format(tile % x.sets, part)
   local scale_k = operands.chunk_of(x, part, 0) * plan.weights.chunk_k
   return {
     side = layout.at(x.fragment, index, "side"),
-    j = layout.at(x.fragment, index, "row") // plan.mma.atom.n,
+    j = index // x.per_atom % plan.mma.atoms.n,
     to = ("%s[%d][%d]"):format(text.fragments(x, tile), part, index),
     further = plus(chunk * 256),
     left = left,
     exists = left and left .. " > 0" or aim.open,
-    scale = has_scale and scales:format("b", index // x.per_atom),
-    a_scale = plan.weights.mx and index == x.fragments - 1 and scales:format("a", "i"),
+    scale = has_scale and ("scales[%d].b[%d][%d]"):format(tile % x.sets, part, index // x.per_atom),
     scale_k = scale_k,
     scale_exists = aim.limit and ("%s > group_k%s"):format(aim.limit, plus(scale_k)),
   }

@@ -3,6 +3,7 @@
 local waits = {}
 
 local MOST_PENDING_LOADS, LOADS_PER_BOUND = 63, 8
+local STORE_CYCLES = 256
 
 --- Before the first iteration, each tile gets the steps that earlier iterations would have given it.
 ---@param plan GemmPlan
@@ -30,8 +31,11 @@ local function count_waits(plan)
   local issued, moment = {}, 0
   local function issue(step, tile)
     local direct = step.operand.source == "direct"
-    if direct or loop.pinned and plan.target.one_load_counter then
-      issued[#issued + 1] = { moment = moment, tile = direct and tile or nil, count = 1 + (step.scales or 0) }
+    local counts_all = loop.pinned and plan.target.one_load_counter
+    if direct or counts_all then
+      local count = 1 + (counts_all and step.scales or 0)
+      issued[#issued + 1] = { moment = moment, tile = direct and tile or nil, count = count }
+      moment = moment + (step.is_pinned and 1 or 0)
     end
   end
   local function pending_after(tile, only_direct)
@@ -41,7 +45,8 @@ local function count_waits(plan)
     end
     for index = last + 1, #issued do
       local load = issued[index]
-      count = count + (load.moment > issued[last].moment and (load.tile or not only_direct) and load.count or 0)
+      local counted = not only_direct and load.count or load.tile and 1 or 0
+      count = count + (load.moment > issued[last].moment and counted or 0)
     end
     return math.min(count, MOST_PENDING_LOADS - 1) -- the largest count means "do not wait"
   end
@@ -84,6 +89,21 @@ local function bound_pending_loads(plan)
   plan.loop.steps = steps
 end
 
+--- Direct loads have no store for the rows' scales to go with. They are stored early enough to have
+--- landed by the barrier.
+---@param plan GemmPlan
+local function place_scale_stores(plan)
+  local steps, chosen = plan.loop.steps, 1
+  while steps[chosen].kind ~= "await" do chosen = chosen + 1 end
+  local wanted = steps[chosen].position - STORE_CYCLES // plan.mma.atom.cycles
+  while plan.row_scales.shared and chosen > 1 and steps[chosen].position > wanted do
+    local before = steps[chosen - 1]
+    if before.kind == "gld" and before.operand == plan.a and before.index == 0 then break end
+    chosen = chosen - 1
+  end
+  steps[chosen].stores_scales = true
+end
+
 --- The most LDS fragments that are in registers at once.
 ---@param plan GemmPlan
 ---@return integer
@@ -108,13 +128,21 @@ end
 ---@param plan GemmPlan
 function waits.complete(plan)
   local loop = plan.loop
+  local own = plan.row_scales
+  for _, step in ipairs(loop.steps) do
+    if step.kind == "gld" and step.operand == plan.a then
+      step.scales = own and step.index == 0 and own.a_loads + own.b_loads or nil
+      step.is_pinned = loop.direct and loop.pinned and plan.b.source == "packed" and step.index == plan.a.loads - 1
+    end
+  end
+  if own and loop.direct then place_scale_stores(plan) end
   loop.prologue = prologue(plan)
   if loop.direct then
     count_waits(plan)
   end
   local loads = plan.a.loads + plan.b.loads
   for _, step in ipairs(loop.steps) do loads = loads + (step.scales or 0) end
-  if plan.target.one_load_counter and loads * (plan.weights.stages or 1) >= MOST_PENDING_LOADS then
+  if plan.target.one_load_counter and loads * math.max(plan.weights.stages or 1, loop.direct and own and loop.stages or 1) >= MOST_PENDING_LOADS then
     bound_pending_loads(plan)
   end
   -- Buffers and register sets are named by constants, so the loop repeats until all come round.

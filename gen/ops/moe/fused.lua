@@ -116,7 +116,7 @@ end
 ---@return DownLoop
 return function(first, choices)
   unless(first.pipeline == "lockstep", "a fused instance needs the lockstep pipeline")
-  unless(first.waves.m == 1, "a fused instance's waves lie side by side")
+  unless(first.waves.m * first.waves.k == 1, "a fused instance's waves lie side by side")
   unless(first.weights.format == "dtype" and first.scale ~= "block",
     "narrow weights and block scales need the staged form")
   unless(first.dtype.bytes == 2 or first.dtype.name == "i8", "a fused instance is for bf16, f16 or i8")

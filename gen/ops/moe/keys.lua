@@ -21,6 +21,7 @@ local SHARED = {
   "sequencer",
   "schedule",
   "loads",
+  "reads",
   "lds",
   "lds_buffers",
   "group_rows",

@@ -1,6 +1,6 @@
 // Intrinsics that AMD's families share. Needs neither HIP's headers nor the device library.
 // It follows a family's traits: TS_WAVE_LANES, TS_DESCRIPTOR_FORMAT (a buffer descriptor's last
-// word) and TS_HAS_SAFE_FLOAT_ATOMIC (one that also adds in fine-grained memory).
+// word), TS_NONTEMPORAL (a load's cache policy) and TS_HAS_SAFE_FLOAT_ATOMIC (one that also adds in fine-grained memory).
 #pragma once
 
 #ifndef TS_KERNEL_FEATURES
@@ -97,21 +97,23 @@ TS_BUFFER_LOAD(unsigned, ts_buffer_load_4, "i32");
 TS_BUFFER_LOAD(ts_words<2>, ts_buffer_load_8, "v2i32");
 TS_BUFFER_LOAD(ts_words<4>, ts_buffer_load_16, "v4i32");
 
-// `further` is the same in all lanes, and takes no vector register.
-template <class Value>
+// `further` is the same in all lanes, and takes no vector register. What is read only ONCE leaves
+// the caches first.
+template <class Value, bool ONCE = false>
 TS_DEVICE Value ts_load(ts_descriptor descriptor, unsigned offset, int further = 0) {
   descriptor = ts_scalar(descriptor), further = ts_scalar(further);
-  if constexpr (sizeof(Value) == 1) return ts_buffer_load_1(descriptor, offset, further, 0);
-  if constexpr (sizeof(Value) == 2) return ts_buffer_load_2(descriptor, offset, further, 0);
-  if constexpr (sizeof(Value) == 4) return ts_buffer_load_4(descriptor, offset, further, 0);
-  if constexpr (sizeof(Value) == 8) return ts_buffer_load_8(descriptor, offset, further, 0);
-  if constexpr (sizeof(Value) == 16) return ts_buffer_load_16(descriptor, offset, further, 0);
+  constexpr int POLICY = ONCE ? TS_NONTEMPORAL : 0;
+  if constexpr (sizeof(Value) == 1) return ts_buffer_load_1(descriptor, offset, further, POLICY);
+  if constexpr (sizeof(Value) == 2) return ts_buffer_load_2(descriptor, offset, further, POLICY);
+  if constexpr (sizeof(Value) == 4) return ts_buffer_load_4(descriptor, offset, further, POLICY);
+  if constexpr (sizeof(Value) == 8) return ts_buffer_load_8(descriptor, offset, further, POLICY);
+  if constexpr (sizeof(Value) == 16) return ts_buffer_load_16(descriptor, offset, further, POLICY);
 }
 
 // For an offset that exists. Through a closed descriptor, `value` is left unspecified.
-template <class Value>
+template <bool ONCE = false, class Value>
 TS_DEVICE void ts_reload(Value &value, ts_descriptor descriptor, unsigned offset, int further) {
-  value = ts_load<Value>(descriptor, offset, further);
+  value = ts_load<Value, ONCE>(descriptor, offset, further);
 }
 
 __attribute__((device)) void ts_buffer_store(ts_words<2>, ts_descriptor, int, int,

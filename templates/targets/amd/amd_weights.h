@@ -94,6 +94,22 @@ template <class T> TS_DEVICE ts_words<4> ts_convert_e2m1(T, unsigned word, float
 TS_DEVICE ts_vector<int, 8> ts_mx_operand(ts_words<4> low, ts_words<4> high = {}) {
   return ts_joined(low, high);
 }
+
+// The sums tell the instruction's shape. It takes the byte that has A's scale only as a constant.
+template <class B, class A, int BYTE = 0, class Sums>
+TS_DEVICE Sums ts_multiply_mx(ts_vector<int, 8> b, ts_vector<int, 8> a, Sums sums, unsigned b_scale,
+                              unsigned a_scales, int byte) {
+  if constexpr (BYTE < 3) {
+    if (byte > BYTE) return ts_multiply_mx<B, A, BYTE + 1>(b, a, sums, b_scale, a_scales, byte);
+  }
+  if constexpr (sizeof sums == 16) {
+    return __builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(b, a, sums, B::FORMAT, A::FORMAT, 0,
+                                                            b_scale, BYTE, a_scales);
+  } else {
+    return __builtin_amdgcn_mfma_scale_f32_32x32x64_f8f6f4(b, a, sums, B::FORMAT, A::FORMAT, 0,
+                                                           b_scale, BYTE, a_scales);
+  }
+}
 #else
 // One bit further down, an e4m3 code is an f16 of 2^-8 times its value. Only NaN carries into the
 // gap.

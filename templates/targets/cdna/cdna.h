@@ -29,10 +29,10 @@ __attribute__((device)) void ts_buffer_load_lds(ts_descriptor,
                                                 int) __asm("llvm.amdgcn.raw.buffer.load.lds");
 
 // Lane l's words land at lds + SHIFT + 4 * WORDS * l. SHIFT also adds to the global offset.
-template <int WORDS, int SHIFT>
+template <int WORDS, int SHIFT, bool ONCE = false>
 TS_DEVICE void ts_load_to_lds(char *lds, ts_descriptor descriptor, unsigned offset) {
   ts_buffer_load_lds(ts_scalar(descriptor), (__attribute__((address_space(3))) void *)lds,
-                     4 * WORDS, offset, 0, SHIFT, 0);
+                     4 * WORDS, offset, 0, SHIFT, ONCE ? TS_NONTEMPORAL : 0);
 }
 
 // Issues nothing. On both sides of a loop, it stops clang from moving sums between the two kinds
@@ -40,5 +40,9 @@ TS_DEVICE void ts_load_to_lds(char *lds, ts_descriptor descriptor, unsigned offs
 template <class Sums> TS_DEVICE void ts_keep_in_accumulators(Sums &sums) {
   __asm__ volatile("" : "+a"(sums));
 }
+
+// 0 times anything is 0.
+#define TS_HAS_LEGACY_PRODUCT
+__attribute__((device, const)) float ts_legacy_product(float, float) __asm("llvm.amdgcn.fmul.legacy");
 
 #include "common.h"
