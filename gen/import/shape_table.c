@@ -8,7 +8,6 @@
 
 #include "gen/base/text.h"
 #include "gen/import/csv.h"
-#include "gen/import/shape_row.h"
 #include "gen/import/words.h"
 
 enum { MAX_TITLE_LINES = 100, MAX_HEADER_LENGTH = 1 << 16, NAME_SIZE = 32, ABSENT = -1 };
@@ -59,7 +58,7 @@ static bool is_named(const char *cell, const char *const *names) {
   return is_one_of(bare, names);
 }
 
-static shape_column column_named(const char *cell) {
+shape_column column_named(const char *cell) {
   shape_column column = 0;
   while (column < COLUMN_COUNT && !is_named(cell, column_names[column]))
     ++column;

@@ -167,7 +167,7 @@ TEST(tokens_are_sorted_by_expert_in_whole_blocks) {
 }
 
 TEST(bad_input_is_refused_with_its_cause) {
-  assert_refused("Usage: tilesmith-aiter COMMAND CHECKOUT", AITER "check");
+  assert_refused("Usage: tilesmith-aiter COMMAND OPERAND", AITER "check");
   assert_refused("unknown command 'chek'", AITER "chek c");
   assert_refused("c is not a checkout of AITER", AITER "load c");
   describe_kernels();

@@ -9,7 +9,6 @@
 #include "gen/base/files.h"
 #include "tools/aiter/scatter_plot.h"
 #include "tools/aiter/timed_rows.h"
-#include "tools/predict/fit.h"
 
 enum { FOLDS = 5 };
 static const double UNLIKE = 1.15, NEAR = 1.5;
@@ -23,33 +22,6 @@ typedef struct trial {
   int *families, *folds; // each row's
   double *weights;
 } trial;
-
-// Clearing an output is a launch that only writes.
-static ts_launch_record filling(const device_model *card, double bytes) {
-  const double units = card->compute_units;
-  return (ts_launch_record){
-      .workgroups = units, .rounds = {{1, units, 1, {0}}}, .written_bytes = bytes};
-}
-
-static bool record_row(const device_model *card, const timed_row *row, timed_call *call,
-                       failure *why) {
-  ts_timing_options options = timing_options_of(card);
-  options.stall_latency = 0;
-  ts_recording recording;
-  ts_timing_begin(&options);
-  const bool launched = launch_timed_row(row, why);
-  ts_timing_end(&recording);
-  if (launched) {
-    *call = (timed_call){{recording.launches[0], filling(card, (double)row->filled_bytes)},
-                         row->filled_bytes ? 2 : 1,
-                         row->us,
-                         0};
-    call->launches[0].instructions = NULL;
-    call->launches[0].instruction_count = 0;
-  }
-  ts_recording_free(&recording);
-  return launched;
-}
 
 // A family counts by the root of its size, so that the largest does not decide alone.
 static void group_rows(trial *self) {
@@ -149,7 +121,7 @@ static bool calibrate_card(trial *self, buffer *header, scatter_plot *plot, fail
   self->weights = allocate_zeroed(self->count, sizeof *self->weights);
   bool ok = true;
   for (size_t i = 0; ok && i < self->count; ++i)
-    ok = record_row(self->card, &self->rows[i], &self->calls[i], why);
+    ok = record_timed_row(self->card, &self->rows[i], &self->calls[i], why);
   if (ok) {
     group_rows(self);
     double *by_kernel = predict_unseen(self, self->folds, FOLDS);

@@ -70,7 +70,7 @@ static void check_kernel(aiter_kernel *kernel, const char *name, counts *of_kind
   count_trial(&sums->all, &t, is_right, error);
   for (int bit = 0; bit < RULE_BITS; ++bit)
     sums->broken[bit] += t.broken >> bit & 1;
-  trial_free(&t);
+  trial_close(&t);
   if (kernel->module) hipModuleUnload(kernel->module);
   kernel->module = NULL;
 }

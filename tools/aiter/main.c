@@ -1,34 +1,45 @@
-// tilesmith-aiter: runs the assembly kernels of a checkout of ROCm/aiter on the simulator.
+// tilesmith-aiter: runs the assembly kernels of a checkout of ROCm/aiter on the simulator, and
+// compares our kernels with its published times.
 #include <stdio.h>
 #include <string.h>
 
 #include "tools/aiter/calibrate.h"
 #include "tools/aiter/check.h"
+#include "tools/aiter/compare.h"
+#include "tools/aiter/sample.h"
 #include "tools/aiter/survey.h"
 #include "tools/aiter/timed_rows.h"
 
 static const struct {
-  const char *name, *summary;
-  bool (*run)(const char *checkout, word_list words, failure *why);
+  const char *name, *operands, *summary;
+  bool (*run)(const char *first, word_list others, failure *why);
 } commands[] = {
-    {"load", "counts the code objects that load, and names unknown instructions",
-     survey_code_objects},
-    {"check", "runs kernels on small random problems, and compares with double precision",
-     check_kernels},
-    {"rows", "lists the published times that calibration may use, and counts the others",
-     list_timed_rows},
-    {"calibrate", "fits the timing model to those; a word is a Tilesmith checkout to update",
-     calibrate},
+    {"load", "CHECKOUT [WORD]...",
+     "counts the code objects that load, and names unknown instructions", survey_code_objects},
+    {"check", "CHECKOUT [WORD]...",
+     "runs kernels on small random problems, and compares with double precision", check_kernels},
+    {"rows", "CHECKOUT [WORD]...",
+     "lists the published times that calibration may use, and counts the others", list_timed_rows},
+    {"calibrate", "CHECKOUT [TILESMITH]",
+     "fits the timing model to those, and updates that checkout of Tilesmith", calibrate},
+    {"sample", "CHECKOUT SEED [LINES]",
+     "draws the best published times of LINES (9) problems in each group, as CSV", draw_sample},
+    {"look-up", "CHECKOUT SAMPLE", "prints a sample's problems with this checkout's best times",
+     look_up_sample},
+    {"compare", "SAMPLE SET...",
+     "predicts our time for each line of a sample, as JSON lines for tools/bench-report",
+     compare_with_sample},
 };
 enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
 
 static void print_help(FILE *to) {
-  (void)fputs("Usage: tilesmith-aiter COMMAND CHECKOUT [WORD]...\n\n"
+  (void)fputs("Usage: tilesmith-aiter COMMAND OPERAND...\n\n"
               "CHECKOUT is a checkout of ROCm/aiter. Words keep only what has one of them in its "
               "name.\n\n",
               to);
   for (size_t i = 0; i < COMMAND_COUNT; ++i)
-    (void)fprintf(to, "  %-10s %s\n", commands[i].name, commands[i].summary);
+    (void)fprintf(to, "  %s %s\n      %s\n", commands[i].name, commands[i].operands,
+                  commands[i].summary);
 }
 
 int main(int argc, char **argv) {

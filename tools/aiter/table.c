@@ -18,10 +18,24 @@ static bool names_column(const csv_record *record, const char *key) {
   return false;
 }
 
+// The first that follows the key, or for the last column the one before it.
+static char delimiter_beside(const char *text, const char *key) {
+  static const char DELIMITERS[] = ",;\t|";
+  const char *at = strcasestr(text, key);
+  if (!at) return ',';
+  at += strcspn(at, ",;\t|\n");
+  if (*at == '\n' || !*at)
+    do
+      --at;
+    while (at > text && *at != '\n' && !strchr(DELIMITERS, *at));
+  return strchr(DELIMITERS, *at) ? *at : ',';
+}
+
 bool table_read(table *into, const char *path, char delimiter, const char *key, failure *why) {
   *into = (table){.path = new_string("%s", path)};
   if (!read_input_bytes(path, &into->text, why) || !decode_text(path, &into->text, why))
     return false;
+  if (!delimiter) delimiter = delimiter_beside(into->text.data, key);
   into->names_kernel = strstr(into->text.data, KERNEL_PREFIX);
   size_t records = 0, cell_room = 0, line_room = 0, line = 1;
   csv_record record;

@@ -20,7 +20,7 @@ typedef struct table {
 } table;
 
 // Reads the rows under the first heading with the column `key`, and none if there is no such
-// heading. Free the table even on failure.
+// heading. A delimiter of 0 is found from that heading. Free the table even on failure.
 bool table_read(table *into, const char *path, char delimiter, const char *key, failure *why);
 void table_free(table *from);
 bool table_has(const table *from, const char *column);

@@ -28,14 +28,7 @@ static int by_problem(const void *left, const void *right) {
   return order ? order : strcmp(a->problem, b->problem);
 }
 
-// Of experts, those that the launch's own routing reaches.
-static double weight_bytes(const timed_row *row) {
-  const aiter_kernel *kernel = row->code;
-  if (kernel->kind == KIND_PREFILL) return 0;
-  if (kernel->kind < KIND_EXPERTS)
-    return (double)(row->gemm.n * row->gemm.k * gemm_element_bits(kernel)) / 8;
-  const experts_shape *s = &row->experts;
-  const experts_form form = experts_form_of(kernel);
+int64_t reached_experts(const experts_shape *s) {
   int32_t *routing = route_tokens(s, ROUTING_SEED);
   bool *is_reached = allocate_zeroed((size_t)s->experts, sizeof *is_reached);
   int64_t reached = 0;
@@ -45,13 +38,39 @@ static double weight_bytes(const timed_row *row) {
   }
   free(routing);
   free(is_reached);
-  const int matrices = 1 + form.gated + (kernel->kind == KIND_EXPERTS);
-  return (double)(reached * matrices) * (double)(s->hidden * s->inter * form.weight_bits) / 8;
+  return reached;
 }
 
-// The tables do not name the part, so this is the fastest: MI355X, MI325X or MI308X.
-static double peak_bytes_per_us(const timed_row *row) {
-  return !strcmp(row->arch, "gfx950") ? 8e6 : row->compute_units > 80 ? 6e6 : 5.3e6;
+static double weight_bytes(const timed_row *row) {
+  const aiter_kernel *kernel = row->code;
+  if (kernel->kind == KIND_PREFILL) return 0;
+  if (kernel->kind < KIND_EXPERTS)
+    return (double)(row->gemm.n * row->gemm.k * gemm_element_bits(kernel)) / 8;
+  const experts_shape *s = &row->experts;
+  const experts_form form = experts_form_of(kernel);
+  const int matrices = 1 + form.gated + (kernel->kind == KIND_EXPERTS);
+  return (double)(reached_experts(s) * matrices) *
+         (double)(s->hidden * s->inter * form.weight_bits) / 8;
+}
+
+// The tables do not name the part, so this takes the fastest: MI355X, MI325X or MI308X.
+bool is_too_fast(const timed_row *row, double bytes) {
+  const double peak = !strcmp(row->arch, "gfx950") ? 8e6 : row->compute_units > 80 ? 6e6 : 5.3e6;
+  return row->us < bytes / peak;
+}
+
+static void take_row(void *state, table_row *from, const timed_row *row, omission cause) {
+  (void)from;
+  timed_rows *rows = state;
+  if (cause != NOT_OMITTED) {
+    ++rows->omitted[cause];
+    return;
+  }
+  rows->items = with_room(rows->items, &rows->capacity, rows->count + 1, sizeof *row);
+  timed_row *kept = &rows->items[rows->count++];
+  *kept = *row;
+  kept->arch = row->code->arch;
+  kept->kernel = row->code->name;
 }
 
 static void omit_doubtful(timed_rows *rows) {
@@ -65,7 +84,7 @@ static void omit_doubtful(timed_rows *rows) {
     rows->omitted[OMITTED_DUPLICATE] += end - first - problems;
     if (problems > 1)
       rows->omitted[OMITTED_COPIED] += problems;
-    else if (row->us < weight_bytes(row) / peak_bytes_per_us(row))
+    else if (is_too_fast(row, weight_bytes(row)))
       ++rows->omitted[OMITTED_TOO_FAST];
     else
       rows->items[kept++] = *row;
@@ -75,7 +94,7 @@ static void omit_doubtful(timed_rows *rows) {
 
 bool read_timed_rows(const char *checkout, timed_rows *rows, failure *why) {
   *rows = (timed_rows){0};
-  if (!read_kernels(checkout, &rows->kernels, why) || !read_timed_tables(checkout, rows, why))
+  if (!read_kernels(checkout, &rows->kernels, why) || !read_timed_tables(checkout, &rows->kernels, take_row, rows, why))
     return false;
   omit_doubtful(rows);
   return true;
@@ -103,8 +122,36 @@ bool launch_timed_row(const timed_row *row, failure *why) {
   return launched || fail_within(why, "%s on %s", row->problem, row->arch);
 }
 
+// Clearing an output is a launch that only writes.
+static ts_launch_record filling(const device_model *card, double bytes) {
+  const double units = card->compute_units;
+  return (ts_launch_record){
+      .workgroups = units, .rounds = {{1, units, 1, {0}}}, .written_bytes = bytes};
+}
+
+bool record_timed_row(const device_model *card, const timed_row *row, timed_call *timed,
+                       failure *why) {
+  ts_timing_options options = timing_options_of(card);
+  options.stall_latency = 0;
+  ts_recording recording;
+  ts_timing_begin(&options);
+  const bool launched = launch_timed_row(row, why);
+  ts_timing_end(&recording);
+  if (launched) {
+    *timed = (timed_call){{recording.launches[0], filling(card, (double)row->filled_bytes)},
+                         row->filled_bytes ? 2 : 1,
+                         row->us,
+                         0};
+    timed->launches[0].instructions = NULL;
+    timed->launches[0].instruction_count = 0;
+  }
+  ts_recording_free(&recording);
+  return launched;
+}
+
 bool list_timed_rows(const char *checkout, word_list words, failure *why) {
   static const char *const causes[OMISSION_COUNT] = {
+      [OMITTED_FOREIGN] = "name no assembly kernel",
       [OMITTED_UNTIMED] = "have no time",
       [OMITTED_REFUSED] = "cannot be launched",
       [OMITTED_COMPOSITE] = "may include a quantiser, a sort or an activation",

@@ -6,6 +6,7 @@
 #include "tools/aiter/experts_call.h"
 #include "tools/aiter/gemm_call.h"
 #include "tools/aiter/prefill_call.h"
+#include "tools/predict/fit.h"
 
 typedef struct timed_row {
   const char *arch;
@@ -27,13 +28,15 @@ typedef struct timed_row {
 
 // Why a row is left out. It is counted under the first that applies.
 typedef enum omission {
+  OMITTED_FOREIGN,   // its kernel is not written in assembly
   OMITTED_UNTIMED,   // its time is not above 0
   OMITTED_REFUSED,   // the kernel is not in the checkout, or its host code refuses the shape
   OMITTED_COMPOSITE, // the time may include other kernels than this one and a fill
   OMITTED_DUPLICATE, // of another row's device, kernel, problem and time
   OMITTED_COPIED,    // another problem has the very same time with this kernel and device
   OMITTED_TOO_FAST,  // for reading its weights once at the datasheet's bandwidth
-  OMISSION_COUNT
+  OMISSION_COUNT,
+  NOT_OMITTED
 } omission;
 
 typedef struct timed_rows {
@@ -51,6 +54,14 @@ void timed_rows_free(timed_rows *rows);
 // tensors are written, and no workgroup waits for another. Kernels stay loaded until the rows are
 // freed.
 bool launch_timed_row(const timed_row *row, failure *why);
+// Records that launch and the row's fill, for the card's model to time.
+bool record_timed_row(const device_model *card, const timed_row *row, timed_call *timed,
+                      failure *why);
+
+// How many experts the routing of a timed launch reaches.
+int64_t reached_experts(const experts_shape *shape);
+// Whether the row's time is too short for its device to read so many bytes.
+bool is_too_fast(const timed_row *row, double bytes);
 
 // `tilesmith-aiter rows`.
 bool list_timed_rows(const char *checkout, word_list words, failure *why);

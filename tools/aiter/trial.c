@@ -20,7 +20,7 @@ void *trial_array(trial *t, int64_t count, size_t size) {
   return t->arrays[t->array_count++] = allocate_zeroed((size_t)count, size);
 }
 
-void trial_free(trial *t) {
+void trial_close(trial *t) {
   call_free(&t->call);
   buffer_free(&t->reports);
   while (t->array_count)

@@ -29,7 +29,7 @@ typedef struct trial {
 
 // Zeroed, and freed with the trial.
 void *trial_array(trial *t, int64_t count, size_t size);
-void trial_free(trial *t);
+void trial_close(trial *t);
 
 ts_type fp8_of(const aiter_kernel *kernel);
 // What random_values spreads over: its root mean square.

@@ -23,8 +23,7 @@ static void print_text(const device_model *model, const problem *item, const pre
   for (size_t i = 0; i < found->recording.count; ++i) {
     const ts_launch_record *launch = &found->recording.launches[i];
     const kernel_time time = time_launch(model, launch);
-    const char *suffix = launch->kernel + strlen(found->selection.instance);
-    printf("  %-9s %9.1f us, bound by %s\n", *suffix ? suffix + 1 : "main", time.us, time.bound);
+    printf("  %-9s %9.1f us, bound by %s\n", launch_step(found, i), time.us, time.bound);
   }
 }
 

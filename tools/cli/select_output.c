@@ -15,6 +15,10 @@ static const char *const basis_names[] = {[TS_BASIS_ESTIMATED] = "estimated",
                                           [TS_BASIS_PREDICTED] = "predicted",
                                           [TS_BASIS_NEARBY_PREDICTED] = "nearby_predicted"};
 
+const char *basis_name(ts_basis basis) {
+  return basis_names[basis];
+}
+
 static json_t *time_json(double us) {
   return us ? json_real(us) : json_null();
 }

@@ -16,6 +16,8 @@ typedef struct finding {
   size_t runners_up; // the most to show
 } finding;
 
+const char *basis_name(ts_basis basis);
+
 void print_finding_briefly(const finding *found);
 void print_finding_in_full(const finding *found);
 void print_finding_as_json(const finding *found);

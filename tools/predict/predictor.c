@@ -150,6 +150,11 @@ bool predict(predictor *self, const problem *item, const char *instance, int64_t
   return ok;
 }
 
+const char *launch_step(const prediction *found, size_t launch) {
+  const char *suffix = found->recording.launches[launch].kernel + strlen(found->selection.instance);
+  return *suffix ? suffix + 1 : "main";
+}
+
 void prediction_free(const predictor *self, prediction *result) {
   self->free_recording(&result->recording);
 }

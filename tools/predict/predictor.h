@@ -34,6 +34,8 @@ void predictor_close(predictor *self);
 // the result even after a failure.
 bool predict(predictor *self, const problem *item, const char *instance, int64_t split,
              prediction *result, failure *why);
+// The launch's part in its call: "main", "sort", "down" and so on.
+const char *launch_step(const prediction *found, size_t launch);
 void prediction_free(const predictor *self, prediction *result);
 
 #endif
