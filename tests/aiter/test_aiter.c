@@ -166,6 +166,93 @@ TEST(tokens_are_sorted_by_expert_in_whole_blocks) {
   kernel_list_free(&kernels);
 }
 
+#define BLOCK_TIMES "c/aiter/configs/a8w8_blockscale_tuned_gemm"
+#define SAMPLE_HEADING "arch,compute_units,group,problem,us"
+#define BLOCK_LINE(m) "gfx950,256,gemm_block,gemm m=" #m " n=128 k=128 dtype=fp8 scale=block,"
+
+TEST(a_sample_has_the_best_times_that_are_not_doubtful) {
+  describe_kernels();
+  put_file(BLOCK_TIMES ".csv",
+           "libtype," GEMM_TIMES "ck,gfx950,256,1,128,128,0,5,a\nck,gfx950,256,2,128,128,0,6,a\n"
+           "ck,gfx950,256,3,128,128,0,7,copied\nck,gfx950,256,4,128,128,0,7,copied\n"
+           "ck,gfx950,256,5,128,128,0,0,untimed\nck,gfx950,256,6,16384,16384,0,33,too_fast\n"
+           "ck,gfx942,80,7,128,128,0,8,small_card\nck,gfx1250,256,8,128,128,0,9,other_card\n");
+  put_file(BLOCK_TIMES "_b.csv", "libtype," GEMM_TIMES "triton,gfx950,256,2,128,128,0,5,a\n");
+  put_file("c/aiter/configs/e.csv",
+           EXPERTS_TIMES ",kernelName2,dtype,q_dtype_a,q_dtype_w,q_type\n"
+                         "256,8,512,256,4,2,0,11,_ZN5aiter5firstE,30,moe_ck2stages,torch.bfloat16,"
+                         "torch.float8_e4m3fn,torch.float8_e4m3fn,QuantType.per_1x128\n");
+  assert_prints(
+      SAMPLE_HEADING ",source,winner,winner_predicted_us\n"    //
+      BLOCK_LINE(1) "5.0,a8w8_blockscale_tuned_gemm.csv,ck,\n" //
+      BLOCK_LINE(
+          2) "5.0,a8w8_blockscale_tuned_gemm_b.csv,triton,\n"
+             "gfx950,256,moe_fp8,moe tokens=8 hidden=512 inter=256 experts=4 topk=2 dtype=fp8 "
+             "scale=block quantised=1,30.0,e.csv,assembly+ck,\n",
+      AITER "sample c 1 | tee s.csv");
+  assert_runs("cut -d, -f1-5 s.csv >short.csv && " AITER "look-up c short.csv | cmp - s.csv");
+  put_file("short.csv", SAMPLE_HEADING "\n" BLOCK_LINE(3) "7\n");
+  assert_status(1, AITER "look-up c short.csv");
+  assert_contains(shell_errors(), "short.csv:2: no time of gemm m=3 ");
+}
+
+TEST(a_seed_draws_lines_from_few_some_and_many_tokens) {
+  describe_kernels();
+  put_file(BLOCK_TIMES ".csv", GEMM_TIMES);
+  assert_runs("for m in $(seq 60) $(seq 100 120) 2000; do echo gfx950,256,$m,128,128,0,$m,a; done "
+              ">>" BLOCK_TIMES ".csv");
+  assert_prints("3 2 1\n", AITER "sample c 1 6 | tee one | awk -F, 'NR > 1 { "
+                                 "++n[($5 > 64) + ($5 > 1024)] } END { print n[0], n[1], n[2] }'");
+  assert_runs(AITER "sample c 1 6 | cmp - one && ! " AITER "sample c 2 6 | cmp -s - one");
+  assert_refused("SEED is a whole number from 0 up, not 'x'", AITER "sample c x");
+  assert_refused("LINES is a whole number from 1 up", AITER "sample c 1 0");
+  assert_refused("sample takes CHECKOUT SEED [LINES]", AITER "sample c");
+}
+
+TEST(an_assembly_winner_is_predicted) {
+  describe_kernels();
+  compile_gemm("NO_FLAW");
+  put_file(TIMES, GEMM_TIMES "gfx942,304,33,64,64,1,5," GEMM "\n");
+  assert_runs(AITER "sample c 1 | grep -E ',5.0,times.csv,assembly,[0-9]+[.][0-9]$'");
+}
+
+#define LAYER_LINE "gfx942,304,moe_bf16,moe tokens=3 hidden=256 inter=64 experts=4 topk=2,9"
+
+TEST(a_comparison_counts_the_products_of_a_layer) {
+  put_file("c.lua", "moe { arch = 'gfx942', tile = { 16, 64, 64 } }\n");
+  assert_runs("tilesmith generate c.lua --only '*_spread*' -o set && ninja -C set kernels");
+  assert_runs("tilesmith predict set moe tokens=3 hidden=256 inter=64 experts=4 topk=2 | awk '"
+              "/^  (main|finish|down) / { us += $2 } END { print \"{\\\"us\\\": \" us \"}\" }'");
+  const double products = figure("us");
+  put_file("s.csv", SAMPLE_HEADING "\n" LAYER_LINE "\n" BLOCK_LINE(1) "5\n");
+  assert_runs(AITER "compare s.csv set | tee plain");
+  assert_contains(shell_errors(), "no set has gfx950, so its lines are left out");
+  assert_float_equal(figure("predicted_us"), products, 0.16);
+  assert_true(figure("whole_predicted_us") > products + 1);
+  assert_runs("$ROOT/tools/bench-report plain | grep '`gfx942 moe_bf16` | [0-9]'");
+  assert_runs("head -n 2 s.csv | sed 's/,/;/g; 2s/$/,0/; s/$/\\r/; 1i # Times' >saved.csv && " AITER
+              "compare saved.csv set | cmp - plain");
+
+  put_file("s.csv", SAMPLE_HEADING "\ngfx942,304,g,gemm m=1 n=1 k=1,5\n" LAYER_LINE "\n");
+  assert_status(1, AITER "compare s.csv set");
+  assert_contains(shell_errors(), "s.csv:2: not predicted: ");
+  assert_true(figure("whole_predicted_us") > 0);
+  assert_refused("both set and ./set have gfx942", AITER "compare s.csv set ./set");
+  static const char *const samples[][2] = {
+      {"M,N,K\n1,2,3", "s.csv has no heading with compute_units"},
+      {"arch,compute_units,group,problem\n", "s.csv has no column us"},
+      {SAMPLE_HEADING, "s.csv has no line under its heading"},
+      {SAMPLE_HEADING "\n" BLOCK_LINE(1) "5", "set has none of the architectures of s.csv"},
+      {SAMPLE_HEADING "\n" BLOCK_LINE(1) "0", "s.csv:2: a time must be above 0"},
+      {SAMPLE_HEADING "\n" BLOCK_LINE(1), "s.csv:2: it has no us"},
+      {SAMPLE_HEADING "\n" BLOCK_LINE(x) "5", "s.csv:2: "},
+      {SAMPLE_HEADING "\ngfx942,228,g,gemm m=1 n=1 k=1,5", "not calibrated for gfx942 with 228"}};
+  for (size_t i = 0; i < sizeof samples / sizeof *samples; ++i) {
+    put_file("s.csv", samples[i][0]);
+    assert_refused(samples[i][1], AITER "compare s.csv set");
+  }
+}
+
 TEST(bad_input_is_refused_with_its_cause) {
   assert_refused("Usage: tilesmith-aiter COMMAND OPERAND", AITER "check");
   assert_refused("unknown command 'chek'", AITER "chek c");
@@ -205,6 +292,10 @@ int main(void) {
                                      in_scratch(doubtful_rows_are_left_out_and_counted),
                                      in_scratch(a_row_is_launched_at_its_size),
                                      in_scratch(tokens_are_sorted_by_expert_in_whole_blocks),
+                                     in_scratch(a_sample_has_the_best_times_that_are_not_doubtful),
+                                     in_scratch(a_seed_draws_lines_from_few_some_and_many_tokens),
+                                     in_scratch(an_assembly_winner_is_predicted),
+                                     in_scratch(a_comparison_counts_the_products_of_a_layer),
                                      in_scratch(bad_input_is_refused_with_its_cause)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

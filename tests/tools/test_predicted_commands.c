@@ -68,6 +68,33 @@ TEST(predicts_from_a_config) {
   assert_prints("2\n", "grep -c '_spread_add split=1 predicted_us=' own.txt");
 }
 
+TEST(a_script_makes_a_table_from_layers) {
+  put_file("layers.txt", "counts 1 4 # tokens\r\ngemm m=@ n=64 k=64\r\ngemm m=2 n=64 k=64\r\n");
+  put_file("made.txt", MEASURED_BIG);
+  assert_runs("$ROOT/tools/predict-table gfx950 made.txt layers.txt --candidates 1");
+  assert_contains(file_text("made.txt"), VERSION(2) "# Predicted, not measured");
+  assert_prints("m=1\nm=2\nm=4\n", "grep -o ' m=[0-9]*' made.txt | tr -d ' '");
+  put_file("layers.txt", "gemm m=@ n=64 k=64\n");
+  assert_refused("layers.txt:1: no `counts`",
+                 "$ROOT/tools/predict-table gfx950 made.txt layers.txt");
+  assert_contains(file_text("made.txt"), "m=4 ");
+}
+
+// After a change of kernels, tools/predict-table makes them anew.
+TEST(the_stock_tables_have_no_stale_row) {
+  static const char *const tables[][2] = {{"gfx942", "mi300x"}, {"gfx950", "mi355x"}};
+  for (size_t i = 0; i < 2; ++i) {
+    assert_runs("grep -v '^#' $ROOT/configs/tuning/%s.txt | cut -d'|' -f2 >lines.txt && "
+                "tilesmith generate full --arch %s --tuning %s --for lines.txt -o stock",
+                tables[i][1], tables[i][0], tables[i][1]);
+    assert_string_equal(shell_errors(), "");
+    assert_runs("test $(tilesmith select stock --json --for lines.txt | "
+                "grep -c '\"basis\": \"predicted\"') = $(wc -l <lines.txt) -a -s lines.txt");
+  }
+  assert_runs("grep -v ^counts $ROOT/tools/tune/stock_layers.txt | sed s/@/64/g | "
+              "tilesmith list full --arch gfx950 --for -");
+}
+
 TEST(never_predicts_over_a_measured_row) {
   put_file("mixed.txt", VERSION(1) MEASURED_BIG);
   assert_runs(PREDICT "--for big.txt --again -o mixed.txt");
@@ -162,6 +189,8 @@ int main(void) {
       cmocka_unit_test(a_predicted_table_is_marked_all_the_way_to_selection),
       cmocka_unit_test(chooses_cards_as_predict_does),
       cmocka_unit_test(predicts_from_a_config),
+      cmocka_unit_test(a_script_makes_a_table_from_layers),
+      cmocka_unit_test(the_stock_tables_have_no_stale_row),
       cmocka_unit_test(never_predicts_over_a_measured_row),
       cmocka_unit_test(a_wrong_instance_is_never_predicted_to_win),
       cmocka_unit_test(tune_refuses_what_it_cannot_predict_or_would_ignore),

@@ -85,6 +85,38 @@ TEST(builds_just_the_candidates_of_a_config) {
   assert_contains(shell_errors(), "the set has no norm instance");
 }
 
+TEST(reports_measured_beside_predicted_times) {
+  assert_runs(LARGE_WINS TUNE GEMM " -o beside.txt --report beside.csv --candidates all");
+  assert_contains(shell_output(), " predictions are within 20%; measured over predicted time ");
+  assert_runs("tilesmith predict set " GEMM " --json");
+  assert_runs("awk -F, '$8 == 1 && ($12 - %f) ^ 2 < 1e-4' beside.csv | grep " SMALL,
+              figure("predicted_us"));
+  assert_runs("grep -E ',gfx942,304,\"" GEMM "\"," LARGE ",1,0,1,[0-9]+,10.00,[0-9.]+,' beside.csv");
+
+  assert_status(1, "MOCK_BROKEN=" LARGE " " TUNE GEMM " -o beside.txt --report beside.csv --again");
+  assert_runs("grep -E '" LARGE ",1,0,0,0,,.*\"with split ' beside.csv");
+  assert_prints("1\n", "grep -c predicted_us beside.csv");
+
+  assert_refused("p.txt is not a report", TUNE GEMM " -o no.txt --report p.txt");
+  assert_refused("both name no.txt", TUNE GEMM " -o no.txt --report no.txt");
+  assert_refused("--predict measures none", TUNE GEMM " -o no.txt --report no.csv --predict");
+  assert_refused("not calibrated for gfx942 with 228 CUs",
+                 "TILESMITH_SIM_CUS=228 " ON_MOCK "tilesmith tune gemm.lua " GEMM
+                 " -o no.txt --report no.csv");
+  assert_false(file_exists("no.txt") || file_exists("no.csv") || file_exists("no.txt.set"));
+}
+
+TEST(one_script_builds_checks_and_measures) {
+  assert_runs("echo " GEMM " | " ON_MOCK "$ROOT/tools/measure --for - --candidates 1");
+  assert_contains(shell_output(), "Please send us measured/times.csv");
+  assert_contains(file_text("measured/times.csv"), GEMM);
+  assert_contains(file_text("measured/log.txt"), "1 tuned on ");
+  assert_runs("tilesmith list full --arch gfx950 --for $ROOT/tools/benchmark/amd_card.txt");
+  if (file_exists("/dev/kfd")) return;
+  assert_status(1, "env -u TILESMITH_HIP_LIBRARY $ROOT/tools/measure");
+  assert_contains(shell_errors(), "this machine has no AMD GPU");
+}
+
 TEST(a_wrong_instance_never_wins_however_fast) {
   // The reference's check launches three times, so the second fault shows only on the problem.
   for (int from = 1; from <= 4; from += 3) {
@@ -227,6 +259,8 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(tunes_all_operators_and_the_set_selects_the_winners),
       cmocka_unit_test(builds_just_the_candidates_of_a_config),
+      cmocka_unit_test(reports_measured_beside_predicted_times),
+      cmocka_unit_test(one_script_builds_checks_and_measures),
       cmocka_unit_test(a_wrong_instance_never_wins_however_fast),
       cmocka_unit_test(the_models_choice_stays_unless_clearly_beaten),
       cmocka_unit_test(resumes_after_an_interruption_and_within_a_budget),

@@ -4,26 +4,27 @@
 #include <string.h>
 
 #include "gen/import/shape_table.h"
+#include "gen/import/words.h"
 #include "tools/aiter/timed_tables.h"
 
-// A problem is in the first group whose operator and pairs its line has.
 static const struct group {
-  const char *name, *op, *pairs[2];
+  const char *name, *op;
+  const char *types; // what follows the sizes in a problem's line
   int weight_bits;
-  int64_t band_ends[BAND_COUNT - 1];
 } groups[] = {
-    {"gemm_bf16", "gemm", {"dtype=bf16"}, 16, {64, 1024}},
-    {"gemm_block", "gemm", {"scale=block"}, 8, {64, 1024}},
-    {"flatmm_block", "flatmm", {"scale=block"}, 8, {64, 1024}},
-    {"flatmm_row", "flatmm", {"scale=row"}, 8, {64, 1024}},
-    {"flatmm_mxfp4", "flatmm", {"dtype=mxfp4"}, 4, {64, 1024}},
-    {"moe_4bit_weights", "moe", {"dtype=bf16", "weights=int4"}, 4, {64, 1024}},
-    {"moe_4bit_weights", "moe", {"dtype=bf16", "weights=mxfp4"}, 4, {64, 1024}},
-    {"moe_bf16", "moe", {"dtype=bf16"}, 16, {64, 1024}},
-    {"moe_fp8", "moe", {"dtype=fp8"}, 8, {64, 1024}},
-    {"moe_mxfp4", "moe", {"dtype=mxfp4"}, 4, {64, 1024}},
-    {"moe_mxfp4", "moe", {"dtype=mxfp8", "weights=mxfp4"}, 4, {64, 1024}},
-    {"prefill", "attention", {"dtype=bf16"}, 0, {1024, 4096}},
+    {"gemm_bf16", "gemm", "dtype=bf16", 16},
+    {"gemm_block", "gemm", "dtype=fp8 scale=block", 8},
+    {"flatmm_block", "flatmm", "dtype=fp8 scale=block", 8},
+    {"flatmm_row", "flatmm", "dtype=fp8 scale=row", 8},
+    {"flatmm_row", "flatmm", "dtype=i8 scale=row", 8},
+    {"flatmm_mxfp4", "flatmm", "dtype=mxfp4", 4},
+    {"moe_bf16", "moe", "dtype=bf16", 16},
+    {"moe_4bit_weights", "moe", "dtype=bf16 weights=int4 group=32", 4},
+    {"moe_4bit_weights", "moe", "dtype=bf16 weights=mxfp4", 4},
+    {"moe_fp8", "moe", "dtype=fp8 scale=block quantised=1", 8},
+    {"moe_mxfp4", "moe", "dtype=mxfp4 quantised=1", 4},
+    {"moe_mxfp4", "moe", "dtype=mxfp8 weights=mxfp4 quantised=1", 4},
+    {"prefill", "attention", "dtype=bf16", 0},
 };
 
 static int64_t size_in(const char *line, const char *spaced_key) {
@@ -33,9 +34,10 @@ static int64_t size_in(const char *line, const char *spaced_key) {
 
 static const struct group *group_of(const char *op, const char *line) {
   if (strcmp(op, "attention") != 0 && size_in(line, " batch=")) return NULL;
-  for (const struct group *g = groups; g < groups + sizeof groups / sizeof *groups; ++g)
-    if (!strcmp(op, g->op) && strstr(line, g->pairs[0]) &&
-        (!g->pairs[1] || strstr(line, g->pairs[1])))
+  const char *types = strstr(line, "dtype=");
+  for (const struct group *g = groups; types && g < groups + sizeof groups / sizeof *groups; ++g)
+    if (!strcmp(op, g->op) && !strncmp(types, g->types, strlen(g->types)) &&
+        is_one_of(types + strlen(g->types), WORDS("", " act=swiglu_clamp", " mask=causal")))
       return g;
   return NULL;
 }
@@ -50,9 +52,9 @@ static double weight_count(const char *line) {
 }
 
 static const char *kind_named(const char *kernel) {
-  static const char *const kinds[][2] = {{KERNEL_PREFIX, "assembly"}, {"flydsl", "flydsl"},
-                                         {"opus", "opus"},            {"cktile", "cktile"},
-                                         {"ck2stages", "ck"},         {"a4w4_blockscale", "ck"}};
+  static const char *const kinds[][2] = {
+      {KERNEL_PREFIX, "assembly"}, {"flydsl", "flydsl"}, {"opus", "opus"},
+      {"cktile", "cktile"},        {"ck2stages", "ck"},  {"a4w4_blockscale", "ck"}};
   for (size_t i = 0; i < sizeof kinds / sizeof *kinds; ++i)
     if (strstr(kernel, kinds[i][0])) return kinds[i][1];
   return NULL;
@@ -99,10 +101,10 @@ static void add_time(best_times *times, const problem *item, const timed_row *ro
   if (!group || is_too_fast(row, weight_count(text) * group->weight_bits / 8)) return;
   line.group = group->name;
   line.problem = pool_keep(times->texts, text);
-  best_time time = {line, size_in(text, " m=") + size_in(text, " tokens=") + size_in(text, " q_len="),
-                    .launch = *row};
-  while (time.band < BAND_COUNT - 1 && time.tokens > group->band_ends[time.band])
-    ++time.band;
+  const int64_t queries = size_in(text, " q_len=");
+  const int64_t tokens = queries + size_in(text, " m=") + size_in(text, " tokens=");
+  const int band = (tokens > 1024) + (tokens > (queries ? 4096 : 64));
+  const best_time time = {line, tokens, band, *row};
   times->items = with_room(times->items, &times->capacity, times->count + 1, sizeof time);
   times->items[times->count++] = time;
 }
@@ -117,7 +119,8 @@ static void take_row(void *state, table_row *from, const timed_row *seen, omissi
   if (row.us <= 0) return;
   const sample_line line = {
       card, .us = row.us,
-      .source = is_tuned ? pool_keep(times->texts, strrchr(from->table->path, '/') + 1) : ATTENTION_RATES,
+      .source =
+          is_tuned ? pool_keep(times->texts, strrchr(from->table->path, '/') + 1) : ATTENTION_RATES,
       .winner = is_tuned ? winner_of(times->texts, from, seen) : "assembly"};
   const bool launches = cause == NOT_OMITTED || cause == OMITTED_COMPOSITE;
   if (!launches || row.code->kind == KIND_EXPERTS_FIRST) row.code = NULL;

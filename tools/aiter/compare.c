@@ -34,11 +34,11 @@ static double products_us(const device_model *card, const problem *item, const p
 }
 
 static json_t *row_of(const sample_line *line, const problem *item) {
-  return allocated(json_pack(
-      "{sssisssssssfso}", "arch", line->card->arch, "compute_units", line->card->compute_units,
-      "group", line->group, "problem", problem_line(item), "peer",
-      *line->winner ? line->winner : "unknown", "peer_us", line->us, "peer_predicted_us",
-      line->predicted_us > 0 ? json_real(line->predicted_us) : json_null()));
+  return allocated(json_pack("{sssisssssssfso}", "arch", line->card->arch, "compute_units",
+                             line->card->compute_units, "group", line->group, "problem",
+                             problem_line(item), "peer", *line->winner ? line->winner : "unknown",
+                             "peer_us", line->us, "peer_predicted_us",
+                             line->predicted_us > 0 ? json_real(line->predicted_us) : json_null()));
 }
 
 static void compare_line(comparison *work, predictor *tool, size_t index) {
@@ -48,10 +48,10 @@ static void compare_line(comparison *work, predictor *tool, size_t index) {
   failure cause;
   if (predict(tool, item, NULL, 0, &found, &cause)) {
     json_object_update_new(
-        row, json_pack("{sfsfsssIss}", "predicted_us", products_us(tool->model, item, &found),
-                       "whole_predicted_us", found.us, "instance", found.selection.instance,
-                       "split_k", (json_int_t)found.selection.split_k, "basis",
-                       basis_name(found.selection.basis)));
+        row,
+        json_pack("{sfsfsssIss}", "predicted_us", products_us(tool->model, item, &found),
+                  "whole_predicted_us", found.us, "instance", found.selection.instance, "split_k",
+                  (json_int_t)found.selection.split_k, "basis", basis_name(found.selection.basis)));
   } else {
     json_object_update_new(row,
                            json_pack("{snso}", "predicted_us", "error", json_text(cause.message)));
@@ -100,7 +100,8 @@ static bool compare_on(comparison *work, const device_model *card, failure *why)
   for (size_t i = 0; i < work->paths.count; ++i)
     if (has_arch(work->sets[i], card->arch)) files = work->sets[i];
   if (!files) {
-    (void)fprintf(stderr, "tilesmith: note: no set has %s, so its lines are left out\n", card->arch);
+    (void)fprintf(stderr, "tilesmith: note: no set has %s, so its lines are left out\n",
+                  card->arch);
     return true;
   }
   predictor tool;

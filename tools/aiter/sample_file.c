@@ -40,7 +40,8 @@ bool sample_read(sample *into, const char *path, failure *why) {
       return fail_with(why, EXIT_BAD_INPUT, "%s has no column %s", path, *column);
   into->lines = allocate_zeroed(into->file.rows + 1, sizeof *into->lines);
   for (; into->count < into->file.rows; ++into->count)
-    if (!read_line(&(table_row){&into->file, into->count, .why = why}, &into->lines[into->count], &into->problems))
+    if (!read_line(&(table_row){&into->file, into->count, .why = why}, &into->lines[into->count],
+                   &into->problems))
       return false;
   return into->count || fail_with(why, EXIT_BAD_INPUT, "%s has no line under its heading", path);
 }

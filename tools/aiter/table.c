@@ -24,8 +24,7 @@ static char delimiter_beside(const char *text, const char *key) {
   const char *at = strcasestr(text, key);
   if (!at) return ',';
   at += strcspn(at, ",;\t|\n");
-  if (*at == '\n' || !*at)
-    do
+  if (*at == '\n' || !*at) do
       --at;
     while (at > text && *at != '\n' && !strchr(DELIMITERS, *at));
   return strchr(DELIMITERS, *at) ? *at : ',';
@@ -97,8 +96,13 @@ bool refuse_row(table_row *row, const char *format, ...) {
 double cell_real(table_row *row, const char *column) {
   const char *text = cell_text(row, column);
   char *end;
-  const double value = strtod(text, &end);
-  if (!*end && isfinite(value)) return value;
+  // A decimal comma, unless it could as well set off thousands.
+  char *pointed = new_string("%s", text), *comma = strchr(pointed, ',');
+  if (comma && strlen(comma + 1) != 3) *comma = '.';
+  const double value = strtod(pointed, &end);
+  const bool is_whole_cell = !*end;
+  free(pointed);
+  if (is_whole_cell && isfinite(value)) return value;
   refuse_row(row, "%s is '%s', which is not a number", column, text);
   return 0;
 }

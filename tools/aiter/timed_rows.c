@@ -94,7 +94,8 @@ static void omit_doubtful(timed_rows *rows) {
 
 bool read_timed_rows(const char *checkout, timed_rows *rows, failure *why) {
   *rows = (timed_rows){0};
-  if (!read_kernels(checkout, &rows->kernels, why) || !read_timed_tables(checkout, &rows->kernels, take_row, rows, why))
+  if (!read_kernels(checkout, &rows->kernels, why) ||
+      !read_timed_tables(checkout, &rows->kernels, take_row, rows, why))
     return false;
   omit_doubtful(rows);
   return true;
@@ -130,7 +131,7 @@ static ts_launch_record filling(const device_model *card, double bytes) {
 }
 
 bool record_timed_row(const device_model *card, const timed_row *row, timed_call *timed,
-                       failure *why) {
+                      failure *why) {
   ts_timing_options options = timing_options_of(card);
   options.stall_latency = 0;
   ts_recording recording;
@@ -139,9 +140,9 @@ bool record_timed_row(const device_model *card, const timed_row *row, timed_call
   ts_timing_end(&recording);
   if (launched) {
     *timed = (timed_call){{recording.launches[0], filling(card, (double)row->filled_bytes)},
-                         row->filled_bytes ? 2 : 1,
-                         row->us,
-                         0};
+                          row->filled_bytes ? 2 : 1,
+                          row->us,
+                          0};
     timed->launches[0].instructions = NULL;
     timed->launches[0].instruction_count = 0;
   }

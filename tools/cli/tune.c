@@ -13,6 +13,7 @@
 #include "tools/tune/candidate_set.h"
 #include "tools/tune/report.h"
 #include "tools/tune/table_file.h"
+#include "tools/tune/times_file.h"
 #include "tools/tune/timing.h"
 
 enum { USUAL_CANDIDATES = 16, USUAL_TIMEOUT = 30, NO_TIMEOUT_GIVEN = -1 };
@@ -20,7 +21,7 @@ enum { USUAL_CANDIDATES = 16, USUAL_TIMEOUT = 30, NO_TIMEOUT_GIVEN = -1 };
 typedef struct request {
   word_list operands;
   input_options inputs;
-  const char *table, *candidates;
+  const char *table, *candidates, *report;
   shard shard;
   int64_t budget, timeout;
   bool again, merge, predict, json;
@@ -28,7 +29,7 @@ typedef struct request {
   word_list archs;
   int64_t compute_units;
   // For a config:
-  const char *folder, *templates;
+  const char *folder, *templates, *launcher;
   word_list compilers;
   int64_t jobs;
 } request;
@@ -40,6 +41,7 @@ typedef struct tuning_job {
   problem_list problems;
   table_file table;
   tuner judge;
+  times_file times;             // of --report
   tuning_report report;         // of the device at hand
   bool has_failed, has_content; // on any device; the latter is a problem that was not skipped
   bool has_skipped;
@@ -57,7 +59,8 @@ static bool read_candidates(const char *text, size_t *most, failure *why) {
 }
 
 static bool has_build_options(const request *asked) {
-  return asked->folder || asked->templates || asked->compilers.count || asked->jobs;
+  return asked->folder || asked->templates || asked->compilers.count || asked->launcher ||
+         asked->jobs;
 }
 
 // Any folder is taken for a set, even one with a stock config's name.
@@ -84,10 +87,12 @@ static bool open_from_config(tuning_job *s, failure *why) {
                                                        .jobs = asked->jobs},
                                          .compiling = {.compilers = asked->compilers.items,
                                                        .compiler_count = asked->compilers.count,
+                                                       .launcher = asked->launcher,
                                                        .jobs = asked->jobs},
                                          .folder = asked->folder ? asked->folder : usual_folder,
                                          .most_candidates = s->judge.most_candidates,
                                          .predicts = asked->predict,
+                                         .needs_calibration = asked->report != NULL,
                                          .compute_units = asked->compute_units};
   s->files = build_candidate_set(&options, &s->problems, why);
   free(usual_folder);
@@ -97,9 +102,10 @@ static bool open_from_config(tuning_job *s, failure *why) {
 static bool open_from_set(tuning_job *s, failure *why) {
   const request *asked = s->asked;
   if (has_build_options(asked))
-    return fail_with(why, EXIT_BAD_INPUT,
-                     "--set, --compiler, --templates and --jobs go with a config, and %s is none",
-                     asked->operands.items[0]);
+    return fail_with(
+        why, EXIT_BAD_INPUT,
+        "--set, --compiler, --launcher, --templates and --jobs go with a config, and %s is none",
+        asked->operands.items[0]);
   s->files = kernel_set_open(asked->operands.items[0], why);
   if (!s->files || !kernel_set_check_arguments(s->files, why)) return false;
   const ts_set *set = kernel_set_registry(s->files);
@@ -108,6 +114,9 @@ static bool open_from_set(tuning_job *s, failure *why) {
 }
 
 static bool check_device_options(const request *asked, failure *why) {
+  if (asked->predict && asked->report)
+    return fail_with(why, EXIT_BAD_INPUT,
+                     "--report sets measured beside predicted times, and --predict measures none");
   if (asked->predict)
     return asked->timeout == NO_TIMEOUT_GIVEN ||
            fail_with(why, EXIT_BAD_INPUT,
@@ -123,6 +132,7 @@ static bool read_inputs(tuning_job *s, failure *why) {
   if (!check_device_options(asked, why) ||
       !read_candidates(asked->candidates, &s->judge.most_candidates, why))
     return false;
+  if (asked->report && !check_times_path(asked->report, asked->table, why)) return false;
   if (asked->operands.count == 1 && !asked->inputs.files.count)
     return fail_with(why, EXIT_BAD_INPUT, "tune needs problems, as operands or with --for");
   if (!(is_config(asked->operands.items[0]) ? open_from_config : open_from_set)(s, why))
@@ -194,7 +204,9 @@ static bool record(tuning_job *s, const problem *item, const measurement *result
                           .us = result->winner->us,
                           .untuned_us = untuned->wrong ? 0 : untuned->us,
                           .predicted = s->asked->predict};
-  return table_file_append(&s->table, &row, why);
+  // The table's row comes last, since it makes another run skip the problem.
+  return (!s->asked->report || times_file_append(&s->times, item, result, why)) &&
+         table_file_append(&s->table, &row, why);
 }
 
 static bool tune_all(tuning_job *s, failure *why) {
@@ -225,11 +237,15 @@ static bool tune_and_report(tuning_job *s, const device_model *card, double star
                        .table = s->asked->table,
                        .device = card ? card->card : s->judge.dev->device,
                        .card = card};
-  const bool ok = tune_all(s, why);
+  const bool ok =
+      (!s->asked->report || times_file_open(&s->times, s->asked->report, s->judge.dev, why)) &&
+      tune_all(s, why);
   if (ok) report_summary(r, seconds_now() - start);
+  if (ok && s->asked->report && !r->json) times_file_summarise(&s->times);
   s->has_failed |= r->failed || r->wrong;
   s->has_content |= r->tuned || r->known || r->left;
   s->has_skipped |= r->skipped > 0;
+  times_file_close(&s->times);
   tuner_close(&s->judge);
   return ok;
 }
@@ -274,7 +290,7 @@ static bool has_timing_options(const request *asked) {
   buffer_free(&inputs);
   return has_inputs || asked->candidates || asked->budget || asked->again || asked->shard.count ||
          asked->timeout != NO_TIMEOUT_GIVEN || asked->predict || asked->archs.count ||
-         asked->compute_units || has_build_options(asked);
+         asked->compute_units || asked->report || has_build_options(asked);
 }
 
 static int merge(const request *asked) {
@@ -311,6 +327,8 @@ int tune_command(int argc, char **argv) {
       {"shard", 0, "I/N", "tune every N-th problem, from the I-th", .shard = &asked.shard},
       {"timeout", 0, "SECONDS", "give up on a kernel after this long (30; 0: never)",
        .number = &asked.timeout, .min = 0, .max = INT32_MAX},
+      {"report", 0, "CSV", "also add each measured time to this file, beside its prediction",
+       .text = &asked.report},
       {"predict", 0, NULL, "predict the times, without a GPU; measured rows stay",
        .flag = &asked.predict},
       {"arch", 0, "A,B", "for these architectures (default: a set's calibrated ones)",
@@ -319,6 +337,7 @@ int tune_command(int argc, char **argv) {
        .number = &asked.compute_units, .min = 1, .max = 65536},
       {"set", 0, "SET", "where to build a config's candidates (TABLE.set)", .text = &asked.folder},
       {"compiler", 0, "CC", "their compiler, as for `build`", .list = &asked.compilers},
+      {"launcher", 0, "PROGRAM", "runs that compiler, such as ccache", .text = &asked.launcher},
       {"templates", 0, "DIR", "templates to use before the built-in ones",
        .text = &asked.templates},
       {"jobs", 'j', "N", "threads and compilers at a time", .number = &asked.jobs, .min = 1,

@@ -44,3 +44,19 @@ need_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null ||
     die "could not install ${missing[*]}. Outside Debian, LLVM 22 is at apt.llvm.org"
 }
+
+# show_usage_if_asked ARGUMENT...: on --help, prints the script's opening comment and exits.
+show_usage_if_asked() {
+  [[ " $* " == *" --help "* || " $* " == *" -h "* ]] || return 0
+  sed -n '2,/^[^#]/s/^# \?//p' "$0"
+  exit 0
+}
+
+# need_tilesmith ROOT: builds the program and sets TILESMITH, unless that names one already.
+need_tilesmith() {
+  [[ -z ${TILESMITH:-} ]] || return 0
+  need_packages "${BUILD_PACKAGES[@]}"
+  say "Building build/tilesmith"
+  "$1/tools/build"
+  TILESMITH=$1/build/tilesmith
+}

@@ -95,6 +95,8 @@ kernel_set *build_candidate_set(const candidate_set_options *options, problem_li
   expansion expanded;
   compile_report report = {0};
   bool ok = expand_for_problems(&expanded, expanding.operands.items[0], &expanding, why) &&
+            (!options->needs_calibration ||
+             find_device_model(expanded.gpu_arch, expanded.gpu_units, why)) &&
             keep_candidates(options, &expanded, why) &&
             write_and_compile(options, &expanded, &report, why);
   for (size_t i = 0; ok && i < expanded.problems.count; ++i)

@@ -13,6 +13,7 @@ typedef struct candidate_set_options {
   // Without it the set is for this GPU. With it, for `expanding.archs` and this count, or 0.
   bool predicts;
   int64_t compute_units;
+  bool needs_calibration; // refuses another GPU before anything is compiled
 } candidate_set_options;
 
 // Returns the open set, and appends the problems as that set reads them. NULL on failure.
