@@ -230,8 +230,8 @@ TEST(a_comparison_counts_the_products_of_a_layer) {
   assert_float_equal(figure("predicted_us"), products, 0.16);
   assert_true(figure("whole_predicted_us") > products + 1);
   assert_runs("$ROOT/tools/bench-report plain | grep '`gfx942 moe_bf16` | [0-9]'");
-  assert_runs("head -n 2 s.csv | sed 's/,/;/g; 2s/$/,0/; s/$/\\r/; 1i # Times' >saved.csv && " AITER
-              "compare saved.csv set | cmp - plain");
+  assert_runs("head -n 2 s.csv | sed 's/,/;/g; 2s/$/,0/; s/$/\\r/; 1s/_u/ U/; 1i # Times' "
+              ">saved.csv && " AITER "compare saved.csv set | cmp - plain");
 
   put_file("s.csv", SAMPLE_HEADING "\ngfx942,304,g,gemm m=1 n=1 k=1,5\n" LAYER_LINE "\n");
   assert_status(1, AITER "compare s.csv set");

@@ -53,9 +53,13 @@ class Report(unittest.TestCase):
         table = self.report(*lines).stdout
         self.assertIn("| `gfx950 g` | 2.00 | 1.00 | ahead | 3.00, 3.00 (1) | 1.00 | ck 2 |", table)
         self.assertIn("| gfx950 | `moe one` | 10.0 | 20.0 | ck | 40.0 | 30.0 | 4.00 |", table)
-        self.assertIn("grey band", "".join(ElementTree.parse(self.folder / "p.svg").getroot().itertext()))
+        self.assertIn(
+            "grey band", "".join(ElementTree.parse(self.folder / "p.svg").getroot().itertext())
+        )
         group = json.loads(self.report(*lines, options=["--json"]).stdout)
-        self.assertEqual((group["lowest"], group["both_lowest"], group["whole_lowest"]), (1, 3, 0.5))
+        self.assertEqual(
+            (group["lowest"], group["both_lowest"], group["whole_lowest"]), (1, 3, 0.5)
+        )
 
     def test_a_small_predicted_difference_is_no_lead(self):
         lines = [compared(str(us), "gemm", us, 100) for us in (80, 81, 124, 125)]

@@ -91,7 +91,8 @@ TEST(reports_measured_beside_predicted_times) {
   assert_runs("tilesmith predict set " GEMM " --json");
   assert_runs("awk -F, '$8 == 1 && ($12 - %f) ^ 2 < 1e-4' beside.csv | grep " SMALL,
               figure("predicted_us"));
-  assert_runs("grep -E ',gfx942,304,\"" GEMM "\"," LARGE ",1,0,1,[0-9]+,10.00,[0-9.]+,' beside.csv");
+  assert_runs("grep -E ',gfx942,304,\"" GEMM "\"," LARGE
+              ",1,0,1,[0-9]+,10.00,[0-9.]+,' beside.csv");
 
   assert_status(1, "MOCK_BROKEN=" LARGE " " TUNE GEMM " -o beside.txt --report beside.csv --again");
   assert_runs("grep -E '" LARGE ",1,0,0,0,,.*\"with split ' beside.csv");

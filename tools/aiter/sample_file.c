@@ -9,6 +9,14 @@
 
 static const char *const *const needed = WORDS("arch", "compute_units", "group", "problem", "us");
 
+// A comment, a total, Markdown's rule or fence, or the heading of a second sample.
+static bool is_aside(const table_row *row) {
+  const char *first = cell_text(row, row->table->cells[0]);
+  return (*first && strchr("#`-:", *first)) ||
+         is_one_of(first, WORDS("total", "mean", "average")) ||
+         is_one_of(cell_text(row, "arch"), WORDS("arch"));
+}
+
 static bool read_line(table_row *row, sample_line *line, problem_list *problems) {
   for (const char *const *column = needed; *column; ++column)
     if (!*cell_text(row, *column)) return refuse_row(row, "it has no %s", *column);
@@ -39,10 +47,11 @@ bool sample_read(sample *into, const char *path, failure *why) {
     if (!table_has(&into->file, *column))
       return fail_with(why, EXIT_BAD_INPUT, "%s has no column %s", path, *column);
   into->lines = allocate_zeroed(into->file.rows + 1, sizeof *into->lines);
-  for (; into->count < into->file.rows; ++into->count)
-    if (!read_line(&(table_row){&into->file, into->count, .why = why}, &into->lines[into->count],
-                   &into->problems))
+  for (size_t i = 0; i < into->file.rows; ++i) {
+    table_row row = {&into->file, i, .why = why};
+    if (!is_aside(&row) && !read_line(&row, &into->lines[into->count++], &into->problems))
       return false;
+  }
   return into->count || fail_with(why, EXIT_BAD_INPUT, "%s has no line under its heading", path);
 }
 

@@ -16,7 +16,7 @@ typedef struct sample_line {
 } sample_line;
 
 typedef struct sample {
-  table file; // which owns the texts, and has a row for each line
+  table file; // which owns the texts
   sample_line *lines;
   problem_list problems; // each line's, whose origin is its place in the file
   size_t count;

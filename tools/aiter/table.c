@@ -1,5 +1,6 @@
 #include "tools/aiter/table.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <math.h>
 #include <stdarg.h>
@@ -12,29 +13,38 @@
 #include "gen/base/text.h"
 #include "gen/import/csv.h"
 
+static bool is_name(const char *cell, const char *name) {
+  for (; *name; ++cell, ++name)
+    if (tolower((unsigned char)*cell) != tolower((unsigned char)*name) &&
+        (*cell != ' ' || *name != '_'))
+      return false;
+  return !*cell;
+}
+
 static bool names_column(const csv_record *record, const char *key) {
   for (size_t i = 0; i < record->count; ++i)
-    if (!strcasecmp(record->cells[i], key)) return true;
+    if (is_name(record->cells[i], key)) return true;
   return false;
 }
 
-// The first that follows the key, or for the last column the one before it.
-static char delimiter_beside(const char *text, const char *key) {
-  static const char DELIMITERS[] = ",;\t|";
-  const char *at = strcasestr(text, key);
-  if (!at) return ',';
-  at += strcspn(at, ",;\t|\n");
-  if (*at == '\n' || !*at) do
-      --at;
-    while (at > text && *at != '\n' && !strchr(DELIMITERS, *at));
-  return strchr(DELIMITERS, *at) ? *at : ',';
+static char find_delimiter(const char *text, const char *key) {
+  for (const char *delimiter = ",;\t|"; *delimiter; ++delimiter) {
+    char *copy = new_string("%s", text);
+    csv_record record = {0};
+    for (char *at = copy; at && !names_column(&record, key);)
+      at = split_record(at, *delimiter, &record);
+    const bool fits = names_column(&record, key);
+    free(copy);
+    if (fits) return *delimiter;
+  }
+  return ',';
 }
 
 bool table_read(table *into, const char *path, char delimiter, const char *key, failure *why) {
   *into = (table){.path = new_string("%s", path)};
   if (!read_input_bytes(path, &into->text, why) || !decode_text(path, &into->text, why))
     return false;
-  if (!delimiter) delimiter = delimiter_beside(into->text.data, key);
+  if (!delimiter) delimiter = find_delimiter(into->text.data, key);
   into->names_kernel = strstr(into->text.data, KERNEL_PREFIX);
   size_t records = 0, cell_room = 0, line_room = 0, line = 1;
   csv_record record;
@@ -66,7 +76,7 @@ void table_free(table *from) {
 
 static size_t column_of(const table *from, const char *name) {
   size_t column = 0;
-  while (column < from->columns && strcasecmp(from->cells[column], name) != 0)
+  while (column < from->columns && !is_name(from->cells[column], name))
     ++column;
   return column;
 }

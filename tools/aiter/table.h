@@ -33,7 +33,7 @@ typedef struct table_row {
   bool flawed;
 } table_row;
 
-// Names match in either case. A missing cell is empty.
+// Names match in either case, and with spaces for '_'. A missing cell is empty.
 const char *cell_text(const table_row *row, const char *column);
 // From `lowest` to `highest`. An empty cell is 0.
 int64_t cell_whole(table_row *row, const char *column, int64_t lowest, int64_t highest);

@@ -102,7 +102,7 @@ bool times_file_append(times_file *file, const problem *item, const measurement 
   buffer rows = {0};
   for (size_t i = 0; i < result->field.count; ++i)
     append_row(file, item, result, &result->field.items[i], &rows);
-  const bool ok = append(file, rows.data, why);
+  const bool ok = !rows.data || append(file, rows.data, why);
   buffer_free(&rows);
   return ok;
 }
