@@ -1,5 +1,6 @@
 #include "tools/aiter/table.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <math.h>
 #include <stdarg.h>
@@ -12,16 +13,38 @@
 #include "gen/base/text.h"
 #include "gen/import/csv.h"
 
+static bool is_name(const char *cell, const char *name) {
+  for (; *name; ++cell, ++name)
+    if (tolower((unsigned char)*cell) != tolower((unsigned char)*name) &&
+        (*cell != ' ' || *name != '_'))
+      return false;
+  return !*cell;
+}
+
 static bool names_column(const csv_record *record, const char *key) {
   for (size_t i = 0; i < record->count; ++i)
-    if (!strcasecmp(record->cells[i], key)) return true;
+    if (is_name(record->cells[i], key)) return true;
   return false;
+}
+
+static char find_delimiter(const char *text, const char *key) {
+  for (const char *delimiter = ",;\t|"; *delimiter; ++delimiter) {
+    char *copy = new_string("%s", text);
+    csv_record record = {0};
+    for (char *at = copy; at && !names_column(&record, key);)
+      at = split_record(at, *delimiter, &record);
+    const bool fits = names_column(&record, key);
+    free(copy);
+    if (fits) return *delimiter;
+  }
+  return ',';
 }
 
 bool table_read(table *into, const char *path, char delimiter, const char *key, failure *why) {
   *into = (table){.path = new_string("%s", path)};
   if (!read_input_bytes(path, &into->text, why) || !decode_text(path, &into->text, why))
     return false;
+  if (!delimiter) delimiter = find_delimiter(into->text.data, key);
   into->names_kernel = strstr(into->text.data, KERNEL_PREFIX);
   size_t records = 0, cell_room = 0, line_room = 0, line = 1;
   csv_record record;
@@ -53,7 +76,7 @@ void table_free(table *from) {
 
 static size_t column_of(const table *from, const char *name) {
   size_t column = 0;
-  while (column < from->columns && strcasecmp(from->cells[column], name) != 0)
+  while (column < from->columns && !is_name(from->cells[column], name))
     ++column;
   return column;
 }
@@ -83,8 +106,13 @@ bool refuse_row(table_row *row, const char *format, ...) {
 double cell_real(table_row *row, const char *column) {
   const char *text = cell_text(row, column);
   char *end;
-  const double value = strtod(text, &end);
-  if (!*end && isfinite(value)) return value;
+  // A decimal comma, unless it could as well set off thousands.
+  char *pointed = new_string("%s", text), *comma = strchr(pointed, ',');
+  if (comma && strlen(comma + 1) != 3) *comma = '.';
+  const double value = strtod(pointed, &end);
+  const bool is_whole_cell = !*end;
+  free(pointed);
+  if (is_whole_cell && isfinite(value)) return value;
   refuse_row(row, "%s is '%s', which is not a number", column, text);
   return 0;
 }

@@ -20,7 +20,7 @@ typedef struct table {
 } table;
 
 // Reads the rows under the first heading with the column `key`, and none if there is no such
-// heading. Free the table even on failure.
+// heading. A delimiter of 0 is found from that heading. Free the table even on failure.
 bool table_read(table *into, const char *path, char delimiter, const char *key, failure *why);
 void table_free(table *from);
 bool table_has(const table *from, const char *column);
@@ -33,7 +33,7 @@ typedef struct table_row {
   bool flawed;
 } table_row;
 
-// Names match in either case. A missing cell is empty.
+// Names match in either case, and with spaces for '_'. A missing cell is empty.
 const char *cell_text(const table_row *row, const char *column);
 // From `lowest` to `highest`. An empty cell is 0.
 int64_t cell_whole(table_row *row, const char *column, int64_t lowest, int64_t highest);
