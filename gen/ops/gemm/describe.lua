@@ -25,6 +25,7 @@ function describe.spell_loop(plan, add)
   add(choices.schedule == "interwave", "interwave")
   add(choices.loads and choices.loads ~= loop.usual_loads, "%s", choices.loads)
   add(choices.reads and choices.reads ~= loop.usual_reads, "%s", choices.reads)
+  add(plan.b.once, "once")
   add(weights.stages ~= weights.usual_stages, "b%d", weights.stages)
   add(loop.buffers ~= loop.usual_buffers, "lds%d", loop.buffers)
   add(choices.lds == "pad", "pad")
@@ -105,6 +106,7 @@ local function row(plan)
     stream_k = plan.output.stream_k and 1 or 0,
     cluster_slices = plan.output.cluster_slices,
     quantises = plan.output.quantises and 1 or 0,
+    nontemporal = plan.b.once and 1 or 0,
     staggered = plan.order.stagger > 0 and 1 or 0,
   }
 end

@@ -41,6 +41,7 @@ local shared = {
   { name = "schedule", type = "string", values = { "intrawave", "interwave" } },
   { name = "loads", type = "string", values = { "registers", "direct" } },
   { name = "reads", type = "string", values = { "parts", "rolling" } },
+  { name = "nontemporal", type = "boolean" },
   { name = "lds", type = "string", values = { "swizzle", "pad" } },
   { name = "lds_buffers", type = "integer", min = 1, max = 4 },
   { name = "vector", type = "integers", count = 3, min = 1, max = 16, fills = true },

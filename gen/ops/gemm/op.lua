@@ -154,6 +154,7 @@ return s.operator "gemm" {
     s.row_number "least_group" { doc = "where a tensor map brings the scales of 4-bit weights, else 0" },
     s.row_number "zeros" { later = true, doc = "1 if int4 has zero points" },
     s.row_number "mx_nibbles" { later = true, doc = "1 if it takes nibbles in the order of K" },
+    s.row_number "nontemporal" { doc = "1 if it tells the caches that no other tile reads its B" },
     s.row_number "staggered" { doc = "1 if columns of tiles begin at different places in K" },
     s.row_number "realigns" { later = true, doc = "1 if it first copies an A or B that breaks its vector width" },
     s.row_number "group_rows by_xcd" { later = true, doc = "the order of its tiles; the second is 1 or 0" },

@@ -198,6 +198,8 @@ local function choose_operands(plan, definitions)
     unless(plan.general or plan.b.vector * plan.dtype.bytes == 16, "packed weights are loaded 16 bytes wide")
     plan.b.source = "packed"
   end
+  plan.b.once = plan.choices.nontemporal
+  unless(not plan.b.once or plan.target.nontemporal and not plan.general, "nontemporal is for specialised instances on AMD")
   plan.output.vector = vector_width(plan, 3, plan.out)
   -- Built-in steps are interpreted, so several sums share each decision.
   plan.output.run = plan.epilogue.name == "any" and not plan.role and 4 or plan.output.vector

@@ -36,7 +36,6 @@ local SIMDS = 4
 local LOOP_OVERHEAD, EPILOGUE_OVERHEAD, GATHER_OVERHEAD, EXPANSION_OVERHEAD = 20, 56, 40, 24
 -- Longer loops take long to compile and outgrow the instruction cache.
 local MOST_SLOTS = 2048
-local FEW_ROWS = 16
 local MOST_PADDING = 32 -- bytes a row
 
 ---@param plan GemmPlan
@@ -150,8 +149,6 @@ local function choose_sources(plan)
     unless(choices.lds ~= "pad", "direct loads fill LDS without gaps: they need lds = swizzle")
     operand.source = "direct"
   end
-  -- Selection takes such low tiles where a weight has only one of them.
-  plan.b.once = plan.tile.m <= FEW_ROWS and not plan.general and plan.target.nontemporal
   if plan.op == "flatmm" then
     weights.usual_stages = (plan.sides == 2 or plan.general) and 1 or 2
     weights.stages = choices.weight_stages or weights.usual_stages

@@ -22,6 +22,7 @@ local SHARED = {
   "schedule",
   "loads",
   "reads",
+  "nontemporal",
   "lds",
   "lds_buffers",
   "group_rows",
