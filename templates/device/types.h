@@ -97,6 +97,9 @@ struct ts_mxfp4 {
   // Eight values of at most 6. The codes lie as far apart as those of floats from 2^22, 2^23 or
   // 2^24.
   TS_DEVICE unsigned pack_pairs(const float *x) {
+#ifdef TS_HAS_E2M1_PACKING
+    return ts_pack_e2m1(x);
+#else
     unsigned word = 0;
     TS_UNROLL for (int i = 0; i < 8; ++i) {
       const unsigned binade = ts_greatest(ts_as_bits(ts_abs(x[i])) >> 23, 127u);
@@ -104,5 +107,6 @@ struct ts_mxfp4 {
       word |= ((steps + 2 * (binade - 127)) | ts_as_bits(x[i]) >> 31 << 3) << 4 * i;
     }
     return word;
+#endif
   }
 };

@@ -105,10 +105,14 @@ local function choose_way_out(plan)
   local mma, output = plan.mma, plan.output
   local adjacent = mma.atom.m == 16 and layout.run(mma.atom.result_register, "column") == 4 and not plan.general
   local is_short = plan.epilogue.affine and plan.sides == 1 and plan.role ~= "gate_up" and not output.exact
-  local takes_terms = plan.role == "down" and plan.out.name == "f16" -- those are f32
+  local takes_terms = adjacent and plan.role == "down" and plan.out.name == "f16" -- those are f32
   output.is_direct = adjacent and is_short and not takes_terms and output.vector * plan.out.bytes == 16
     and mma.atoms.n * 4 % output.vector == 0
-  mma.paired = output.is_direct and output.vector == 8
+  local has_whole_blocks = plan.scale == "block" and plan.tile.n % scales.BLOCK == 0
+    and plan.wave_tile.n <= scales.BLOCK
+  output.quantises = adjacent and plan.role == "gate_up" and plan.scales_a and mma.atoms.n % 2 == 0
+    and (plan.weights.mx or has_whole_blocks or plan.choices.keeps_rows)
+  mma.paired = output.is_direct and output.vector == 8 or output.quantises
 end
 
 --- The operand whose registers are worth freeing early changes slowest.
@@ -195,6 +199,7 @@ local function map_lds(plan)
   local buffer, waves = plan.a.lds_bytes + plan.b.lds_bytes, plan.waves.m * plan.waves.n
   plan.output.shuffle = epilogue.shuffle(plan, waves, math.max(buffer, 16 * 1024))
   local shuffle_bytes, offset = waves * plan.output.shuffle.wave_bytes, 0
+  if plan.output.quantises then shuffle_bytes = math.max(shuffle_bytes, 16 * plan.tile.m * plan.waves.n) end
   local partial_bytes = (plan.waves.k - 1) * plan.tile.m * plan.tile.n * plan.sides * 4
   plan.lds.map, plan.lds.buffers, plan.output.partial_at = {}, {}, shuffle_bytes
   for index = 0, plan.loop.buffers - 1 do

@@ -55,8 +55,9 @@ end
 --- The matrix instruction for `i`, `j`, `part` and `step`.
 ---@param plan GemmPlan
 ---@param a Operand
+---@param sum? string what it adds to, if not `sums[i][j]`
 ---@return string
-function text.multiply(plan, a)
+function text.multiply(plan, a, sum)
   local function fragments(x, atom)
     return function(index)
       return x == plan.b and plan.weights.expanded and ("expanded[%d]"):format(index)
@@ -67,7 +68,8 @@ function text.multiply(plan, a)
   local scaled = plan.weights.mx and {
     A = code.list(a.per_atom, 2, of_a), A_SCALE = "row_scales.word(i, part), row_scales.byte(i, part)",
     B = code.list(plan.b.per_atom, 2, of_b), B_SCALE = "scales.b[part][j]",
-  } or plan.promotion and { SUM = "apart.products[i][j]" } or nil
+  } or {}
+  scaled.SUM = sum or plan.promotion and "apart.products[i][j]" or nil
   return code.multiply(plan.mma.atom, of_a, of_b, "step", plan.loop.pinned, scaled)
 end
 

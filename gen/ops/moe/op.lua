@@ -53,7 +53,7 @@ local routing = s.struct "ts_routing" {
   s.c "const int *" "ids expert_map",
   s.c "const float *" "ids_weights",
   s.c "int *" "token_ids expert_ids num_valid first_blocks" {
-    doc = "All null for one token, whose `weights` are then its `ids_weights`.",
+    doc = "All null for a few tokens that are not sorted, whose `weights` are then their `ids_weights`.",
   },
   s.c "int *" "token_count" { doc = "or null" },
   s.c "int *" "expert_rows" { doc = "how many each has before padding, or null" },
@@ -61,6 +61,7 @@ local routing = s.struct "ts_routing" {
   s.c "float *" "weights",
   s.c "int *" "tallies" { doc = "[segment][expert], or null: each block then counts all entries itself" },
   s.c "int" "tokens topk experts global_experts block_size",
+  s.c "int" "topk_reciprocal" { doc = "over 2^16, which divides up to TS_MOST_UNSORTED exactly" },
   s.c "int" "segments segment_size" { doc = "a sorting block places one segment of the entries" },
 }
 
@@ -216,6 +217,7 @@ Combining adds the rows of `a` into `e`, `slices` of them for each slot.]],
     base = "gemm",
     declarations = {
       s.constant "TS_SLOT_SHIFT" { 24, doc = "A sorted entry is token | slot << TS_SLOT_SHIFT." },
+      s.constant "TS_MOST_UNSORTED" { 256, doc = "Pairs of a token and a slot." },
       routing,
     },
     s.c "ts_routing" "routing",

@@ -67,6 +67,7 @@ local function first_choices(plan)
   -- The GEMM's plan only needs to know that there are two sides.
   choices.gated = plan.gated and "silu" or "none"
   choices.presorted = plan.choices.presort == "both"
+  choices.keeps_rows = plan.fused and plan.scale == "row" and plan.choices.dtype ~= "i8"
   if plan.general then -- every block size is a multiple of 16
     local atom = targets.atoms_for(plan.target, "bf16")[1]
     local dtype, format = types.named[choices.dtype or "bf16"], types.weights[choices.weights]
@@ -90,6 +91,7 @@ local function second_choices(plan)
   choices.sequencer = plan.choices.down_sequencer or type(choices.sequencer) == "string" and choices.sequencer or nil
   if first.pipeline == "lockstep" then
     choices.weight_stages = first.weights.stages
+    if first.waves.k > 1 then choices.k_waves, choices.waves = nil, nil end -- it is short, and has many tiles
   end
   return choices
 end
@@ -109,7 +111,7 @@ local function name(plan)
   add(down.presorted, "presort%s", first.presorted and "" or "down")
   add(down.loop.sequencer ~= first.loop.sequencer, "%s", down.loop.sequencer)
   if plan.fused then
-    add(not down.interleaved, "stores_last")
+    add(down.interleaved == false, "stores_last")
     add(down.atomic, "atomic")
     add(down.bias, "bias")
   end

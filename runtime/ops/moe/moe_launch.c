@@ -48,6 +48,7 @@ static ts_routing routing_of(const launcher *l) {
       .tallies = l->stages->tallies ? region(l, l->map.tallies) : NULL,
       .tokens = (int)layer->tokens,
       .topk = (int)layer->topk,
+      .topk_reciprocal = layer->topk ? 65536 / (int)layer->topk + 1 : 0,
       .experts = (int)layer->experts,
       .global_experts = (int)layer->global_experts,
       .block_size = (int)l->stages->block_size,
@@ -254,7 +255,9 @@ static void add_gate_up(launcher *l, const input *x, void *intermediate, int64_t
   if (l->stages->fused) {
     const ts_gemm_kernel_args down = product_args(l, &l->stages->down, x, &l->call->w2, 1);
     launched->w2 = down.b;
-    launched->w2_scale = down.b_scale;
+    launched->w2_scale = ts_is_mx(l->stages->layer->dtype) ? down.groups : down.b_scale;
+    launched->product.out = down.out;
+    launched->quantising.powers_of_two = (unsigned)l->stages->layer->e8m0;
     launched->product.d[1] = down.d[0];
   } else if (slices > 1) {
     ts_finish_step(product, l->machine, &args, slices, l->next);

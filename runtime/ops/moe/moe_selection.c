@@ -40,7 +40,8 @@ static const char *fused_refusal(const ts_moe_row *row, const ts_moe_stages *sta
   if (!layer->hidden || !layer->inter || (layer->hidden | layer->inter) % FUSED_WIDTH_MULTIPLE) {
     return "hidden and inter must be multiples of 64";
   }
-  return 4 * stages->term_rows * (double)terms_ld(layer) > (double)TS_LARGEST_INDEX
+  return !row->gate_up.quantises &&
+                 4 * stages->term_rows * (double)terms_ld(layer) > (double)TS_LARGEST_INDEX
              ? "its terms must span less than 2 GiB"
              : NULL;
 }
@@ -97,12 +98,13 @@ static double blocks_of_expert(double each, double tile_m) {
   return (whole ? whole + exceeds(each, whole * tile_m) : 1) + exceeds(each, (whole + 1) * tile_m);
 }
 
-static traffic expected_traffic(const ts_moe_problem *layer, int64_t tile_m) {
+static traffic expected_traffic(const ts_moe_stages *stages, int64_t tile_m) {
+  const ts_moe_problem *layer = stages->layer;
   const double experts = larger(1, (double)layer->experts);
   const double share = larger(1, (double)layer->global_experts / experts);
   const double entries = (double)(layer->tokens * layer->topk) / share, each = entries / experts;
   const double idle = 1 / (1 + each * (1 + each / 2 * (1 + each / 3))); // about e^-each
-  const double busy = layer->tokens == 1 ? entries : experts * (1 - idle);
+  const double busy = layer->tokens == 1 || stages->unsorted ? entries : experts * (1 - idle);
   const double blocks = busy * blocks_of_expert(each, (double)tile_m);
   return (traffic){entries, busy, (int64_t)blocks + 1};
 }
@@ -140,7 +142,7 @@ static ts_estimate fused_cost(const ts_moe_stages *stages, traffic routed, doubl
   load.memory_bytes += second.memory_bytes;
   load.cache_bytes += second.cache_bytes;
   load.fabric_bytes += second.fabric_bytes;
-  const double turns = (double)row.tile_k / down->tile_n;
+  const double turns = (double)row.tile_k * (double)(stages->layer->dtype == TS_MXFP4 ? 2 : 1) / down->tile_n;
   row.step_cycles += (int32_t)(turns * down->step_cycles);
   row.wait_cycles += (int32_t)(turns * down->wait_cycles);
   return ts_product_cost(&product, &load, machine, 0);
@@ -153,7 +155,7 @@ ts_estimate ts_moe_cost(const ts_instance *instance, const void *checked, const 
   ts_moe_plan_stages(instance, layer, &stages);
   ts_estimate total = {.split_k = 1};
   if (layer->part != TS_MOE_SORT) {
-    const traffic routed = expected_traffic(layer, block_rows(stages.gate_up.row));
+    const traffic routed = expected_traffic(&stages, block_rows(stages.gate_up.row));
     const double term_bytes = routed.entries * (double)(stages.down_slices * layer->hidden *
                                                         ts_type_bytes(stages.term_type));
     if (stages.fused) {

@@ -5,6 +5,7 @@
 
 // Up to this many entries, every sorting block counts them all, which saves a launch.
 enum { FEW_ENTRIES = 8192, MOST_SEGMENTS = 128, REGION_ALIGNMENT = 256 };
+enum { FEW_TOKENS = 8, SORTING_BYTES = 6 << 20 };
 
 static int64_t round_up(int64_t value, int64_t multiple) {
   return divide_up(value, multiple) * multiple;
@@ -18,6 +19,17 @@ static ts_gemm_operand in_workspace(int64_t rows, int64_t columns, ts_type type)
                            .ld = round_up(columns, TS_CHUNK_BYTES),
                            .element_bytes = bytes,
                            .alignment = TS_CHUNK_BYTES};
+}
+
+// Unsorted, an expert's weights are read once for each of its tokens. Sorting takes as long as
+// reading a few megabytes.
+static bool is_not_worth_sorting(const ts_moe_problem *layer) {
+  const int64_t entries = layer->tokens * layer->topk;
+  if (layer->tokens == 1) return true;
+  if (!entries || layer->tokens > FEW_TOKENS || entries > TS_MOST_UNSORTED) return false;
+  const double experts = larger(1, (double)(layer->global_experts ? layer->global_experts : layer->experts));
+  const double repeats = (double)(entries * (entries - layer->topk)) / (2 * experts);
+  return repeats * ((double)layer->packed1.bytes + (double)layer->packed2.bytes) < SORTING_BYTES;
 }
 
 static void plan_sorting(ts_moe_stages *stages) {
@@ -91,7 +103,8 @@ static void plan_products(ts_moe_stages *stages, const ts_moe_row *row) {
   finish_product(stages, second);
   stages->atomic = stages->runs_down && layer->reduce == TS_REDUCE_ATOMIC;
   // Only a slot's whole term may be rounded before it is added, and only to a type of f32's range.
-  const bool partial = stages->fused || stages->down_slices > 1 || stages->atomic;
+  const bool partial =
+      (stages->fused && !row->gate_up.quantises) || stages->down_slices > 1 || stages->atomic;
   second->out = stages->term_type = partial || layer->out == TS_F16 ? TS_F32 : layer->out;
   stages->term_rows = !stages->atomic        ? (double)entries * (double)stages->down_slices
                       : layer->out == TS_F32 ? 0
@@ -106,8 +119,8 @@ void ts_moe_plan_stages(const ts_instance *instance, const ts_moe_problem *layer
   stages->fused = whole && strcmp(row->form, "fused") == 0;
   stages->presorts_x = whole && row->gate_up.box_a;
   stages->presorts_intermediate = whole && row->down.box_a;
-  stages->unsorted = whole && !stages->fused && layer->tokens == 1 && !row->down.box_a &&
-                     row->gate_up.cluster_m == 1;
+  stages->unsorted = whole && (!stages->fused || row->gate_up.quantises) && !row->down.box_a &&
+                     row->gate_up.cluster_m == 1 && is_not_worth_sorting(layer);
   stages->sorts = (whole && !stages->unsorted) || layer->part == TS_MOE_SORT;
   stages->runs_gate_up = whole || layer->part == TS_MOE_GATE_UP;
   stages->runs_down = whole || layer->part == TS_MOE_DOWN;
@@ -115,7 +128,7 @@ void ts_moe_plan_stages(const ts_instance *instance, const ts_moe_problem *layer
   stages->quantises_intermediate =
       scaled && stages->runs_down && !stages->fused && (whole || !layer->quantised_input);
   stages->block_size = whole ? block_rows(&row->gate_up) : layer->block_size;
-  stages->rows = stages->unsorted ? layer->topk * stages->block_size
+  stages->rows = stages->unsorted ? layer->tokens * layer->topk * stages->block_size
                                   : ts_moe_most_rows(layer, stages->block_size);
   stages->atomic = stages->permutes = false;
   plan_sorting(stages);

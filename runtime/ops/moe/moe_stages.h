@@ -17,7 +17,7 @@ typedef struct ts_moe_workspace {
 // One instance's way through one problem.
 typedef struct ts_moe_stages {
   const ts_moe_problem *layer;
-  bool unsorted; // one token: a block for each of its slots, which saves the sort's launch
+  bool unsorted; // few tokens: a block for each of their slots, which saves the sort's launch
   bool sorts, runs_gate_up, runs_down, fused;
   bool quantises_x, quantises_intermediate, atomic;
   bool permutes; // each product's rows are first copied, with K in the order of their expert's
@@ -44,8 +44,9 @@ static inline bool copies_x(const ts_moe_stages *stages) {
 
 // Whether the first product can quantise the intermediate on its way out.
 static inline bool folds_quantising(const ts_moe_stages *stages, int64_t gate_up_slices) {
-  return stages->gate_up.row->quantises && stages->layer->part == TS_MOE_LAYER &&
-         !stages->layer->bias && gate_up_slices == 1;
+  const ts_gemm_row *row = stages->gate_up.row;
+  return row->quantises && stages->layer->part == TS_MOE_LAYER && !stages->fused &&
+         !(stages->layer->bias && row->persistent) && gate_up_slices == 1;
 }
 
 // A term is what one slice of one slot adds to a token.

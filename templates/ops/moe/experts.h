@@ -2,16 +2,16 @@
 // same on every target, and follows the family's header.
 #pragma once
 
-// One sorted row. Unless a kernel is ALWAYS_SORTED, a single token is not: each of its slots is the
-// first row of a block.
+// One sorted row. Unless a kernel is ALWAYS_SORTED, a few tokens are not: each of their slots is
+// the first row of a block.
 template <int BLOCK_ROWS, bool ALWAYS_SORTED = false> struct ts_entry_of {
   int token, pair; // pair: token * topk + slot
   int weight_index;
   bool exists;
   TS_DEVICE unsigned fetch(const ts_routing &routing, long long row) {
-    const unsigned unsorted =
-        (unsigned)row / BLOCK_ROWS << TS_SLOT_SHIFT | (unsigned)row % BLOCK_ROWS;
-    return ALWAYS_SORTED || routing.token_ids ? routing.token_ids[row] : unsorted;
+    if (ALWAYS_SORTED || routing.token_ids) return routing.token_ids[row];
+    const unsigned pair = (unsigned)row / BLOCK_ROWS, token = pair * routing.topk_reciprocal >> 16;
+    return (unsigned)row % BLOCK_ROWS ? ~0u : (pair - token * routing.topk) << TS_SLOT_SHIFT | token;
   }
   TS_METHOD ts_entry_of(const ts_routing &routing, long long row)
       : ts_entry_of(routing, row, fetch(routing, row)) {}

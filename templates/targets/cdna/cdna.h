@@ -45,4 +45,14 @@ template <class Sums> TS_DEVICE void ts_keep_in_accumulators(Sums &sums) {
 #define TS_HAS_LEGACY_PRODUCT
 __attribute__((device, const)) float ts_legacy_product(float, float) __asm("llvm.amdgcn.fmul.legacy");
 
+#ifdef __gfx950__
+#define TS_HAS_E2M1_PACKING
+TS_DEVICE unsigned ts_pack_e2m1(const float *x) {
+  unsigned word = __builtin_amdgcn_cvt_scalef32_pk_fp4_f32(0, x[0], x[1], 1, 0);
+  word = __builtin_amdgcn_cvt_scalef32_pk_fp4_f32(word, x[2], x[3], 1, 1);
+  word = __builtin_amdgcn_cvt_scalef32_pk_fp4_f32(word, x[4], x[5], 1, 2);
+  return __builtin_amdgcn_cvt_scalef32_pk_fp4_f32(word, x[6], x[7], 1, 3);
+}
+#endif
+
 #include "common.h"

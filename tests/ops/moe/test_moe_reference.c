@@ -9,7 +9,8 @@
 #include "tools/verify/quantiser.h"
 
 static const moe_rounding staged = {.f32_slices = 1, .down_tile_k = 64};
-static const moe_rounding fused = {.f32_slices = 1, .fused_columns = 128, .down_tile_k = 128};
+static const moe_rounding fused = {
+    .f32_slices = 1, .fused_columns = 128, .keeps_f32_terms = true, .down_tile_k = 128};
 static const moe_rounding wgmma = {true, true, .f32_slices = 1, .down_tile_k = 128};
 
 #define SHAPE "moe tokens=9 hidden=384 inter=360 experts=4 topk=4 bias=1 "

@@ -103,7 +103,7 @@ static void make_input_line(void *shared, int64_t i) {
                  ? j->intermediate[entry * j->depth + k]
                  : (bounded){load_element(p->x_type, j->in->x, entry / p->topk * j->depth + k), 0};
   quantiser q = moe_quantiser(p);
-  if (j->intermediate && j->how->fused_columns) q.width = j->how->fused_columns;
+  if (j->intermediate && j->how->fused_columns && !q.width) q.width = j->how->fused_columns;
   round_as_input(ts_moe_is_quantised(p) ? &q : NULL, input_type(j), row, j->depth);
   const double flushed = flushed_below(j->how->unit, p->dtype);
   line l = new_line(j->depth);
@@ -208,8 +208,8 @@ static void down_column(void *shared, int64_t column) {
   const line weights = weight_line(j, column);
   const double bias = bias_of(j, column);
   const int64_t slices = rounded_slices(j);
-  // Like PyTorch, the staged form rounds a slot's whole term, but only to a type of f32's range.
-  const bool whole = slices == 1 && !j->how->fused_columns && p->reduce == TS_REDUCE_ORDERED;
+  // Like PyTorch, a kernel may round a slot's whole term, but only to a type of f32's range.
+  const bool whole = slices == 1 && !j->how->keeps_f32_terms && p->reduce == TS_REDUCE_ORDERED;
   const ts_type term_type = whole && p->out == TS_BF16 ? TS_BF16 : TS_F32;
   for (int64_t i = 0; i < j->count; ++i) {
     double sum = 0, pieces = fabs(bias);

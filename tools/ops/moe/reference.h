@@ -11,6 +11,7 @@ typedef struct moe_rounding {
   bool narrow_gate_up, narrow_down; // that product adds fp8 in 13 bits, 128 at a time
   int64_t f32_slices;               // of K, whose sums are added in f32
   int64_t fused_columns;            // of the intermediate that one block keeps; 0 if staged
+  bool keeps_f32_terms;             // even a slot's whole term
   int64_t down_tile_k;              // a forced split cuts the down product at multiples of this
   matrix_unit unit;
 } moe_rounding;

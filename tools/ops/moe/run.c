@@ -138,6 +138,7 @@ static moe_rounding rounding_of(const device *dev, const ts_moe_row *row, ts_typ
                         .narrow_down = ts_is_fp8(dtype) && row->down.box_b,
                         .f32_slices = selection->split_k,
                         .fused_columns = strcmp(row->form, "fused") == 0 ? row->gate_up.tile_n : 0,
+                        .keeps_f32_terms = !strcmp(row->form, "fused") && !row->gate_up.quantises,
                         .down_tile_k = tile_depth(&row->down)};
 }
 
