@@ -23,10 +23,32 @@ attention {
   },
 }
 
+-- Most steps of these rescale nothing, so the softmax fits beside the other wave's products.
+
+local pingpong = { pipeline = "pingpong", rescale = "lazy" }
+
+attention {
+  arch = cdna, dtype = half, open = true,
+  each {
+    { dim = each { 64, 128 }, paged = either, rescale = "lazy" },
+    { pingpong, dim = 64 },
+    { pingpong, each { { dim = 128 }, { dim = 256, tile = { 128, 32 } } }, paged = either },
+    { pingpong, dim = 128, scores = "softcap", paged = true },
+    { pingpong, deepseek, tile = { 256, 32 } },
+  },
+}
+
+attention {
+  arch = "gfx950", dtype = half, pingpong, stages = 3, open = true,
+  each { { dim = 128 }, { deepseek, tile = { 256, 64 } } },
+}
+
 -- CDNA, decode: the waves split the keys. Small tiles let several blocks share a CU's 64 KiB.
 
 local decode = { paged = true, stages = 2 }
 local narrow = { tile = { 16, 32 }, waves = { 1, 2 } }
+-- A wave on its own repeats no other's softmax, and four of them keep 64 KiB on the way.
+local alone = { waves = { 1, 1 }, rescale = "lazy", tile = { 16, 32 }, dim = each { 64, 128 } }
 
 attention {
   arch = cdna, dtype = half, decode, open = true,
@@ -34,6 +56,7 @@ attention {
     { dim = each { 64, 128 }, tile = each { { 16, 64 }, { 32, 64 } } },
     { dim = each { 128, 256 }, narrow, scores = each { "plain", "any" } },
     { deepseek, narrow },
+    alone,
   },
 }
 
@@ -42,7 +65,9 @@ attention {
   each {
     { decode, dim = each { 64, 128 }, tile = { 16, 64 } },
     { decode, dim = 256, narrow, scores = each { "plain", "any" } },
+    { decode, alone },
     { paged = true, dim = each { 128, 256 } },
+    { paged = true, dim = 128, pingpong },
     { paged = true, dim = 256, scores = "any" },
   },
 }
@@ -63,10 +88,7 @@ attention {
 
 attention {
   arch = "gfx950", dtype = half, dim = 128, open = true,
-  each {
-    { stages = 3, each { { tile = { 256, 64 }, waves = { 8, 1 } }, { tile = { 16, 64 } } } },
-    { pipeline = "pingpong", rescale = "lazy" },
-  },
+  stages = 3, each { { tile = { 256, 64 }, waves = { 8, 1 } }, { tile = { 16, 64 } } },
 }
 
 attention {
@@ -84,7 +106,7 @@ attention {
       each { one_option, { k_slice = 32 }, { loads = "direct" } },
     },
     { tile = { 128, 32 }, atom = { 16, 16, 16 } },
-    { pipeline = "pingpong", each { { rescale = "lazy" }, { loads = "direct" }, { tile = { 128, 64 } } } },
+    { pipeline = "pingpong", each { { loads = "direct" }, { tile = { 128, 64 } } } },
     { tile = each { { 16, 64 }, { 32, 64 } }, stages = each { 1, 2 } },
   },
 }

@@ -19,6 +19,7 @@ attention {
   each {
     { dim = each { 32, 96 }, usual },
     { each { { dim = each { 64, 128 }, usual }, deepseek, wide }, paged = either },
+    { dim = each { 64, 128 }, usual, paged = either, rescale = "lazy" },
     { dim = each { 64, 128 }, tile = { 64, 64 }, waves = { 4, 1 } },
     { each { { dim = 128 }, wide }, scores = "softcap", paged = true },
     { dim = 128, scores = "alibi" },
@@ -53,7 +54,7 @@ attention {
 attention {
   radeon,
   each {
-    { dim = 128, each { { stages = 2 }, { q = "lds" }, { rescale = "lazy" } } },
+    { dim = 128, each { { stages = 2 }, { q = "lds" } } },
     { dim = 64, tile = { 256, 64 } },
   },
 }

@@ -50,6 +50,8 @@ local atoms = require "hardware.atoms"
 ---@field register_margin? integer beyond the estimate of a loop with packed weights or 8 bits, if not as usual
 ---@field attention_waves? integer of a default attention tile, if not four
 ---@field attention_overhead? integer registers for addresses and temporaries there, if not as usual
+---@field packed_f32_waits? boolean whether packed f32 instructions cannot overlap matrix instructions
+---@field swaps_halves? boolean whether one instruction trades words between the halves of a wave
 ---@field hides_swizzles? boolean whether attention's swizzled offsets pass through ts_hide_bits
 ---@field read_banks Banks for 16-byte reads
 ---@field write_banks integer bytes served at once; writes go in groups of consecutive lanes
@@ -221,6 +223,7 @@ local list = {
       { name = "MI308X", xcd_units = 20, xcds = 4 },
     },
     atoms = atoms.cdna3,
+    packed_f32_waits = true,
     fp8 = "e4m3fnuz",
     has_xcds = true,
     load_rate = 29,
@@ -234,7 +237,9 @@ local list = {
     arch = "gfx950",
     cards = { { name = "MI350X and MI355X", xcd_units = 32, xcds = 8 } },
     atoms = atoms.cdna4,
+    packed_f32_waits = true,
     converts_e2m1 = true,
+    swaps_halves = true,
     fp8 = "e4m3",
     has_xcds = true,
     lds = 160 * 1024,

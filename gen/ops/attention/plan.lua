@@ -21,6 +21,9 @@ local unless = rejection.unless
 ---@field lazy boolean whether a row's peak is only raised when a score passes it by much
 ---@field slack integer by how much, in powers of two of the weight
 ---@field lift integer the power of two that is the weight of a row's largest score
+---@field votes boolean whether, if lazy, a wave skips all work on the peaks unless one of its lanes asks for it
+---@field quick_cap boolean whether steps without a mask take a tanh with only absolute accuracy
+---@field unpacked? boolean whether it does without packed f32 instructions
 
 ---@class AttentionMma
 ---@field atom Atom
@@ -40,6 +43,8 @@ local unless = rejection.unless
 ---@field ring? boolean whether K and V go round several buffers, with one barrier a step
 ---@field buffers integer
 ---@field sequencer? string
+---@field reads_once? boolean whether K and V are loaded non-temporally
+---@field shares_look_ups? boolean whether K and V have one look-up of their pages, with a lane for each key
 ---@field q_buffer? string the array in LDS through which Q passes
 
 ---@class AttentionRegisters: Registers
@@ -93,6 +98,8 @@ local function choose_mathematics(plan)
   local narrow = plan.dtype.name == "f16"
   softmax.slack = not softmax.lazy and 0 or narrow and plan.target.flushes_subnormals and 4 or 8
   softmax.lift = narrow and F16_HEADROOM - softmax.slack or 0
+  softmax.quick_cap = softmax.scores == "softcap" and plan.target.driver == "hip"
+  softmax.votes = softmax.lazy and plan.target.driver == "hip"
 end
 
 ---@param plan AttentionPlan

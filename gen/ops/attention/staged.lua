@@ -11,7 +11,7 @@ local unless = rejection.unless
 
 local staged = {}
 
-local SIMDS, CHUNK_ELEMENTS = 4, 8
+local SIMDS, CHUNK_ELEMENTS, DECODE_ROWS = 4, 8, 32
 -- Addresses, counters and temporaries, as the compilers were seen to need them.
 local LOOP_OVERHEAD, REGISTERS_PER_ROW, SPARE_REGISTERS = 28, 6, 8
 local MOST_PENDING_LOADS, JOIN_INSTRUCTIONS = 63, 12
@@ -82,6 +82,8 @@ local function choose_sources(plan)
   loop.direct = (choices.loads or loop.usual_loads) == "direct"
   unless(target.direct_bytes[1] or not loop.direct, "%s has no direct loads to LDS", plan.arch)
   unless(can_be_direct or not loop.direct, "fp8, unaligned rows, padding and, on CDNA, pages need loads = registers")
+  -- So few rows are for decode, where one tile has all the queries of its keys.
+  loop.reads_once = has_descriptors and plan.tile.q <= DECODE_ROWS
   local slice = choices.k_slice or plan.dim
   unless(plan.dim % slice == 0 and slice % 32 == 0, "k_slice must be a multiple of 32 that divides dim")
   loop.slices = plan.dim // slice
@@ -104,18 +106,26 @@ local function choose_order(plan)
   unless(not choices.turns, "only the producer pipeline has a choice of turns")
   if plan.pipeline == "pingpong" then
     unless(plan.waves.q == 8 and plan.waves.kv == 1, "pingpong takes 8x1 waves")
-    unless(not choices.sequencer and (choices.stages or 2) == 2, "pingpong has two stages, and no choice of sequencer")
-    loop.stages, loop.ring = 2, true
+    loop.stages, loop.ring = choices.stages or 2, true
+    unless(not choices.sequencer and loop.stages >= 2, "pingpong has two stages or more, and no choice of sequencer")
   else
     loop.stages, loop.sequencer = choices.stages or 1, choices.sequencer or plan.unaligned and "none" or "spread"
     loop.ring = loop.direct and loop.stages > 1
-    unless(loop.stages <= 2 or plan.v.source == "direct", "loads through registers have one or two stages")
-    unless((loop.stages - 2) * (plan.k.loads + plan.v.loads) < MOST_PENDING_LOADS, "too many loads are in flight")
   end
+  unless(loop.stages <= 2 or plan.v.source == "direct", "loads through registers have one or two stages")
+  unless((loop.stages - 2) * (plan.k.loads + plan.v.loads) < MOST_PENDING_LOADS, "too many loads are in flight")
   unless(loop.slices == 1 or loop.stages == 1, "slices of K go with one stage")
   plan.skips_panels = plan.general and loop.slices == 1 and loop.sequencer == "none"
+  -- Where all outputs are rescaled in every step, or products are few, packing saves more than it costs.
+  plan.softmax.unpacked = plan.target.packed_f32_waits and plan.softmax.lazy and plan.tile.q > DECODE_ROWS
   loop.buffers = loop.ring and loop.stages or 1
   plan.mma.reads_ahead = (plan.mma.atom.m * plan.mma.atoms.q >= 32 and 2 or 4) // plan.mma.atom.chunks
+  if plan.pipeline == "pingpong" then
+    -- Only one wave of a SIMD multiplies at a time, so its own products have to cover LDS's latency.
+    local chunk = CHUNK_ELEMENTS * plan.mma.shares.sharers
+    local fewest = math.min(plan.tile.kv * plan.v_dim, plan.dim * plan.tile.kv) // (chunk * plan.mma.atom.n)
+    plan.mma.reads_ahead = math.min(4, fewest)
+  end
 end
 
 --- A buffer that is named by a constant is an array of its own, so that the compiler sees which
@@ -239,6 +249,8 @@ function staged.complete(plan)
   choose_order(plan)
   map_lds(plan)
   count_registers(plan)
+  local lane_a_key = plan.target.driver == "hip" and plan.tile.kv <= plan.target.wave
+  plan.loop.shares_look_ups = plan.paged and lane_a_key and not (plan.unaligned or plan.registers.crowded)
   estimate_cycles(plan)
 end
 

@@ -266,10 +266,10 @@ static ts_kernel_divisor divisor_of(uint64_t value) {
   return (ts_kernel_divisor){(unsigned)value, (unsigned)multiplier, shift};
 }
 
-// A power of two, so that where blocks are dealt out to chiplets, each keeps to its own pairs.
-static int64_t pairs_together(const ts_attention_problem *problem) {
+// A multiple of the XCDs among which blocks are dealt out, so that each L2 keeps to its own pairs.
+static int64_t pairs_together(const ts_attention_problem *problem, const ts_machine *machine) {
   const int64_t bytes = problem->kv_len * key_bytes(problem);
-  int64_t pairs = 1;
+  int64_t pairs = machine->xcds;
   while (pairs < 64 && 2 * pairs * bytes <= CACHED_BYTES)
     pairs *= 2;
   return pairs;
@@ -289,7 +289,6 @@ static ts_attention_kernel_args kernel_args(const ts_attention_problem *problem,
       .k_scale = values_at(&call->k_scale),
       .v_scale = values_at(&call->v_scale),
       .pairs = problem->batch * problem->kv_heads,
-      .pairs_together = pairs_together(problem),
       .heads = (int)problem->heads,
       .kv_heads = (int)problem->kv_heads,
       .group = (int)(problem->heads / problem->kv_heads),
@@ -330,6 +329,7 @@ static ts_tensor_map_spec cache_map(const ts_kernel_tensor *cache,
 static void attend_step(const ts_instance *instance, const ts_attention_problem *problem,
                         const ts_machine *machine, ts_attention_kernel_args args, ts_step *step) {
   const ts_attention_row *row = &instance->row.attention;
+  args.pairs_together = pairs_together(problem, machine);
   args.tiles = tiles_of_pair(row, problem);
   args.work_items = args.pairs * args.tiles * args.splits;
   const int64_t places = machine->compute_units * instance->blocks_per_cu;

@@ -1,6 +1,11 @@
 // What attention needs of AMD's CDNA family beyond cdna.h.
 #pragma once
 
+// A packed f32 instruction cannot overlap a matrix instruction, but its two halves can.
+#if defined(TS_UNPACKED_F32) && defined(__HIP_DEVICE_COMPILE__)
+#define TS_KERNEL_FEATURES , target("no-packed-fp32-ops")
+#endif
+
 #include "cdna.h"
 
 #include "amd_attention.h"
@@ -12,9 +17,24 @@ TS_DEVICE ts_words<2> ts_read_columns(const char *__restrict__ lds) {
   typedef __attribute__((address_space(3))) ts_vector<short, 4> *InLds;
   return __builtin_bit_cast(ts_words<2>, __builtin_amdgcn_ds_read_tr16_b64_v4i16((InLds)lds));
 }
+
+// Between two lanes that lie 32 apart, half h of lane l becomes half l of lane h.
+TS_DEVICE ts_words<4> ts_transpose_halves(ts_words<4> words) {
+  const ts_words<2> even = __builtin_amdgcn_permlane32_swap(words[0], words[2], false, false);
+  const ts_words<2> odd = __builtin_amdgcn_permlane32_swap(words[1], words[3], false, false);
+  return {even[0], odd[0], even[1], odd[1]};
+}
 #elif !defined(__HIP_DEVICE_COMPILE__) // the host's pass over a user's file knows no architecture
 __attribute__((device)) ts_words<2> ts_read_columns(const char *lds);
+__attribute__((device)) ts_words<4> ts_transpose_halves(ts_words<4> words);
 #endif
+
+// ts_load_to_lds for what no other workgroup reads.
+template <int WORDS>
+TS_DEVICE void ts_stream_to_lds(char *lds, ts_descriptor descriptor, unsigned offset) {
+  ts_buffer_load_lds(ts_scalar(descriptor), (__attribute__((address_space(3))) void *)lds,
+                     4 * WORDS, offset, 0, 0, TS_STREAMING);
+}
 
 // For values from 0 up. Without a conversion, ties round up: they are too rare to bias a sum.
 TS_DEVICE unsigned ts_pack_weights(ts_bf16, float low, float high) {
