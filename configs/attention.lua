@@ -31,12 +31,13 @@ attention {
   arch = cdna, dtype = half, open = true,
   each {
     { dim = each { 64, 128 }, paged = either, rescale = "lazy" },
-    { pingpong, dim = 64 },
     { pingpong, each { { dim = 128 }, { dim = 256, tile = { 128, 32 } } }, paged = either },
     { pingpong, dim = 128, scores = "softcap", paged = true },
     { pingpong, deepseek, tile = { 256, 32 } },
   },
 }
+
+attention { arch = each { "gfx90a", "gfx942" }, dtype = half, pingpong, dim = 64, open = true }
 
 attention {
   arch = "gfx950", dtype = half, pingpong, stages = 3, open = true,

@@ -52,6 +52,7 @@ local atoms = require "hardware.atoms"
 ---@field attention_overhead? integer registers for addresses and temporaries there, if not as usual
 ---@field packed_f32_waits? boolean whether packed f32 instructions cannot overlap matrix instructions
 ---@field swaps_halves? boolean whether one instruction trades words between the halves of a wave
+---@field score_instructions? number what a score of attention costs the vector unit; fitted, as `fit` is
 ---@field hides_swizzles? boolean whether attention's swizzled offsets pass through ts_hide_bits
 ---@field read_banks Banks for 16-byte reads
 ---@field write_banks integer bytes served at once; writes go in groups of consecutive lanes
@@ -223,6 +224,7 @@ local list = {
       { name = "MI308X", xcd_units = 20, xcds = 4 },
     },
     atoms = atoms.cdna3,
+    score_instructions = 8,
     packed_f32_waits = true,
     fp8 = "e4m3fnuz",
     has_xcds = true,
@@ -237,6 +239,7 @@ local list = {
     arch = "gfx950",
     cards = { { name = "MI350X and MI355X", xcd_units = 32, xcds = 8 } },
     atoms = atoms.cdna4,
+    score_instructions = 3.3,
     packed_f32_waits = true,
     converts_e2m1 = true,
     swaps_halves = true,

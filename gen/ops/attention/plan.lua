@@ -45,6 +45,7 @@ local unless = rejection.unless
 ---@field sequencer? string
 ---@field reads_once? boolean whether K and V are loaded non-temporally
 ---@field shares_look_ups? boolean whether K and V have one look-up of their pages, with a lane for each key
+---@field abreast? integer blocks that it takes to give each SIMD a wave
 ---@field q_buffer? string the array in LDS through which Q passes
 
 ---@class AttentionRegisters: Registers

@@ -1,11 +1,11 @@
 -- The plan of the pipelines whose waves stage K and V themselves: lockstep and pingpong.
 
+local estimate_cycles = require "attention.cycles"
 local lds_map = require "lds_map"
 local plans = require "plans"
 local rejection = require "rejection"
 local stream = require "attention.stream"
 local targets = require "hardware.targets"
-local work = require "attention.work"
 
 local unless = rejection.unless
 
@@ -14,7 +14,7 @@ local staged = {}
 local SIMDS, CHUNK_ELEMENTS, DECODE_ROWS = 4, 8, 32
 -- Addresses, counters and temporaries, as the compilers were seen to need them.
 local LOOP_OVERHEAD, REGISTERS_PER_ROW, SPARE_REGISTERS = 28, 6, 8
-local MOST_PENDING_LOADS, JOIN_INSTRUCTIONS = 63, 12
+local MOST_PENDING_LOADS = 63
 
 ---@param value integer
 ---@return boolean
@@ -183,64 +183,19 @@ local function count_registers(plan)
   registers.crowded = registers.estimate + 2 * SPARE_REGISTERS >= limit
   plans.check_registers(plan, limit)
   local by_registers = target.simd_registers // (math.min(registers.estimate + 16, limit) * waves_per_simd)
-  plan.launch.blocks_per_cu = math.max(1, math.min(targets.blocks_in_lds(target, plan.lds.bytes), by_registers, 4))
+  -- NVIDIA's estimates were fitted as if every block had a wave on each SIMD.
+  plan.loop.abreast = target.driver == "hip" and math.max(1, SIMDS * target.wave // plan.launch.threads) or 1
+  local most = math.min(by_registers, 4) * plan.loop.abreast
+  plan.launch.blocks_per_cu = math.max(1, math.min(targets.blocks_in_lds(target, plan.lds.bytes), most))
   local fit = -(-targets.blocks_in_lds(target, plan.lds.bytes) * plan.launch.threads // target.wave // SIMDS)
   plan.launch.bound = target.bounds_count == "waves" and math.max(math.min(fit, 2), waves_per_simd) or 1
 end
 
---- Fitted to the predicted times of the stock instances; see docs/internals/prediction.md.
+--- Sharing them keeps V's addresses in registers from K's turn on.
 ---@param plan AttentionPlan
----@param matrix integer cycles of one step, as are the others
----@param vector integer
----@param lds integer
----@param loads integer
-local function estimate_as_predicted(plan, matrix, vector, lds, loads)
-  local loop, slowing = plan.loop, plan.unaligned and 2 or 1
-  local disorder = ({ none = 1.15, front = 1.06 })[loop.sequencer] or 1
-  local step = plans.together(matrix + vector / 2, lds, loads)
-    * (disorder + (loop.stages == 1 and 0.03 or 0) + 0.05 * (loop.slices - 1))
-    + plan.target.fit.throttling * (matrix + vector + lds)
-  local alone = (matrix + 0.65 * vector + 0.8 * lds) * (plan.pipeline == "pingpong" and 0.78 or disorder)
-  local waits = loop.stages == 1 and loop.slices or 1.1 / (loop.stages - 1)
-  plan.cycles.step = math.floor(step * slowing)
-  plan.cycles.wait = math.floor((alone + 1070 * waits) * slowing)
-  plan.cycles.tile = work.tile_cycles(plan) + 2100 + plan.tile.q * (plan.dim + plan.v_dim) // 16
-end
-
---- A step takes as long as the busiest of matrix unit, vector unit, LDS and L2, and more where less overlaps.
----@param plan AttentionPlan
-local function estimate_cycles(plan)
-  local mma, loop = plan.mma, plan.loop
-  local target, atom, waves = plan.target, mma.atom, plan.launch.threads // plan.target.wave
-  local elements = plan.tile.kv * (plan.dim + plan.v_dim)
-  local per_simd = -(-waves // SIMDS)
-  local matrix = mma.atoms.q * elements // (plan.waves.kv * atom.n * atom.k) * atom.cycles * per_simd
-  local widening = plan.kv ~= plan.dtype and elements // plan.launch.threads or 0
-  local addresses = plan.paged and 40 + 2 * (plan.k.keys + plan.v.keys) or 0
-  local instructions = work.vector_instructions(plan) + widening + addresses + 3 * (plan.k.loads + plan.v.loads)
-  if mma.repeated then
-    local columns = plan.tile.kv + (mma.joins_queries and plan.dim or 0)
-    instructions = instructions + mma.shares.rows * columns // atom.k * JOIN_INSTRUCTIONS
-  end
-  local vector = instructions * per_simd * target.wave // 16
-  local reads = 2 * elements * plan.waves.q * atom.chunks // target.read_banks.bytes
-  local lds = (reads + 2 * elements // target.write_banks) // target.lds_ports
-  local loads = elements * plan.kv.bytes // target.load_rate
-  loop.in_flight = math.max(loop.stages - 1, 1)
-  if target.fit then
-    return estimate_as_predicted(plan, matrix, vector + (plan.paged and 400 * per_simd or 0), lds, loads)
-  end
-  local percent = 115
-    + (loop.stages == 1 and 5 or 0)
-    + (loop.sequencer == "none" and 5 or loop.sequencer == "front" and 2 or 0)
-    + (plan.choices.lds == "pad" and 2 or 0)
-    + 2 * (loop.slices - 1)
-    - (plan.pipeline == "pingpong" and 5 or 0)
-    + (plan.unaligned and 100 or 0)
-  plan.cycles.step = math.max(work.overlapped(matrix, vector), lds, loads) * percent // 100
-  local waits = loop.stages == 1 and loop.slices + 1 or 1 / (loop.stages - 1)
-  plan.cycles.wait = work.overlapped(2 * (matrix + vector), math.floor(waits * work.MEMORY_LATENCY))
-  plan.cycles.tile = work.tile_cycles(plan)
+local function choose_look_ups(plan)
+  local has_lanes = plan.target.driver == "hip" and plan.tile.kv <= plan.target.wave
+  plan.loop.shares_look_ups = plan.paged and has_lanes and not (plan.unaligned or plan.registers.crowded)
 end
 
 ---@param plan AttentionPlan
@@ -249,8 +204,7 @@ function staged.complete(plan)
   choose_order(plan)
   map_lds(plan)
   count_registers(plan)
-  local lane_a_key = plan.target.driver == "hip" and plan.tile.kv <= plan.target.wave
-  plan.loop.shares_look_ups = plan.paged and lane_a_key and not (plan.unaligned or plan.registers.crowded)
+  choose_look_ups(plan)
   estimate_cycles(plan)
 end
 

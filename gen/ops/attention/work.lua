@@ -4,6 +4,13 @@ local work = { MEMORY_LATENCY = 1200 } -- cycles, under load
 
 local PER_SCORE = { plain = 5, alibi = 8, bias = 12, softcap = 18, any = 20 }
 
+--- For each score, beyond a plain one's.
+---@param plan AttentionPlan
+---@return integer
+function work.logit_instructions(plan)
+  return PER_SCORE[plan.softmax.scores] - PER_SCORE.plain
+end
+
 --- Of one wave in one step.
 ---@param plan AttentionPlan
 ---@return integer
