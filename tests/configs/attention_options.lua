@@ -14,6 +14,8 @@ attention { dim = 64, tile = { 16, 32 }, waves = { 1, 1 }, loads = "registers", 
 attention { arch = cdna, dim = 64, tile = { 256, 32 }, waves = { 4, 1 }, loads = "direct", k_slice = 32 }
 attention { arch = cdna, dim = 64, pipeline = "pingpong", paged = true, scores = "any", q = "lds" }
 attention { arch = each { "gfx942", "gfx950" }, dim = 128, pipeline = "pingpong", kv = "fp8", scores = "softcap" }
+attention { arch = "gfx950", dim = 64, pipeline = "pingpong", tile = { 256, 32 }, stages = 4, loads = "direct" }
+attention { arch = cdna, dim = 32, pipeline = "pingpong", tile = { 256, 128 }, rescale = "lazy", scores = "bias" }
 attention { arch = each { "gfx950", "sm_90" }, dim = 64, tile = { 64, 32 }, stages = 4 }
 attention { arch = radeon, dim = 192, v_dim = 128, k_slice = 64 }
 attention { arch = radeon, dim = 64, tile = { 128, 32 }, sequencer = "none" }

@@ -31,6 +31,52 @@ TEST(keeps_the_d128_loops_within_budget_on_gfx942) {
   assert_contains(shell_output(), "\"drains_prefetch\": false");
 }
 
+TEST(pays_little_for_pages_fp8_and_a_soft_cap) {
+#define USUAL_TILE(atom) "attention_bf16_d128_128x64_w4x1_a" atom "_lockstep1_spread"
+  check_loop("gfx942", USUAL_TILE("32x32x8") "_paged", 64, 4.6);
+  check_loop("gfx942", USUAL_TILE("32x32x8") "_paged_kve4m3fnuz", 64, 5.35);
+  check_loop("gfx942", USUAL_TILE("32x32x8") "_softcap", 64, 5.95);
+  check_loop("gfx950", USUAL_TILE("32x32x16") "_paged_kve4m3", 32, 9.4);
+}
+
+static void check_overlap(const char *arch, const char *name, double least_busy) {
+  inspect_stock(arch, name);
+  assert_int_equal(figure("scratch_bytes"), 0);
+  assert_runs("tilesmith inspect set %s --listing >listing.txt && ! grep 'v_pk_.*_f32' listing.txt",
+              name);
+  assert_runs("sed -n 's/.*matrix unit is busy for \\([0-9]*\\).*/\\1/p' listing.txt");
+  assert_true(strtod(shell_output(), NULL) >= least_busy);
+}
+
+TEST(hides_the_lazy_softmax_behind_the_other_waves_products) {
+  check_overlap("gfx942", "attention_bf16_d128_256x64_w8x1_a32x32x8_pingpong2_lazy", 88);
+  check_overlap("gfx950", "attention_bf16_d128_256x64_w8x1_a32x32x16_pingpong3_lazy", 90);
+}
+
+// Only caps from 1 to 256 take the quick tanh.
+TEST(is_right_on_both_sides_of_the_quick_tanhs_range) {
+  inspect_stock("gfx942", "attention_bf16_d128_128x64_w4x1_a32x32x8_lockstep1_spread_softcap");
+  assert_runs("for cap in 0.5 1 256 257 1e9; do echo attention q_len=8 kv_len=300 dim=128 "
+              "softcap=$cap split_kv=1; done >caps.txt");
+  assert_runs("tilesmith verify set --for caps.txt --simulate");
+  assert_contains(shell_output(), "5 passed, 0 failed");
+}
+
+static void check_streaming(const char *arch, const char *name, const char *expected) {
+  inspect_stock(arch, name);
+  assert_prints(
+      expected,
+      "tilesmith inspect set %s --listing --no-run | awk '/ nt/ { ++n } END { print n + 0 }'",
+      name);
+}
+
+TEST(loads_the_cache_non_temporally_only_for_decode) {
+  check_streaming("gfx942", "attention_bf16_d128_16x64_w1x4_a16x16x16_lockstep2_spread_paged",
+                  "8\n");
+  check_streaming("gfx950", "attention_bf16_d128_16x64_w1x4_a16x16x32_lockstep3_spread", "8\n");
+  check_streaming("gfx942", "attention_bf16_d128_128x64_w4x1_a32x32x8_lockstep1_spread", "0\n");
+}
+
 // Were its loop of 48 products not unrolled, the fragments would lie in scratch.
 TEST(unrolls_a_long_second_product) {
   put_file("c.lua", "attention { arch = 'gfx942', dtype = 'f16', dim = 64, v_dim = 192,"
@@ -101,6 +147,8 @@ TEST(says_why_a_combination_cannot_work) {
       {"arch = 'gfx942', dim = 256, tile = { 128, 32 }, waves = { 4, 1 }", "registers a lane"},
       {"arch = 'gfx942', pipeline = 'pingpong', waves = { 4, 1 }", "8x1 waves"},
       {"arch = 'gfx942', stages = 3", "one or two stages"},
+      {"arch = 'gfx942', pipeline = 'pingpong', stages = 3", "one or two stages"},
+      {"arch = 'gfx950', pipeline = 'pingpong', stages = 1", "two stages or more"},
       {"arch = 'gfx950', paged = true, loads = 'direct'", "need loads = registers"},
       {"arch = 'gfx950', k_slice = 64, stages = 2", "one stage"},
       {"arch = 'gfx950', general = true, dim = 64", "no choice of dim"},
@@ -133,6 +181,15 @@ TEST(selects_prefill_and_decode_tiles_on_radeon) {
   check_choice("batch=32 heads=32 kv_heads=8 q_len=1 kv_len=8192 dim=128 page=16", "_d128_16x64_");
 }
 
+TEST(selects_256_rows_for_long_prefill_on_instinct) {
+  const char *prefill = "batch=4 heads=32 kv_heads=8 q_len=4096 kv_len=4096 dim=128";
+  assert_runs("tilesmith generate " STOCK " --arch gfx950 --only '*_bf16_*' -o set");
+  check_choice(prefill, "_256x64_.*pingpong3_lazy$");
+  assert_runs("tilesmith generate " STOCK " --arch gfx942 --only '*_bf16_*' -o set");
+  check_choice(prefill, "_256x64_.*pingpong2_lazy$");
+  check_choice("batch=64 heads=64 kv_heads=8 q_len=1 kv_len=8192 dim=128 page=16 kv=fp8", "_w1x1_");
+}
+
 TEST(selects_by_shape_and_splits_only_where_the_device_would_idle) {
   assert_runs("tilesmith generate " STOCK " --arch sm_90 -o set");
   check_choice("batch=4 heads=32 q_len=4096 kv_len=4096 dim=128", "_d128_1.*producer.*lazy$");
@@ -153,6 +210,10 @@ TEST(selects_by_shape_and_splits_only_where_the_device_would_idle) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       in_scratch(keeps_the_d128_loops_within_budget_on_gfx942),
+      in_scratch(pays_little_for_pages_fp8_and_a_soft_cap),
+      in_scratch(hides_the_lazy_softmax_behind_the_other_waves_products),
+      in_scratch(is_right_on_both_sides_of_the_quick_tanhs_range),
+      in_scratch(loads_the_cache_non_temporally_only_for_decode),
       in_scratch(unrolls_a_long_second_product),
       in_scratch(keeps_the_d128_loops_within_budget_on_gfx950),
       in_scratch(transposes_short_rows_without_conflicts),
@@ -162,6 +223,7 @@ int main(void) {
       in_scratch(says_why_a_combination_cannot_work),
       in_scratch(has_a_default_tile_for_the_usual_dims_on_radeon),
       in_scratch(selects_prefill_and_decode_tiles_on_radeon),
+      in_scratch(selects_256_rows_for_long_prefill_on_instinct),
       in_scratch(selects_by_shape_and_splits_only_where_the_device_would_idle)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
