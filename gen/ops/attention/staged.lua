@@ -1,20 +1,20 @@
 -- The plan of the pipelines whose waves stage K and V themselves: lockstep and pingpong.
 
+local estimate_cycles = require "attention.cycles"
 local lds_map = require "lds_map"
 local plans = require "plans"
 local rejection = require "rejection"
 local stream = require "attention.stream"
 local targets = require "hardware.targets"
-local work = require "attention.work"
 
 local unless = rejection.unless
 
 local staged = {}
 
-local SIMDS, CHUNK_ELEMENTS = 4, 8
+local SIMDS, CHUNK_ELEMENTS, DECODE_ROWS = 4, 8, 32
 -- Addresses, counters and temporaries, as the compilers were seen to need them.
 local LOOP_OVERHEAD, REGISTERS_PER_ROW, SPARE_REGISTERS = 28, 6, 8
-local MOST_PENDING_LOADS, JOIN_INSTRUCTIONS = 63, 12
+local MOST_PENDING_LOADS = 63
 
 ---@param value integer
 ---@return boolean
@@ -82,6 +82,8 @@ local function choose_sources(plan)
   loop.direct = (choices.loads or loop.usual_loads) == "direct"
   unless(target.direct_bytes[1] or not loop.direct, "%s has no direct loads to LDS", plan.arch)
   unless(can_be_direct or not loop.direct, "fp8, unaligned rows, padding and, on CDNA, pages need loads = registers")
+  -- So few rows are for decode, where one tile has all the queries of its keys.
+  loop.reads_once = has_descriptors and plan.tile.q <= DECODE_ROWS
   local slice = choices.k_slice or plan.dim
   unless(plan.dim % slice == 0 and slice % 32 == 0, "k_slice must be a multiple of 32 that divides dim")
   loop.slices = plan.dim // slice
@@ -104,18 +106,26 @@ local function choose_order(plan)
   unless(not choices.turns, "only the producer pipeline has a choice of turns")
   if plan.pipeline == "pingpong" then
     unless(plan.waves.q == 8 and plan.waves.kv == 1, "pingpong takes 8x1 waves")
-    unless(not choices.sequencer and (choices.stages or 2) == 2, "pingpong has two stages, and no choice of sequencer")
-    loop.stages, loop.ring = 2, true
+    loop.stages, loop.ring = choices.stages or 2, true
+    unless(not choices.sequencer and loop.stages >= 2, "pingpong has two stages or more, and no choice of sequencer")
   else
     loop.stages, loop.sequencer = choices.stages or 1, choices.sequencer or plan.unaligned and "none" or "spread"
     loop.ring = loop.direct and loop.stages > 1
-    unless(loop.stages <= 2 or plan.v.source == "direct", "loads through registers have one or two stages")
-    unless((loop.stages - 2) * (plan.k.loads + plan.v.loads) < MOST_PENDING_LOADS, "too many loads are in flight")
   end
+  unless(loop.stages <= 2 or plan.v.source == "direct", "loads through registers have one or two stages")
+  unless((loop.stages - 2) * (plan.k.loads + plan.v.loads) < MOST_PENDING_LOADS, "too many loads are in flight")
   unless(loop.slices == 1 or loop.stages == 1, "slices of K go with one stage")
   plan.skips_panels = plan.general and loop.slices == 1 and loop.sequencer == "none"
+  -- Where all outputs are rescaled in every step, or products are few, packing saves more than it costs.
+  plan.softmax.unpacked = plan.target.packed_f32_waits and plan.softmax.lazy and plan.tile.q > DECODE_ROWS
   loop.buffers = loop.ring and loop.stages or 1
   plan.mma.reads_ahead = (plan.mma.atom.m * plan.mma.atoms.q >= 32 and 2 or 4) // plan.mma.atom.chunks
+  if plan.pipeline == "pingpong" then
+    -- Only one wave of a SIMD multiplies at a time, so its own products have to cover LDS's latency.
+    local chunk = CHUNK_ELEMENTS * plan.mma.shares.sharers
+    local fewest = math.min(plan.tile.kv * plan.v_dim, plan.dim * plan.tile.kv) // (chunk * plan.mma.atom.n)
+    plan.mma.reads_ahead = math.min(4, fewest)
+  end
 end
 
 --- A buffer that is named by a constant is an array of its own, so that the compiler sees which
@@ -173,64 +183,19 @@ local function count_registers(plan)
   registers.crowded = registers.estimate + 2 * SPARE_REGISTERS >= limit
   plans.check_registers(plan, limit)
   local by_registers = target.simd_registers // (math.min(registers.estimate + 16, limit) * waves_per_simd)
-  plan.launch.blocks_per_cu = math.max(1, math.min(targets.blocks_in_lds(target, plan.lds.bytes), by_registers, 4))
+  -- NVIDIA's estimates were fitted as if every block had a wave on each SIMD.
+  plan.loop.abreast = target.driver == "hip" and math.max(1, SIMDS * target.wave // plan.launch.threads) or 1
+  local most = math.min(by_registers, 4) * plan.loop.abreast
+  plan.launch.blocks_per_cu = math.max(1, math.min(targets.blocks_in_lds(target, plan.lds.bytes), most))
   local fit = -(-targets.blocks_in_lds(target, plan.lds.bytes) * plan.launch.threads // target.wave // SIMDS)
   plan.launch.bound = target.bounds_count == "waves" and math.max(math.min(fit, 2), waves_per_simd) or 1
 end
 
---- Fitted to the predicted times of the stock instances; see docs/internals/prediction.md.
+--- Sharing them keeps V's addresses in registers from K's turn on.
 ---@param plan AttentionPlan
----@param matrix integer cycles of one step, as are the others
----@param vector integer
----@param lds integer
----@param loads integer
-local function estimate_as_predicted(plan, matrix, vector, lds, loads)
-  local loop, slowing = plan.loop, plan.unaligned and 2 or 1
-  local disorder = ({ none = 1.15, front = 1.06 })[loop.sequencer] or 1
-  local step = plans.together(matrix + vector / 2, lds, loads)
-    * (disorder + (loop.stages == 1 and 0.03 or 0) + 0.05 * (loop.slices - 1))
-    + plan.target.fit.throttling * (matrix + vector + lds)
-  local alone = (matrix + 0.65 * vector + 0.8 * lds) * (plan.pipeline == "pingpong" and 0.78 or disorder)
-  local waits = loop.stages == 1 and loop.slices or 1.1 / (loop.stages - 1)
-  plan.cycles.step = math.floor(step * slowing)
-  plan.cycles.wait = math.floor((alone + 1070 * waits) * slowing)
-  plan.cycles.tile = work.tile_cycles(plan) + 2100 + plan.tile.q * (plan.dim + plan.v_dim) // 16
-end
-
---- A step takes as long as the busiest of matrix unit, vector unit, LDS and L2, and more where less overlaps.
----@param plan AttentionPlan
-local function estimate_cycles(plan)
-  local mma, loop = plan.mma, plan.loop
-  local target, atom, waves = plan.target, mma.atom, plan.launch.threads // plan.target.wave
-  local elements = plan.tile.kv * (plan.dim + plan.v_dim)
-  local per_simd = -(-waves // SIMDS)
-  local matrix = mma.atoms.q * elements // (plan.waves.kv * atom.n * atom.k) * atom.cycles * per_simd
-  local widening = plan.kv ~= plan.dtype and elements // plan.launch.threads or 0
-  local addresses = plan.paged and 40 + 2 * (plan.k.keys + plan.v.keys) or 0
-  local instructions = work.vector_instructions(plan) + widening + addresses + 3 * (plan.k.loads + plan.v.loads)
-  if mma.repeated then
-    local columns = plan.tile.kv + (mma.joins_queries and plan.dim or 0)
-    instructions = instructions + mma.shares.rows * columns // atom.k * JOIN_INSTRUCTIONS
-  end
-  local vector = instructions * per_simd * target.wave // 16
-  local reads = 2 * elements * plan.waves.q * atom.chunks // target.read_banks.bytes
-  local lds = (reads + 2 * elements // target.write_banks) // target.lds_ports
-  local loads = elements * plan.kv.bytes // target.load_rate
-  loop.in_flight = math.max(loop.stages - 1, 1)
-  if target.fit then
-    return estimate_as_predicted(plan, matrix, vector + (plan.paged and 400 * per_simd or 0), lds, loads)
-  end
-  local percent = 115
-    + (loop.stages == 1 and 5 or 0)
-    + (loop.sequencer == "none" and 5 or loop.sequencer == "front" and 2 or 0)
-    + (plan.choices.lds == "pad" and 2 or 0)
-    + 2 * (loop.slices - 1)
-    - (plan.pipeline == "pingpong" and 5 or 0)
-    + (plan.unaligned and 100 or 0)
-  plan.cycles.step = math.max(work.overlapped(matrix, vector), lds, loads) * percent // 100
-  local waits = loop.stages == 1 and loop.slices + 1 or 1 / (loop.stages - 1)
-  plan.cycles.wait = work.overlapped(2 * (matrix + vector), math.floor(waits * work.MEMORY_LATENCY))
-  plan.cycles.tile = work.tile_cycles(plan)
+local function choose_look_ups(plan)
+  local has_lanes = plan.target.driver == "hip" and plan.tile.kv <= plan.target.wave
+  plan.loop.shares_look_ups = plan.paged and has_lanes and not (plan.unaligned or plan.registers.crowded)
 end
 
 ---@param plan AttentionPlan
@@ -239,6 +204,7 @@ function staged.complete(plan)
   choose_order(plan)
   map_lds(plan)
   count_registers(plan)
+  choose_look_ups(plan)
   estimate_cycles(plan)
 end
 
