@@ -94,7 +94,7 @@ local packed = {
   { 128, 128, 128, lds_buffers = 2, reads = "rolling" },
   { 128, 256, 128, lds_buffers = 2, reads = "rolling" },
 }
-local tall = { { 192, 256, 128 }, { 256, 256, 128 } }
+local tall = { { 192, 256, 128 }, { 256, 256, 128, waves = { 1, 8 } } }
 
 for_types(flatmm, { registers, arch = older }, { bf16, integers }, packed)
 for_types(flatmm, { registers, gfx942 }, { by_row, by_block }, packed)
@@ -166,7 +166,7 @@ local fused = {
 local older_experts = { experts, registers, lds_buffers = 2 }
 
 for_types(moe, { experts, gfx950 }, every, staged)
-for_types(moe, { experts, gfx950 }, { bf16, a4, a8 }, { { 256, 128, 128, down = { 256, 128 }, reads = "rolling" } })
+for_types(moe, { experts, gfx950 }, { bf16, a4, a8 }, { { 192, 128, 128, down = { 256, 128 }, reads = "rolling" } })
 for_types(moe, { experts, gfx950, form = "fused" }, { by_row, by_block, a4, a8 }, fused)
 for_types(moe, { experts, gfx950, form = "fused" }, { a8 }, { { 48, 512, 128 } })
 for_types(moe, { older_experts, gfx942 }, { bf16, by_row, by_block }, staged)

@@ -35,6 +35,14 @@ flatmm {
   stagger = 3,
 }
 
+-- K among the waves, and rolling reads.
+flatmm { tile = { 32, 32, 512 }, k_waves = 2, waves = { 1, 2 }, weights = each { "dtype", "int4" }, stream_k = true }
+flatmm { tile = { 64, 64, 64 }, reads = "rolling", gated = "silu", loads = "registers" }
+gemm { dtype = "i8", scale = "block", tile = { 48, 96, 256 }, waves = { 1, 3 }, stages = 1 }
+flatmm { dtype = "i8", scale = "block", tile = { 64, 64, 256 }, k_waves = 2, reads = each { "parts", "rolling" } }
+flatmm { arch = cdna, tile = { 48, 128, 64 }, nontemporal = true, epilogue = "bias+add" }
+flatmm { arch = "gfx950", dtype = "mxfp4", tile = { 64, 128, 256 }, atom = { 32, 32, 64 }, stagger = 1 }
+
 flatmm {
   arch = "sm_90",
   pipeline = "producer",

@@ -24,19 +24,6 @@ TS_DEVICE ts_descriptor ts_descriptor_over(const char *base, int bytes) {
 }
 
 // The policy of a load that no other workgroup repeats: caches evict its lines first.
-#ifdef __GFX12__
-constexpr int TS_STREAMING = 1;
-#else
-constexpr int TS_STREAMING = 2;
-#endif
-
-template <class Words> TS_DEVICE Words ts_stream(ts_descriptor descriptor, unsigned offset) {
-  descriptor = ts_scalar(descriptor);
-  if constexpr (sizeof(Words) == 4) return ts_buffer_load_4(descriptor, offset, 0, TS_STREAMING);
-  if constexpr (sizeof(Words) == 8) return ts_buffer_load_8(descriptor, offset, 0, TS_STREAMING);
-  if constexpr (sizeof(Words) == 16) return ts_buffer_load_16(descriptor, offset, 0, TS_STREAMING);
-}
-
 template <class Words> TS_DEVICE Words ts_stream(const char *at) {
   return __builtin_nontemporal_load((const TS_GLOBAL Words *)at);
 }

@@ -29,13 +29,6 @@ __attribute__((device)) ts_words<2> ts_read_columns(const char *lds);
 __attribute__((device)) ts_words<4> ts_transpose_halves(ts_words<4> words);
 #endif
 
-// ts_load_to_lds for what no other workgroup reads.
-template <int WORDS>
-TS_DEVICE void ts_stream_to_lds(char *lds, ts_descriptor descriptor, unsigned offset) {
-  ts_buffer_load_lds(ts_scalar(descriptor), (__attribute__((address_space(3))) void *)lds,
-                     4 * WORDS, offset, 0, 0, TS_STREAMING);
-}
-
 // For values from 0 up. Without a conversion, ties round up: they are too rare to bias a sum.
 TS_DEVICE unsigned ts_pack_weights(ts_bf16, float low, float high) {
 #ifdef __gfx950__

@@ -34,6 +34,7 @@ template <class Args> TS_DEVICE const Args &ts_reread(const Args &args) { return
 // The assembler schedules for itself, and warps have no priorities.
 TS_DEVICE void ts_pin() {}
 template <class Value> TS_DEVICE void ts_keep_in_place(Value &) {}
+template <class Value> TS_DEVICE Value ts_hidden(Value value) { return value; }
 template <int LEVEL> TS_DEVICE void ts_priority() {}
 
 TS_DEVICE void ts_barrier() { __syncthreads(); }
