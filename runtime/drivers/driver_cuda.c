@@ -110,8 +110,8 @@ static void unload(ts_device *device, void *module) {
   cuda(device)->calls.cuModuleUnload(module);
 }
 
-static ts_status find_kernel(ts_device *device, void *module, const char *name,
-                             const ts_step *step, void **kernel) {
+static ts_status find_kernel(ts_device *device, void *module, const char *name, const ts_step *step,
+                             void **kernel) {
   TS_TRY(CALL(cuda(device), cuModuleGetFunction, kernel, module, name));
   if (step->makes_room)
     TS_TRY(CALL(cuda(device), cuFuncSetAttribute, *kernel, TS_CUDA_FUNCTION_SHARED_PERCENT, 100));

@@ -144,8 +144,8 @@ static void unload(ts_device *device, void *module) {
   hip(device)->calls.hipModuleUnload(module);
 }
 
-static ts_status find_kernel(ts_device *device, void *module, const char *name,
-                             const ts_step *step, void **kernel) {
+static ts_status find_kernel(ts_device *device, void *module, const char *name, const ts_step *step,
+                             void **kernel) {
   (void)step; // HIP grants any LDS that fits at launch
   return CALL(hip(device), hipModuleGetFunction, kernel, module, name);
 }

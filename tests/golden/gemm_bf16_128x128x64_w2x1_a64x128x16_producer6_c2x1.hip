@@ -42,7 +42,7 @@ namespace {
 
   // A tile that begins at this row of all the batches' rows.
   TS_DEVICE Tile tile_at(const Args &args, unsigned long long line) {
-    const Index batch = ts_quotient(line, args.m);
+    const Index batch = __builtin_expect(line < (unsigned long long)args.m, true) ? 0 : ts_quotient(line, args.m);
     return {batch, 0, Index(line - batch * args.m)};
   }
 
@@ -338,12 +338,12 @@ TS_KERNEL(TS_FINISH_THREADS, 1) gemm_bf16_128x128x64_w2x1_a64x128x16_producer6_c
   constexpr int COUNT = SIDES * RUN;
   TS_STATIC_LDS(lds, TS_FINISH_THREADS * COUNT * sizeof(Sum));
   Sum *const shares = (Sum *)lds;
-  const unsigned thread = ts_thread(), width = TS_FINISH_THREADS / args.slice_groups;
-  const unsigned group = thread / width;
+  const unsigned thread = ts_thread(), group_bits = ts_count_bits(args.slice_groups - 1); // a power of two
+  const unsigned width = TS_FINISH_THREADS >> group_bits, group = (thread << group_bits) / TS_FINISH_THREADS;
   const unsigned long long row_runs = args.n / RUN, runs = args.work_items;
   ts_let_next_launch_start();
   TS_ROLLED for (unsigned long long first = (unsigned long long)ts_block() * width; first < runs; first += args.blocks * width) {
-    const unsigned long long run = first + thread % width, line = ts_quotient(run, row_runs);
+    const unsigned long long run = first + (thread & (width - 1)), line = ts_quotient(run, row_runs);
     const Tile tile = tile_at(args, line);
     const Index batch = tile.batch, row = tile.row, column = (run - line * row_runs) * RUN;
     const bool exists = run < runs && batch >= 0, writes = group == 0 && exists;
@@ -352,10 +352,16 @@ TS_KERNEL(TS_FINISH_THREADS, 1) gemm_bf16_128x128x64_w2x1_a64x128x16_producer6_c
     Sum sums[SIDES][RUN] = {};
     ts_await_previous_launch();
     if (exists) {
-      _Pragma("unroll 4") for (Index slice = group; slice < (Index)args.slices; slice += args.slice_groups) {
-        TS_UNROLL for (int side = 0; side < SIDES; ++side) {
-          const auto part = ts_read<ts_f32, RUN>(workspace_address(args, batch, slice, side, row, column));
-          TS_UNROLL for (int i = 0; i < RUN; ++i) sums[side][i] += ts_element<ts_f32>(part, i);
+      constexpr int AT_ONCE = 4; // past the last slice it is read again, so that no load is under a branch
+      TS_ROLLED for (Index next = group; next < (Index)args.slices; next += AT_ONCE * args.slice_groups) {
+        ts_run<ts_f32, RUN> parts[AT_ONCE][SIDES];
+        TS_UNROLL for (int n = 0; n < AT_ONCE * SIDES; ++n) {
+          const Index slice = ts_least<Index>(next + n / SIDES * args.slice_groups, args.slices - 1);
+          parts[n / SIDES][n % SIDES] = ts_read<ts_f32, RUN>(workspace_address(args, batch, slice, n % SIDES, row, column));
+        }
+        TS_UNROLL for (int n = 0; n < AT_ONCE * COUNT; ++n) {
+          const Sum term = ts_element<ts_f32>(parts[n / COUNT][n % COUNT / RUN], n % RUN);
+          sums[n % COUNT / RUN][n % RUN] += Index(next + n / COUNT * args.slice_groups) < (Index)args.slices ? term : 0;
         }
       }
     }

@@ -45,17 +45,23 @@ namespace {
 
   // A tile that begins at this row of all the batches' rows.
   TS_DEVICE Tile tile_at(const Args &args, unsigned long long line) {
-    const Index batch = ts_quotient(line, args.m);
+    const Index batch = __builtin_expect(line < (unsigned long long)args.m, true) ? 0 : ts_quotient(line, args.m);
     return {batch, 0, Index(line - batch * args.m)};
   }
 
   typedef unsigned Count;
-  TS_DEVICE Count quotient(Count x, Count y) { return x / y; }
+  // The shortest calls have one batch, slice and row of tiles, and would spend a tenth of their time dividing.
+  TS_DEVICE Count quotient(Count x, Count y) { return __builtin_expect(x < y || y == 1, true) ? (x < y ? 0 : x) : x / y; }
 
   template <int TILE_N> TS_DEVICE Tile locate(const Args &args, Index work_item) {
     const Count tiles_m = tile_rows(args), tiles_n = args.tiles_n;
     Count item = work_item, slices = args.slices;
     Tile tile;
+    // Consecutive blocks go to different XCDs. Give each XCD, and so each L2, one run of tiles.
+    if (tiles_m > 1) {
+      const Count items = work_items(args), xcds = args.xcds, xcd = item % xcds;
+      item = xcd * (items / xcds) + ts_least(xcd, items % xcds) + item / xcds;
+    }
     // Tiles that run together cover a few rows, so that they share operands in L2.
     constexpr Count GROUP_ROWS = 8;
     const Count plane = quotient(item, tiles_m * tiles_n), in_plane = item - plane * (tiles_m * tiles_n);
@@ -146,6 +152,14 @@ namespace {
     ts_keep_apart<PIECE>();
   }
 
+  // By halves, since a row of comparisons would take longer than the piece.
+  template <int FIRST, int END> TS_DEVICE void write_one_of(int piece, char *lds, int lane, const Sums (&sums)[ATOMS_M][ATOMS_N]) {
+    constexpr int MIDDLE = (FIRST + END) / 2;
+    if constexpr (MIDDLE == FIRST) write_piece<FIRST>(lds, lane, sums);
+    else if (piece < MIDDLE) write_one_of<FIRST, MIDDLE>(piece, lds, lane, sums);
+    else write_one_of<MIDDLE, END>(piece, lds, lane, sums);
+  }
+
   // `first_row` and `first_column` are where the wave's sums begin in E.
   TS_DEVICE void write_sums(const Args &args, const Tile &tile, Index first_row, Index first_column,
       char *lds, unsigned lane, const Sums (&sums)[ATOMS_M][ATOMS_N]) {
@@ -164,8 +178,7 @@ namespace {
         }
       }
       ts_wave_barrier();
-      if (piece == 0) write_piece<0>(lds, lane, sums);
-      if (piece == 1) write_piece<1>(lds, lane, sums);
+      write_one_of<0, 2>(piece, lds, lane, sums);
       ts_wave_barrier();
       TS_UNROLL for (int side = 0; side < SIDES && args.destination == TS_TO_WORKSPACE; ++side) {
         char *const corner = workspace_address(args, tile.batch, tile.slice, side, row, column);
@@ -230,7 +243,8 @@ TS_KERNEL(256, 2) gemm_bf16_64x64x64_w2x2_a16x16x16_lockstep2_spread_bias_gelu(T
   TS_UNROLL for (int i = 0; i < 2; ++i) {
     const int row = a_row + i * 32;
     const int k = a_k;
-    a_offset[i] = row < a_rows ? (row * a_ld + k) * In::BYTES : TS_NOWHERE;
+    const unsigned offset = (row * a_ld + k) * In::BYTES;
+    a_offset[i] = row < a_rows ? offset : TS_NOWHERE;
     a_tail_offset[i] = k < tail ? a_offset[i] : TS_NOWHERE;
   }
   ts_words<4> a_staged[2];
@@ -249,7 +263,8 @@ TS_KERNEL(256, 2) gemm_bf16_64x64x64_w2x2_a16x16x16_lockstep2_spread_bias_gelu(T
   TS_UNROLL for (int i = 0; i < 2; ++i) {
     const int row = b_row + i * 32;
     const int k = b_k;
-    b_offset[i] = row < b_rows ? (row * b_ld + k) * In::BYTES : TS_NOWHERE;
+    const unsigned offset = (row * b_ld + k) * In::BYTES;
+    b_offset[i] = row < b_rows ? offset : TS_NOWHERE;
     b_tail_offset[i] = k < tail ? b_offset[i] : TS_NOWHERE;
   }
   ts_words<4> b_staged[2];
@@ -334,12 +349,12 @@ TS_KERNEL(TS_FINISH_THREADS, 1) gemm_bf16_64x64x64_w2x2_a16x16x16_lockstep2_spre
   constexpr int COUNT = SIDES * RUN;
   TS_STATIC_LDS(lds, TS_FINISH_THREADS * COUNT * sizeof(Sum));
   Sum *const shares = (Sum *)lds;
-  const unsigned thread = ts_thread(), width = TS_FINISH_THREADS / args.slice_groups;
-  const unsigned group = thread / width;
+  const unsigned thread = ts_thread(), group_bits = ts_count_bits(args.slice_groups - 1); // a power of two
+  const unsigned width = TS_FINISH_THREADS >> group_bits, group = (thread << group_bits) / TS_FINISH_THREADS;
   const unsigned long long row_runs = args.n / RUN, runs = args.work_items;
   ts_let_next_launch_start();
   TS_ROLLED for (unsigned long long first = (unsigned long long)ts_block() * width; first < runs; first += args.blocks * width) {
-    const unsigned long long run = first + thread % width, line = ts_quotient(run, row_runs);
+    const unsigned long long run = first + (thread & (width - 1)), line = ts_quotient(run, row_runs);
     const Tile tile = tile_at(args, line);
     const Index batch = tile.batch, row = tile.row, column = (run - line * row_runs) * RUN;
     const bool exists = run < runs && batch >= 0, writes = group == 0 && exists;
@@ -348,10 +363,16 @@ TS_KERNEL(TS_FINISH_THREADS, 1) gemm_bf16_64x64x64_w2x2_a16x16x16_lockstep2_spre
     Sum sums[SIDES][RUN] = {};
     ts_await_previous_launch();
     if (exists) {
-      _Pragma("unroll 4") for (Index slice = group; slice < (Index)args.slices; slice += args.slice_groups) {
-        TS_UNROLL for (int side = 0; side < SIDES; ++side) {
-          const auto part = ts_read<ts_f32, RUN>(workspace_address(args, batch, slice, side, row, column));
-          TS_UNROLL for (int i = 0; i < RUN; ++i) sums[side][i] += ts_element<ts_f32>(part, i);
+      constexpr int AT_ONCE = 4; // past the last slice it is read again, so that no load is under a branch
+      TS_ROLLED for (Index next = group; next < (Index)args.slices; next += AT_ONCE * args.slice_groups) {
+        ts_run<ts_f32, RUN> parts[AT_ONCE][SIDES];
+        TS_UNROLL for (int n = 0; n < AT_ONCE * SIDES; ++n) {
+          const Index slice = ts_least<Index>(next + n / SIDES * args.slice_groups, args.slices - 1);
+          parts[n / SIDES][n % SIDES] = ts_read<ts_f32, RUN>(workspace_address(args, batch, slice, n % SIDES, row, column));
+        }
+        TS_UNROLL for (int n = 0; n < AT_ONCE * COUNT; ++n) {
+          const Sum term = ts_element<ts_f32>(parts[n / COUNT][n % COUNT / RUN], n % RUN);
+          sums[n % COUNT / RUN][n % RUN] += Index(next + n / COUNT * args.slice_groups) < (Index)args.slices ? term : 0;
         }
       }
     }

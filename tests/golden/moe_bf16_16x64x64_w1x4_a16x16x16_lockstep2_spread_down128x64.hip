@@ -14,7 +14,7 @@
 //     8192 to  10240  A, buffer 1
 //        0 to   8192  C-shuffle, after the loop
 // Schedule  of one iteration; STEP@N follows the first N of 8 matrix instructions
-//   sld_a@0 gld_b@2 gld_b@4 await@6 barrier@6 sld_a@6 gld_a@6 gld_b@6 gld_a@7 gld_b@8
+//   sld_a@0 gld_a@0 gld_b@2 gld_b@4 await@6 barrier@6 sld_a@6 gld_a@6 gld_b@6 gld_b@8
 //
 // ---- Down
 // Computes  bf16 to bf16, layout nt, vectors of 8, 8 and 8 elements for A, B and E
@@ -26,7 +26,7 @@
 //     8192 to  10240  A, buffer 1
 //        0 to   8192  C-shuffle, after the loop
 // Schedule  of one iteration; STEP@N follows the first N of 8 matrix instructions
-//   sld_a@0 gld_b@2 gld_b@4 await@6 barrier@6 sld_a@6 gld_a@6 gld_b@6 gld_a@7 gld_b@8
+//   sld_a@0 gld_a@0 gld_b@2 gld_b@4 await@6 barrier@6 sld_a@6 gld_a@6 gld_b@6 gld_b@8
 #include "../runtime/moe_kernel.h"
 #include "../include/cdna.h"
 #include "../include/experts.h"
@@ -80,12 +80,18 @@ namespace {
   }
 
   typedef unsigned Count;
-  TS_DEVICE Count quotient(Count x, Count y) { return x / y; }
+  // The shortest calls have one batch, slice and row of tiles, and would spend a tenth of their time dividing.
+  TS_DEVICE Count quotient(Count x, Count y) { return __builtin_expect(x < y || y == 1, true) ? (x < y ? 0 : x) : x / y; }
 
   template <int TILE_N> TS_DEVICE Tile locate(const Args &args, Index work_item) {
     const Count tiles_m = tile_rows(args), tiles_n = args.tiles_n;
     Count item = work_item, slices = args.slices;
     Tile tile;
+    // Consecutive blocks go to different XCDs. Give each XCD, and so each L2, one run of tiles.
+    if (tiles_m > 1) {
+      const Count items = work_items(args), xcds = args.xcds, xcd = item % xcds;
+      item = xcd * (items / xcds) + ts_least(xcd, items % xcds) + item / xcds;
+    }
     // Tiles that run together cover a few rows, so that they share operands in L2.
     constexpr Count GROUP_ROWS = 8;
     const Count plane = quotient(item, tiles_m * tiles_n), in_plane = item - plane * (tiles_m * tiles_n);
@@ -127,23 +133,35 @@ namespace gate_up {
   // The row of A that a sorted row stands for, or -1 for padding.
   [[maybe_unused]] TS_DEVICE Index source_row(const Args &args, Index row) {
     const Entry entry(args.routing, row);
-    return entry.exists ? entry.token : -1;
+    const Index source = entry.token;
+    return entry.exists ? source : -1;
   }
 
   TS_DEVICE float weight_of(const Args &args, const Entry &entry) {
-    return args.weighted ? args.routing.weights[entry.weight_index] : 1;
+    const float *const given = args.routing.weights, *const other = (const float *)ts_some_table(args.routing);
+    const float weight = (args.weighted ? given : other)[entry.weight_index & -(args.weighted != 0)]; // without a branch
+    return args.weighted ? weight : 1;
   }
 
   TS_DEVICE Terms terms_of(const Args &args, const Tile &tile, Index row, const Entry &entry, float weight) {
     Terms terms = {-1, weight};
-    if (!entry.exists) return terms;
     terms.row = entry.pair;
+    terms.row = entry.exists ? terms.row : -1;
     return terms;
   }
 
   TS_DEVICE Terms read_terms(const Args &args, const Tile &tile, Index row, Index) {
     const Entry entry(args.routing, row);
     return terms_of(args, tile, row, entry, weight_of(args, entry));
+  }
+
+  template <int COUNT> TS_DEVICE void activate_sides(const Args &args, const float (&sides)[SIDES][COUNT], const Terms &terms,
+      float *values) {
+    TS_UNROLL for (int i = 0; i < COUNT; ++i) {
+      const float gate = ts_limit_gate(sides[0][i] * terms.weight, args.limit);
+      const float up = ts_limit_up(sides[1][i] * terms.weight, args.limit);
+      values[i] = activate(args, gate, up);
+    }
   }
 
   template <int COUNT, bool BIASED = true> TS_DEVICE void finish_sums(const Args &args, const Tile &tile, Index column,
@@ -158,11 +176,7 @@ namespace gate_up {
         sides[n / COUNT][n % COUNT] += read_bias(args, args.d[0], tile.batch, n / COUNT * (Index)args.n + column + n % COUNT);
       }
     }
-    TS_UNROLL for (int i = 0; i < COUNT; ++i) {
-      const float gate = ts_limit_gate(sides[0][i] * terms.weight, args.limit);
-      const float up = ts_limit_up(sides[1][i] * terms.weight, args.limit);
-      values[i] = activate(args, gate, up);
-    }
+    activate_sides<COUNT>(args, sides, terms, values);
   }
 
   constexpr int RUN = 8;
@@ -212,6 +226,14 @@ namespace gate_up {
     ts_keep_apart<PIECE>();
   }
 
+  // By halves, since a row of comparisons would take longer than the piece.
+  template <int FIRST, int END> TS_DEVICE void write_one_of(int piece, char *lds, int lane, const Sums (&sums)[ATOMS_M][ATOMS_N]) {
+    constexpr int MIDDLE = (FIRST + END) / 2;
+    if constexpr (MIDDLE == FIRST) write_piece<FIRST>(lds, lane, sums);
+    else if (piece < MIDDLE) write_one_of<FIRST, MIDDLE>(piece, lds, lane, sums);
+    else write_one_of<MIDDLE, END>(piece, lds, lane, sums);
+  }
+
   // `first_row` and `first_column` are where the wave's sums begin in E.
   TS_DEVICE void write_sums(const Args &args, const Tile &tile, Index first_row, Index first_column,
       char *lds, unsigned lane, const Sums (&sums)[ATOMS_M][ATOMS_N]) {
@@ -230,7 +252,7 @@ namespace gate_up {
         }
       }
       ts_wave_barrier();
-      if (piece == 0) write_piece<0>(lds, lane, sums);
+      write_one_of<0, 1>(piece, lds, lane, sums);
       ts_wave_barrier();
       TS_UNROLL for (int side = 0; side < SIDES && args.destination == TS_TO_WORKSPACE; ++side) {
         char *const corner = workspace_address(args, tile.batch, tile.slice, side, row, column);
@@ -297,7 +319,8 @@ namespace gate_up {
       const int k = a_k ^ a_swizzle(row, a_k * In::BYTES) / In::BYTES;
       // The instruction's offset moves the global address too: the descriptor begins early to undo that.
       const int source = source_row(args, tile.row + row);
-      a_offset[i] = source >= 0 ? (source * a_ld + k) * In::BYTES + 4096 - i * 256 % 4096 : TS_NOWHERE;
+      const unsigned offset = (source * a_ld + k) * In::BYTES + 4096 - i * 256 % 4096;
+      a_offset[i] = source >= 0 ? offset : TS_NOWHERE;
       a_tail_offset[i] = k < tail ? a_offset[i] : TS_NOWHERE;
     }
     const int a_share = 0 + wave * 512;
@@ -322,30 +345,33 @@ namespace gate_up {
       const ts_descriptor a_descriptor = ts_descriptor_at(a_first + full_depth * a_k_bytes, true);
       const ts_descriptor gate_weights = ts_descriptor_at(b_first, true);
       const ts_descriptor up_weights = ts_descriptor_at(b_first + args.up_weights, true);
+      ts_load_to_lds<1, 256>(lds0 + a_share, a_descriptor, a_tail_offset[1]);
+      ts_pin();
       b[0][0] = ts_load<ts_words<4>>(gate_weights, tail - (b_k) > 0 ? b_offset[0] : TS_NOWHERE, full_depth * b_k_bytes);
       b[0][1] = ts_load<ts_words<4>>(up_weights, tail - (b_k) > 0 ? b_offset[0] : TS_NOWHERE, full_depth * b_k_bytes);
       ts_load_to_lds<1, 0>(lds0 + a_share, a_descriptor, a_tail_offset[0]);
       b[1][0] = ts_load<ts_words<4>>(gate_weights, tail - (b_k + 32) > 0 ? b_offset[0] : TS_NOWHERE, full_depth * b_k_bytes + 1024);
-      ts_load_to_lds<1, 256>(lds0 + a_share, a_descriptor, a_tail_offset[1]);
       b[1][1] = ts_load<ts_words<4>>(up_weights, tail - (b_k + 32) > 0 ? b_offset[0] : TS_NOWHERE, full_depth * b_k_bytes + 1024);
       ts_pin();
     }
     { // prefetch
       const ts_descriptor a_descriptor = ts_descriptor_at(a_first + 0 * a_k_bytes, 0 < full_depth);
       ts_load_to_lds<1, 0>(lds1 + a_share, a_descriptor, a_offset[0]);
-      ts_load_to_lds<1, 256>(lds1 + a_share, a_descriptor, a_offset[1]);
       ts_pin();
     }
-    ts_await_loads<2>();
+    ts_await_loads<1>();
     ts_barrier();
     a[0][0] = ts_read_lds<ts_words<4>>(lds0 + a_read[0]);
 
     Index k = 0; // of the tile after the one being multiplied
     const auto iteration_0 = [&]() __attribute__((always_inline)) {
+      const ts_descriptor a_descriptor1 = ts_descriptor_at(a_first + k * a_k_bytes, k < full_depth);
       const ts_descriptor gate_weights1 = ts_descriptor_at(b_first, k < full_depth);
       const ts_descriptor up_weights1 = ts_descriptor_at(b_first + args.up_weights, k < full_depth);
       const ts_descriptor a_descriptor2 = ts_descriptor_at(a_first + (k + 64) * a_k_bytes, (k + 64) < full_depth);
       a[1][0] = ts_read_lds<ts_words<4>>(lds0 + a_read[1]);
+      ts_load_to_lds<1, 256>(lds1 + a_share, a_descriptor1, a_offset[1]);
+      ts_pin();
       multiply<0, 2>(sums, a, b);
       ts_reload(b[0][0], gate_weights1, b_offset[0], k * b_k_bytes);
       multiply<2, 4>(sums, a, b);
@@ -356,17 +382,18 @@ namespace gate_up {
       a[0][0] = ts_read_lds<ts_words<4>>(lds1 + a_read[0]);
       ts_load_to_lds<1, 0>(lds0 + a_share, a_descriptor2, a_offset[0]);
       ts_reload(b[1][0], gate_weights1, b_offset[0], k * b_k_bytes + 1024);
-      multiply<6, 7>(sums, a, b);
-      ts_load_to_lds<1, 256>(lds0 + a_share, a_descriptor2, a_offset[1]);
-      multiply<7, 8>(sums, a, b);
+      multiply<6, 8>(sums, a, b);
       ts_reload(b[1][1], up_weights1, b_offset[0], k * b_k_bytes + 1024);
       k += TILE_K;
     };
     const auto iteration_1 = [&]() __attribute__((always_inline)) {
+      const ts_descriptor a_descriptor1 = ts_descriptor_at(a_first + k * a_k_bytes, k < full_depth);
       const ts_descriptor gate_weights1 = ts_descriptor_at(b_first, k < full_depth);
       const ts_descriptor up_weights1 = ts_descriptor_at(b_first + args.up_weights, k < full_depth);
       const ts_descriptor a_descriptor2 = ts_descriptor_at(a_first + (k + 64) * a_k_bytes, (k + 64) < full_depth);
       a[1][0] = ts_read_lds<ts_words<4>>(lds1 + a_read[1]);
+      ts_load_to_lds<1, 256>(lds0 + a_share, a_descriptor1, a_offset[1]);
+      ts_pin();
       multiply<0, 2>(sums, a, b);
       ts_reload(b[0][0], gate_weights1, b_offset[0], k * b_k_bytes);
       multiply<2, 4>(sums, a, b);
@@ -377,9 +404,7 @@ namespace gate_up {
       a[0][0] = ts_read_lds<ts_words<4>>(lds0 + a_read[0]);
       ts_load_to_lds<1, 0>(lds1 + a_share, a_descriptor2, a_offset[0]);
       ts_reload(b[1][0], gate_weights1, b_offset[0], k * b_k_bytes + 1024);
-      multiply<6, 7>(sums, a, b);
-      ts_load_to_lds<1, 256>(lds1 + a_share, a_descriptor2, a_offset[1]);
-      multiply<7, 8>(sums, a, b);
+      multiply<6, 8>(sums, a, b);
       ts_reload(b[1][1], up_weights1, b_offset[0], k * b_k_bytes + 1024);
       k += TILE_K;
     };
@@ -403,12 +428,12 @@ namespace gate_up {
     constexpr int COUNT = SIDES * RUN;
     TS_STATIC_LDS(lds, TS_FINISH_THREADS * COUNT * sizeof(Sum));
     Sum *const shares = (Sum *)lds;
-    const unsigned thread = ts_thread(), width = TS_FINISH_THREADS / args.slice_groups;
-    const unsigned group = thread / width;
+    const unsigned thread = ts_thread(), group_bits = ts_count_bits(args.slice_groups - 1); // a power of two
+    const unsigned width = TS_FINISH_THREADS >> group_bits, group = (thread << group_bits) / TS_FINISH_THREADS;
     const unsigned long long row_runs = args.n / RUN, runs = args.work_items;
     ts_let_next_launch_start();
     TS_ROLLED for (unsigned long long first = (unsigned long long)ts_block() * width; first < runs; first += args.blocks * width) {
-      const unsigned long long run = first + thread % width, line = ts_quotient(run, row_runs);
+      const unsigned long long run = first + (thread & (width - 1)), line = ts_quotient(run, row_runs);
       const Tile tile = tile_at(args, line);
       const Index batch = tile.batch, row = tile.row, column = (run - line * row_runs) * RUN;
       const bool exists = run < runs && batch >= 0, writes = group == 0 && exists;
@@ -417,10 +442,16 @@ namespace gate_up {
       Sum sums[SIDES][RUN] = {};
       ts_await_previous_launch();
       if (exists) {
-        _Pragma("unroll 4") for (Index slice = group; slice < (Index)args.slices; slice += args.slice_groups) {
-          TS_UNROLL for (int side = 0; side < SIDES; ++side) {
-            const auto part = ts_read<ts_f32, RUN>(workspace_address(args, batch, slice, side, row, column));
-            TS_UNROLL for (int i = 0; i < RUN; ++i) sums[side][i] += ts_element<ts_f32>(part, i);
+        constexpr int AT_ONCE = 4; // past the last slice it is read again, so that no load is under a branch
+        TS_ROLLED for (Index next = group; next < (Index)args.slices; next += AT_ONCE * args.slice_groups) {
+          ts_run<ts_f32, RUN> parts[AT_ONCE][SIDES];
+          TS_UNROLL for (int n = 0; n < AT_ONCE * SIDES; ++n) {
+            const Index slice = ts_least<Index>(next + n / SIDES * args.slice_groups, args.slices - 1);
+            parts[n / SIDES][n % SIDES] = ts_read<ts_f32, RUN>(workspace_address(args, batch, slice, n % SIDES, row, column));
+          }
+          TS_UNROLL for (int n = 0; n < AT_ONCE * COUNT; ++n) {
+            const Sum term = ts_element<ts_f32>(parts[n / COUNT][n % COUNT / RUN], n % RUN);
+            sums[n % COUNT / RUN][n % RUN] += Index(next + n / COUNT * args.slice_groups) < (Index)args.slices ? term : 0;
           }
         }
       }
@@ -446,23 +477,33 @@ namespace down {
   // The row of A that a sorted row stands for, or -1 for padding.
   [[maybe_unused]] TS_DEVICE Index source_row(const Args &args, Index row) {
     const Entry entry(args.routing, row);
-    return entry.exists ? entry.pair : -1;
+    const Index source = entry.pair;
+    return entry.exists ? source : -1;
   }
 
   TS_DEVICE float weight_of(const Args &args, const Entry &entry) {
-    return args.weighted ? args.routing.weights[entry.weight_index] : 1;
+    const float *const given = args.routing.weights, *const other = (const float *)ts_some_table(args.routing);
+    const float weight = (args.weighted ? given : other)[entry.weight_index & -(args.weighted != 0)]; // without a branch
+    return args.weighted ? weight : 1;
   }
 
   TS_DEVICE Terms terms_of(const Args &args, const Tile &tile, Index row, const Entry &entry, float weight) {
     Terms terms = {-1, weight};
-    if (!entry.exists) return terms;
     terms.row = args.destination == TS_TO_ATOMICS ? entry.token : entry.pair * (Index)args.slices + tile.slice;
+    terms.row = entry.exists ? terms.row : -1;
     return terms;
   }
 
   TS_DEVICE Terms read_terms(const Args &args, const Tile &tile, Index row, Index) {
     const Entry entry(args.routing, row);
     return terms_of(args, tile, row, entry, weight_of(args, entry));
+  }
+
+  template <int COUNT> TS_DEVICE void activate_sides(const Args &args, const float (&sides)[SIDES][COUNT], const Terms &terms,
+      float *values) {
+    TS_UNROLL for (int i = 0; i < COUNT; ++i) {
+      values[i] = sides[0][i] * terms.weight;
+    }
   }
 
   template <int COUNT, bool BIASED = true> TS_DEVICE void finish_sums(const Args &args, const Tile &tile, Index column,
@@ -477,9 +518,7 @@ namespace down {
         sides[n / COUNT][n % COUNT] += read_bias(args, args.d[0], tile.batch, n / COUNT * (Index)args.n + column + n % COUNT);
       }
     }
-    TS_UNROLL for (int i = 0; i < COUNT; ++i) {
-      values[i] = sides[0][i] * terms.weight;
-    }
+    activate_sides<COUNT>(args, sides, terms, values);
   }
 
   constexpr int RUN = 8;
@@ -493,12 +532,67 @@ namespace down {
     ts_write<Out, RUN>(address(args.e, Out::BYTES, 0, terms.row, column), ts_pack<Out, RUN>(values));
   }
 
+  // What all the rows of a run need. Adding -0 changes nothing.
+  struct ColumnTerms {
+    float bias[RUN];
+  };
+
+  TS_DEVICE ColumnTerms read_column_terms(const Args &args, const Tile &tile, Index column) {
+    ColumnTerms terms;
+    TS_UNROLL for (int i = 0; i < RUN; ++i) {
+      terms.bias[i] = -0.f;
+    }
+    if (args.d[0].data && tile.slice == 0) {
+      TS_UNROLL for (int i = 0; i < RUN; ++i) terms.bias[i] = read_bias(args, args.d[0], tile.batch, column + i);
+    }
+    return terms;
+  }
+
+  TS_DEVICE void write_output(const Args &args, const Tile &, Index, Index column, const Sum (&sums)[1][RUN],
+      const Terms &terms, const ColumnTerms &of_column) {
+    float values[RUN];
+    TS_UNROLL for (int i = 0; i < RUN; ++i) {
+      values[i] = ((float)sums[0][i] + of_column.bias[i]) * terms.weight;
+    }
+    if (terms.row >= 0) ts_write<Out, RUN>(address(args.e, Out::BYTES, 0, terms.row, column), ts_pack<Out, RUN>(values));
+  }
+
   TS_DEVICE void add_to_output(const Args &args, const Tile &tile, Index row, Index column, Sum sum) {
     const Terms terms = read_terms(args, tile, row, column);
     if (terms.row < 0) return;
     float value;
     finish_sums<1>(args, tile, column, {{sum}}, terms, &value);
     ts_atomic_add(address(args.e, 4, 0, terms.row, column), value);
+  }
+
+  constexpr int RUN_ATOMS = RUN / 4, LANE_RUNS = ATOMS_N / RUN_ATOMS; // in each of its rows
+
+  TS_DEVICE void write_directly(const Args &args, const Tile &tile, Index first_row, Index first_column,
+      unsigned lane, const Sums (&sums)[ATOMS_M][ATOMS_N]) {
+    first_row += lane % 16, first_column += lane / 16 * RUN;
+    const auto column_of = [&](int run) { return first_column + run * RUN_ATOMS * 16; };
+    const Index rows = end_row(args, tile);
+    // Runs outside E read the terms of its last. So no load is under a branch, and those that are alike merge.
+    TS_UNROLL for (int first = 0; first < ATOMS_M; first += 1) {
+      Terms terms[1][LANE_RUNS];
+      TS_UNROLL for (int n = 0; n < 1 * LANE_RUNS; ++n) {
+        const Index row = ts_least(first_row + (first + n / LANE_RUNS) * 16, rows - 1);
+        terms[n / LANE_RUNS][n % LANE_RUNS] = read_terms(args, tile, row, ts_least(column_of(n % LANE_RUNS), (Index)args.n - RUN));
+      }
+      TS_UNROLL for (int run = 0; run < LANE_RUNS; ++run) {
+        if (column_of(run) >= (Index)args.n) continue;
+        const ColumnTerms column_terms = read_column_terms(args, tile, column_of(run));
+        TS_UNROLL for (int i = first; i < first + 1; ++i) {
+          Sum own[1][RUN];
+          TS_UNROLL for (int j = 0; j < RUN_ATOMS; ++j) {
+            Sums atom = sums[i][run * RUN_ATOMS + j];
+            TS_UNROLL for (int r = 0; r < 4; ++r) own[0][4 * j + r] = atom[r];
+          }
+          const Index row = first_row + i * 16;
+          if (row < rows) write_output(args, tile, row, column_of(run), own, terms[i - first][run], column_terms);
+        }
+      }
+    }
   }
 
   constexpr int PIECE_COLUMNS = 32; // of 16 rows
@@ -526,32 +620,32 @@ namespace down {
         const int i = atom / ACROSS, j = atom % ACROSS;
         const Sums &own = sums[FIRST_I + i][side * ATOMS_N / SIDES + FIRST_J + j];
         const int row = i * 16 + lane % 16;
-        const int column = j * 16 + lane / 16 * 4;
+        const int column = j / 2 * 32 + j % 2 * 4 + lane / 16 * 8;
         ts_write_lds(lds + piece_offset(row, column), ts_vector<Sum, 4>{own[0], own[1], own[2], own[3]});
       }
     }
     ts_keep_apart<PIECE>();
   }
 
+  // By halves, since a row of comparisons would take longer than the piece.
+  template <int FIRST, int END> TS_DEVICE void write_one_of(int piece, char *lds, int lane, const Sums (&sums)[ATOMS_M][ATOMS_N]) {
+    constexpr int MIDDLE = (FIRST + END) / 2;
+    if constexpr (MIDDLE == FIRST) write_piece<FIRST>(lds, lane, sums);
+    else if (piece < MIDDLE) write_one_of<FIRST, MIDDLE>(piece, lds, lane, sums);
+    else write_one_of<MIDDLE, END>(piece, lds, lane, sums);
+  }
+
   // `first_row` and `first_column` are where the wave's sums begin in E.
   TS_DEVICE void write_sums(const Args &args, const Tile &tile, Index first_row, Index first_column,
       char *lds, unsigned lane, const Sums (&sums)[ATOMS_M][ATOMS_N]) {
+    if (args.destination == TS_TO_OUTPUT && args.out != TS_OUT_F32) return write_directly(args, tile, first_row, first_column, lane, sums);
     TS_ROLLED for (int piece = 0; piece < 1; ++piece) {
       const Index row = first_row + piece / PIECES_ACROSS * 16;
       const Index column = first_column + piece % PIECES_ACROSS * PIECE_COLUMNS;
       const Index rows = end_row(args, tile) - row, columns = (Index)args.n - column;
       if (rows <= 0 || columns <= 0) continue;
-      Terms terms[1] = {};
-      if (args.destination == TS_TO_OUTPUT) {
-        TS_UNROLL for (int pass = 0; pass < 1; ++pass) {
-          const int index = (pass * 64 + lane) * RUN;
-          const int down = index / PIECE_COLUMNS, across = index % PIECE_COLUMNS;
-          if (down >= rows || across >= columns) continue;
-          terms[pass] = read_terms(args, tile, row + down, column + across);
-        }
-      }
       ts_wave_barrier();
-      if (piece == 0) write_piece<0>(lds, lane, sums);
+      write_one_of<0, 1>(piece, lds, lane, sums);
       ts_wave_barrier();
       if (args.destination == TS_TO_ATOMICS) {
         TS_ROLLED for (int pass = 0; pass < 8; ++pass) {
@@ -562,13 +656,14 @@ namespace down {
         }
       }
       if (args.destination == TS_TO_OUTPUT) {
-        TS_UNROLL for (int pass = 0; pass < 1; ++pass) {
+        TS_ROLLED for (int pass = 0; pass < 1; ++pass) {
           const int index = (pass * 64 + lane) * RUN;
           const int down = index / PIECE_COLUMNS, across = index % PIECE_COLUMNS;
           if (down >= rows || across >= columns) continue;
           Sum run[SIDES][RUN];
           read_piece<RUN>(lds, down, across, run[0]);
-          write_output(args, tile, row + down, column + across, run, terms[pass]);
+          const Terms terms = read_terms(args, tile, row + down, column + across);
+          write_output(args, tile, row + down, column + across, run, terms);
         }
       }
     }
@@ -615,7 +710,8 @@ namespace down {
       const int k = a_k ^ a_swizzle(row, a_k * In::BYTES) / In::BYTES;
       // The instruction's offset moves the global address too: the descriptor begins early to undo that.
       const int source = source_row(args, tile.row + row);
-      a_offset[i] = source >= 0 ? (source * a_ld + k) * In::BYTES + 4096 - i * 256 % 4096 : TS_NOWHERE;
+      const unsigned offset = (source * a_ld + k) * In::BYTES + 4096 - i * 256 % 4096;
+      a_offset[i] = source >= 0 ? offset : TS_NOWHERE;
       a_tail_offset[i] = k < tail ? a_offset[i] : TS_NOWHERE;
     }
     const int a_share = 0 + wave * 512;
@@ -626,10 +722,10 @@ namespace down {
 
     constexpr int b_k_bytes = 32;
     const char *const b_first = address(args.b, 1, tile.batch, tile.column / 16, 0) + (long long)tile.k * b_k_bytes;
-    const int b_row = wave_column + lane % 16, b_k = lane / 16 * 8;
+    const int b_row = wave_column + lane % 4 + lane / 4 % 4 * 8, b_k = lane / 16 * 8;
     unsigned b_offset[2];
     TS_UNROLL for (int j = 0; j < 2; ++j) { // rows past N repeat the last
-      const int row = ts_least<Index>(b_row + j * 16, (Index)args.n - 1 - tile.column);
+      const int row = ts_least<Index>(b_row + j / 2 * 32 + j % 2 * 4, (Index)args.n - 1 - tile.column);
       b_offset[j] = row / 16 * (unsigned)args.b.row_stride + row % 16 * 16 + b_k * b_k_bytes;
     }
     ts_words<4> b[2][2];
@@ -639,29 +735,32 @@ namespace down {
     { // the tail of K
       const ts_descriptor a_descriptor = ts_descriptor_at(a_first + full_depth * a_k_bytes, true);
       const ts_descriptor b_weights = ts_descriptor_at(b_first, true);
+      ts_load_to_lds<1, 256>(lds0 + a_share, a_descriptor, a_tail_offset[1]);
+      ts_pin();
       b[0][0] = ts_load<ts_words<4>>(b_weights, tail - (b_k) > 0 ? b_offset[0] : TS_NOWHERE, full_depth * b_k_bytes);
       b[0][1] = ts_load<ts_words<4>>(b_weights, tail - (b_k) > 0 ? b_offset[1] : TS_NOWHERE, full_depth * b_k_bytes);
       ts_load_to_lds<1, 0>(lds0 + a_share, a_descriptor, a_tail_offset[0]);
       b[1][0] = ts_load<ts_words<4>>(b_weights, tail - (b_k + 32) > 0 ? b_offset[0] : TS_NOWHERE, full_depth * b_k_bytes + 1024);
-      ts_load_to_lds<1, 256>(lds0 + a_share, a_descriptor, a_tail_offset[1]);
       b[1][1] = ts_load<ts_words<4>>(b_weights, tail - (b_k + 32) > 0 ? b_offset[1] : TS_NOWHERE, full_depth * b_k_bytes + 1024);
       ts_pin();
     }
     { // prefetch
       const ts_descriptor a_descriptor = ts_descriptor_at(a_first + 0 * a_k_bytes, 0 < full_depth);
       ts_load_to_lds<1, 0>(lds1 + a_share, a_descriptor, a_offset[0]);
-      ts_load_to_lds<1, 256>(lds1 + a_share, a_descriptor, a_offset[1]);
       ts_pin();
     }
-    ts_await_loads<2>();
+    ts_await_loads<1>();
     ts_barrier();
     a[0][0] = ts_read_lds<ts_words<4>>(lds0 + a_read[0]);
 
     Index k = 0; // of the tile after the one being multiplied
     const auto iteration_0 = [&]() __attribute__((always_inline)) {
+      const ts_descriptor a_descriptor1 = ts_descriptor_at(a_first + k * a_k_bytes, k < full_depth);
       const ts_descriptor b_weights1 = ts_descriptor_at(b_first, k < full_depth);
       const ts_descriptor a_descriptor2 = ts_descriptor_at(a_first + (k + 64) * a_k_bytes, (k + 64) < full_depth);
       a[1][0] = ts_read_lds<ts_words<4>>(lds0 + a_read[1]);
+      ts_load_to_lds<1, 256>(lds1 + a_share, a_descriptor1, a_offset[1]);
+      ts_pin();
       multiply<0, 2>(sums, a, b);
       ts_reload(b[0][0], b_weights1, b_offset[0], k * b_k_bytes);
       multiply<2, 4>(sums, a, b);
@@ -672,16 +771,17 @@ namespace down {
       a[0][0] = ts_read_lds<ts_words<4>>(lds1 + a_read[0]);
       ts_load_to_lds<1, 0>(lds0 + a_share, a_descriptor2, a_offset[0]);
       ts_reload(b[1][0], b_weights1, b_offset[0], k * b_k_bytes + 1024);
-      multiply<6, 7>(sums, a, b);
-      ts_load_to_lds<1, 256>(lds0 + a_share, a_descriptor2, a_offset[1]);
-      multiply<7, 8>(sums, a, b);
+      multiply<6, 8>(sums, a, b);
       ts_reload(b[1][1], b_weights1, b_offset[1], k * b_k_bytes + 1024);
       k += TILE_K;
     };
     const auto iteration_1 = [&]() __attribute__((always_inline)) {
+      const ts_descriptor a_descriptor1 = ts_descriptor_at(a_first + k * a_k_bytes, k < full_depth);
       const ts_descriptor b_weights1 = ts_descriptor_at(b_first, k < full_depth);
       const ts_descriptor a_descriptor2 = ts_descriptor_at(a_first + (k + 64) * a_k_bytes, (k + 64) < full_depth);
       a[1][0] = ts_read_lds<ts_words<4>>(lds1 + a_read[1]);
+      ts_load_to_lds<1, 256>(lds0 + a_share, a_descriptor1, a_offset[1]);
+      ts_pin();
       multiply<0, 2>(sums, a, b);
       ts_reload(b[0][0], b_weights1, b_offset[0], k * b_k_bytes);
       multiply<2, 4>(sums, a, b);
@@ -692,9 +792,7 @@ namespace down {
       a[0][0] = ts_read_lds<ts_words<4>>(lds0 + a_read[0]);
       ts_load_to_lds<1, 0>(lds1 + a_share, a_descriptor2, a_offset[0]);
       ts_reload(b[1][0], b_weights1, b_offset[0], k * b_k_bytes + 1024);
-      multiply<6, 7>(sums, a, b);
-      ts_load_to_lds<1, 256>(lds1 + a_share, a_descriptor2, a_offset[1]);
-      multiply<7, 8>(sums, a, b);
+      multiply<6, 8>(sums, a, b);
       ts_reload(b[1][1], b_weights1, b_offset[1], k * b_k_bytes + 1024);
       k += TILE_K;
     };

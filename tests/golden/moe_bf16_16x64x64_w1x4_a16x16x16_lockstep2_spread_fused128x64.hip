@@ -15,7 +15,7 @@
 //     6144 to   8448  the bridge
 //        0 to   4096  C-shuffle, in the second loop
 // Schedule  of one iteration; STEP@N follows the first N of 8 matrix instructions
-//   sld_a@0 gld_b@2 gld_b@4 await@6 barrier@6 sld_a@6 gld_a@6 gld_b@6 gld_a@7 gld_b@8
+//   sld_a@0 gld_a@0 gld_b@2 gld_b@4 await@6 barrier@6 sld_a@6 gld_a@6 gld_b@6 gld_b@8
 //
 // ---- Down
 // Tile      16x128x64 an iteration, sequencer spread, ordered output
@@ -51,7 +51,7 @@ namespace {
     return matrix.data + (batch * matrix.batch_stride + row * matrix.row_stride + column) * bytes;
   }
 
-  typedef ts_entry_of<TILE_M, true> Entry; // there are no registers to spare for one unsorted token
+  typedef ts_entry_of<TILE_M, true> Entry; // there are no registers to spare for unsorted tokens
 
   TS_DEVICE Index sorted_rows(const Args &args) {
     return ts_least((Index)*args.routing.num_valid, (Index)args.m);
@@ -68,12 +68,18 @@ namespace {
   }
 
   typedef unsigned Count;
-  TS_DEVICE Count quotient(Count x, Count y) { return x / y; }
+  // The shortest calls have one batch, slice and row of tiles, and would spend a tenth of their time dividing.
+  TS_DEVICE Count quotient(Count x, Count y) { return __builtin_expect(x < y || y == 1, true) ? (x < y ? 0 : x) : x / y; }
 
   template <int TILE_N> TS_DEVICE Tile locate(const Args &args, Index work_item) {
     const Count tiles_m = tile_rows(args), tiles_n = args.tiles_n;
     Count item = work_item, slices = args.slices;
     Tile tile;
+    // Consecutive blocks go to different XCDs. Give each XCD, and so each L2, one run of tiles.
+    if (tiles_m > 1) {
+      const Count items = work_items(args), xcds = args.xcds, xcd = item % xcds;
+      item = xcd * (items / xcds) + ts_least(xcd, items % xcds) + item / xcds;
+    }
     // Tiles that run together cover a few rows, so that they share operands in L2.
     constexpr Count GROUP_ROWS = 8;
     const Count plane = quotient(item, tiles_m * tiles_n), in_plane = item - plane * (tiles_m * tiles_n);
@@ -110,23 +116,35 @@ namespace gate_up {
   // The row of A that a sorted row stands for, or -1 for padding.
   [[maybe_unused]] TS_DEVICE Index source_row(const Args &args, Index row) {
     const Entry entry(args.routing, row);
-    return entry.exists ? entry.token : -1;
+    const Index source = entry.token;
+    return entry.exists ? source : -1;
   }
 
   TS_DEVICE float weight_of(const Args &args, const Entry &entry) {
-    return args.weighted ? args.routing.weights[entry.weight_index] : 1;
+    const float *const given = args.routing.weights, *const other = (const float *)ts_some_table(args.routing);
+    const float weight = (args.weighted ? given : other)[entry.weight_index & -(args.weighted != 0)]; // without a branch
+    return args.weighted ? weight : 1;
   }
 
   TS_DEVICE Terms terms_of(const Args &args, const Tile &tile, Index row, const Entry &entry, float weight) {
     Terms terms = {-1, weight};
-    if (!entry.exists) return terms;
     terms.row = entry.pair;
+    terms.row = entry.exists ? terms.row : -1;
     return terms;
   }
 
   TS_DEVICE Terms read_terms(const Args &args, const Tile &tile, Index row, Index) {
     const Entry entry(args.routing, row);
     return terms_of(args, tile, row, entry, weight_of(args, entry));
+  }
+
+  template <int COUNT> TS_DEVICE void activate_sides(const Args &args, const float (&sides)[SIDES][COUNT], const Terms &terms,
+      float *values) {
+    TS_UNROLL for (int i = 0; i < COUNT; ++i) {
+      const float gate = ts_limit_gate(sides[0][i] * terms.weight, args.limit);
+      const float up = ts_limit_up(sides[1][i] * terms.weight, args.limit);
+      values[i] = activate(args, gate, up);
+    }
   }
 
   template <int COUNT, bool BIASED = true> TS_DEVICE void finish_sums(const Args &args, const Tile &tile, Index column,
@@ -136,11 +154,7 @@ namespace gate_up {
       const int side = n / COUNT, i = n % COUNT;
       sides[side][i] = sums[side][i];
     }
-    TS_UNROLL for (int i = 0; i < COUNT; ++i) {
-      const float gate = ts_limit_gate(sides[0][i] * terms.weight, args.limit);
-      const float up = ts_limit_up(sides[1][i] * terms.weight, args.limit);
-      values[i] = activate(args, gate, up);
-    }
+    activate_sides<COUNT>(args, sides, terms, values);
   }
 
   TS_DEVICE int a_swizzle(int row, int byte) { return (row & 7) << 4; }
@@ -236,7 +250,8 @@ namespace gate_up {
       const int k = a_k ^ a_swizzle(row, a_k * In::BYTES) / In::BYTES;
       // The instruction's offset moves the global address too: the descriptor begins early to undo that.
       const int source = source_row(args, tile.row + row);
-      a_offset[i] = source >= 0 ? (source * a_ld + k) * In::BYTES + 4096 - i * 256 % 4096 : TS_NOWHERE;
+      const unsigned offset = (source * a_ld + k) * In::BYTES + 4096 - i * 256 % 4096;
+      a_offset[i] = source >= 0 ? offset : TS_NOWHERE;
       a_tail_offset[i] = k < tail ? a_offset[i] : TS_NOWHERE;
     }
     const int a_share = 0 + wave * 512;
@@ -261,30 +276,33 @@ namespace gate_up {
       const ts_descriptor a_descriptor = ts_descriptor_at(a_first + full_depth * a_k_bytes, true);
       const ts_descriptor gate_weights = ts_descriptor_at(b_first, true);
       const ts_descriptor up_weights = ts_descriptor_at(b_first + args.up_weights, true);
+      ts_load_to_lds<1, 256>(lds0 + a_share, a_descriptor, a_tail_offset[1]);
+      ts_pin();
       b[0][0] = ts_load<ts_words<4>>(gate_weights, tail - (b_k) > 0 ? b_offset[0] : TS_NOWHERE, full_depth * b_k_bytes);
       b[0][1] = ts_load<ts_words<4>>(up_weights, tail - (b_k) > 0 ? b_offset[0] : TS_NOWHERE, full_depth * b_k_bytes);
       ts_load_to_lds<1, 0>(lds0 + a_share, a_descriptor, a_tail_offset[0]);
       b[1][0] = ts_load<ts_words<4>>(gate_weights, tail - (b_k + 32) > 0 ? b_offset[0] : TS_NOWHERE, full_depth * b_k_bytes + 1024);
-      ts_load_to_lds<1, 256>(lds0 + a_share, a_descriptor, a_tail_offset[1]);
       b[1][1] = ts_load<ts_words<4>>(up_weights, tail - (b_k + 32) > 0 ? b_offset[0] : TS_NOWHERE, full_depth * b_k_bytes + 1024);
       ts_pin();
     }
     { // prefetch
       const ts_descriptor a_descriptor = ts_descriptor_at(a_first + 0 * a_k_bytes, 0 < full_depth);
       ts_load_to_lds<1, 0>(lds1 + a_share, a_descriptor, a_offset[0]);
-      ts_load_to_lds<1, 256>(lds1 + a_share, a_descriptor, a_offset[1]);
       ts_pin();
     }
-    ts_await_loads<2>();
+    ts_await_loads<1>();
     ts_barrier();
     a[0][0] = ts_read_lds<ts_words<4>>(lds0 + a_read[0]);
 
     Index k = 0; // of the tile after the one being multiplied
     const auto iteration_0 = [&]() __attribute__((always_inline)) {
+      const ts_descriptor a_descriptor1 = ts_descriptor_at(a_first + k * a_k_bytes, k < full_depth);
       const ts_descriptor gate_weights1 = ts_descriptor_at(b_first, k < full_depth);
       const ts_descriptor up_weights1 = ts_descriptor_at(b_first + args.up_weights, k < full_depth);
       const ts_descriptor a_descriptor2 = ts_descriptor_at(a_first + (k + 64) * a_k_bytes, (k + 64) < full_depth);
       a[1][0] = ts_read_lds<ts_words<4>>(lds0 + a_read[1]);
+      ts_load_to_lds<1, 256>(lds1 + a_share, a_descriptor1, a_offset[1]);
+      ts_pin();
       multiply<0, 2>(sums, a, b);
       ts_reload(b[0][0], gate_weights1, b_offset[0], k * b_k_bytes);
       multiply<2, 4>(sums, a, b);
@@ -295,17 +313,18 @@ namespace gate_up {
       a[0][0] = ts_read_lds<ts_words<4>>(lds1 + a_read[0]);
       ts_load_to_lds<1, 0>(lds0 + a_share, a_descriptor2, a_offset[0]);
       ts_reload(b[1][0], gate_weights1, b_offset[0], k * b_k_bytes + 1024);
-      multiply<6, 7>(sums, a, b);
-      ts_load_to_lds<1, 256>(lds0 + a_share, a_descriptor2, a_offset[1]);
-      multiply<7, 8>(sums, a, b);
+      multiply<6, 8>(sums, a, b);
       ts_reload(b[1][1], up_weights1, b_offset[0], k * b_k_bytes + 1024);
       k += TILE_K;
     };
     const auto iteration_1 = [&]() __attribute__((always_inline)) {
+      const ts_descriptor a_descriptor1 = ts_descriptor_at(a_first + k * a_k_bytes, k < full_depth);
       const ts_descriptor gate_weights1 = ts_descriptor_at(b_first, k < full_depth);
       const ts_descriptor up_weights1 = ts_descriptor_at(b_first + args.up_weights, k < full_depth);
       const ts_descriptor a_descriptor2 = ts_descriptor_at(a_first + (k + 64) * a_k_bytes, (k + 64) < full_depth);
       a[1][0] = ts_read_lds<ts_words<4>>(lds1 + a_read[1]);
+      ts_load_to_lds<1, 256>(lds0 + a_share, a_descriptor1, a_offset[1]);
+      ts_pin();
       multiply<0, 2>(sums, a, b);
       ts_reload(b[0][0], gate_weights1, b_offset[0], k * b_k_bytes);
       multiply<2, 4>(sums, a, b);
@@ -316,9 +335,7 @@ namespace gate_up {
       a[0][0] = ts_read_lds<ts_words<4>>(lds0 + a_read[0]);
       ts_load_to_lds<1, 0>(lds1 + a_share, a_descriptor2, a_offset[0]);
       ts_reload(b[1][0], gate_weights1, b_offset[0], k * b_k_bytes + 1024);
-      multiply<6, 7>(sums, a, b);
-      ts_load_to_lds<1, 256>(lds1 + a_share, a_descriptor2, a_offset[1]);
-      multiply<7, 8>(sums, a, b);
+      multiply<6, 8>(sums, a, b);
       ts_reload(b[1][1], up_weights1, b_offset[0], k * b_k_bytes + 1024);
       k += TILE_K;
     };

@@ -133,7 +133,8 @@ namespace gate_up {
   // The row of A that a sorted row stands for, or -1 for padding.
   [[maybe_unused]] TS_DEVICE Index source_row(const Args &args, Index row) {
     const Entry entry(args.routing, row);
-    return entry.exists ? entry.token : -1;
+    const Index source = entry.token;
+    return entry.exists ? source : -1;
   }
 
   TS_DEVICE float weight_of(const Args &args, const Entry &entry) {
@@ -142,14 +143,23 @@ namespace gate_up {
 
   TS_DEVICE Terms terms_of(const Args &args, const Tile &tile, Index row, const Entry &entry, float weight) {
     Terms terms = {-1, weight};
-    if (!entry.exists) return terms;
     terms.row = entry.pair;
+    terms.row = entry.exists ? terms.row : -1;
     return terms;
   }
 
   TS_DEVICE Terms read_terms(const Args &args, const Tile &tile, Index row, Index) {
     const Entry entry(args.routing, row);
     return terms_of(args, tile, row, entry, weight_of(args, entry));
+  }
+
+  template <int COUNT> TS_DEVICE void activate_sides(const Args &args, const float (&sides)[SIDES][COUNT], const Terms &terms,
+      float *values) {
+    TS_UNROLL for (int i = 0; i < COUNT; ++i) {
+      const float gate = ts_limit_gate(sides[0][i] * terms.weight, args.limit);
+      const float up = ts_limit_up(sides[1][i] * terms.weight, args.limit);
+      values[i] = activate(args, gate, up);
+    }
   }
 
   template <int COUNT, bool BIASED = true> TS_DEVICE void finish_sums(const Args &args, const Tile &tile, Index column,
@@ -164,11 +174,7 @@ namespace gate_up {
         sides[n / COUNT][n % COUNT] += read_bias(args, args.d[0], tile.batch, n / COUNT * (Index)args.n + column + n % COUNT);
       }
     }
-    TS_UNROLL for (int i = 0; i < COUNT; ++i) {
-      const float gate = ts_limit_gate(sides[0][i] * terms.weight, args.limit);
-      const float up = ts_limit_up(sides[1][i] * terms.weight, args.limit);
-      values[i] = activate(args, gate, up);
-    }
+    activate_sides<COUNT>(args, sides, terms, values);
   }
 
   constexpr int RUN = 8;
@@ -219,6 +225,14 @@ namespace gate_up {
     ts_keep_apart<PIECE>();
   }
 
+  // By halves, since a row of comparisons would take longer than the piece.
+  template <int FIRST, int END> TS_DEVICE void write_one_of(int piece, char *lds, int lane, const Sums (&sums)[ATOMS_M][ATOMS_N]) {
+    constexpr int MIDDLE = (FIRST + END) / 2;
+    if constexpr (MIDDLE == FIRST) write_piece<FIRST>(lds, lane, sums);
+    else if (piece < MIDDLE) write_one_of<FIRST, MIDDLE>(piece, lds, lane, sums);
+    else write_one_of<MIDDLE, END>(piece, lds, lane, sums);
+  }
+
   // `first_row` and `first_column` are where the wave's sums begin in E.
   TS_DEVICE void write_sums(const Args &args, const Tile &tile, Index first_row, Index first_column,
       char *lds, unsigned lane, const Sums (&sums)[ATOMS_M][ATOMS_N]) {
@@ -237,7 +251,7 @@ namespace gate_up {
         }
       }
       ts_wave_barrier();
-      if (piece == 0) write_piece<0>(lds, lane, sums);
+      write_one_of<0, 1>(piece, lds, lane, sums);
       ts_wave_barrier();
       TS_UNROLL for (int side = 0; side < SIDES && args.destination == TS_TO_WORKSPACE; ++side) {
         char *const corner = workspace_address(args, tile.batch, tile.slice, side, row, column);
@@ -517,12 +531,12 @@ namespace gate_up {
     constexpr int COUNT = SIDES * RUN;
     TS_STATIC_LDS(lds, TS_FINISH_THREADS * COUNT * sizeof(Sum));
     Sum *const shares = (Sum *)lds;
-    const unsigned thread = ts_thread(), width = TS_FINISH_THREADS / args.slice_groups;
-    const unsigned group = thread / width;
+    const unsigned thread = ts_thread(), group_bits = ts_count_bits(args.slice_groups - 1); // a power of two
+    const unsigned width = TS_FINISH_THREADS >> group_bits, group = (thread << group_bits) / TS_FINISH_THREADS;
     const unsigned long long row_runs = args.n / RUN, runs = args.work_items;
     ts_let_next_launch_start();
     TS_ROLLED for (unsigned long long first = (unsigned long long)ts_block() * width; first < runs; first += args.blocks * width) {
-      const unsigned long long run = first + thread % width, line = ts_quotient(run, row_runs);
+      const unsigned long long run = first + (thread & (width - 1)), line = ts_quotient(run, row_runs);
       const Tile tile = tile_at(args, line);
       const Index batch = tile.batch, row = tile.row, column = (run - line * row_runs) * RUN;
       const bool exists = run < runs && batch >= 0, writes = group == 0 && exists;
@@ -531,10 +545,16 @@ namespace gate_up {
       Sum sums[SIDES][RUN] = {};
       ts_await_previous_launch();
       if (exists) {
-        _Pragma("unroll 4") for (Index slice = group; slice < (Index)args.slices; slice += args.slice_groups) {
-          TS_UNROLL for (int side = 0; side < SIDES; ++side) {
-            const auto part = ts_read<ts_f32, RUN>(workspace_address(args, batch, slice, side, row, column));
-            TS_UNROLL for (int i = 0; i < RUN; ++i) sums[side][i] += ts_element<ts_f32>(part, i);
+        constexpr int AT_ONCE = 4; // past the last slice it is read again, so that no load is under a branch
+        TS_ROLLED for (Index next = group; next < (Index)args.slices; next += AT_ONCE * args.slice_groups) {
+          ts_run<ts_f32, RUN> parts[AT_ONCE][SIDES];
+          TS_UNROLL for (int n = 0; n < AT_ONCE * SIDES; ++n) {
+            const Index slice = ts_least<Index>(next + n / SIDES * args.slice_groups, args.slices - 1);
+            parts[n / SIDES][n % SIDES] = ts_read<ts_f32, RUN>(workspace_address(args, batch, slice, n % SIDES, row, column));
+          }
+          TS_UNROLL for (int n = 0; n < AT_ONCE * COUNT; ++n) {
+            const Sum term = ts_element<ts_f32>(parts[n / COUNT][n % COUNT / RUN], n % RUN);
+            sums[n % COUNT / RUN][n % RUN] += Index(next + n / COUNT * args.slice_groups) < (Index)args.slices ? term : 0;
           }
         }
       }
@@ -560,7 +580,8 @@ namespace down {
   // The row of A that a sorted row stands for, or -1 for padding.
   [[maybe_unused]] TS_DEVICE Index source_row(const Args &args, Index row) {
     const Entry entry(args.routing, row);
-    return entry.exists ? entry.pair : -1;
+    const Index source = entry.pair;
+    return entry.exists ? source : -1;
   }
 
   TS_DEVICE float weight_of(const Args &args, const Entry &entry) {
@@ -569,14 +590,21 @@ namespace down {
 
   TS_DEVICE Terms terms_of(const Args &args, const Tile &tile, Index row, const Entry &entry, float weight) {
     Terms terms = {-1, weight};
-    if (!entry.exists) return terms;
     terms.row = args.destination == TS_TO_ATOMICS ? entry.token : entry.pair * (Index)args.slices + tile.slice;
+    terms.row = entry.exists ? terms.row : -1;
     return terms;
   }
 
   TS_DEVICE Terms read_terms(const Args &args, const Tile &tile, Index row, Index) {
     const Entry entry(args.routing, row);
     return terms_of(args, tile, row, entry, weight_of(args, entry));
+  }
+
+  template <int COUNT> TS_DEVICE void activate_sides(const Args &args, const float (&sides)[SIDES][COUNT], const Terms &terms,
+      float *values) {
+    TS_UNROLL for (int i = 0; i < COUNT; ++i) {
+      values[i] = sides[0][i] * terms.weight;
+    }
   }
 
   template <int COUNT, bool BIASED = true> TS_DEVICE void finish_sums(const Args &args, const Tile &tile, Index column,
@@ -591,9 +619,7 @@ namespace down {
         sides[n / COUNT][n % COUNT] += read_bias(args, args.d[0], tile.batch, n / COUNT * (Index)args.n + column + n % COUNT);
       }
     }
-    TS_UNROLL for (int i = 0; i < COUNT; ++i) {
-      values[i] = sides[0][i] * terms.weight;
-    }
+    activate_sides<COUNT>(args, sides, terms, values);
   }
 
   constexpr int RUN = 8;
@@ -648,6 +674,14 @@ namespace down {
     ts_keep_apart<PIECE>();
   }
 
+  // By halves, since a row of comparisons would take longer than the piece.
+  template <int FIRST, int END> TS_DEVICE void write_one_of(int piece, char *lds, int lane, const Sums (&sums)[ATOMS_M][ATOMS_N]) {
+    constexpr int MIDDLE = (FIRST + END) / 2;
+    if constexpr (MIDDLE == FIRST) write_piece<FIRST>(lds, lane, sums);
+    else if (piece < MIDDLE) write_one_of<FIRST, MIDDLE>(piece, lds, lane, sums);
+    else write_one_of<MIDDLE, END>(piece, lds, lane, sums);
+  }
+
   // `first_row` and `first_column` are where the wave's sums begin in E.
   TS_DEVICE void write_sums(const Args &args, const Tile &tile, Index first_row, Index first_column,
       char *lds, unsigned lane, const Sums (&sums)[ATOMS_M][ATOMS_N]) {
@@ -666,8 +700,7 @@ namespace down {
         }
       }
       ts_wave_barrier();
-      if (piece == 0) write_piece<0>(lds, lane, sums);
-      if (piece == 1) write_piece<1>(lds, lane, sums);
+      write_one_of<0, 2>(piece, lds, lane, sums);
       ts_wave_barrier();
       if (args.destination == TS_TO_ATOMICS) {
         TS_ROLLED for (int pass = 0; pass < 32; ++pass) {

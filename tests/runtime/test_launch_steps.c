@@ -84,10 +84,15 @@ TEST(one_box_holds_gate_and_up) {
   assert_memory_equal(weights->box, ((uint32_t[]){64, 4, 2, 8, 1}), sizeof weights->box);
 }
 
-TEST(one_token_is_not_sorted) {
+TEST(a_few_tokens_are_not_sorted) {
   const char *entry = ENTRY("moe", "tile = { 16, 32, 64 }");
-  assert_int_equal(plan(entry, "moe tokens=2 hidden=64 inter=64 experts=8 topk=3"), 4);
+  assert_int_equal(plan(entry, "moe tokens=3 hidden=64 inter=64 experts=8 topk=3"), 4);
   assert_int_equal(steps[0].entry, TS_ENTRY_SORT);
+  // Two tokens would often read the same large expert.
+  plan(entry, "moe tokens=2 hidden=4096 inter=4096 experts=8 topk=3");
+  assert_int_equal(steps[0].entry, TS_ENTRY_SORT);
+  assert_int_equal(plan(entry, "moe tokens=2 hidden=64 inter=64 experts=8 topk=3"), 3);
+  assert_int_equal(steps[0].args.moe.product.m, 2 * 3 * 16);
   assert_int_equal(plan(entry, "moe tokens=1 hidden=64 inter=64 experts=8 topk=3"), 3);
   assert_int_equal(steps[0].entry, TS_ENTRY_MAIN);
   assert_false(steps[0].starts_early);
@@ -157,7 +162,7 @@ int main(void) {
       in_scratch(a_persistent_grid_keeps_in_step_where_that_adds_no_round),
       in_scratch(attention_blocks_take_many_tiles_unless_the_lengths_differ),
       in_scratch(one_box_holds_gate_and_up),
-      in_scratch(one_token_is_not_sorted),
+      in_scratch(a_few_tokens_are_not_sorted),
       in_scratch(tiles_share_the_rows_evenly_and_fill_their_round),
       in_scratch(stream_k_cuts_only_the_last_round),
       in_scratch(a_cluster_joins_slices_only_if_all_clusters_run_at_once),

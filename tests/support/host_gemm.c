@@ -106,6 +106,8 @@ static float gated(const ts_gemm_kernel_args *args, float gate, float up) {
   if (gate > args->gate_limit) gate = args->gate_limit;
   if (fabsf(up) > args->gate_limit) up = copysignf(args->gate_limit, up);
   if (args->gate == TS_STEP_SWIGLU_CLAMP) return gate / (1 + expf(-1.702F * gate)) * (up + 1);
+  if (args->gate == TS_STEP_SITU)
+    return 4 * tanhf(gate / 4) / (1 + expf(-gate)) * 25 * tanhf(up / 25);
   return activation(args->gate == TS_STEP_SILU_CLAMP ? TS_STEP_SILU : args->gate, gate) * up;
 }
 

@@ -124,6 +124,8 @@ static float activated(const pass *s, float gate, float up) {
   case TS_STEP_SILU:
   case TS_STEP_SILU_CLAMP:
     return gate * sigmoid(gate) * up;
+  case TS_STEP_SITU:
+    return 4 * tanhf(gate / 4) * sigmoid(gate) * 25 * tanhf(up / 25);
   default:
     return gate * sigmoid(1.702F * gate) * (up + 1);
   }

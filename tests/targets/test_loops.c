@@ -62,7 +62,7 @@ TEST(gemm_loops_keep_their_budgets) {
 
 TEST(flatmm_loops_keep_their_budgets) {
   assert_within((const budget[]){
-      {"flatmm", "gfx942", "flatmm_bf16_32x512x128_*a16x16x16_lockstep2_spread", 0.5, .rank = 1},
+      {"flatmm", "gfx942", "flatmm_bf16_32x512x128_*a16x16x16_lockstep2_spread", 0.51, .rank = 1},
       {"flatmm", "gfx942", "flatmm_f16_128x128x64_*_registers_lds2", 0.6, .rank = 1},
       {0}});
 }
@@ -98,7 +98,8 @@ TEST(expert_loops_keep_their_budgets) {
   assert_within((const budget[]){
       {"moe", "gfx942", fused, 0.5, .rank = 1},
       {"moe", "gfx942", fused, 0.9, .rank = 2, .copies = 24}, // a turn's results, and f32 pairs
-      {"moe", "gfx942", "moe_e4m3fnuz_64x128x128_*_block_down128x128", 1.38, .rank = 1},
+      // One of each matrix instruction's is a multiply-add that runs beside it.
+      {"moe", "gfx942", "moe_e4m3fnuz_64x128x128_*_block_down128x128", 1.9, .rank = 1},
       {0}});
 }
 

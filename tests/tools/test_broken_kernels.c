@@ -82,7 +82,7 @@ TEST(a_missing_mask_is_found) {
       (const damage[]){// Rows past M are never stored, so here the numbers would come out right.
                        {"s/row < a_rows/true/", "global read out of bounds"},
                        {"s/k < tail/true/", "global read out of bounds"},
-                       {"s/ || across >= columns//", "global write out of bounds"},
+                       {"/column_of(run) >= / d", "global write out of bounds"},
                        {0}});
 }
 
@@ -90,7 +90,7 @@ TEST(a_shifted_index_is_found) {
   check_damage(
       LOCKSTEP,
       (const damage[]){
-          {"s/b_lane_row = wave_column + lane % 16/& + 1/", "LDS access out of bounds"},
+          {"s/b_lane_row = wave_column + lane % 4/& + 1/", "LDS access out of bounds"},
           {"s/a_lane_row = wave_row + lane % 16/a_lane_row = wave_row + (lane + 1) % 16/", "E[0]["},
           {"s/tile.column = \\(.*\\);/tile.column = (\\1) \\/ 128 * 128;/", "global write race"},
           {0}});

@@ -26,7 +26,8 @@ local function demand_of(plan)
   return {
     matrix = plan.mma.slots * plan.mma.atom.cycles * -(-waves // SIMDS),
     lds = lds // target.lds_ports,
-    loads = (plan.a.loads + plan.b.loads + (plan.row_scales and plan.row_scales.a_loads or 0)) * waves * target.wave // 8,
+    loads = (plan.a.loads + plan.b.loads + (plan.row_scales and plan.row_scales.a_loads or 0))
+      * waves * target.wave // 8,
     bytes = (plan.tile.m + plan.tile.n * plan.sides // plan.weights.density) * plan.tile.row_bytes,
   }
 end

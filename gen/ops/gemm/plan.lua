@@ -19,7 +19,7 @@ local unless = rejection.unless
 ---@field stagger integer K tiles by which each column of tiles begins further on than the one before
 ---@field by_expert boolean whether an expert's blocks stay together
 ---@field by_xcd boolean whether it undoes the round-robin over XCDs
----@field spares_xcds? boolean whether it does so in the calls that gain by it
+---@field spares_xcds? boolean whether it does so where there are several rows of tiles
 
 ---@class GemmMma one wave's matrix instructions for one K tile
 ---@field atom Atom
@@ -199,7 +199,8 @@ local function choose_operands(plan, definitions)
     plan.b.source = "packed"
   end
   plan.b.once = plan.choices.nontemporal
-  unless(not plan.b.once or plan.target.nontemporal and not plan.general, "nontemporal is for specialised instances on AMD")
+  unless(not plan.b.once or plan.target.nontemporal and not plan.general,
+    "nontemporal is for specialised instances on AMD")
   plan.output.vector = vector_width(plan, 3, plan.out)
   -- Built-in steps are interpreted, so several sums share each decision.
   plan.output.run = plan.epilogue.name == "any" and not plan.role and 4 or plan.output.vector
@@ -241,7 +242,7 @@ local function choose_tiling(plan)
   unless(order.stagger == 0 or cluster[2] == 1, "columns of tiles that share A cannot be staggered")
   order.by_expert, order.by_xcd = choices.order == "expert", choices.order == "xcd"
   unless(not order.by_xcd or plan.target.has_xcds, "%s has no XCDs", plan.arch)
-  order.spares_xcds = plan.target.has_xcds and not plan.general and not order.by_xcd and choices.order ~= "grouped"
+  order.spares_xcds = plan.target.has_xcds and not plan.general and not order.by_xcd
 end
 
 --- Which way round the operands are multiplied, and how slices of K can meet.

@@ -85,7 +85,8 @@ end
 ---@param plan GemmPlan
 ---@return integer
 function scales.parts_in_block(plan)
-  return plan.scale == "block" and math.min(plan.mma.parts, scales.BLOCK // (plan.mma.atom.k * plan.mma.atom.parts)) or 1
+  local atom = plan.mma.atom
+  return plan.scale == "block" and math.min(plan.mma.parts, scales.BLOCK // (atom.k * atom.parts)) or 1
 end
 
 ---@param plan GemmPlan
@@ -96,7 +97,7 @@ function scales.promotion(plan)
   for slot = 0, slots - 1 do
     if layout.at(mma.order, slot, "a") + layout.at(mma.order, slot, "b") == 0 then last = slot end
   end
-  local spread = plan.loop.rolls and last + 1 or 1
+  local spread = plan.loop.rolls and plan.target.packed_f32_waits and last + 1 or 1
   local idle = slots - last -- until the atom begins its next block
   spread = math.min(spread, idle)
   return { parts = parts, spread = spread, lag = math.min(math.max(3, 80 // mma.atom.cycles), idle - spread + 1) }

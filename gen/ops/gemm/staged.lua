@@ -4,6 +4,7 @@ local epilogue = require "gemm.epilogue"
 local estimate_cycles = require "gemm.cycles"
 local layout = require "layout"
 local lds_map = require "lds_map"
+local lists = require "lists"
 local literal = require "gemm.literal"
 local operands = require "gemm.operand"
 local plans = require "plans"
@@ -108,6 +109,7 @@ local function choose_way_out(plan)
   local takes_terms = adjacent and plan.role == "down" and plan.out.name == "f16" -- those are f32
   output.is_direct = adjacent and is_short and not takes_terms and output.vector * plan.out.bytes == 16
     and mma.atoms.n * 4 % output.vector == 0
+    and (plan.op == "flatmm" or plan.choices.lds ~= "pad") -- no padding keeps such rows of B in different banks
   local has_whole_blocks = plan.scale == "block" and plan.tile.n % scales.BLOCK == 0
     and plan.wave_tile.n <= scales.BLOCK
   output.quantises = adjacent and plan.role == "gate_up" and plan.scales_a and mma.atoms.n % 2 == 0
@@ -123,7 +125,8 @@ local function order_slots(plan)
     and type(choices.sequencer) ~= "table" and choices.schedule ~= "interwave"
   unless(can_roll or choices.reads ~= "rolling", "rolling reads need lockstep with a named sequencer, and weights "
     .. "that are multiplied as they are")
-  plan.loop.usual_reads = can_roll and plan.scale == "block" and "rolling" or "parts"
+  plan.loop.usual_reads = can_roll and plan.scale == "block" and (choices.sequencer or "spread") == "spread"
+    and "rolling" or "parts"
   plan.loop.rolls = (choices.reads or plan.loop.usual_reads) == "rolling"
   local a, b = { mma.atoms.m, "a", 1 }, { mma.atoms.n * plan.sides, "b", 1 }
   local step, part, in_block = { mma.atom.parts, "step", 1 }, { mma.parts, "part", 1 }, scales.parts_in_block(plan)
@@ -313,7 +316,7 @@ local function count_registers(plan)
 end
 
 ---@param plan GemmPlan
-return function(plan)
+local function plan_staged(plan)
   unless(plan.cluster.m * plan.cluster.n == 1, "only the producer pipeline has clusters")
   choose_atom(plan)
   split_tile(plan)
@@ -325,6 +328,13 @@ return function(plan)
   choose_depth(plan)
   map_lds(plan)
   order_loop(plan)
+  if plan.scale == "block" and plan.loop.sequencer == "spread" and (plan.choices.sequencer or "spread") ~= "spread" then
+    plan.choices = lists.copy(plan.choices) -- it has that one's name, and so must have its reads
+    plan.choices.sequencer = nil
+    return plan_staged(plan)
+  end
   count_registers(plan)
   estimate_cycles(plan)
 end
+
+return plan_staged

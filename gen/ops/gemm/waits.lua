@@ -142,7 +142,8 @@ function waits.complete(plan)
   end
   local loads = plan.a.loads + plan.b.loads
   for _, step in ipairs(loop.steps) do loads = loads + (step.scales or 0) end
-  if plan.target.one_load_counter and loads * math.max(plan.weights.stages or 1, loop.direct and own and loop.stages or 1) >= MOST_PENDING_LOADS then
+  local tiles = math.max(plan.weights.stages or 1, loop.direct and own and loop.stages or 1)
+  if plan.target.one_load_counter and loads * tiles >= MOST_PENDING_LOADS then
     bound_pending_loads(plan)
   end
   -- Buffers and register sets are named by constants, so the loop repeats until all come round.

@@ -103,9 +103,10 @@ local function map_lds(first, down)
     pitch, magnitudes = down.tile.k + (scales + 15) // 32 * 32 + 16, 0
   end
   down.bridge = { offset = offset, bytes = first.tile.m * (pitch + magnitudes), pitch = pitch }
+  local reused = down.is_scaled and "magnitudes, between the loops" or "C-shuffle, in the second loop"
   lists.extend(first.lds.map, {
     { name = "the bridge", offset = offset, bytes = down.bridge.bytes },
-    { name = down.is_scaled and "magnitudes, between the loops" or "C-shuffle, in the second loop", offset = 0, bytes = shuffle_bytes },
+    { name = reused, offset = 0, bytes = shuffle_bytes },
   })
   first.lds.bytes = offset + down.bridge.bytes
   lds_map.check(first)

@@ -142,7 +142,8 @@ static ts_estimate fused_cost(const ts_moe_stages *stages, traffic routed, doubl
   load.memory_bytes += second.memory_bytes;
   load.cache_bytes += second.cache_bytes;
   load.fabric_bytes += second.fabric_bytes;
-  const double turns = (double)row.tile_k * (double)(stages->layer->dtype == TS_MXFP4 ? 2 : 1) / down->tile_n;
+  const double turns =
+      (double)row.tile_k * (double)(stages->layer->dtype == TS_MXFP4 ? 2 : 1) / down->tile_n;
   row.step_cycles += (int32_t)(turns * down->step_cycles);
   row.wait_cycles += (int32_t)(turns * down->wait_cycles);
   return ts_product_cost(&product, &load, machine, 0);

@@ -26,8 +26,9 @@ static ts_gemm_operand in_workspace(int64_t rows, int64_t columns, ts_type type)
 static bool is_not_worth_sorting(const ts_moe_problem *layer) {
   const int64_t entries = layer->tokens * layer->topk;
   if (layer->tokens == 1) return true;
-  if (!entries || layer->tokens > FEW_TOKENS || entries > TS_MOST_UNSORTED) return false;
-  const double experts = larger(1, (double)(layer->global_experts ? layer->global_experts : layer->experts));
+  if (!entries || layer->tokens > FEW_TOKENS || entries > least(layer->experts, TS_MOST_UNSORTED))
+    return false;
+  const double experts = larger((double)layer->global_experts, (double)layer->experts);
   const double repeats = (double)(entries * (entries - layer->topk)) / (2 * experts);
   return repeats * ((double)layer->packed1.bytes + (double)layer->packed2.bytes) < SORTING_BYTES;
 }

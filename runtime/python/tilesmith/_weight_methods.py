@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from . import _loading, _packing, _quantising
+from ._abi import TilesmithError
 from ._arguments import adapted, result
 from ._checkpoints import LoadOptions
 from ._context import Context
-from ._tensors import Tensor
+from ._tensors import MX_TYPES, Tensor
 from ._weights import PackedWeights
 
 

@@ -17,7 +17,8 @@ template <int BLOCK_ROWS, bool ALWAYS_SORTED = false> struct ts_entry_of {
   TS_DEVICE unsigned fetch(const ts_routing &routing, long long row) {
     if (ALWAYS_SORTED) return routing.token_ids[row];
     // Something is always loaded: under a branch, a thread's loads would wait for one another.
-    const unsigned sorted = ts_some_table(routing)[row & -(long long)(routing.token_ids != nullptr)];
+    const unsigned sorted =
+        ts_some_table(routing)[row & -(long long)(routing.token_ids != nullptr)];
     const unsigned pair = (unsigned)row / BLOCK_ROWS, token = pair * routing.topk_reciprocal >> 16;
     const unsigned padding = (unsigned)row % BLOCK_ROWS ? ~0u : 0;
     const unsigned unsorted = (pair - token * routing.topk) << TS_SLOT_SHIFT | token | padding;

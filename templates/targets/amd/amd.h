@@ -1,6 +1,7 @@
 // Intrinsics that AMD's families share. Needs neither HIP's headers nor the device library.
 // It follows a family's traits: TS_WAVE_LANES, TS_DESCRIPTOR_FORMAT (a buffer descriptor's last
-// word), TS_NONTEMPORAL (a load's cache policy) and TS_HAS_SAFE_FLOAT_ATOMIC (one that also adds in fine-grained memory).
+// word), TS_NONTEMPORAL (a load's cache policy) and TS_HAS_SAFE_FLOAT_ATOMIC (one that also adds in
+// fine-grained memory).
 #pragma once
 
 #ifndef TS_KERNEL_FEATURES

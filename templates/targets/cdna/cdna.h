@@ -43,7 +43,8 @@ template <class Sums> TS_DEVICE void ts_keep_in_accumulators(Sums &sums) {
 
 // 0 times anything is 0.
 #define TS_HAS_LEGACY_PRODUCT
-__attribute__((device, const)) float ts_legacy_product(float, float) __asm("llvm.amdgcn.fmul.legacy");
+__attribute__((device, const)) float ts_legacy_product(float,
+                                                       float) __asm("llvm.amdgcn.fmul.legacy");
 
 #ifdef __gfx950__
 #define TS_HAS_E2M1_PACKING

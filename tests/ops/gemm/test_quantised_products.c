@@ -25,28 +25,32 @@ TEST(names_the_keys_that_do_not_go_together) {
   };
   for (size_t i = 0; i < sizeof cases / sizeof *cases; ++i) {
     put_file("p.txt", cases[i][0]);
-    assert_status(1, "tilesmith problems p.txt");
+    assert_status(2, "tilesmith problems p.txt");
     assert_contains(shell_errors(), cases[i][1]);
   }
 }
 
-static void assert_passes(const char *arch, const char *summary) {
-  assert_runs("cat $ROOT/tests/problems/quantised*.txt >p.txt && tilesmith build full --arch %s "
+static void assert_passes(const char *arch, const char *file, const char *summary) {
+  assert_runs("cp $ROOT/tests/problems/%s.txt p.txt && tilesmith build full --arch %s "
               "--for p.txt --skip-unserved --compiler clang-22 -o set",
-              arch);
+              file, arch);
   assert_null(strstr(shell_errors(), "scratch"));
   assert_prints(summary, "tilesmith verify set --simulate --for p.txt | tail -n 1");
 }
 
-TEST(passes_with_the_scaled_instructions) { assert_passes("gfx950", "33 passed, 0 failed\n"); }
+TEST(passes_with_the_scaled_instructions) {
+  assert_passes("gfx950", "quantised", "14 passed, 0 failed\n");
+}
 
-TEST(passes_without_them) { assert_passes("gfx942", "26 passed, 0 failed, 7 skipped\n"); }
+TEST(passes_every_option_without_them) {
+  assert_passes("gfx942", "quantised_options", "16 passed, 0 failed, 3 skipped\n");
+}
 
 int main(void) {
   const struct CMUnitTest tests[] = {
       in_scratch(names_the_keys_that_do_not_go_together),
       in_scratch(passes_with_the_scaled_instructions),
-      in_scratch(passes_without_them),
+      in_scratch(passes_every_option_without_them),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

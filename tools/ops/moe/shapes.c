@@ -198,7 +198,8 @@ bool moe_edge_shapes(device *dev, const ts_instance *instance, shape_list *shape
       {3, 9 * k1 + 3, 40, 2, 1, ROUTING_LAST, MOE_PARTS, .split_k = 1},
       {5, 40, 360, 2, 2, ROUTING_STALE, MOE_PARTS, .split_k = 4, .gap = 3},
       {m - 1, 8, 8, 9, 1, ROUTING_ONE, .quantised = true},
-      {1, 72, 40, 2, 3, ROUTING_UNROUTED, .global_experts = 4}, // one token is not sorted
+      {1, 72, 40, 2, 3, ROUTING_UNROUTED, .global_experts = 4},  // one token is not sorted
+      {3, 72, 40, 9, 3, ROUTING_UNROUTED, .global_experts = 11}, // nor are a few among many experts
       {1, k1 + 8, 24, 2, 2, ROUTING_REPEATED, .split_k = 2},
       {0, 64, 64, 2, 2, .routing = ROUTING_UNIFORM},
       {2 * m + 1, 0, 0, 67, 3, ROUTING_SKEWED, MOE_SORT_ONLY, .global_experts = 70},
