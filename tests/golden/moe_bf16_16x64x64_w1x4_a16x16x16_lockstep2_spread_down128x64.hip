@@ -572,6 +572,7 @@ namespace down {
     first_row += lane % 16, first_column += lane / 16 * RUN;
     const auto column_of = [&](int run) { return first_column + run * RUN_ATOMS * 16; };
     const Index rows = end_row(args, tile);
+    ColumnTerms column_terms[LANE_RUNS];
     // Runs outside E read the terms of its last. So no load is under a branch, and those that are alike merge.
     TS_UNROLL for (int first = 0; first < ATOMS_M; first += 1) {
       Terms terms[1][LANE_RUNS];
@@ -579,9 +580,12 @@ namespace down {
         const Index row = ts_least(first_row + (first + n / LANE_RUNS) * 16, rows - 1);
         terms[n / LANE_RUNS][n % LANE_RUNS] = read_terms(args, tile, row, ts_least(column_of(n % LANE_RUNS), (Index)args.n - RUN));
       }
+      TS_UNROLL for (int run = 0; run < LANE_RUNS && first == 0; ++run) {
+        column_terms[run] = read_column_terms(args, tile, ts_least(column_of(run), (Index)args.n - RUN));
+      }
+      ts_await_loads<0>(); // once, or each run would wait for the store before it
       TS_UNROLL for (int run = 0; run < LANE_RUNS; ++run) {
         if (column_of(run) >= (Index)args.n) continue;
-        const ColumnTerms column_terms = read_column_terms(args, tile, column_of(run));
         TS_UNROLL for (int i = first; i < first + 1; ++i) {
           Sum own[1][RUN];
           TS_UNROLL for (int j = 0; j < RUN_ATOMS; ++j) {
@@ -589,7 +593,7 @@ namespace down {
             TS_UNROLL for (int r = 0; r < 4; ++r) own[0][4 * j + r] = atom[r];
           }
           const Index row = first_row + i * 16;
-          if (row < rows) write_output(args, tile, row, column_of(run), own, terms[i - first][run], column_terms);
+          if (row < rows) write_output(args, tile, row, column_of(run), own, terms[i - first][run], column_terms[run]);
         }
       }
     }

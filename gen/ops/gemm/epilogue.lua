@@ -201,7 +201,7 @@ end
 ---@return integer
 function epilogue.rows_at_once(plan)
   local values, each = plan.mma.atoms.n * 4, plan.role and 4 or 1
-  local room = plan.registers.spare - (plan.scale == "row" and values or 0)
+  local room = plan.registers.spare - (plan.scale == "row" and values or 0) - (plan.role and values or 0)
   for _, term in ipairs(plan.epilogue.terms) do
     local registers = values * term.type.bytes // 4
     room, each = room - (term.shape == "column" and registers or 0), each + (term.shape == "full" and registers or 0)

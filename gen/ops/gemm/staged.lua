@@ -104,7 +104,7 @@ end
 ---@param plan GemmPlan
 local function choose_way_out(plan)
   local mma, output = plan.mma, plan.output
-  local adjacent = mma.atom.m == 16 and layout.run(mma.atom.result_register, "column") == 4 and not plan.general
+  local adjacent = mma.atom.m == 16 and plan.target.wave == 64 and not plan.general
   local is_short = plan.epilogue.affine and plan.sides == 1 and plan.role ~= "gate_up" and not output.exact
   local takes_terms = adjacent and plan.role == "down" and plan.out.name == "f16" -- those are f32
   output.is_direct = adjacent and is_short and not takes_terms and output.vector * plan.out.bytes == 16
