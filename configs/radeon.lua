@@ -37,6 +37,12 @@ gemm { arch = rdna4, dtype = "e5m2", scale = "tensor", tile = { 128, 128, 64 } }
 
 -- flatmm.
 
+-- Narrow tiles for a few rows give every CU work.
+flatmm {
+  radeon, open = true, nontemporal = true, k_waves = 4,
+  each { { tile = { 16, 32, 256 } }, { tile = { 16, 32, 512 }, weights = each { "int4", "mxfp4" } } },
+}
+
 flatmm {
   radeon, dtype = half, open = true,
   each {

@@ -29,6 +29,7 @@ local targets = require "hardware.targets"
 ---@field step integer
 ---@field wait integer
 ---@field tile integer
+---@field start? integer once for a launch
 ---@field lowest? integer a step at the least height
 
 ---@class Plan

@@ -8,7 +8,14 @@ local atoms = require "hardware.atoms"
 
 ---@class Fit
 ---@field throttling number cycles that the clock loses for each one of a busy pipe
+---@field products ProductFit
+
+---@class ProductFit
+---@field throttling number
 ---@field expansion table<string, number> vector instructions for each narrow weight
+---@field latency integer cycles of a load
+---@field launch integer cycles
+---@field fetch number cycles for each instruction of a kernel's code
 
 ---@class Target
 ---@field arch string
@@ -205,7 +212,9 @@ local function target(family, own)
   own.row.lacks_f32 = #atoms_for(own, "f32") == 0 and 1 or 0
   own.row.has_mx = #atoms_for(own, "mxfp4") > 0 and 1 or 0
   own.row.crowded_stride = own.crowded_stride or 0
-  own.row.fabric_gbps, own.row.latency_ns = own.row.fabric_gbps or 0, own.row.latency_ns or 0
+  for _, key in ipairs { "fabric_gbps", "latency_ns", "hit_gbps", "miss_gbps", "write_gbps" } do
+    own.row[key] = own.row[key] or 0
+  end
   own.cu_lds = own.cu_lds or own.lds
   return own
 end
@@ -232,10 +241,16 @@ local list = {
     fp8 = "e4m3fnuz",
     has_xcds = true,
     load_rate = 29,
-    fit = { throttling = 0.38, expansion = { int4 = 3, mxfp4 = 2.4, nvfp4 = 3.3, fp8 = 4.5, i8 = 1.5, mxfp8 = 5 } },
+    fit = {
+      throttling = 0.38,
+      products = {
+        throttling = 0.34, latency = 340, launch = 5700, fetch = 2.7,
+        expansion = { int4 = 3.2, mxfp4 = 2.4, nvfp4 = 3.3, fp8 = 4.5, i8 = 1.5, mxfp8 = 5 },
+      },
+    },
     row = {
       compute_units = 304, megahertz = 2100, memory_gbps = 4700, cache_gbps = 22000,
-      fabric_gbps = 10400, latency_ns = 500,
+      fabric_gbps = 10400, latency_ns = 500, hit_gbps = 78, miss_gbps = 186, write_gbps = 3850,
     },
   }),
   target(cdna, {
@@ -257,10 +272,16 @@ local list = {
       banks = { bytes = 256, groups = lane_groups({ { 0, 4, 8, 12, 16, 20, 24, 28 } }, 64) },
     },
     load_rate = 29,
-    fit = { throttling = 0.17, expansion = { int4 = 2, mxfp4 = 0.55, nvfp4 = 3, fp8 = 0.5, i8 = 1.5, mxfp8 = 0.6 } },
+    fit = {
+      throttling = 0.17,
+      products = {
+        throttling = 0.13, latency = 770, launch = 4500, fetch = 5.1,
+        expansion = { int4 = 2.1, mxfp4 = 0.55, nvfp4 = 3, fp8 = 0.5, i8 = 1.5, mxfp8 = 0.6 },
+      },
+    },
     row = {
       compute_units = 256, megahertz = 2400, memory_gbps = 6000, cache_gbps = 12200,
-      fabric_gbps = 8700, latency_ns = 350,
+      fabric_gbps = 8700, latency_ns = 350, hit_gbps = 69, miss_gbps = 62, write_gbps = 4470,
     },
   }),
   target(rdna3, {

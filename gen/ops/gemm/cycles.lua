@@ -2,6 +2,7 @@
 --   step  one K tile of each of the blocks that share a CU
 --   wait  one K tile of a block that has the CU to itself
 --   tile  a block's first loads and its epilogue
+--   start the launch, and fetching the code
 
 local plans = require "plans"
 
@@ -53,35 +54,51 @@ local function estimate(plan, demand)
   end
 end
 
+--- A wave's instructions for one K tile.
+---@param plan GemmPlan
+---@return {vector: number, loads: integer, scales: integer, all: number}
+local function instructions_of(plan)
+  local mma, own, weights = plan.mma, plan.row_scales, plan.weights
+  local columns = plan.wave_tile.n * plan.sides / plan.target.wave
+  local promoted = plan.promotion and plan.wave_tile.m * columns * mma.parts / plan.promotion.parts or 0
+  local each_weight = weights.expanded and plan.target.fit.products.expansion[weights.format] or 0
+  local count = {
+    vector = mma.slots + promoted + each_weight * columns * plan.tile.k / plan.waves.k,
+    loads = plan.a.loads + plan.b.loads,
+    scales = (own and own.a_loads + own.b_loads or 0) + (weights.scale_bytes and plan.b.loads or 0),
+  }
+  count.all = count.vector + count.loads + count.scales
+  for _, operand in ipairs(plan.lds.operands) do count.all = count.all + #operand.uses + operand.stores end
+  return count
+end
+
 --- Fitted to the predicted times of the stock instances; see docs/internals/prediction.md.
 ---@param plan GemmPlan
 ---@param demand Demand
 local function estimate_as_predicted(plan, demand)
-  local loop, tile, fit = plan.loop, plan.tile, plan.target.fit --[[@as Fit]]
-  local sums, pingpong, unordered = tile.m * tile.n * plan.sides, plan.pipeline == "pingpong", loop.sequencer == "none"
-  local expansion = (plan.weights.expanded and fit.expansion[plan.weights.format] or 0)
-    * tile.n * plan.sides * tile.k * plan.waves.m / 64
-  local vector = demand.matrix * 4 / plan.mma.atom.cycles + expansion
-  local core = plans.together(demand.matrix + (plan.scale == "block" and sums / 160 or 0), vector)
-  local step = plans.together(core, demand.lds, math.max(demand.bytes / plan.target.load_rate, 1.5 * demand.loads))
+  local loop, output, fit, count = plan.loop, plan.output, plan.target.fit.products, instructions_of(plan)
+  local waves = plan.launch.threads // plan.target.wave
+  local per_simd, unordered = -(-waves // SIMDS), loop.sequencer == "none"
+  local vector, l1 = 4 * count.vector * per_simd, demand.bytes / 54 + 4.3 * count.scales * waves
+  local step = plans.together(demand.matrix, vector, 1.15 * demand.lds, l1)
     * (plan.choices.schedule == "interwave" and 1.25 or unordered and 1.05 or 1)
     + fit.throttling * (demand.matrix + vector + demand.lds)
 
-  local alone = core
-  if not pingpong or plan.scale == "block" then
-    alone = alone + demand.lds * (unordered and 2.4 or 1.2) + (pingpong and 760 or 260)
-  end
-  local stages = math.min(loop.stages, plan.weights.stages or loop.stages)
-  local late = 1120 + ((loop.direct or plan.op == "flatmm") and demand.bytes / 640 or 0)
-  late = stages > 1 and late / (stages - 1) or late * (pingpong and 2 or 1)
-  late = late + ((stages == 1 or unordered) and alone / 2 or 0)
+  local alone = math.max(step, 4 * count.all) + (loop.buffers == 1 and 130 or 0) + (unordered and demand.lds or 0)
+  local stages = unordered and 1 or math.min(loop.stages, plan.weights.stages or loop.stages)
+  local late = stages > 1 and fit.latency / (stages - 1) or 1.5 * fit.latency
+  local wait = math.max(alone, late) + math.min(alone, late) ^ 2 / (3 * math.max(alone, late))
 
-  local narrow = plan.general or plan.output.vector * plan.out.bytes < 16
-  local each_sum = 0.2 * ((narrow and 2 or 1) + (plan.scale == "row" and 1 or 0))
+  local sums = plan.wave_tile.m * plan.wave_tile.n * plan.sides / plan.target.wave
+  local narrow = plan.general or output.vector * plan.out.bytes < 16
+  local each_sum = (output.is_direct and 13 or narrow and 100 or 50)
+    + (plan.scale == "row" and 14 or 0) + (output.quantises and 27 or 0)
+  local tile = (plan.role and 5100 or 3500) + (plan.waves.k > 1 and 430 or 0)
+    + sums * each_sum * -(-waves // plan.waves.k // SIMDS) + 130 * (count.loads + count.scales) * per_simd
+  local code = loop.unroll * count.all + ((output.is_direct or output.quantises) and 2.5 * sums or 0)
   local slowing = plan.general and 2.5 or 1 -- it gathers, and interprets the epilogue
-  plan.cycles.step = math.floor(step * slowing)
-  plan.cycles.wait = math.floor(math.max(alone, late) * slowing)
-  plan.cycles.tile = math.floor(((plan.role and 8500 or 2200) + sums * each_sum) * slowing)
+  plan.cycles.step, plan.cycles.wait = math.floor(step * slowing), math.floor(wait * slowing)
+  plan.cycles.tile, plan.cycles.start = math.floor(tile * slowing), math.floor(fit.launch + fit.fetch * code)
 end
 
 ---@param plan GemmPlan

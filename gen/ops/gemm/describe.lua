@@ -107,6 +107,7 @@ local function row(plan)
     cluster_slices = plan.output.cluster_slices,
     quantises = plan.output.quantises and 1 or 0,
     nontemporal = plan.b.once and 1 or 0,
+    start_cycles = plan.cycles.start or 0,
     staggered = plan.order.stagger > 0 and 1 or 0,
   }
 end

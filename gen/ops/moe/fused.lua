@@ -162,5 +162,11 @@ return function(first, choices)
   local bytes = tile.n * tile.k * first.dtype.bytes // first.weights.density
   down.cycles.wait = math.max(first.cycles.wait, bytes // first.target.block_rate)
   down.cycles.step = math.max(down.mma.slots * down.mma.atom.cycles, bytes // first.target.load_rate) + 300
+  local fit = first.target.fit
+  if fit then -- as in gemm.cycles
+    local matrix = down.mma.slots * down.mma.atom.cycles * -(-first.waves.n // SIMDS)
+    down.cycles.step = math.floor(0.8 * matrix * (1 + fit.products.throttling))
+    down.cycles.wait = math.floor(down.cycles.step + 0.35 * fit.products.latency)
+  end
   return down
 end

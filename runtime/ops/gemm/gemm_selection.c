@@ -95,6 +95,8 @@ ts_estimate ts_gemm_cost(const ts_instance *instance, const void *checked,
       .tiles = down * across * problem->batch,
       .filled_rows = m / larger(1, (double)(down * product.row->cluster_m)),
       .memory_bytes = batch * ((m + b_rows) * k_bytes + m * n * problem->e.element_bytes),
+      .written_bytes = batch * m * n * problem->e.element_bytes,
+      .shares_weights = down > 1,
       .cache_bytes = batch * k_bytes * (m * (double)across + b_rows * (double)down),
       .fabric_bytes =
           batch * k_bytes *

@@ -26,6 +26,8 @@ typedef struct ts_workload {
   double filled_rows; // of a block's tile, on average
   double memory_bytes, cache_bytes;
   double fabric_bytes; // of the latter, those that miss L2
+  double written_bytes;
+  bool shares_weights; // whether most of B has several tiles that read it
 } ts_workload;
 
 // For a specialised instance, all but the types. `a_rows` is how many rows of A one block

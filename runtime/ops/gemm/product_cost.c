@@ -62,6 +62,50 @@ static double sharing_us(const schedule *plan, const ts_cut *cut) {
   return us;
 }
 
+// --- The same in rounds; fitted as docs/internals/prediction.md says ---
+
+// Each further block of a CU lengthens their first loads and epilogues by this share.
+static const double SHARED_EPILOGUE = 0.14, FINISHING_US = 1.8;
+// Non-temporal loads keep other lines in the caches, but may lose their own before another tile
+// has read them.
+static const double READ_ONCE = 0.995, READ_AGAIN = 1.05;
+
+// `count` of the launch's `blocks` run together.
+static double round_us(const schedule *plan, double count, double blocks, double depth) {
+  const ts_gemm_row *row = plan->product->row;
+  const ts_target *target = plan->machine->target;
+  const ts_workload *load = plan->load;
+  const double on_one_cu = (double)divide_up((int64_t)count, plan->machine->compute_units);
+  const double cycles = row->tile_cycles * (1 + SHARED_EPILOGUE * (on_one_cu - 1)) +
+                        depth * larger(on_one_cu * row->step_cycles, row->wait_cycles);
+  const double reading_ns = larger(0, load->cache_bytes - load->fabric_bytes) / target->hit_gbps +
+                            load->fabric_bytes / target->miss_gbps;
+  return overlapped(cycles / target->megahertz,
+                    larger(plan->memory_us * count, reading_ns / 1e3 * on_one_cu) / blocks, 4);
+}
+
+static double rounds_us(const schedule *plan, const ts_cut *cut) {
+  const ts_gemm_row *row = plan->product->row;
+  const ts_machine *machine = plan->machine;
+  const ts_target *target = machine->target;
+  const bool streams = cut->joining == TS_JOIN_STREAM;
+  const int64_t blocks = blocks_of(cut), rest = blocks % cut->places;
+  const int64_t whole_rounds = blocks / cut->places;
+  const double sums = ts_cut_bytes(plan->product, cut);
+  const double depth = (double)(streams ? plan->k_tiles : cut->depth);
+  double us = (double)row->start_cycles / target->megahertz +
+              (double)whole_rounds * round_us(plan, (double)cut->places, (double)blocks, depth) +
+              larger(sums, plan->load->written_bytes) / (target->write_gbps * 1e3);
+  if (rest) {
+    const double slices = (double)(streams ? cut->slices : 1);
+    us += round_us(plan, smaller((double)rest * slices, (double)cut->places),
+                   (double)blocks * slices, (double)(cut->depth + cut->lead));
+  }
+  if (cut->slices > 1)
+    us += FINISHING_US + waiting_us(machine, plan->product->sorted ? 12 : 5) + sums / (machine->fabric_gbps * 1e3);
+  return us * (!row->nontemporal ? 1 : plan->load->shares_weights ? READ_AGAIN : READ_ONCE);
+}
+
 // --- Persistent blocks with a ring of stages; fitted as docs/internals/timing.md says ---
 
 static const double JOINING_CODE_US = 0.2, BURST_MEGAHERTZ = 1900;
@@ -179,8 +223,9 @@ static ts_estimate estimate_split(const schedule *plan, int64_t wanted) {
   const ts_product *product = plan->product;
   const ts_cut cut = ts_cut_tiles(product, plan->machine, plan->load->tiles, wanted);
   const double bytes = adds_atomically(product->problem) ? 0 : ts_cut_bytes(product, &cut);
-  return (ts_estimate){.us =
-                           product->row->persistent ? ring_us(plan, &cut) : sharing_us(plan, &cut),
+  return (ts_estimate){.us = product->row->persistent      ? ring_us(plan, &cut)
+                             : plan->machine->target->hit_gbps ? rounds_us(plan, &cut)
+                                                               : sharing_us(plan, &cut),
                        .split_k = cut.slices,
                        .doubt_us = doubt_us(plan, &cut),
                        .workspace_size = bytes < 0x1p53 ? (size_t)bytes : SIZE_MAX};
@@ -219,6 +264,10 @@ ts_estimate ts_product_cost(const ts_product *product, const ts_workload *load,
   ts_estimate best = estimate_split(&plan, 1);
   const int64_t all = ts_product_places(product, machine), filling = all / load->tiles;
   for (int64_t wanted = filling; wanted > 1 && wanted >= filling / 4; wanted /= 2)
+    consider(&plan, wanted, &best);
+  // Fewer blocks than fit, as long as every CU has one.
+  for (int64_t wanted = machine->target->hit_gbps ? machine->compute_units / load->tiles : 0;
+       wanted > 1 && wanted * 2 * product->blocks_per_cu >= filling; wanted /= 2)
     consider(&plan, wanted, &best);
   for (int64_t wanted = least(filling, row->cluster_slices); wanted > 1; --wanted)
     consider(&plan, wanted, &best);

@@ -6,10 +6,12 @@
 // A fused kernel's waves each take this many columns of the output, and no part of them.
 enum { FUSED_WIDTH_MULTIPLE = 64 };
 // A launch that only waits for the one before it.
-static const double HELPER_US = 2.0, HELPER_LOADS = 6;
+static const double HELPER_US = 2.0, HELPER_LOADS = 6, SORTING_LOADS = 14;
 
 // The share of an expert's weights that each of its further blocks misses in L2.
 static const double REREAD = 0.27, PERSISTENT_REREAD = 0.45;
+// With a cache before the memory: the shares that miss an XCD's L2, and that cache too.
+static const double XCD_REREAD = 0.12, CACHED_REREAD = 0.05;
 // Presorting writes x once for each of its slots.
 static const double PRESORT_PASSES = 1.65;
 
@@ -115,8 +117,11 @@ static ts_workload workload_of(const ts_product *product, const ts_machine *mach
   const double k_bytes = (double)problem->k * problem->a.element_bytes;
   const double weight_bytes =
       (double)(problem->n * sides(problem)) * k_bytes / (double)weight_density(problem);
-  const double reread = product->row->persistent ? PERSISTENT_REREAD : REREAD;
-  const double reads = routed.busy_experts + reread * ((double)routed.blocks - routed.busy_experts);
+  const double further = (double)routed.blocks - routed.busy_experts;
+  const double reread = product->row->persistent ? PERSISTENT_REREAD
+                        : machine->fabric_gbps   ? CACHED_REREAD
+                                                 : REREAD;
+  const double reads = routed.busy_experts + reread * further;
   const int64_t across = tiles_across(product->row, problem);
   return (ts_workload){
       .tiles = routed.blocks * (across ? across : 1),
@@ -125,8 +130,10 @@ static ts_workload workload_of(const ts_product *product, const ts_machine *mach
                       smaller((double)problem->a.rows, routed.entries) * k_bytes + output_bytes + 1,
       .cache_bytes =
           (double)routed.blocks * weight_bytes + routed.entries * k_bytes * (double)across,
-      .fabric_bytes = (double)routed.blocks * weight_bytes +
-                      routed.entries * k_bytes * (double)least(across, machine->xcds),
+      .fabric_bytes =
+          (routed.busy_experts + XCD_REREAD * further) * weight_bytes + routed.entries * k_bytes,
+      .written_bytes = output_bytes,
+      .shares_weights = further > routed.busy_experts / 2,
   };
 }
 
@@ -182,11 +189,11 @@ ts_estimate ts_moe_cost(const ts_instance *instance, const void *checked, const 
       total.us +=
           HELPER_US + term_bytes / (machine->memory_gbps * 1e3) +
           waiting_us(machine,
-                     HELPER_LOADS + (double)(stages.atomic ? 1 : stages.down_slices * layer->topk));
+                     HELPER_LOADS + 0.4 * (double)(stages.atomic ? 1 : stages.down_slices * layer->topk));
     if (stages.quantises_intermediate && !folds_quantising(&stages, total.split_k))
       total.us += HELPER_US + waiting_us(machine, HELPER_LOADS);
   }
-  if (stages.sorts) total.us += 2 * HELPER_US + waiting_us(machine, HELPER_LOADS);
+  if (stages.sorts) total.us += 2 * HELPER_US + waiting_us(machine, SORTING_LOADS);
   total.workspace_size = (size_t)ts_moe_map_workspace(&stages, total.split_k).size;
   return total;
 }
