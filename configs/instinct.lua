@@ -33,6 +33,7 @@ for_types(flatmm, { gfx950, four }, every, {
   { 16, 64, 256, k_waves = 2, nontemporal = true },
   { 32, 64, 256, k_waves = 2 },
 })
+for_types(flatmm, { gfx950, weight_stages = 1 }, every, { { 16, 16, 512, k_waves = 4 } }) -- the least code
 for_types(flatmm, { gfx950, three }, every, {
   { 16, 128, 256, nontemporal = true },
   { 32, 32, 512, k_waves = 4 },
@@ -68,9 +69,11 @@ for_types(gemm, direct, { bf16, by_row, by_block }, {
   { 32, 32, 512, k_waves = 4, stages = 4 },
   { 32, 64, 256, k_waves = 2, stages = 4 },
   { 32, 64, 512, k_waves = 2, stages = 3 },
+  { 48, 64, 256, k_waves = 2, waves = { 1, 2 }, stages = 4 },
   { 64, 64, 256, k_waves = 2, waves = { 2, 2 }, stages = 4 },
   { 64, 128, 128, stages = 3 },
   { 64, 128, 256, waves = { 2, 4 }, stages = 3 },
+  { 96, 64, 256, stages = 3 },
   { 96, 128, 128, stages = 4 },
   { 128, 128, 128, waves = { 2, 4 }, stages = 4 },
   { 128, 256, 128, waves = { 2, 4 }, stages = 3 },
@@ -90,7 +93,11 @@ local packed = {
   { 32, 128, 256 },
   { 64, 64, 256, k_waves = 2, waves = { 1, 2 } },
   { 64, 128, 128, lds_buffers = 2, weight_stages = 4, reads = "rolling" },
+  { 48, 128, 256, lds_buffers = 2, reads = "rolling" },
+  { 80, 128, 256, lds_buffers = 2, reads = "rolling" },
+  { 80, 128, 128, lds_buffers = 2, reads = "rolling" },
   { 96, 128, 128, lds_buffers = 2, reads = "rolling" },
+  { 112, 128, 128, lds_buffers = 2, reads = "rolling" },
   { 128, 128, 128, lds_buffers = 2, reads = "rolling" },
   { 128, 256, 128, lds_buffers = 2, reads = "rolling" },
 }
@@ -109,7 +116,7 @@ for_types(flatmm, { registers, gfx942, gated = "silu", weight_stages = 2 }, { bf
 
 local plain = {
   { 16, 16, 512, k_waves = 4, lds_buffers = 2 },
-  { 16, 16, 2048, k_waves = 8, nontemporal = true },
+  { 16, 16, 1024, k_waves = 8, lds_buffers = 2, nontemporal = true },
   { 16, 32, 1024, k_waves = 4, waves = { 1, 2 } },
   { 16, 64, 512, k_waves = 2, waves = { 1, 4 }, nontemporal = true },
   { 32, 64, 512, k_waves = 2, waves = { 1, 4 } },

@@ -79,7 +79,8 @@ local function estimate_as_predicted(plan, demand)
   local loop, output, fit, count = plan.loop, plan.output, plan.target.fit.products, instructions_of(plan)
   local waves = plan.launch.threads // plan.target.wave
   local per_simd, unordered = -(-waves // SIMDS), loop.sequencer == "none"
-  local vector, l1 = 4 * count.vector * per_simd, demand.bytes / 54 + 4.3 * count.scales * waves
+  local vector = 4 * count.vector * per_simd
+  local l1 = math.max(demand.bytes / 54, 14 * count.loads * waves) + 4.3 * count.scales * waves
   local step = plans.together(demand.matrix, vector, 1.15 * demand.lds, l1)
     * (plan.choices.schedule == "interwave" and 1.25 or unordered and 1.05 or 1)
     + fit.throttling * (demand.matrix + vector + demand.lds)

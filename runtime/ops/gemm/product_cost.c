@@ -70,8 +70,8 @@ static const double SHARED_EPILOGUE = 0.14, FINISHING_US = 1.8;
 // has read them.
 static const double READ_ONCE = 0.995, READ_AGAIN = 1.05;
 
-// `count` of the launch's `blocks` run together.
-static double round_us(const schedule *plan, double count, double blocks, double depth) {
+// `count` blocks run together, and have this `share` of the launch's work.
+static double round_us(const schedule *plan, double count, double share, double depth) {
   const ts_gemm_row *row = plan->product->row;
   const ts_target *target = plan->machine->target;
   const ts_workload *load = plan->load;
@@ -81,7 +81,7 @@ static double round_us(const schedule *plan, double count, double blocks, double
   const double reading_ns = larger(0, load->cache_bytes - load->fabric_bytes) / target->hit_gbps +
                             load->fabric_bytes / target->miss_gbps;
   return overlapped(cycles / target->megahertz,
-                    larger(plan->memory_us * count, reading_ns / 1e3 * on_one_cu) / blocks, 4);
+                    share * larger(plan->memory_us, reading_ns / 1e3 * on_one_cu / count), 4);
 }
 
 static double rounds_us(const schedule *plan, const ts_cut *cut) {
@@ -94,12 +94,12 @@ static double rounds_us(const schedule *plan, const ts_cut *cut) {
   const double sums = ts_cut_bytes(plan->product, cut);
   const double depth = (double)(streams ? plan->k_tiles : cut->depth);
   double us = (double)row->start_cycles / target->megahertz +
-              (double)whole_rounds * round_us(plan, (double)cut->places, (double)blocks, depth) +
+              (double)whole_rounds * round_us(plan, (double)cut->places, (double)cut->places / (double)blocks, depth) +
               larger(sums, plan->load->written_bytes) / (target->write_gbps * 1e3);
   if (rest) {
-    const double slices = (double)(streams ? cut->slices : 1);
-    us += round_us(plan, smaller((double)rest * slices, (double)cut->places),
-                   (double)blocks * slices, (double)(cut->depth + cut->lead));
+    const int64_t count = streams ? least(rest * cut->slices, cut->places) : rest;
+    us += round_us(plan, (double)count, (double)rest / (double)blocks,
+                   (double)(cut->depth + cut->lead));
   }
   if (cut->slices > 1)
     us += FINISHING_US + waiting_us(machine, plan->product->sorted ? 12 : 5) + sums / (machine->fabric_gbps * 1e3);
