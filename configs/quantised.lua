@@ -88,7 +88,9 @@ moe { arch = "sm_90", pipeline = "producer", four_bits, order = "expert", tile =
 -- wgmma cannot take these from registers in the order in which they lie.
 flatmm {
   arch = "sm_90", pipeline = "lockstep", eight_bits,
-  each { { tile = each { { 16, 64, 128 }, { 64, 64, 64 } } }, { tile = { 16, 64, 64 }, gated = "silu" } },
+  each {
+    { tile = { 16, 64, 128 } }, { tile = { 64, 64, 64 }, waves = { 2, 4 } }, { tile = { 16, 64, 64 }, gated = "silu" },
+  },
 }
 moe {
   arch = "sm_90", pipeline = "lockstep", eight_bits, order = "expert", open = true,
