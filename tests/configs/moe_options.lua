@@ -2,6 +2,15 @@
 
 local cdna = each { "gfx90a", "gfx942", "gfx950" }
 
+moe {
+  arch = each { "gfx942", "gfx950" }, dtype = "fp8", act = "swiglu_clamp", x_type = "f16",
+  each {
+    { scale = "block", tile = { 32, 128, 256 }, k_waves = 2, waves = { 2, 2 } },
+    { scale = each { "row", "block" }, tile = { 16, 128, 128 }, form = "fused", bias = true },
+  },
+}
+moe { arch = "gfx950", dtype = "mxfp8", tile = { 16, 128, 128 }, form = "fused", gated = false }
+
 moe { tile = { 32, 64, 64 }, gated = false, act = "relu", dtype = "f16", stages = 1 }
 moe { tile = { 32, 64, 128 }, dtype = "i8", x_type = "f16", out = "f32", down_tile = { 64, 256 }, stagger = 1 }
 moe { arch = each { "gfx942", "gfx950" }, tile = { 16, 64, 128 }, order = "xcd", down_sequencer = "front" }

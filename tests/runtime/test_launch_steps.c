@@ -150,6 +150,16 @@ TEST(quantising_needs_no_launch_of_its_own) {
   assert_int_equal(steps[3].entry, TS_ENTRY_QUANTISE);
 }
 
+TEST(the_epilogue_of_zero_follows_the_quantiser) {
+  assert_int_equal(plan(ENTRY("gemm", "dtype = 'fp8', scale = 'row', out = 'f32'"),
+                        "gemm m=64 n=64 k=512 dtype=fp8 scale=row x_type=bf16 out=f32 split_k=2 "
+                        "reduce=atomic"),
+                   3);
+  assert_int_equal(steps[0].entry, TS_ENTRY_QUANTISE);
+  assert_int_equal(steps[1].entry, TS_ENTRY_FINISH);
+  assert_false(steps[1].starts_early);
+}
+
 TEST(presorted_rows_are_gathered_once) {
   const char *line = "moe tokens=300 hidden=64 inter=64 experts=8 topk=3";
   assert_int_equal(plan(ENTRY("moe", "tile = { 64, 64, 64 }, presort = 'down'"), line), 4);
@@ -167,6 +177,7 @@ int main(void) {
       in_scratch(stream_k_cuts_only_the_last_round),
       in_scratch(a_cluster_joins_slices_only_if_all_clusters_run_at_once),
       in_scratch(quantising_needs_no_launch_of_its_own),
+      in_scratch(the_epilogue_of_zero_follows_the_quantiser),
       in_scratch(presorted_rows_are_gathered_once),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

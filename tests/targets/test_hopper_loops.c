@@ -43,6 +43,15 @@ TEST(tiles_with_heights_and_joins_stay_in_registers) {
 }
 
 // Two blocks of these would fit a CU, but then start with too few registers for one instruction.
+// Without a sort, the first product lets the next launch start before x is quantised.
+TEST(split_experts_wait_before_they_read_the_rows_scales) {
+  put_file("c.lua", "moe { arch = 'sm_90', pipeline = 'producer', dtype = 'fp8', scale = 'row',\n"
+                    "  tile = { 16, 64, 128 } }");
+  assert_prints("ts_await_previous_launch\n",
+                "tilesmith generate c.lua -o set >&2 && sed -n '/_finish(TS_PARAMETER/,$p' "
+                "set/sm_90/*producer*.hip | grep -o -m1 'ts_await_previous_launch\\|read_terms'");
+}
+
 TEST(the_widest_products_of_attention_compile) {
   if (shell("command -v nvcc")) skip();
   put_file("c.lua", "attention { arch = 'sm_90', pipeline = 'producer', each {\n"
@@ -52,8 +61,10 @@ TEST(the_widest_products_of_attention_compile) {
 }
 
 int main(void) {
-  const struct CMUnitTest tests[] = {in_scratch(descriptors_stay_in_uniform_registers),
-                                     in_scratch(tiles_with_heights_and_joins_stay_in_registers),
-                                     in_scratch(the_widest_products_of_attention_compile)};
+  const struct CMUnitTest tests[] = {
+      in_scratch(descriptors_stay_in_uniform_registers),
+      in_scratch(tiles_with_heights_and_joins_stay_in_registers),
+      in_scratch(split_experts_wait_before_they_read_the_rows_scales),
+      in_scratch(the_widest_products_of_attention_compile)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

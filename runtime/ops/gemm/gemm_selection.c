@@ -136,9 +136,10 @@ int ts_gemm_steps(const ts_instance *instance, const void *checked, const ts_mac
     ts_apply_cut(&product, &cut, &args);
   }
   ts_step *step = steps;
-  if (args.destination == TS_TO_ATOMICS) ts_finish_step(&product, machine, &args, 0, step++);
   for (int i = 0; i < pass_count; ++i)
     *step++ = passes[i];
+  // The epilogue of zero reads the scales too, which a pass may write.
+  if (args.destination == TS_TO_ATOMICS) ts_finish_step(&product, machine, &args, 0, step++);
   ts_product_step(&product, machine, &args, step);
   step++->starts_early = pass_count > 0;
   if (args.destination == TS_TO_WORKSPACE)

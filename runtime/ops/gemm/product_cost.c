@@ -94,7 +94,8 @@ static double rounds_us(const schedule *plan, const ts_cut *cut) {
   const double sums = ts_cut_bytes(plan->product, cut);
   const double depth = (double)(streams ? plan->k_tiles : cut->depth);
   double us = (double)row->start_cycles / target->megahertz +
-              (double)whole_rounds * round_us(plan, (double)cut->places, (double)cut->places / (double)blocks, depth) +
+              (double)whole_rounds *
+                  round_us(plan, (double)cut->places, (double)cut->places / (double)blocks, depth) +
               larger(sums, plan->load->written_bytes) / (target->write_gbps * 1e3);
   if (rest) {
     const int64_t count = streams ? least(rest * cut->slices, cut->places) : rest;
@@ -102,7 +103,8 @@ static double rounds_us(const schedule *plan, const ts_cut *cut) {
                    (double)(cut->depth + cut->lead));
   }
   if (cut->slices > 1)
-    us += FINISHING_US + waiting_us(machine, plan->product->sorted ? 12 : 5) + sums / (machine->fabric_gbps * 1e3);
+    us += FINISHING_US + waiting_us(machine, plan->product->sorted ? 12 : 5) +
+          sums / (machine->fabric_gbps * 1e3);
   return us * (!row->nontemporal ? 1 : plan->load->shares_weights ? READ_AGAIN : READ_ONCE);
 }
 
@@ -223,7 +225,7 @@ static ts_estimate estimate_split(const schedule *plan, int64_t wanted) {
   const ts_product *product = plan->product;
   const ts_cut cut = ts_cut_tiles(product, plan->machine, plan->load->tiles, wanted);
   const double bytes = adds_atomically(product->problem) ? 0 : ts_cut_bytes(product, &cut);
-  return (ts_estimate){.us = product->row->persistent      ? ring_us(plan, &cut)
+  return (ts_estimate){.us = product->row->persistent          ? ring_us(plan, &cut)
                              : plan->machine->target->hit_gbps ? rounds_us(plan, &cut)
                                                                : sharing_us(plan, &cut),
                        .split_k = cut.slices,

@@ -189,7 +189,8 @@ ts_estimate ts_moe_cost(const ts_instance *instance, const void *checked, const 
       total.us +=
           HELPER_US + term_bytes / (machine->memory_gbps * 1e3) +
           waiting_us(machine,
-                     HELPER_LOADS + 0.4 * (double)(stages.atomic ? 1 : stages.down_slices * layer->topk));
+                     HELPER_LOADS +
+                         0.4 * (double)(stages.atomic ? 1 : stages.down_slices * layer->topk));
     if (stages.quantises_intermediate && !folds_quantising(&stages, total.split_k))
       total.us += HELPER_US + waiting_us(machine, HELPER_LOADS);
   }

@@ -43,7 +43,7 @@ TEST(passes_with_the_scaled_instructions) {
 }
 
 TEST(passes_every_option_without_them) {
-  assert_passes("gfx942", "quantised_options", "16 passed, 0 failed, 3 skipped\n");
+  assert_passes("gfx942", "quantised_options", "17 passed, 0 failed, 3 skipped\n");
 }
 
 int main(void) {
