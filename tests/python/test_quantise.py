@@ -189,7 +189,7 @@ class Quantise(simulated.OnSimulator):
     def test_refuses_what_does_not_fit(self):
         x = tensor((2, 40), [1] * 80, bfloat16)
         for message, (dtype, options) in {
-            "needs a scale": (fp8, {}),
+            "needs a scale": (fp8, {"scale": "none"}),
             "by its dtype": (None, {"scale": "row"}),
             "no dtype=f32": (float32, {"scale": "row"}),
             "gfx942 has no e4m3": (fake_torch.float8_e4m3fn, {"scale": "row"}),

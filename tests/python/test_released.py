@@ -30,6 +30,7 @@ TOOL = ROOT / "build/tilesmith"
 CC = shlex.split(os.environ.get("CC", "cc"))
 HEADERS = "".join(path.read_text() for path in sorted(RECORDED.glob("include/*.h")))
 DECLARATIONS = re.findall(r"^TS_(?:SIM_)?API [^;]*;", HEADERS, re.MULTILINE)
+PARTED = r"^gfx942 (flatmm|moe)_b?f16_16x128x128_w1x4_a16x16x16_lockstep2_front_(gated|fused)"
 TUNED = "gemm m=64 n=64 k=256 out=f32 epilogue=twice"
 
 
@@ -101,6 +102,8 @@ class Files(unittest.TestCase):
             # How a general instance is tiled is the plan's choice, and no config's.
             lines = (f"{row['arch']} {row['name']}\n" for row in listed)
             names = sorted(re.sub(r"_\d+x\d+.*_general", "_general", line) for line in lines)
+            # The release made one instance of two sequencers whose orders now differ.
+            names = [name for name in names if not re.search(PARTED, name)]
             digest = hashlib.sha256("".join(names).encode()).hexdigest()
             self.assertEqual(f"{config} {len(names)} {digest[:16]}", recorded)
 

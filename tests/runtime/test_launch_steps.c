@@ -33,7 +33,8 @@ static int plan(const char *entry, const char *line) {
   else
     checked = &product->checked, call = &product->args;
   const ts_machine machine = ts_machine_of(set->targets, 132);
-  assert_null(op->refusal(instance, checked));
+  const char *refusal = op->refusal(instance, checked);
+  if (refusal) fail_msg("%s", refusal);
   const ts_estimate estimate = op->cost(instance, checked, &machine, 1);
   const int count = op->steps(instance, checked, &machine, &estimate, call, steps);
   problem_list_free(&list);
@@ -152,7 +153,7 @@ TEST(quantising_needs_no_launch_of_its_own) {
 
 TEST(the_epilogue_of_zero_follows_the_quantiser) {
   assert_int_equal(plan(ENTRY("gemm", "dtype = 'fp8', scale = 'row', out = 'f32'"),
-                        "gemm m=64 n=64 k=512 dtype=fp8 scale=row x_type=bf16 out=f32 split_k=2 "
+                        "gemm m=64 n=64 k=512 dtype=e4m3 scale=row x_type=bf16 out=f32 split_k=2 "
                         "reduce=atomic"),
                    3);
   assert_int_equal(steps[0].entry, TS_ENTRY_QUANTISE);

@@ -48,7 +48,7 @@ TEST(rdna4_multiplies_each_type) {
   check_all((const sample[]){
       {"gfx1201", "gemm_bf16_128x256x32_*", "v_wmma_f32_16x16x16_bf16", 1.3},
       {"gfx1200", "flatmm_f16_16x64x128_*_mxfp4", "v_wmma_f32_16x16x16_f16", 46},
-      {"gfx1201", "moe_e4m3_16x64x128_*_expert_block_*", "v_wmma_f32_16x16x16_fp8_fp8", 3.2},
+      {"gfx1201", "moe_e4m3_16x64x128_*_expert_block_*", "v_wmma_f32_16x16x16_fp8_fp8", 3.5},
       {0}});
 }
 

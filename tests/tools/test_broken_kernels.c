@@ -69,7 +69,7 @@ TEST(a_missing_wait_is_found) {
           // The compiler adds waits of its own, which make up for some single ones.
           {IN_LOOP("/ts_await_loads/ d"), "s_waitcnt vmcnt"},
           {IN_LOOP("/ts_await_loads/ s/>()/ + 1>()/"), "s_waitcnt vmcnt"},
-          {"1,/ts_await_loads/ { /ts_await_loads/ s/>()/ + 1>()/ }", "s_waitcnt vmcnt"},
+          {"1,/Index k = 0/ { /ts_await_loads<[1-9]/ s/>()/ + 1>()/ }", "s_waitcnt vmcnt"},
           {FIRST_IN_LOOP("ts_barrier", "s/ts_barrier()/ts_compiler_fence(), "
                                        "__builtin_amdgcn_s_barrier(), ts_compiler_fence()/"),
            "s_waitcnt lgkmcnt"},
