@@ -221,8 +221,8 @@ static const ts_instance instances[] = {
 };
 
 static const ts_target targets[] = {
-    {"gfx942", "hip", "e4m3fnuz", 0, 304, 2000, 4000, 8000, 0, 0, 0, 0},
-    {"sm_90", "cuda", "e4m3", 0, 132, 2000, 4000, 8000, 0, 0, 0, 0}};
+    {"gfx942", "hip", "e4m3fnuz", 0, 304, 2000, 4000, 8000, 0, 0, 0, 0, 0},
+    {"sm_90", "cuda", "e4m3", 0, 132, 2000, 4000, 8000, 0, 0, 0, 0, 0}};
 
 const ts_set attention_mock_set = {.targets = targets,
                                    .target_count = sizeof targets / sizeof *targets,

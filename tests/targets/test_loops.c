@@ -99,7 +99,8 @@ TEST(expert_loops_keep_their_budgets) {
       {"moe", "gfx942", fused, 0.5, .rank = 1},
       {"moe", "gfx942", fused, 0.9, .rank = 2, .copies = 24}, // a turn's results, and f32 pairs
       // One of each matrix instruction's is a multiply-add that runs beside it.
-      {"instinct", "gfx942", "moe_e4m3fnuz_64x128x128_*_b2_lds2_*_block_down256x128", 1.7, .rank = 1},
+      {"instinct", "gfx942", "moe_e4m3fnuz_64x128x128_*_b2_lds2_*_block_down256x128", 1.7,
+       .rank = 1},
       // With one set of weights in registers, none can be loaded ahead.
       {"moe", "gfx942", "moe_e4m3fnuz_64x128x128_*_block_down128x128", 1.9, 1, .drains = true},
       {0}});

@@ -46,11 +46,21 @@ TEST(passes_every_option_without_them) {
   assert_passes("gfx942", "quantised_options", "17 passed, 0 failed, 3 skipped\n");
 }
 
+// With 16 rows, only the test of a lane's own row follows the second product.
+TEST(a_scaled_instruction_has_the_scales_of_idle_lanes) {
+  assert_runs("tilesmith build full --arch gfx950 --only 'moe_mxfp4_16x*_fused*' "
+              "--compiler clang-22 -o set");
+  assert_prints("1 passed, 0 failed\n",
+                "tilesmith verify set --simulate 'moe tokens=17 hidden=128 inter=128 experts=3 "
+                "topk=1 dtype=mxfp4 form=fused' | tail -n 1");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       in_scratch(names_the_keys_that_do_not_go_together),
       in_scratch(passes_with_the_scaled_instructions),
       in_scratch(passes_every_option_without_them),
+      in_scratch(a_scaled_instruction_has_the_scales_of_idle_lanes),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
