@@ -220,9 +220,20 @@ static const ts_instance instances[] = {
     ANY("bf16_any", "sm_90", "bf16", "bf16"),
 };
 
-static const ts_target targets[] = {
-    {"gfx942", "hip", "e4m3fnuz", 0, 304, 2000, 4000, 8000, 0, 0, 0, 0, 0},
-    {"sm_90", "cuda", "e4m3", 0, 132, 2000, 4000, 8000, 0, 0, 0, 0, 0}};
+static const ts_target targets[] = {{.arch = "gfx942",
+                                     .driver = "hip",
+                                     .fp8 = "e4m3fnuz",
+                                     .compute_units = 304,
+                                     .megahertz = 2000,
+                                     .memory_gbps = 4000,
+                                     .cache_gbps = 8000},
+                                    {.arch = "sm_90",
+                                     .driver = "cuda",
+                                     .fp8 = "e4m3",
+                                     .compute_units = 132,
+                                     .megahertz = 2000,
+                                     .memory_gbps = 4000,
+                                     .cache_gbps = 8000}};
 
 const ts_set attention_mock_set = {.targets = targets,
                                    .target_count = sizeof targets / sizeof *targets,

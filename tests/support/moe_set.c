@@ -42,6 +42,12 @@
 
 static const ts_instance instances[] = {GENERAL("f16", "none"), GENERAL("i8", "row"),
                                         GENERAL("e4m3fnuz", "block")};
-static const ts_target target = {"gfx942", "hip", "e4m3fnuz", 0, 100, 2000, 4000, 8000, 0, 0, 0, 0, 0};
+static const ts_target target = {.arch = "gfx942",
+                                 .driver = "hip",
+                                 .fp8 = "e4m3fnuz",
+                                 .compute_units = 100,
+                                 .megahertz = 2000,
+                                 .memory_gbps = 4000,
+                                 .cache_gbps = 8000};
 const ts_set moe_set = {
     .targets = &target, .target_count = 1, .instances = instances, .instance_count = 3};
