@@ -60,7 +60,7 @@ function scales.of_rows(plan, room)
   if not mx and plan.scale ~= "block" then return nil end
   local width = mx and MX_BLOCK * tile.k // tile.depth or scales.BLOCK
   local across, groups = math.max(1, tile.k // width), mx and mma.atom.k // width or 1
-  local rows, depth = mma.atoms.m * mma.atom.a_rows, across // groups // plan.waves.k
+  local rows, depth = mma.atoms.m * mma.atom.a_rows, math.max(1, across // groups // plan.waves.k)
   local bytes, stripe = mx and 1 or 4, power_in(tile.n, scales.BLOCK)
   local stripes = mx and 1 or plan.sides * tile.n // stripe
   local shared_loads = -(-tile.m * across // plan.launch.threads)

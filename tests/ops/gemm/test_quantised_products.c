@@ -55,12 +55,22 @@ TEST(a_scaled_instruction_has_the_scales_of_idle_lanes) {
                 "topk=1 dtype=mxfp4 form=fused' | tail -n 1");
 }
 
+TEST(waves_along_k_share_a_block_scale) {
+  put_file("c.lua", "flatmm { arch = 'gfx950', weights = 'fp8', scale = 'block', "
+                    "tile = { 16, 64, 128 }, k_waves = 2 }\n"
+                    "gemm { arch = 'gfx942', dtype = 'fp8', scale = 'block', "
+                    "tile = { 64, 64, 128 }, k_waves = 2 }");
+  assert_prints("2 passed, 0 failed\n", "tilesmith sweep c.lua --only '*x2_a*' --compiler clang-22 "
+                                        "--simulate --strict --random 0 -o set | tail -n 1");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       in_scratch(names_the_keys_that_do_not_go_together),
       in_scratch(passes_with_the_scaled_instructions),
       in_scratch(passes_every_option_without_them),
       in_scratch(a_scaled_instruction_has_the_scales_of_idle_lanes),
+      in_scratch(waves_along_k_share_a_block_scale),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -90,11 +90,15 @@ static double draw_scale(const drawing *d, uint64_t bits) {
 }
 
 // Returns the code's value.
-static double draw_code(const drawing *d, uint64_t bits, uint8_t *row, int64_t k) {
+static double draw_code(const drawing *d, uint64_t bits, double scale, uint8_t *row, int64_t k) {
   const ts_gemm_problem *p = &d->t->problem;
   const bool largest = d->t->kind == HARD_VALUES && is_at_an_end(k, p->k);
   if (p->weights == TS_B_MXFP8) {
     row[k] = largest ? 0x7e : (uint8_t)bits - ((bits & 0x7f) == 0x7f);
+    // Like unquantised weights, these keep away from subnormals, which some matrix units flush.
+    if (p->dtype == TS_F16 &&
+        fabs(load_element(TS_E4M3, row, k) * scale) < type_smallest_normal(TS_F16))
+      row[k] = 0;
     return load_element(TS_E4M3, row, k);
   }
   const unsigned nibble = !largest ? bits & 15 : p->weights == TS_B_INT4 ? 15 : 7;
@@ -122,10 +126,10 @@ static void draw_row(void *shared, int64_t row) {
   const int32_t *g_idx = (int32_t *)w->g_idx.values + row / w->values.rows * w->g_idx.columns;
   for (int64_t k = 0; k < p->k; ++k) {
     const int64_t group = first + (p->act_order ? g_idx[k] : k >> shift_of(p));
-    const double code = draw_code(d, mix_bits(seed, (uint64_t)k),
+    const double scale = load_element(w->group_scales.type, w->group_scales.values, group);
+    const double code = draw_code(d, mix_bits(seed, (uint64_t)k), scale,
                                   (uint8_t *)w->codes.values + row * w->codes.columns, k);
     const int zero = p->zeros ? zeros[group] : p->weights == TS_B_INT4 ? 8 : 0;
-    const double scale = load_element(w->group_scales.type, w->group_scales.values, group);
     store_element(w->values.type, w->values.values, row * p->k + k,
                   round_to_type(w->values.type, (code - zero) * scale));
   }
