@@ -219,15 +219,34 @@ static ts_choice cheapest(const ts_index *index, const void *problem, bool only_
   return best;
 }
 
+// The problem by which an instance is chosen for this one.
+static const void *deciding(const ts_operator *op, const void *problem, ts_any_problem *room) {
+  return op->typical && op->typical(problem, room) ? room : problem;
+}
+
+bool ts_is_invariant(const ts_operator *op, const void *problem) {
+  ts_any_problem typical;
+  return deciding(op, problem, &typical) != problem;
+}
+
 ts_status ts_index_cheapest(const ts_index *index, const void *problem, ts_choice *choice) {
-  *choice = cheapest(index, problem, false);
-  if (choice->instance) return TS_OK;
-  char message[TS_MESSAGE_SIZE];
-  explain_miss(index, problem, false, message, sizeof message);
-  return ts_fail(TS_NOT_SERVED, "%s", message);
+  ts_any_problem typical;
+  const void *const decides = deciding(index->op, problem, &typical);
+  *choice = cheapest(index, decides, false);
+  if (!choice->instance) {
+    char message[TS_MESSAGE_SIZE];
+    explain_miss(index, decides, false, message, sizeof message);
+    return ts_fail(TS_NOT_SERVED, "%s", message);
+  }
+  if (decides == problem) return TS_OK;
+  if (ts_index_named(index, problem, choice->instance->name, 0, choice) == TS_OK) return TS_OK;
+  return ts_fail(TS_NOT_SERVED, "every batch of an invariant call takes one instance, and %s",
+                 ts_last_error());
 }
 
 void ts_index_why_general(const ts_index *index, const void *problem, char *message, size_t size) {
+  ts_any_problem typical;
+  problem = deciding(index->op, problem, &typical);
   const ts_instance *other = cheapest(index, problem, true).instance;
   if (other)
     snprintf(message, size, "it is expected to be faster than %s", other->name);

@@ -17,6 +17,8 @@ typedef struct ts_index ts_index;
 ts_index *ts_index_build(const ts_set *set, const ts_operator *op, const ts_machine *machine);
 void ts_index_free(ts_index *index);
 
+// Whether the problem's instance must not follow its batch, nor so a tuning table.
+bool ts_is_invariant(const ts_operator *op, const void *problem);
 // The instance with the lowest cost. Among equals, a specialised one, one with the sequencer
 // `spread`, then the earlier.
 ts_status ts_index_cheapest(const ts_index *index, const void *problem, ts_choice *choice);

@@ -106,6 +106,9 @@ typedef const char *ts_refusal_fn(const ts_instance *instance, const void *probl
 // Suggesting an estimate's `split_k` gives that estimate again.
 typedef ts_estimate ts_cost_fn(const ts_instance *instance, const void *problem,
                                const ts_machine *machine, int64_t split);
+// False unless the problem is `invariant`. Then `typical` is one that is the same for every batch,
+// and the instance that it gets serves them all.
+typedef bool ts_typical_fn(const void *problem, void *typical);
 // Returns how many steps it wrote: none for an empty output.
 typedef int ts_steps_fn(const ts_instance *instance, const void *problem, const ts_machine *machine,
                         const ts_estimate *estimate, const void *args, ts_step steps[TS_MAX_STEPS]);
@@ -123,9 +126,14 @@ struct ts_operator {
   ts_tuning_facts_fn *tuning_facts;
   ts_refusal_fn *refusal;
   ts_cost_fn *cost;
+  ts_typical_fn *typical; // may be NULL
   ts_steps_fn *steps;
   ts_to_line_fn *to_line;
 };
+
+typedef struct ts_any_problem {
+  _Alignas(max_align_t) char bytes[TS_MAX_PROBLEM_BYTES];
+} ts_any_problem;
 
 #define TS_CHECK_PROBLEM_TYPE(type)                                                                \
   _Static_assert(sizeof(type) % 8 == 0 && sizeof(type) <= TS_MAX_PROBLEM_BYTES, "see "             \

@@ -50,7 +50,7 @@ static ts_status choose_freely(const ts_selector *selector, const void *problem,
                                ts_choice *choice) {
   if (ts_cache_find(selector->cache, problem, choice)) return TS_OK;
   TS_TRY(ts_index_cheapest(selector->index, problem, choice));
-  ts_tuning_improve(selector->tuning, problem, choice);
+  if (!ts_is_invariant(selector->op, problem)) ts_tuning_improve(selector->tuning, problem, choice);
   ts_cache_store(selector->cache, problem, choice);
   return TS_OK;
 }

@@ -8,7 +8,7 @@
 #include "pass_scaling.h"
 #include "status.h"
 
-enum { TS_MAX_ARGS_BYTES = 512, TS_MAX_PROBLEM_BYTES = 1024, TS_MAX_TRAITS = 12 };
+enum { TS_MAX_ARGS_BYTES = 640, TS_MAX_PROBLEM_BYTES = 1024, TS_MAX_TRAITS = 12 };
 
 // ---- A call's scalar arguments
 

@@ -59,6 +59,15 @@ namespace {
     return {tokens.start, ts_greatest(0, ts_least(tokens.count, most))};
   }
 
+  TS_DEVICE unsigned divide(unsigned x, const ts_kernel_divisor &by) {
+    return (x + (unsigned)((unsigned long long)x * by.multiplier >> 32)) >> by.shift;
+  }
+
+  TS_DEVICE Tokens keys_of(const Args &args, int sequence) {
+    Tokens keys = tokens_of(args.kv_starts, args.kv_lens, args.kv_len, sequence);
+    return keys;
+  }
+
   // A row is one token of one query head. The heads that share a KV head are adjacent rows.
   struct Tile {
     int sequence, kv_head, split;
@@ -69,22 +78,31 @@ namespace {
   };
 
   // The keys that a query sees: from the first of these, and before the second.
-  TS_DEVICE int first_seen(const Args &args, int own) { return ts_greatest(own, args.left - 1) - args.left + 1; }
-  TS_DEVICE int end_seen(const Args &args, const Tile &tile, int own) {
-    return ts_least(own, tile.kv_count - 1 - args.right) + args.right + 1;
+  struct Seen {
+    int first, end;
+  };
+
+  TS_DEVICE Seen seen_by(const Args &args, const Tile &tile, int own) {
+    Seen seen = {ts_greatest(own, args.left - 1) - args.left + 1, ts_least(own, tile.kv_count - 1 - args.right) + args.right + 1};
+    if (args.chunk.value) {
+      const int chunk = divide(ts_greatest(own, 0), args.chunk) * args.chunk.value;
+      seen = {ts_greatest(seen.first, chunk), own < 0 ? 0 : ts_least<int>(seen.end, chunk + args.chunk.value)};
+    }
+    return seen;
   }
 
   TS_DEVICE void find_keys(const Args &args, Tile &tile) {
-    const int earliest = tile.token + tile.own;
-    const int latest = earliest + (unsigned)(tile.member + tile.rows - 1) / args.group;
-    const int first = first_seen(args, earliest), end = ts_greatest(first, end_seen(args, tile, latest));
+    const Seen earliest = seen_by(args, tile, tile.token + tile.own);
+    const Seen latest = seen_by(args, tile, tile.token + tile.own + (unsigned)(tile.member + tile.rows - 1) / args.group);
+    int first = earliest.first;
+    const int end = ts_greatest(first, latest.end);
     const unsigned steps = (unsigned)(end - first + TILE_KV - 1) / TILE_KV;
     const int each = steps / args.splits, longer = steps - each * args.splits;
     tile.first = ts_uniform(first + (tile.split * each + ts_least(tile.split, longer)) * TILE_KV);
     tile.last = ts_uniform(tile.first + (each - (tile.split >= longer)) * TILE_KV);
     tile.end = ts_uniform(ts_least(end, tile.last + TILE_KV));
-    tile.open_first = ts_uniform(ts_greatest(tile.first, first_seen(args, latest)));
-    tile.open_last = ts_uniform(end_seen(args, tile, earliest) - TILE_KV);
+    tile.open_first = ts_uniform(ts_greatest(tile.first, latest.first));
+    tile.open_last = ts_uniform(earliest.end - TILE_KV);
   }
 
   // A tile past its sequence's queries has no rows, and nothing else that is valid.
@@ -104,7 +122,7 @@ namespace {
     tile.token = ts_uniform(quotient(row, args.group));
     tile.member = ts_uniform(row - (Index)tile.token * args.group);
     const Tokens queries = tokens_of(args.q_starts, nullptr, args.q_len, tile.sequence);
-    const Tokens keys = tokens_of(args.kv_starts, args.kv_lens, args.kv_len, tile.sequence);
+    const Tokens keys = keys_of(args, tile.sequence);
     const Index rows = (Index)queries.count * args.group;
     tile.rows = ts_uniform(row < rows ? ts_least<Index>(rows - row, TILE_Q) : 0);
     tile.q_start = ts_uniform(queries.start);
@@ -164,8 +182,8 @@ namespace {
 
   TS_DEVICE void mask(const Args &args, const Tile &tile, const Softmax &softmax, Scores &scores, int key, int lane) {
     TS_UNROLL for (int r = 0; r < ROWS; ++r) {
-      const int first = first_seen(args, softmax.own[r]), end = end_seen(args, tile, softmax.own[r]);
-      const unsigned seen = ts_greatest(first, end) - first, past_first = ts_anew(key + lane_column(lane, 0) - first);
+      const Seen keys = seen_by(args, tile, ts_anew(softmax.own[r]));
+      const unsigned seen = ts_greatest(keys.first, keys.end) - keys.first, past_first = ts_anew(key + lane_column(lane, 0) - keys.first);
       TS_UNROLL for (int n = 0; n < SCORES; ++n) {
         scores[r / 2][n / 2][r % 2 * 2 + n % 2] = past_first + lane_column(0, n) < seen ? scores[r / 2][n / 2][r % 2 * 2 + n % 2] : minus_infinity();
       }

@@ -8,7 +8,7 @@ local SIMDS, JOIN_INSTRUCTIONS = 4, 12
 ---@class AttentionDemand what one block's step asks of a CU
 ---@field matrix integer cycles of its busiest SIMD
 ---@field instruction integer cycles there of a vector instruction that every wave runs
----@field widening integer instructions of one wave
+---@field widening integer instructions of one wave that widen or transpose
 ---@field lds integer cycles
 ---@field loads integer cycles
 
@@ -18,13 +18,16 @@ local function demand_of(plan)
   local target, atom = plan.target, plan.mma.atom
   local elements = plan.tile.kv * (plan.dim + plan.v_dim)
   local per_simd = -(-plan.launch.threads // target.wave // SIMDS)
-  local reads = 2 * elements * plan.waves.q * atom.chunks // target.read_banks.bytes
+  local loaded = plan.tile.kv * work.loaded_columns(plan)
+  local partial_scores = plan.mma.divides_dim and 4 * plan.tile.q * plan.tile.kv * plan.waves.kv ^ 2 or 0
+  local reads = (2 * elements * plan.waves.q * atom.chunks + math.floor(partial_scores)) // target.read_banks.bytes
+  local turning = plan.v.turned and plan.tile.kv * plan.v_dim * atom.chunks // (2 * plan.waves.kv * target.wave) or 0
   return {
     matrix = plan.mma.atoms.q * elements // (plan.waves.kv * atom.n * atom.k) * atom.cycles * per_simd,
     instruction = per_simd * target.wave // 16,
-    widening = plan.kv ~= plan.dtype and elements // plan.launch.threads or 0,
-    lds = (reads + 2 * elements // target.write_banks) // target.lds_ports,
-    loads = elements * plan.kv.bytes // target.load_rate,
+    widening = turning + (plan.kv ~= plan.dtype and loaded // plan.launch.threads or 0),
+    lds = (reads + 2 * loaded // target.write_banks) // target.lds_ports,
+    loads = loaded * plan.kv.bytes // target.load_rate,
   }
 end
 

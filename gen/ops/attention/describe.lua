@@ -1,6 +1,7 @@
 -- What others read of an attention plan: its name, its registry row and its entry in the manifest.
 
 local plans = require "plans"
+local work = require "attention.work"
 
 ---@param plan AttentionPlan
 ---@return string
@@ -10,6 +11,7 @@ local function name(plan)
   local add = plans.speller(words)
   add(true, "attention_%s_d%d%s", plan.dtype.name, plan.dim, plan.v_dim ~= plan.dim and "v" .. plan.v_dim or "")
   add(true, "%dx%d_w%dx%d", plan.tile.q, plan.tile.kv, plan.waves.q, plan.waves.kv)
+  add(plan.mma.divides_dim, "dims")
   add(true, "a%s_%s%d", plan.mma.shape, plan.pipeline, loop.stages)
   add(loop.sequencer, "%s", loop.sequencer)
   add(plan.ring.pingpong, "turns")
@@ -21,6 +23,9 @@ local function name(plan)
   add(plan.general, "general")
   add(plan.unaligned and not plan.general, "unaligned")
   add(plan.paged and not plan.unaligned, "paged")
+  add(plan.latent, "latent")
+  add(plan.holes and not plan.general, "holes")
+  add(plan.chunked, "chunked")
   add(plan.kv ~= plan.dtype, "kv%s", plan.kv.name)
   add(plan.softmax.scores ~= "plain" and not plan.general, "%s", plan.softmax.scores)
   return table.concat(words, "_")
@@ -39,8 +44,12 @@ return function(plan)
     v_dim = plan.v_dim,
     paged = plan.paged and 1 or 0,
     unaligned = plan.unaligned and 1 or 0,
+    latent = plan.latent and 1 or 0,
+    holes = plan.holes and 1 or 0,
+    chunked = plan.any_layout and 2 or plan.chunked and 1 or 0,
+    invariant = plan.invariant and 1 or 0,
     boxed = plan.k.source == "tma" and 1 or 0,
-    in_flight = plan.loop.in_flight * plan.tile.kv * (plan.dim + plan.v_dim) * plan.kv.bytes,
+    in_flight = plan.loop.in_flight * plan.tile.kv * work.loaded_columns(plan) * plan.kv.bytes,
   }
   plans.publish(plan)
 end

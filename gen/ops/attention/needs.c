@@ -3,7 +3,7 @@
 #include "gen/base/memory.h"
 #include "runtime/core/names.h"
 
-enum { DIM_MULTIPLE = 32 };
+enum { DIM_MULTIPLE = 32, USUAL_GENERAL_DIM = 256 };
 
 static json_int_t padded_dim(int64_t dim) {
   return dim ? (dim + DIM_MULTIPLE - 1) / DIM_MULTIPLE * DIM_MULTIPLE : DIM_MULTIPLE;
@@ -15,7 +15,10 @@ void list_attention_needs(const ts_attention_problem *p, json_t *needs) {
       [TS_BIAS_NONE] = "plain", [TS_BIAS_FULL] = "bias", [TS_BIAS_ALIBI] = "alibi"};
   set_word(need, "dtype", ts_type_name(p->dtype), "");
   if (p->kv_type != p->dtype) set_word(need, "kv", "fp8", "");
-  json_array_append_new(needs, need_with(need, "general", json_true()));
+  json_t *general = need_with(need, "general", json_true());
+  if (p->dim > USUAL_GENERAL_DIM || p->v_dim > USUAL_GENERAL_DIM || p->holes || p->kv_layout)
+    json_object_set_new(general, "dim", json_integer(TS_ATTENTION_MAX_DIM));
+  json_array_append_new(needs, general);
 
   json_object_set_new(need, "dim", json_integer(padded_dim(p->dim)));
   if (padded_dim(p->v_dim) != padded_dim(p->dim))
@@ -25,8 +28,12 @@ void list_attention_needs(const ts_attention_problem *p, json_t *needs) {
            : p->bias       ? "any"
                            : "softcap",
            "plain");
-  if (p->page) json_object_set_new(need, "paged", json_true());
+  if (p->page || p->invariant) json_object_set_new(need, "paged", json_true());
+  if (p->holes) json_object_set_new(need, "holes", json_true());
+  if (p->kv_layout == TS_KV_LAYOUT_CHUNKED) set_word(need, "kv_layout", "chunked", "");
   if (!ts_attention_is_aligned(p)) json_object_set_new(need, "aligned", json_false());
+  // Where no tile can take V from K's rows, one that loads it again serves too.
+  if (p->latent) json_array_append_new(needs, need_with(need, "latent", json_true()));
   json_array_append_new(needs, need);
 }
 

@@ -1,7 +1,7 @@
 local s = require "schema.words"
 
 -- So that each count fits an int with a tile to spare.
-local COUNT, LARGEST_DIM = 1 << 30, 256
+local COUNT, LARGEST_DIM, LARGEST_V_DIM = 1 << 30, 576, 512
 
 local mask = s.enum "ts_mask" {
   prefix = "TS_MASK_",
@@ -11,6 +11,12 @@ local mask = s.enum "ts_mask" {
 }
 
 local bias = s.enum "ts_bias" { prefix = "TS_BIAS_", "none", "full", "alibi" }
+
+local kv_layout = s.enum "ts_kv_layout" {
+  prefix = "TS_KV_LAYOUT_",
+  { "rows", doc = "each token of each head is a row" },
+  { "chunked", doc = "a page's head of k is [dim / x, page, x], with x elements in 16 bytes, and of v [v_dim, page]" },
+}
 
 local strides = s.integer "batch_stride head_stride token_stride"
 
@@ -25,7 +31,8 @@ g = h / (heads / kv_heads). Query i and key j count from the start of the sequen
   s(i,j) = softmax_scale * k_scale * dot(q[b,h,i], k[b,g,j])
   s(i,j) = softcap * tanh(s(i,j) / softcap)                  if softcap is not 0
   s(i,j) += full_bias[b,h,i,j], or -slopes[b,h] * |j - own(i)|
-  i sees j if 0 <= j < K and own(i) - window < j <= own(i) + window_right
+  i sees j if 0 <= j < K and own(i) - window < j <= own(i) + window_right,
+    with `chunk` only if floor(j / chunk) = floor(own(i) / chunk), and with `holes` only if j has a page
   sum(i) = exp(sinks[b,h]) + the sum of exp(s(i,j)) over the keys that i sees
   o[b,h,i] = v_scale * (the sum of exp(s(i,j)) * v[b,g,j] over those keys) / sum(i)
   lse[b,h,i] = ln(sum(i))
@@ -43,8 +50,9 @@ A selection's `split_k` is the number of parts of the keys.]],
 
   declarations = {
     s.constant "TS_ATTENTION_MAX_DIM" { LARGEST_DIM },
+    s.constant "TS_ATTENTION_MAX_V_DIM" { LARGEST_V_DIM },
     s.constant "TS_WINDOW_BY_MASK" { "(-1)", doc = "A `window_right` that leaves the matter to the mask." },
-    mask, bias,
+    mask, bias, kv_layout,
     s.struct "ts_attention_input" {
       doc = [[
 Rows of contiguous elements. Strides count elements and are not negative. An input's may be 0,
@@ -66,7 +74,8 @@ which repeats it along that axis. The rows of an output must not overlap.]],
       doc = [[Of every sequence, or the most that any may have where the lengths are on the device. A
         length there that is larger counts as this one, and a negative one as 0.]],
     },
-    s.size "dim v_dim" { limit = LARGEST_DIM, doc = "of q and k, and of v and o; a v_dim of 0 means dim" },
+    s.size "dim" { limit = LARGEST_DIM, doc = "of q and k" },
+    s.size "v_dim" { limit = LARGEST_V_DIM, doc = "of v and o; 0 means dim" },
     s.type "dtype" { doc = "of q and the full bias: bf16 (the default) or f16" },
     s.type "kv_type" { doc = "of k and v: `dtype` by default, or TS_FP8, or the e4m3 that this means" },
     s.type "out" { doc = "of o: `dtype` by default, or f32" },
@@ -115,6 +124,23 @@ which repeats it along that axis. The rows of an output must not overlap.]],
       limit = COUNT, option = true, doc = "the most parts to split the keys into; 0 lets selection choose",
     },
     s.call_members,
+    s.size "chunk" { limit = COUNT, option = true, doc = "positions in each run that sees only itself; 0 means one run" },
+    s.flag "latent" {
+      doc = "V is the first v_dim elements of k's rows, and has k's scale. `v` and `v_scale` must be empty.",
+    },
+    s.choice "kv_layout" { enum = kv_layout, doc = "chunked needs pages, and token strides of 0" },
+    s.flag "holes" { option = true, doc = "no query sees the keys of a negative entry of the page table" },
+    s.c "const int32_t *" "page_starts" {
+      doc = [[Optional: batch + 1 ascending offsets in `page_table`, which then has `page_entries` entries and no
+        stride. Sequence b has the pages from page_starts[b] up to page_starts[b + 1], and they are full
+        unless `kv_lens` or `last_page_lens` says otherwise.]],
+    },
+    s.size "page_entries" { limit = COUNT },
+    s.c "const int32_t *" "last_page_lens" { doc = "optional with `page_starts`: the keys in each sequence's last page" },
+    s.flag "invariant" {
+      option = true,
+      doc = "a row's bits depend neither on the other sequences nor on the other queries; the keys are not split",
+    },
   },
   released_through = "workspace_size",
 
@@ -145,16 +171,22 @@ which repeats it along that axis. The rows of an output must not overlap.]],
     s.key "mask" { doc = "`causal` is aligned bottom-right" },
     s.key "window" { doc = "keys visible up to and including the query's own; 0 for all" },
     s.key "window_right" { unset = true, doc = "keys visible after it; by default as the mask says" },
+    s.key "chunk" { doc = "a query sees only its own run of this many positions; 0 for all" },
     s.key "bias" { doc = "what is added to the scores" },
     s.key "softcap" { doc = "0 for none" },
     s.key "sink lse" { switch = true, doc = "whether there are sinks, and whether the LSE is written" },
     s.key "page" { doc = "tokens in a page; 0 without pages" },
     s.key "pages" { unset = true, doc = "the pool's size, by default three more than are used" },
+    s.key "page_index" { "table", "csr", doc = "a row of pages for each sequence, or one list with offsets" },
+    s.key "holes" { switch = true, doc = "whether some entries of the page table are negative, and so skipped" },
+    s.key "kv_layout" { doc = "of a page" },
+    s.key "latent" { switch = true, doc = "whether V is the first `v_dim` elements of K's rows" },
+    s.key "invariant" { switch = true, doc = "whether a row's bits must not depend on the batch" },
     s.key "split_kv" { zero = "auto", doc = "the most parts to split the keys into" },
     s.key "cache" {
       "packed", "padded", "spaced",
       doc = "without pages: `padded` is a batch with `kv_lens`, and `spaced` is packed with `kv_lens` "
-        .. "and unused tokens",
+        .. "and unused tokens. `spaced` also gives `page_index=csr` its `kv_lens`",
     },
     s.key "layout" { "bshd", "bhsd", doc = "the order of the axes" },
     s.key "gap" { doc = "unused elements after each row and each run along an axis; twice as many in V and O" },
@@ -189,7 +221,7 @@ which repeats it along that axis. The rows of an output must not overlap.]],
       doc = [[What tiles write: `o` and `lse`, or with splits the workspace. There split s has head h as head
         s * heads + h, and an LSE is two floats: the peak, and the total of the weights.]],
     },
-    s.passed "q_starts kv_starts kv_lens page_table",
+    s.passed "q_starts kv_starts kv_lens page_table page_starts last_page_lens",
     s.passed "page_table_stride",
     s.c "long long" "pairs pairs_together tiles work_items" {
       doc = [[The work is pairs x tiles x splits items, where a pair is a sequence and a KV head. The tiles
@@ -199,6 +231,10 @@ which repeats it along that axis. The rows of an output must not overlap.]],
     s.c "int" "batch q_tokens q_len kv_len dim v_dim splits",
     s.c "int" "left right top_left" { doc = "query i sees key j if own(i) - left < j <= own(i) + right" },
     s.c "ts_kernel_divisor" "page" { doc = "without a page table, 2^31" },
+    s.c "ts_kernel_divisor" "chunk" { doc = "without chunks, 0" },
+    s.c "unsigned" "k_run_stride v_column_stride" { doc = "bytes between a key's runs of 16 bytes, and a value's elements" },
+    s.c "int" "whole_steps" { doc = "whether steps begin at multiples of their keys" },
+    s.passed "invariant",
     s.c "unsigned" "blocks" { doc = "of this launch, for the work" },
     s.c "unsigned" "clearing_blocks" { doc = "that follow them, for packed tokens that no sequence has" },
     s.c "unsigned" "out part_out" { doc = "TS_OUT_..." },
@@ -210,7 +246,7 @@ which repeats it along that axis. The rows of an output must not overlap.]],
     doc = [[
 `scores` is what may happen to a score before the softmax: "plain" (nothing), exactly one of
 "softcap", "alibi" and "bias" (a full one), or "any" (each, or none, as the arguments say).
-Lengths, grouped heads, masks, windows, sinks, LSE, splits and the output type are always
+Lengths, grouped heads, masks, windows, chunks, sinks, LSE, splits and the output type are always
 arguments. Unless it is `unaligned`, an instance needs dim, v_dim and the rows of q, k, v and o in
 multiples of TS_ATTENTION_VECTOR elements.]],
     s.row_text "dtype",
@@ -221,6 +257,10 @@ multiples of TS_ATTENTION_VECTOR elements.]],
     s.row_number "dim v_dim" { doc = "the most; smaller ones are served too" },
     s.row_number "paged" { doc = "1 if it also serves a paged cache, of any page size" },
     s.row_number "unaligned" { later = true, doc = "1 if it takes rows of any length, at any address" },
+    s.row_number "latent" { later = true, doc = "1 if it takes V from K's rows, and so serves no other V" },
+    s.row_number "holes" { later = true, doc = "1 if it can skip pages" },
+    s.row_number "chunked" { later = true, doc = "1 if it serves only TS_KV_LAYOUT_CHUNKED, and 2 if both layouts" },
+    s.row_number "invariant" { later = true, doc = "1 if it serves such calls" },
     s.row_number "boxed" { doc = "1 if tensor maps bring K and V" },
     s.row_number "persistent" { doc = "1 if a block can take one tile after another" },
     s.row_number "in_flight" { doc = "bytes of K and V that a block has asked for at a time" },

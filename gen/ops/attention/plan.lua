@@ -32,6 +32,8 @@ local unless = rejection.unless
 ---@field shares Shares
 ---@field reads_ahead integer fragments
 ---@field repeated boolean whether the lanes of a row all feed the atom the chunks of them all
+---@field divides_dim? boolean whether the waves of a row each sum a part of every score, and not all of some
+---@field q_chunks integer of one row in a lane
 ---@field joins_queries? boolean whether they still keep only their own of Q, and join them in every step
 
 ---@class AttentionLoop the loop over the keys
@@ -42,6 +44,7 @@ local unless = rejection.unless
 ---@field usual_loads? string
 ---@field ring? boolean whether K and V go round several buffers, with one barrier a step
 ---@field buffers integer
+---@field one_buffer? boolean whether V lies where K does: as a part of it, or after it
 ---@field sequencer? string
 ---@field reads_once? boolean whether K and V are loaded non-temporally
 ---@field shares_look_ups? boolean whether K and V have one look-up of their pages, with a lane for each key
@@ -59,6 +62,13 @@ local unless = rejection.unless
 ---@field v_dim integer
 ---@field paged boolean
 ---@field unaligned boolean whether it takes rows of any length, at any address
+---@field wide boolean whether dim or v_dim is beyond what the usual general instance takes
+---@field latent boolean whether V is the first columns of K
+---@field holes boolean whether a negative page is skipped
+---@field chunked boolean whether it is made for a chunked cache
+---@field any_layout boolean whether it reads either kind of cache, by its strides
+---@field invariant boolean whether it serves such calls
+---@field aligns_steps boolean whether a call can have its steps begin at multiples of their keys
 ---@field skips_panels? boolean whether each 64 columns past the call's dim and v_dim are left out
 ---@field k KeyStream
 ---@field v KeyStream
@@ -77,7 +87,28 @@ local pipelines = {
   producer = require "attention.producer",
 }
 
-local LARGEST_DIM, DIM_STEP, F16_HEADROOM = 256, 32, 15
+local USUAL_DIM, LARGEST_DIM, LARGEST_V_DIM, DIM_STEP, F16_HEADROOM = 256, 576, 512, 32, 15
+local NOT_GENERAL = { "v_dim", "latent", "scores", "paged", "holes", "kv_layout", "aligned", "loads", "q" }
+
+--- The wider of the two general instances takes every cache too.
+---@param plan AttentionPlan
+local function choose_cache(plan)
+  local choices = plan.choices
+  plan.dim = choices.dim or plan.general and USUAL_DIM or 128
+  plan.v_dim = choices.v_dim or math.min(plan.dim, LARGEST_V_DIM)
+  unless(plan.dim % DIM_STEP == 0 and plan.v_dim % DIM_STEP == 0, "dim and v_dim must be multiples of %d", DIM_STEP)
+  local is_general_dim = plan.dim == USUAL_DIM or plan.dim == LARGEST_DIM
+  unless(is_general_dim or not plan.general, "a general instance has a dim of %d or %d", USUAL_DIM, LARGEST_DIM)
+  plan.wide, plan.latent = math.max(plan.dim, plan.v_dim) > USUAL_DIM, choices.latent == true
+  plan.any_layout, plan.chunked = plan.general and plan.wide, choices.kv_layout == "chunked"
+  plan.holes = plan.any_layout or choices.holes == true
+  plan.unaligned = plan.general or choices.aligned == false
+  plan.paged = plan.unaligned or plan.holes or plan.chunked or choices.paged == true
+  unless(plan.v_dim <= plan.dim or not plan.latent, "a latent v_dim cannot be more than dim")
+  unless(not (plan.chunked and (plan.latent or plan.unaligned)), "a chunked cache is aligned, and not latent")
+  local needs_lockstep = plan.wide or plan.latent or plan.holes or plan.chunked and plan.pipeline == "producer"
+  unless(plan.pipeline == "lockstep" or not needs_lockstep, "only lockstep takes this cache, or dims above %d", USUAL_DIM)
+end
 
 ---@param plan AttentionPlan
 local function choose_mathematics(plan)
@@ -85,15 +116,11 @@ local function choose_mathematics(plan)
   plan.dtype = types.named[choices.dtype or "bf16"]
   unless(choices.kv ~= "fp8" or plan.target.fp8, "%s has no fp8", plan.arch)
   plan.kv = choices.kv == "fp8" and types.named[plan.target.fp8] or plan.dtype
-  for _, key in ipairs(plan.general and { "dim", "v_dim", "scores", "paged", "aligned", "loads", "q" } or {}) do
+  for _, key in ipairs(plan.general and NOT_GENERAL or {}) do
     unless(choices[key] == nil, "a general instance has no choice of %s", key)
   end
-  plan.dim = choices.dim or plan.general and LARGEST_DIM or 128
-  plan.v_dim = choices.v_dim or plan.dim
-  unless(plan.dim % DIM_STEP == 0 and plan.v_dim % DIM_STEP == 0, "dim and v_dim must be multiples of %d", DIM_STEP)
+  choose_cache(plan)
   softmax.scores = choices.scores or plan.general and "any" or "plain"
-  plan.unaligned = plan.general or choices.aligned == false
-  plan.paged = plan.unaligned or choices.paged == true
   softmax.lazy = choices.rescale == "lazy" or not choices.rescale and plan.general and plan.pipeline == "producer"
   -- In f16, lift and slack share the range above 1. Where subnormal weights are lost, lift gets more.
   local narrow = plan.dtype.name == "f16"
@@ -109,7 +136,7 @@ local function share_results(plan)
   local tile, atom, waves = plan.tile, mma.atom, plan.waves
   unless(tile.q % (waves.q * atom.m) == 0, "%d waves of %d rows do not divide %d rows", waves.q, atom.m, tile.q)
   unless(
-    tile.kv % (waves.kv * atom.n) == 0 and plan.v_dim % (waves.kv * atom.n) == 0,
+    (mma.divides_dim or tile.kv % (waves.kv * atom.n) == 0) and plan.v_dim % (waves.kv * atom.n) == 0,
     "%d waves of %d columns must divide both the tile's keys and v_dim",
     waves.kv,
     atom.n
@@ -130,12 +157,16 @@ end
 ---@return AttentionPlan
 local function plan_instance(choices)
   ---@type AttentionPlan
-  local plan = plans.begin(choices, "attention", { "softmax" }, plans.general_pipeline(choices, { "dtype", "kv" }))
+  local plan = plans.begin(choices, "attention", { "softmax" },
+    plans.general_pipeline(choices, { "dtype", "kv", choices.dim == USUAL_DIM and "dim" or nil }))
   plan.header = plan.target.header:gsub("%.h$", "_attention.h")
   choose_mathematics(plan)
   pipelines[plan.pipeline].split_tile(plan)
   share_results(plan)
   pipelines[plan.pipeline].complete(plan)
+  -- A vote lets one row raise another's peak. Unaligned instances have no register to spare.
+  plan.invariant = plan.paged and not plan.softmax.votes and (plan.general or not plan.unaligned)
+  plan.aligns_steps = plan.invariant or plan.chunked or plan.any_layout
   describe(plan)
   return plan
 end
@@ -146,6 +177,9 @@ return {
   ---@param plan AttentionPlan
   ---@return table
   general = function(plan)
-    return { general = true, arch = plan.arch, dtype = plan.dtype.name, kv = plan.kv ~= plan.dtype and "fp8" or nil }
+    return {
+      general = true, arch = plan.arch, dtype = plan.dtype.name, kv = plan.kv ~= plan.dtype and "fp8" or nil,
+      dim = (plan.wide or plan.holes or plan.chunked) and LARGEST_DIM or nil,
+    }
   end,
 }

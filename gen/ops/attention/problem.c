@@ -73,15 +73,31 @@ static void plan_queries(attention_fields *line) {
   args->q_tokens = packed_tokens(lengths, args->batch, args->q_len);
 }
 
+// As FlashInfer does, a list gives lengths by its last pages. Pages of one token need none.
+static void plan_page_list(attention_fields *line, int64_t used) {
+  ts_attention_args *args = &line->plan.args;
+  const bool spaced = line->cache == TS_ATTENTION_LINE_CACHE_SPACED;
+  line->plan.kv_spacing = spaced ? TS_LINE_KV_SPACING : 0;
+  args->page_starts = made_up(line, sizeof(int32_t));
+  args->page_entries = times_plus(args->batch, line->plan.kv_spacing, times_plus(1, used, 1));
+  args->kv_lens = spaced ? args->page_starts : NULL;
+  args->last_page_lens = spaced || line->page == 1 ? NULL : args->page_starts;
+}
+
 static bool plan_pages(attention_fields *line, failure *why) {
   ts_attention_args *args = &line->plan.args;
   const int64_t used = total_pages(&line->kv_len, args->batch, line->page);
   const int64_t standard = times_plus(1, used, TS_LINE_SPARE_PAGES);
-  if (line->cache != TS_ATTENTION_LINE_CACHE_PACKED) return BAD("cache does not go with page");
+  const bool listed = line->page_index == TS_ATTENTION_LINE_PAGE_INDEX_CSR;
+  if (line->cache && !(listed && line->cache == TS_ATTENTION_LINE_CACHE_SPACED))
+    return BAD("cache does not go with page, but for cache=spaced with page_index=csr");
   if (line->pages == standard) line->pages = TS_UNSET;
   args->pages = line->pages == TS_UNSET ? standard : line->pages;
   args->page_table = made_up(line, sizeof(int32_t));
-  args->page_table_stride = times_plus(1, pages_for(args->kv_len, line->page), line->gap);
+  if (listed)
+    plan_page_list(line, used);
+  else
+    args->page_table_stride = times_plus(1, pages_for(args->kv_len, line->page), line->gap);
   return args->pages >= used ||
          BAD("pages is %lld, but the sequences fill %lld", (long long)args->pages, (long long)used);
 }
@@ -96,7 +112,8 @@ static bool plan_keys(attention_fields *line, failure *why) {
   if (line->page ? varies : line->cache != TS_ATTENTION_LINE_CACHE_PACKED)
     args->kv_lens = made_up(line, sizeof(int32_t));
   if (line->page) return plan_pages(line, why);
-  if (line->pages != TS_UNSET) return BAD("pages needs page, the tokens in a page");
+  if (line->pages != TS_UNSET || line->page_index)
+    return BAD("%s needs page, the tokens in a page", line->page_index ? "page_index" : "pages");
   if (line->cache == TS_ATTENTION_LINE_CACHE_PADDED ||
       (line->cache == TS_ATTENTION_LINE_CACHE_PACKED && !varies))
     return true;
@@ -125,7 +142,9 @@ static bool plan_features(attention_fields *line, failure *why) {
   if (line->sink) args->sinks = plan_head_values(line, args->heads);
   if (args->bias == TS_BIAS_ALIBI) args->slopes = plan_head_values(line, args->heads);
   if (ts_is_fp8(args->kv_type) && line->kv_scale)
-    args->k_scale = args->v_scale = plan_head_values(line, args->kv_heads);
+    args->k_scale = plan_head_values(line, args->kv_heads);
+  if (!args->latent) args->v_scale = args->k_scale;
+  if (args->latent && line->v_strides.count) return BAD("v_strides does not go with latent");
   if (!line->kv_scale && !ts_is_fp8(args->kv_type)) return BAD("kv_scale goes only with kv=fp8");
   return !line->bias_shared || args->bias == TS_BIAS_FULL ||
          BAD("bias_shared goes only with bias=full");
@@ -149,7 +168,9 @@ static bool lay_out(const attention_fields *line, const char *name, const ts_num
                     const ts_attention_operand *shape, ts_attention_input *tensor, failure *why) {
   // Each has its own gap, so that a kernel cannot take one's strides for another's.
   const int64_t gap = line->gap * (*name == 'v' || *name == 'o' ? 2 : 1);
-  *tensor = in_order(line, shape, line->layout, gap);
+  const ts_attention_operand rows = ts_attention_extent(*shape);
+  *tensor = in_order(line, &rows, line->layout, gap);
+  if (shape->run) tensor->token_stride = 0;
   if (!given->count) return true;
   *tensor = (ts_attention_input){tensor->data, given->items[0], given->items[1], given->items[2]};
   return given->count == 3 || BAD("%s_strides takes three numbers: batch, head and token", name);
@@ -166,7 +187,7 @@ static bool lay_out_tensors(attention_fields *line, failure *why) {
   ts_attention_input o;
   if (!lay_out(line, "q", &line->q_strides, &shape->q, &args->q, why) ||
       !lay_out(line, "k", &line->k_strides, &shape->k, &args->k, why) ||
-      !lay_out(line, "v", &line->v_strides, &shape->v, &args->v, why) ||
+      (!args->latent && !lay_out(line, "v", &line->v_strides, &shape->v, &args->v, why)) ||
       !lay_out(line, "o", &line->o_strides, &shape->o, &o, why))
     return false;
   args->o = as_output(o);
@@ -200,7 +221,7 @@ static void drop_idle_keys(attention_fields *line, failure *idle) {
   const ts_attention_args *args = &line->plan.args;
   const bool has_head_values = args->sinks.data || args->slopes.data || args->k_scale.data;
   const bool all_strides = line->q_strides.count && line->k_strides.count &&
-                           line->v_strides.count && line->o_strides.count;
+                           (line->v_strides.count || line->latent) && line->o_strides.count;
   const bool has_others = has_head_values || line->lse || line->page || args->full_bias.data;
   const struct {
     int64_t *value;

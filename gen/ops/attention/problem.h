@@ -11,7 +11,7 @@ typedef struct attention_plan {
   ts_attention_problem checked; // `fp8` is not resolved
   int64_t offset;
   const ts_number_list *q_lens, *kv_lens; // for the device: one for all sequences, or one for each
-  int64_t kv_spacing;                     // unused tokens after each packed sequence of keys
+  int64_t kv_spacing;                     // unused tokens or pages after each packed sequence
 } attention_plan;
 
 // NULL for a problem of another operator. Lives as long as the problem.

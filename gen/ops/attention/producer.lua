@@ -33,7 +33,7 @@ local BYTES_PER_CYCLE = 32 -- that one block draws from memory
 function producer.split_tile(plan)
   local choices, ring = plan.choices, plan.ring
   unless(choices.aligned ~= false, "the producer pipeline needs aligned rows, unless it is general")
-  for _, key in ipairs { "waves", "atom", "sequencer", "loads", "lds", "q", "k_slice" } do
+  for _, key in ipairs { "waves", "divide", "atom", "sequencer", "loads", "lds", "q", "k_slice" } do
     unless(choices[key] == nil, "the producer pipeline has no choice of %s", key)
   end
   local widens_all = plan.general and plan.kv ~= plan.dtype -- which takes more of the registers

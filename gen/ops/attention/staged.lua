@@ -45,6 +45,10 @@ end
 local function choose_shape(plan)
   local choices, wave = plan.choices, plan.target.wave
   local atom_keys = targets.atoms_for(plan.target, plan.dtype.name)[1].n
+  if plan.wide and not choices.waves then -- as many waves share each row as it takes to hold Q and O
+    local tile = choices.tile or { 16, 32 }
+    return tile, { 1, 256 // wave }
+  end
   -- Where Q and the outputs of 16 rows would fill a wave's registers, waves share the rows.
   local shared = plan.general or not (choices.tile or choices.waves) and plan.dim // 2 + plan.v_dim >= 10 * wave
   local count = plan.pipeline == "pingpong" and 8 or shared and 256 // wave or plan.target.attention_waves or 4
@@ -52,7 +56,7 @@ local function choose_shape(plan)
   local rows = plan.dim + plan.v_dim <= 4 * wave and 32 or 16
   local tile = choices.tile -- shared rows take 32 keys, which waves split no finer than into atoms
     or shared and { math.max(wave, 16 * count // (32 // atom_keys)), 32 }
-    or { count * rows, plan.v_dim > 128 and 32 or 64 }
+    or { count * rows, (plan.v_dim > 128 or plan.holes) and 32 or 64 }
   local down = math.min(count, tile[1] // 16)
   return tile, choices.waves or { down, math.min(count // down, tile[2] // atom_keys) }
 end
@@ -65,7 +69,11 @@ function staged.split_tile(plan)
   launch.threads = waves[1] * waves[2] * plan.target.wave
   unless(is_power_of_two(tile[2]) and tile[2] >= 32, "the tile's keys must be a power of two, from 32")
   unless(is_power_of_two(launch.threads) and launch.threads <= 1024, "the threads must be a power of two, up to 1024")
+  unless(tile[2] <= plan.target.wave or not plan.holes, "holes need a lane for each of the tile's keys")
   choose_atom(plan)
+  local has_keys_for_all = tile[2] % (waves[2] * plan.mma.atom.n) == 0
+  local divide = plan.choices.divide or plan.wide and (waves[1] == 1 or not has_keys_for_all) and "dim"
+  plan.mma.divides_dim = divide == "dim" and waves[2] > 1
   plan.mma.repeated = plan.mma.atom.chunks > 1
 end
 
@@ -77,24 +85,35 @@ local function choose_sources(plan)
   plan.paged = plan.paged or not has_descriptors
   -- clang counts a direct load without a descriptor among the LDS reads, and then waits too little.
   local can_be_direct = not (plan.paged and has_descriptors)
-    and not (plan.unaligned or plan.kv ~= plan.dtype or choices.lds == "pad")
+    and not (plan.unaligned or plan.kv ~= plan.dtype or choices.lds == "pad" or plan.holes or plan.chunked)
   loop.usual_loads = can_be_direct and target.transposing_read and "direct" or "registers"
   loop.direct = (choices.loads or loop.usual_loads) == "direct"
   unless(target.direct_bytes[1] or not loop.direct, "%s has no direct loads to LDS", plan.arch)
-  unless(can_be_direct or not loop.direct, "fp8, unaligned rows, padding and, on CDNA, pages need loads = registers")
+  unless(
+    can_be_direct or not loop.direct,
+    "fp8, unaligned rows, padding, holes, a chunked cache and, on CDNA, pages need loads = registers"
+  )
   -- So few rows are for decode, where one tile has all the queries of its keys.
   loop.reads_once = has_descriptors and plan.tile.q <= DECODE_ROWS
   local slice = choices.k_slice or plan.dim
   unless(plan.dim % slice == 0 and slice % 32 == 0, "k_slice must be a multiple of 32 that divides dim")
   loop.slices = plan.dim // slice
+  local shares_dim, chunk = plan.mma.divides_dim and plan.waves.kv or 1, CHUNK_ELEMENTS * plan.mma.shares.sharers
+  plan.mma.q_chunks = -(-plan.dim // chunk // shares_dim)
+  local is_plain = loop.slices == 1 and choices.q ~= "lds"
+  unless(is_plain or not (plan.latent or plan.mma.divides_dim), "latent and divide = dim go without k_slice and q = lds")
   local staging = plan.unaligned and "gathered" or "registers"
   local source = loop.direct and "direct" or staging
   plan.k, plan.v = stream.pair(plan, source)
-  if target.transposing_read then
+  plan.k.chunked, plan.v.chunked = plan.chunked, plan.chunked
+  if target.transposing_read and not plan.chunked then
     plan.v.reads_transposed = true
+  elseif plan.latent then
+    plan.v.turned = true
   else
     plan.v.source, plan.v.transposed = staging, true
   end
+  if plan.latent then return stream.for_latent(plan) end
   for _, x in ipairs { plan.k, plan.v } do
     stream.for_fragments(x, plan)
   end
@@ -109,10 +128,12 @@ local function choose_order(plan)
     loop.stages, loop.ring = choices.stages or 2, true
     unless(not choices.sequencer and loop.stages >= 2, "pingpong has two stages or more, and no choice of sequencer")
   else
-    loop.stages, loop.sequencer = choices.stages or 1, choices.sequencer or plan.unaligned and "none" or "spread"
+    loop.stages = choices.stages or plan.latent and 2 or 1
+    unless(loop.stages > 1 or not plan.latent, "a latent cache is read while it is loaded, which takes two stages")
+    loop.sequencer = choices.sequencer or plan.unaligned and "none" or "spread"
     loop.ring = loop.direct and loop.stages > 1
   end
-  unless(loop.stages <= 2 or plan.v.source == "direct", "loads through registers have one or two stages")
+  unless(loop.stages <= 2 or (plan.latent and plan.k or plan.v).source == "direct", "loads through registers have one or two stages")
   unless((loop.stages - 2) * (plan.k.loads + plan.v.loads) < MOST_PENDING_LOADS, "too many loads are in flight")
   unless(loop.slices == 1 or loop.stages == 1, "slices of K go with one stage")
   plan.skips_panels = plan.general and loop.slices == 1 and loop.sequencer == "none"
@@ -134,7 +155,10 @@ end
 local function map_lds(plan)
   local loop = plan.loop
   local add = lds_map.begin(plan.lds)
-  plan.k.offset = add("k_lds", plan.k.bytes * loop.buffers)
+  local score_bytes = plan.waves.kv > 1 and 4 * plan.tile.q * plan.tile.kv * (plan.mma.divides_dim and plan.waves.kv or 1) or 0
+  local can_take_turns = plan.wide and not loop.direct and loop.slices == 1 and plan.choices.q ~= "lds"
+  loop.one_buffer = plan.latent or can_take_turns and plan.k.bytes + plan.v.bytes + score_bytes > plan.target.lds
+  plan.k.offset = add("k_lds", math.max(plan.k.bytes, loop.one_buffer and plan.v.bytes or 0) * loop.buffers)
   if loop.slices > 1 then
     add("odd_k_lds", plan.k.bytes)
   end
@@ -142,10 +166,9 @@ local function map_lds(plan)
   if plan.choices.q == "lds" then
     loop.q_buffer, q_bytes = loop.ring and "lds" or "v_lds", plan.tile.q * plan.waves.kv * plan.k.pitch
   end
-  plan.v.offset = add("v_lds", math.max(plan.v.bytes * loop.buffers, q_bytes - (loop.ring and plan.lds.bytes or 0)))
-  if plan.waves.kv > 1 then
-    add("scores_lds", 4 * plan.tile.q * plan.tile.kv)
-  end
+  local v_bytes = math.max(plan.v.bytes * loop.buffers, q_bytes - (loop.ring and plan.lds.bytes or 0))
+  plan.v.offset = loop.one_buffer and plan.k.offset or add("v_lds", v_bytes)
+  add("scores_lds", score_bytes)
   lds_map.check(plan)
   plan.lds.buffers = loop.ring and { { name = "lds", offset = 0, bytes = plan.lds.bytes } } or plan.lds.map
 end
@@ -155,6 +178,7 @@ end
 ---@return integer staging
 ---@return integer addresses
 local function stream_registers(plan, x)
+  if x.source == "k" then return x.turned and 16 * plan.mma.atom.chunks or 0, 2 end
   local staging = x.source == "direct" and 0 or x.loads // x.slices * x.elements * plan.kv.bytes // 4
   return staging, (x.by_row and 2 * x.keys + 4 or x.loads) + x.panel // 32 * plan.mma.atom.chunks
 end
@@ -166,8 +190,9 @@ local function count_registers(plan)
   local k_staging, k_addresses = stream_registers(plan, plan.k)
   local v_staging, v_addresses = stream_registers(plan, plan.v)
   local staging = plan.loop.stages > 1 and k_staging + v_staging or math.max(k_staging, v_staging)
-  local queries = 4 * plan.dim // shares.sharers // CHUNK_ELEMENTS
+  local queries = 4 * mma.q_chunks
   local per_score = (softmax.scores == "bias" or softmax.scores == "any") and 2 or 1 -- the bias arrives beside it
+  per_score = mma.divides_dim and math.max(per_score, math.min(plan.waves.kv, 3)) or per_score -- or its parts do
   registers.estimate = shares.rows * (shares.outputs + queries + per_score * shares.scores + 4 + REGISTERS_PER_ROW)
     + (staging + k_addresses + v_addresses + 4 * mma.atom.chunks * (mma.reads_ahead + 1))
     + (target.attention_overhead or LOOP_OVERHEAD)
@@ -195,7 +220,7 @@ end
 ---@param plan AttentionPlan
 local function choose_look_ups(plan)
   local has_lanes = plan.target.driver == "hip" and plan.tile.kv <= plan.target.wave
-  plan.loop.shares_look_ups = plan.paged and has_lanes and not (plan.unaligned or plan.registers.crowded)
+  plan.loop.shares_look_ups = plan.paged and has_lanes and not (plan.unaligned or plan.holes or plan.registers.crowded)
 end
 
 ---@param plan AttentionPlan

@@ -41,6 +41,14 @@ function text.lane_chunk(plan)
   return plan.mma.repeated and "lane / " .. layout.step(lanes, "none") or layout.expression(lanes, "lane", "chunk")
 end
 
+--- Whether what was loaded for a hole must become zero: it may be NaN, which no weight hides.
+---@param plan AttentionPlan
+---@param x KeyStream
+---@return boolean
+function text.clears_holes(plan, x)
+  return plan.holes and x == (plan.latent and plan.k or plan.v)
+end
+
 --- The load `index` of the current `slice`, in the type of Q.
 ---@param plan AttentionPlan
 ---@param x KeyStream
@@ -48,7 +56,20 @@ end
 ---@return string
 function text.staged(plan, x, index)
   local staged = ("stream.staged[%s%s]"):format(when(x.slices > 1, "slice * ", x.loads // x.slices, " + "), index)
+  if x.chunked and x == plan.v then
+    staged = ("kept_bits(%s, stream.kept)"):format(staged)
+  elseif text.clears_holes(plan, x) then
+    staged = ("unless_hole(stream.row[(%s) %% %d], %s)"):format(index, x.keys, staged)
+  end
   return plan.kv == plan.dtype and staged or ("widen<%d>(%s)"):format(x.elements, staged)
+end
+
+--- Whether `x` leaves out the columns that a call lacks. Joined weights would spill at a branch.
+---@param plan AttentionPlan
+---@param x KeyStream
+---@return boolean?
+function text.skips_panels(plan, x)
+  return plan.skips_panels and (x == plan.k or not plan.mma.repeated)
 end
 
 --- How many of a general instance's columns are multiplied. wgmma takes K in 64, 128 or 256.

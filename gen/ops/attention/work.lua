@@ -4,6 +4,13 @@ local work = { MEMORY_LATENCY = 1200 } -- cycles, under load
 
 local PER_SCORE = { plain = 5, alibi = 8, bias = 12, softcap = 18, any = 20 }
 
+--- Of one key and its value.
+---@param plan AttentionPlan
+---@return integer
+function work.loaded_columns(plan)
+  return plan.dim + (plan.latent and 0 or plan.v_dim)
+end
+
 --- For each score, beyond a plain one's.
 ---@param plan AttentionPlan
 ---@return integer

@@ -31,6 +31,7 @@ E = epilogue(a_op(A) * B^T, D0, ...), or if gated epilogue(act(gate) * up, D0, .
     },
     product.quantising,
     product.int4_options,
+    product.invariant(),
   },
   released_through = "b_scale",
 

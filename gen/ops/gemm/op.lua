@@ -40,6 +40,7 @@ return s.operator "gemm" {
     s.text "b_op" { doc = "likewise" },
     product.options,
     product.quantising,
+    product.invariant(),
   },
   released_through = "b_scale",
 

@@ -51,6 +51,11 @@ product.quantising = {
   product.scale_type(),
 }
 
+function product.invariant()
+  return s.flag "invariant" { doc = "a row's bits depend neither on the other rows nor on their number; K is not split" }
+end
+product.invariant_key = s.key "invariant" { switch = true, doc = "whether a row's bits must not depend on the batch" }
+
 ---@param name string
 function product.d_inputs(name)
   return s.func("ts_" .. name .. "_d_inputs") {
@@ -123,6 +128,7 @@ function product.keys(packed)
     s.key "scale_gap" { doc = "floats that lie unused after each row scale, or each contiguous run of block scales" },
     s.key "split_k" { zero = "auto", doc = "the most slices to cut K into" },
     s.key "reduce" { doc = "`ordered` gives the same bits on every run; `atomic` may add the slices in any order" },
+    product.invariant_key,
     s.key "a_op" { doc = "an element operation on A that the config defined" },
     own(s.key "b_op" { takes = "name", doc = "likewise on B" },
       packed and "weights never pass through an element operation; apply it before packing them"),

@@ -19,6 +19,8 @@ static const double LAUNCH_US = 4.0, FINISH_US = 2.0, FINISH_LOADS = 5, FINISH_U
 static const double LATER_START = 0.6;
 // An H100's memory is this much slower where a CU asks for more than it needs to stay busy.
 static const double FLOODED = 1.02;
+// Of a latent cache whose V is loaded again, mostly from L2.
+static const double READ_TWICE = 1.25;
 static const int64_t AMPLE_IN_FLIGHT = 96 << 10;
 
 static int64_t divide_up(int64_t x, int64_t y) {
@@ -44,7 +46,7 @@ static double all_tiles(const ts_attention_row *row, const ts_attention_problem 
 }
 
 static int64_t key_bytes(const ts_attention_problem *problem) {
-  return (problem->dim + problem->v_dim) * ts_type_bytes(problem->kv_type);
+  return (problem->dim + (problem->latent ? 0 : problem->v_dim)) * ts_type_bytes(problem->kv_type);
 }
 
 static int64_t limit_of(int64_t side) {
@@ -54,13 +56,15 @@ static int64_t limit_of(int64_t side) {
 // The most keys that `tokens` adjacent queries see between them.
 static int64_t keys_seen(const ts_attention_problem *problem, int64_t tokens) {
   const int64_t reach = problem->top_left ? problem->q_len + limit_of(problem->right) : INT64_MAX;
-  return least(least(problem->kv_len, reach),
-               limit_of(problem->left) + limit_of(problem->right) + tokens - 1);
+  const int64_t chunks = problem->chunk ? (tokens > 1 ? 2 : 1) * problem->chunk : INT64_MAX;
+  const int64_t window = least(limit_of(problem->left) + limit_of(problem->right), chunks);
+  return least(least(problem->kv_len, reach), window + tokens - 1);
 }
 
 // Where sequences differ in length, only the device can share the tiles out evenly.
 static bool persists(const ts_attention_row *row, const ts_attention_problem *problem) {
-  const bool ragged = problem->packed_q || problem->packed_kv || problem->has_kv_lens;
+  const bool ragged =
+      problem->packed_q || problem->packed_kv || problem->has_kv_lens || problem->has_page_starts;
   return row->persistent && (problem->batch == 1 || !ragged);
 }
 
@@ -82,6 +86,7 @@ static bool has_scores(const ts_attention_row *row, const ts_attention_problem *
 
 static bool has_whole_vectors(const ts_attention_operand *operand) {
   return operand->columns % TS_ATTENTION_VECTOR == 0 &&
+         operand->run_stride % TS_ATTENTION_VECTOR == 0 &&
          operand->alignment >= least((int64_t)TS_ATTENTION_VECTOR * operand->element_bytes, 16);
 }
 
@@ -103,6 +108,14 @@ static const char *stride_refusal(const ts_attention_row *row, const ts_attentio
              : NULL;
 }
 
+static const char *cache_refusal(const ts_attention_row *row, const ts_attention_problem *problem) {
+  if (row->latent && !problem->latent) return "it is for a latent cache";
+  if (problem->holes && !row->holes) return "it skips no holes";
+  if (problem->kv_layout == TS_KV_LAYOUT_CHUNKED)
+    return row->chunked ? NULL : "it serves no chunked cache";
+  return row->chunked == TS_ONLY_CHUNKED ? "it is for a chunked cache" : NULL;
+}
+
 const char *ts_attention_refusal(const ts_instance *instance, const void *checked) {
   const ts_attention_problem *problem = checked;
   const ts_attention_row *row = &instance->row.attention;
@@ -112,19 +125,38 @@ const char *ts_attention_refusal(const ts_instance *instance, const void *checke
   if (!has_scores(row, problem)) return "it is for another bias or soft cap";
   if (problem->dim > row->dim || problem->v_dim > row->v_dim)
     return "it is for a smaller dim or v_dim";
-  if (instance->general) return NULL;
+  if (problem->invariant && !row->invariant) return "it is not invariant";
+  const char *why = cache_refusal(row, problem);
+  if (why || instance->general) return why;
   if (problem->empty) return clearing_blocks(problem) ? "there must be queries" : NULL;
   if (!row->unaligned && !ts_attention_is_aligned(problem)) {
-    return "dim, v_dim and the pointers and strides of q, k, v and o must be multiples of 8 "
-           "elements";
+    return "dim, v_dim, a chunked page and the pointers and strides of q, k, v and o must be "
+           "multiples of 8 elements";
   }
   if (rows_of_pair(problem) > TS_ATTENTION_MAX_SIZE ||
       all_tiles(row, problem) > (double)MOST_BLOCKS)
     return "there are too many tiles";
   if (row->paged) return NULL;
   if (problem->page) return "it serves no paged cache";
-  const char *why = stride_refusal(row, &problem->k);
+  why = stride_refusal(row, &problem->k);
   return why ? why : stride_refusal(row, &problem->v);
+}
+
+// Between decode and prefill, and paged, since a prompt may meet all of these.
+bool ts_attention_typical(const void *checked, void *to) {
+  enum { SEQUENCES = 32, ROWS = 64, KV_HEADS = 8, KEYS = 2048, PAGE = 16 };
+  const ts_attention_problem *problem = checked;
+  if (!problem->invariant || problem->empty) return false;
+  ts_attention_problem *p = memcpy(to, problem, sizeof *p);
+  p->batch = SEQUENCES, p->heads = p->kv_heads = KV_HEADS, p->q_len = ROWS, p->kv_len = KEYS;
+  p->page = PAGE, p->left = p->right = -1, p->chunk = 0;
+  p->top_left = p->packed_q = p->packed_kv = p->has_kv_lens = p->has_page_starts = 0;
+  ts_attention_operand *const operands[] = {&p->q, &p->k, &p->v, &p->o};
+  for (size_t i = 0; i < sizeof operands / sizeof *operands; ++i) {
+    operands[i]->batches = SEQUENCES, operands[i]->tokens = ROWS;
+    operands[i]->alignment = 16, operands[i]->run_stride = 0;
+  }
+  return true;
 }
 
 // ---- Splits. The workspace has each split's output in f32, and then its peak and total.
@@ -144,7 +176,8 @@ static double finish_threads(const ts_attention_problem *problem) {
 }
 
 static int64_t most_splits(const ts_attention_row *row, const ts_attention_problem *problem) {
-  if (finish_threads(problem) > (double)(MOST_BLOCKS * TS_FINISH_THREADS)) return 1;
+  if (problem->invariant || finish_threads(problem) > (double)(MOST_BLOCKS * TS_FINISH_THREADS))
+    return 1;
   const int64_t steps = divide_up(keys_seen(problem, problem->q_len), row->tile_kv);
   const int64_t room = (int64_t)((double)MOST_BLOCKS / all_tiles(row, problem));
   return least(least(steps, MOST_SPLITS), least(room, TS_ATTENTION_MAX_SIZE / problem->heads));
@@ -199,7 +232,8 @@ static workload workload_of(const ts_instance *instance, const ts_attention_prob
   // Under a causal mask each earlier query sees one key fewer.
   const int64_t slope = problem->right < 0 ? 0 : least(problem->q_len, most);
   const double cache_bytes = (double)(problem->batch * problem->kv_heads) *
-                             (double)(keys_seen(problem, problem->q_len) * key_bytes(problem));
+                             (double)(keys_seen(problem, problem->q_len) * key_bytes(problem)) *
+                             (problem->latent && !row->latent ? READ_TWICE : 1);
   const double query_bytes = (double)(problem->heads * split_tokens(problem)) *
                              (double)((problem->dim + problem->v_dim) * problem->q.element_bytes);
   return (workload){
@@ -277,6 +311,8 @@ static int64_t pairs_together(const ts_attention_problem *problem, const ts_mach
 
 static ts_attention_kernel_args kernel_args(const ts_attention_problem *problem,
                                             const ts_attention_args *call) {
+  const bool chunked = problem->kv_layout == TS_KV_LAYOUT_CHUNKED;
+  const int64_t runs_apart = chunked ? problem->page : 1;
   return (ts_attention_kernel_args){
       .q = tensor_at(call->q.data, &problem->q),
       .k = tensor_at(call->k.data, &problem->k),
@@ -302,6 +338,10 @@ static ts_attention_kernel_args kernel_args(const ts_attention_problem *problem,
       .right = (int)limit_of(problem->right),
       .top_left = problem->top_left,
       .page = divisor_of(problem->page ? (uint64_t)problem->page : UINT64_C(1) << 31),
+      .chunk = problem->chunk ? divisor_of((uint64_t)problem->chunk) : (ts_kernel_divisor){0},
+      .k_run_stride = (unsigned)(runs_apart * TS_CHUNKED_RUN_BYTES),
+      .v_column_stride = (unsigned)(runs_apart * problem->v.element_bytes),
+      .whole_steps = chunked || problem->invariant,
       .out = problem->out == TS_F32   ? TS_OUT_F32
              : problem->out == TS_F16 ? TS_OUT_F16
                                       : TS_OUT_BF16,

@@ -13,6 +13,11 @@
 // boundary, and the pages of its default pool that nobody uses.
 enum { TS_LINE_KV_SPACING = 3, TS_LINE_SPARE_PAGES = 3 };
 
+// Of a chunked cache: the bytes of a key that lie together, and the most tokens in a page.
+enum { TS_CHUNKED_RUN_BYTES = 16, TS_CHUNKED_MAX_PAGE = 1 << 16 };
+
+enum { TS_ONLY_CHUNKED = 1 }; // as a row's `chunked`
+
 // A tensor as it lies in memory: batches x heads x tokens rows of `columns` elements. A packed one
 // has one batch with all the tokens, and a paged one a batch for each page. An absent one is all
 // zero but for its alignment. The stride of an axis of size 1 is 0, and so are all of an empty
@@ -20,6 +25,8 @@ enum { TS_LINE_KV_SPACING = 3, TS_LINE_SPARE_PAGES = 3 };
 typedef struct ts_attention_operand {
   int64_t batches, heads, tokens, columns;
   int64_t batch_stride, head_stride, token_stride; // in elements
+  // A chunked cache has a row in runs of `run` elements, `run_stride` apart. Both are 0 otherwise.
+  int64_t run, run_stride;
   int32_t element_bytes;
   int32_t alignment; // bytes that divide the pointer and the strides, at most 16
 } ts_attention_operand;
@@ -30,6 +37,7 @@ typedef struct ts_attention_problem {
   int64_t q_len, kv_len;          // the most; kv_len may be 0, and k and v are then null or empty
   int64_t dim, v_dim;             // from 1 to TS_ATTENTION_MAX_DIM, unless the problem is empty
   int64_t page;                   // 0: not paged
+  int64_t chunk;                  // 0: none
   int64_t split_kv;               // 0: choose
   // The mask and the windows together: query i sees key j if own(i) - left < j <= own(i) + right.
   // Each is -1 for no limit, and else at most TS_ATTENTION_MAX_SIZE. A causal mask is right = 0.
@@ -37,11 +45,14 @@ typedef struct ts_attention_problem {
   ts_attention_operand q, k, v, o, lse, full_bias;
   ts_type dtype, kv_type, out; // never TS_TYPE_DEFAULT; an operator never sees TS_FP8 either
   ts_bias bias;
+  ts_kv_layout kv_layout;
   // Each 0 or 1.
   int32_t top_left; // own(i) is i, and not i + K - Q
   int32_t has_softcap, has_sinks, has_lse;
   int32_t packed_q, packed_kv, has_kv_lens; // q_starts, kv_starts and kv_lens are given
-  int32_t empty;                            // there is nothing to write, and so to launch
+  int32_t has_page_starts, holes, invariant;
+  int32_t latent; // v has the strides of k
+  int32_t empty;  // there is nothing to write, and so to launch
 } ts_attention_problem;
 
 // Checks everything but null pointers and the workspace.
@@ -54,6 +65,8 @@ ts_status ts_attention_check_rows_apart(const char *name, const ts_attention_ope
 ts_status ts_attention_check_pointers(const ts_attention_args *args,
                                       const ts_attention_problem *problem);
 
+// The same memory in plain rows: of a chunked cache, one for each head of each page.
+ts_attention_operand ts_attention_extent(ts_attention_operand operand);
 // Whether q, k, v and o consist of whole, aligned vectors.
 bool ts_attention_is_aligned(const ts_attention_problem *problem);
 
@@ -64,6 +77,7 @@ bool ts_attention_is_aligned(const ts_attention_problem *problem);
 // parts of the keys.
 ts_refusal_fn ts_attention_refusal;
 ts_cost_fn ts_attention_cost;
+ts_typical_fn ts_attention_typical;
 ts_steps_fn ts_attention_steps;
 ts_to_line_fn ts_attention_to_line;
 

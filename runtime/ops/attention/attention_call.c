@@ -4,7 +4,7 @@
 
 TS_CHECK_PROBLEM_TYPE(ts_attention_problem);
 
-// Heron's method. Eight steps from 8 settle it up to 256.
+// Heron's method. Eight steps from 8 settle it for every dim.
 static float default_scale(int64_t dim) {
   double root = 8;
   for (int step = 0; step < 8; ++step)
@@ -19,14 +19,16 @@ static ts_status check(const ts_operator *op, const ts_set *set, const ts_target
   ts_attention_problem *problem = checked;
   TS_TRY(ts_attention_check(args, problem));
   if (args->softmax_scale == 0) args->softmax_scale = default_scale(problem->dim);
+  if (problem->latent) args->v = args->k, args->v_scale = args->k_scale;
   return ts_resolve_type(target, &problem->kv_type);
 }
 
-static ts_view rows_view(const char *name, const void *data, const ts_attention_operand *rows) {
-  return (ts_view){name, data, rows->element_bytes, rows->columns,
-                   .axes = {{rows->tokens, rows->token_stride},
-                            {rows->heads, rows->head_stride},
-                            {rows->batches, rows->batch_stride}}};
+static ts_view rows_view(const char *name, const void *data, const ts_attention_operand *operand) {
+  const ts_attention_operand rows = ts_attention_extent(*operand);
+  return (ts_view){name, data, rows.element_bytes, rows.columns,
+                   .axes = {{rows.tokens, rows.token_stride},
+                            {rows.heads, rows.head_stride},
+                            {rows.batches, rows.batch_stride}}};
 }
 
 static ts_view head_values(const char *name, ts_head_values values, int64_t batch, int64_t heads) {
@@ -52,7 +54,11 @@ static ts_status check_launch(const void *given, const void *problem, ts_footpri
   ts_add_input(call, ts_words("q_starts", args->q_starts, p->batch + 1));
   ts_add_input(call, ts_words("kv_starts", args->kv_starts, p->batch + 1));
   ts_add_input(call, ts_words("kv_lens", args->kv_lens, p->batch));
-  if (p->page)
+  ts_add_input(call, ts_words("page_starts", args->page_starts, p->batch + 1));
+  ts_add_input(call, ts_words("last_page_lens", args->last_page_lens, p->batch));
+  if (p->has_page_starts)
+    ts_add_input(call, ts_words("page_table", args->page_table, args->page_entries));
+  else if (p->page)
     ts_add_input(call, ts_matrices("page_table", args->page_table, sizeof(int32_t),
                                    (p->kv_len + p->page - 1) / p->page,
                                    (ts_axis){p->batch, args->page_table_stride}, (ts_axis){1, 0}));
@@ -79,7 +85,7 @@ static ts_tuning_facts tuning_facts(const void *checked) {
   return (ts_tuning_facts){
       .features = {p->dim, p->v_dim, p->heads / p->kv_heads, p->page, p->split_kv, windowed, ragged,
                    right, p->top_left, p->q.alignment + p->o.alignment,
-                   p->k.alignment + p->v.alignment},
+                   p->k.alignment + p->v.alignment, p->chunk, p->latent, p->kv_layout, p->holes},
       .sizes = {p->batch, p->kv_heads, p->q_len, p->kv_len, windowed ? p->left : 0},
   };
 }
@@ -93,6 +99,7 @@ const ts_operator ts_attention_operator = {
     .tuning_facts = tuning_facts,
     .refusal = ts_attention_refusal,
     .cost = ts_attention_cost,
+    .typical = ts_attention_typical,
     .steps = ts_attention_steps,
     .to_line = ts_attention_to_line,
 };

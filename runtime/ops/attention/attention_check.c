@@ -14,6 +14,12 @@ static ts_status check_sizes(const ts_attention_args *args, ts_attention_problem
   if (problem->heads % problem->kv_heads)
     return TS_INVALID("kv_heads (%lld) does not divide heads (%lld)", (long long)args->kv_heads,
                       (long long)args->heads);
+  if (problem->v_dim > TS_ATTENTION_MAX_V_DIM)
+    return TS_INVALID("v_dim is dim (%lld) unless it is given, and its limit is %d",
+                      (long long)args->dim, TS_ATTENTION_MAX_V_DIM);
+  problem->invariant = args->invariant != 0;
+  if (args->invariant && args->split_kv > 1)
+    return TS_INVALID("split_kv does not go with invariant: the parts would depend on the lengths");
   problem->has_lse = args->lse.data != NULL;
   problem->empty =
       !args->batch || !args->heads || !args->q_len || (!problem->v_dim && !problem->has_lse);
@@ -50,13 +56,31 @@ static ts_status check_packing(const char *side, bool packed, int64_t tokens, bo
                     side);
 }
 
-static ts_status check_pages(const ts_attention_args *args) {
-  if (!args->page)
-    return args->pages || args->page_table
-               ? TS_INVALID("pages or page_table is set, but page, the tokens in a page, is 0")
+static ts_status check_page_starts(const ts_attention_args *args) {
+  if (!args->page_starts)
+    return args->page_entries || args->last_page_lens
+               ? TS_INVALID("page_entries or last_page_lens is set, but page_starts is null")
                : TS_OK;
+  if (args->page_table_stride) return TS_INVALID("page_table_stride does not go with page_starts");
+  if (args->kv_lens && args->last_page_lens)
+    return TS_INVALID("kv_lens and last_page_lens both give the lengths: keep one");
+  if (args->page_entries || !args->kv_len || !args->batch) return TS_OK;
+  return TS_INVALID("page_entries is 0, but kv_len is not: set it to the entries of page_table");
+}
+
+static ts_status check_pages(const ts_attention_args *args) {
+  TS_TRY(check_page_starts(args));
+  if (!args->page) {
+    const char *const paged = args->pages || args->page_table ? "pages or page_table"
+                              : args->page_starts             ? "page_starts"
+                              : args->holes                   ? "holes"
+                              : args->kv_layout               ? "kv_layout"
+                                                              : NULL;
+    return paged ? TS_INVALID("%s is set, but page, the tokens in a page, is 0", paged) : TS_OK;
+  }
   if (args->kv_starts)
-    return TS_INVALID("kv_starts does not go with a paged cache: give the lengths in kv_lens");
+    return TS_INVALID("kv_starts does not go with a paged cache: give the lengths in kv_lens, or "
+                      "the offsets of a list of pages in page_starts");
   if (args->pages || !args->kv_len || !args->batch) return TS_OK;
   return TS_INVALID("pages is 0, but kv_len is not: set it to the pages that k and v hold");
 }
@@ -66,6 +90,8 @@ static ts_status check_sequences(const ts_attention_args *args, ts_attention_pro
   problem->packed_q = args->q_starts != NULL;
   problem->packed_kv = args->kv_starts != NULL;
   problem->has_kv_lens = args->kv_lens != NULL;
+  problem->has_page_starts = args->page_starts != NULL;
+  problem->holes = args->holes != 0;
   TS_TRY(check_pages(args));
   TS_TRY(check_packing("q", problem->packed_q, args->q_tokens, args->batch && args->q_len));
   return check_packing("kv", problem->packed_kv, args->kv_tokens, args->batch && args->kv_len);
@@ -79,6 +105,7 @@ static ts_status check_mask(const ts_attention_args *args, ts_attention_problem 
                       (long long)args->window_right);
   const bool causal = args->mask != TS_MASK_NONE && args->window_right == TS_WINDOW_BY_MASK;
   problem->top_left = args->mask == TS_MASK_CAUSAL_TOP;
+  problem->chunk = args->chunk;
   // A window longer than any sequence hides nothing.
   problem->left = args->window && args->window < TS_ATTENTION_MAX_SIZE ? args->window : -1;
   problem->right = causal                                       ? 0
@@ -96,6 +123,41 @@ static ts_status check_scores(const ts_attention_args *args, ts_attention_proble
   problem->has_softcap = args->softcap != 0;
   problem->has_sinks = args->sinks.data != NULL;
   return TS_OK;
+}
+
+static ts_status check_latent(const ts_attention_args *args, ts_attention_problem *problem) {
+  problem->latent = args->latent != 0;
+  if (!args->latent) return TS_OK;
+  if (args->v.data || args->v.batch_stride || args->v.head_stride || args->v.token_stride ||
+      args->v_scale.data)
+    return TS_INVALID("v or v_scale is set, but under latent V lies in k and has its scale");
+  if (args->kv_layout) return TS_INVALID("latent does not go with a chunked cache");
+  if (problem->v_dim <= problem->dim) return TS_OK;
+  return TS_INVALID("under latent, v_dim (%lld) cannot be more than dim (%lld)",
+                    (long long)problem->v_dim, (long long)problem->dim);
+}
+
+// The operands have their sizes.
+static ts_status check_layout(const ts_attention_args *args, ts_attention_problem *p) {
+  p->kv_layout = args->kv_layout;
+  if (p->kv_layout != TS_KV_LAYOUT_CHUNKED) return TS_OK;
+  p->k.run = TS_CHUNKED_RUN_BYTES / p->k.element_bytes, p->v.run = 1;
+  p->k.run_stride = p->page * p->k.run, p->v.run_stride = p->page;
+  if (p->dim % p->k.run)
+    return TS_INVALID("a chunked cache in %s needs a dim in multiples of %lld, not %lld",
+                      ts_type_name(p->kv_type), (long long)p->k.run, (long long)p->dim);
+  if (p->page > TS_CHUNKED_MAX_PAGE)
+    return TS_INVALID("page (%lld) is above a chunked cache's limit of 2^16", (long long)p->page);
+  if (!args->k.token_stride && !args->v.token_stride) return TS_OK;
+  return TS_INVALID("k or v has a token_stride, but a chunked cache implies its own: give 0");
+}
+
+ts_attention_operand ts_attention_extent(ts_attention_operand operand) {
+  if (!operand.run) return operand;
+  operand.columns *= operand.tokens;
+  operand.tokens = 1;
+  operand.token_stride = operand.run = operand.run_stride = 0;
+  return operand;
 }
 
 static ts_attention_operand shaped(ts_attention_operand rows, int64_t columns, ts_type type) {
@@ -134,8 +196,9 @@ ts_status ts_attention_shape(const ts_attention_args *args, ts_attention_problem
   TS_TRY(check_sequences(args, problem));
   TS_TRY(check_mask(args, problem));
   TS_TRY(check_scores(args, problem));
+  TS_TRY(check_latent(args, problem));
   shape_operands(args, problem);
-  return TS_OK;
+  return check_layout(args, problem);
 }
 
 static bool has_elements(const ts_attention_operand *operand) {
@@ -182,6 +245,16 @@ static ts_status check_operand(const char *name, ts_attention_input given,
   return check_aligned(name, ".data", given.data, (int)bytes);
 }
 
+static ts_status check_cache(const char *name, ts_attention_input given,
+                             ts_attention_operand *cache) {
+  if (!cache->run) return check_operand(name, given, cache);
+  ts_attention_operand whole = ts_attention_extent(*cache);
+  TS_TRY(check_operand(name, given, &whole));
+  cache->batch_stride = whole.batch_stride, cache->head_stride = whole.head_stride;
+  cache->token_stride = cache->run, cache->alignment = whole.alignment;
+  return TS_OK;
+}
+
 ts_status ts_attention_check_rows_apart(const char *name, const ts_attention_operand *operand) {
   if (!has_elements(operand)) return TS_OK;
   axis axes[AXES];
@@ -219,7 +292,9 @@ static ts_status check_tables(const ts_attention_args *args) {
   TS_TRY(check_aligned("kv_starts", "", args->kv_starts, sizeof(int32_t)));
   TS_TRY(check_aligned("kv_lens", "", args->kv_lens, sizeof(int32_t)));
   TS_TRY(check_aligned("page_table", "", args->page_table, sizeof(int32_t)));
-  if (!args->page || args->batch <= 1) return TS_OK;
+  TS_TRY(check_aligned("page_starts", "", args->page_starts, sizeof(int32_t)));
+  TS_TRY(check_aligned("last_page_lens", "", args->last_page_lens, sizeof(int32_t)));
+  if (!args->page || args->page_starts || args->batch <= 1) return TS_OK;
   TS_TRY(ts_check_size("page_table_stride", args->page_table_stride));
   if (args->page_table_stride > TS_ATTENTION_MAX_SIZE)
     return TS_INVALID("page_table_stride (%lld) is above the limit of 2^30",
@@ -233,8 +308,8 @@ static ts_status check_tables(const ts_attention_args *args) {
 ts_status ts_attention_check(const ts_attention_args *args, ts_attention_problem *problem) {
   TS_TRY(ts_attention_shape(args, problem));
   TS_TRY(check_operand("q", args->q, &problem->q));
-  TS_TRY(check_operand("k", args->k, &problem->k));
-  TS_TRY(check_operand("v", args->v, &problem->v));
+  TS_TRY(check_cache("k", args->k, &problem->k));
+  TS_TRY(check_cache("v", args->latent ? args->k : args->v, &problem->v));
   TS_TRY(check_operand("full_bias", args->full_bias, &problem->full_bias));
   TS_TRY(check_output("o", args->o, &problem->o));
   TS_TRY(check_output("lse", args->lse, &problem->lse));
@@ -258,7 +333,7 @@ ts_status ts_attention_check_pointers(const ts_attention_args *args,
   } inputs[] = {
       {"q.data", args->q.data, true},
       {"k.data", args->k.data, has_keys},
-      {"v.data", args->v.data, has_keys},
+      {"v.data", args->v.data, has_keys && !problem->latent},
       {"page_table", args->page_table, has_keys && problem->page},
       {"full_bias.data", args->full_bias.data, has_keys && problem->bias == TS_BIAS_FULL},
       {"slopes.data", args->slopes.data, problem->bias == TS_BIAS_ALIBI},

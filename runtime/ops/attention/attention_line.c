@@ -35,7 +35,7 @@ static int64_t set_packed_lengths(ts_number_list *list, int64_t batch, int64_t m
 
 // The longest that all sequences can be at once.
 static int64_t paged_length(const ts_attention_problem *p) {
-  if (!p->has_kv_lens || !p->batch) return p->kv_len;
+  if (!(p->has_kv_lens || p->has_page_starts) || !p->batch) return p->kv_len;
   return least(p->kv_len, p->k.batches / p->batch * p->page);
 }
 
@@ -53,19 +53,24 @@ static int64_t set_lengths(const ts_attention_problem *p, ts_attention_line *lin
   // A list of lengths states the batch itself.
   if (line->q_len.count + line->kv_len.count == 2) line->batch = ts_unless(p->batch, 1);
   if (p->packed_q) line->max_q_len = p->q_len;
-  if (p->packed_kv || (p->page && p->has_kv_lens)) line->max_kv_len = p->kv_len;
+  if (p->packed_kv || (p->page && p->has_kv_lens) || p->has_page_starts)
+    line->max_kv_len = p->kv_len;
   return q_tokens;
 }
 
 static void set_mask(const ts_attention_problem *p, ts_attention_line *line) {
   line->mask = p->top_left ? TS_MASK_CAUSAL_TOP : p->right == 0 ? TS_MASK_CAUSAL : TS_MASK_NONE;
+  line->chunk = p->chunk;
   if (p->left >= 0) line->window = p->left;
   if (p->right > 0) line->window_right = p->right;
   if (p->right < 0 && p->top_left) line->window_right = TS_ATTENTION_MAX_SIZE;
 }
 
 static void set_cache(const ts_attention_problem *p, ts_attention_line *line) {
-  line->page = p->page;
+  line->page = p->page, line->holes = p->holes;
+  line->kv_layout = p->kv_layout, line->latent = p->latent;
+  if (p->has_page_starts) line->page_index = TS_ATTENTION_LINE_PAGE_INDEX_CSR;
+  if (p->has_page_starts && p->has_kv_lens) line->cache = TS_ATTENTION_LINE_CACHE_SPACED;
   if (p->page) {
     const int64_t used = p->batch * ((paged_length(p) + p->page - 1) / p->page);
     if (p->k.batches >= used) line->pages = ts_unless(p->k.batches, used + TS_LINE_SPARE_PAGES);
@@ -94,10 +99,11 @@ static bool rows_stay_apart(ts_attention_operand rows, int64_t tokens, bool may_
 }
 
 static void set_strides(const ts_attention_problem *p, int64_t q_tokens, ts_attention_line *line) {
-  const ts_attention_operand *const tensors[] = {&p->q, &p->k, &p->v, &p->o};
+  const ts_attention_operand k = ts_attention_extent(p->k), v = ts_attention_extent(p->v);
+  const ts_attention_operand *const tensors[] = {&p->q, &k, p->latent ? &k : &v, &p->o};
   ts_number_list *const strides[] = {&line->q_strides, &line->k_strides, &line->v_strides,
                                      &line->o_strides};
-  const bool statable[] = {rows_stay_apart(p->q, q_tokens, true), true, true,
+  const bool statable[] = {rows_stay_apart(p->q, q_tokens, true), true, !p->latent,
                            rows_stay_apart(p->o, q_tokens, false)};
   int tokens_first = 0, heads_first = 0;
   for (int i = 0; i < 4; ++i) {
@@ -131,6 +137,7 @@ void ts_attention_to_line(const void *problem, const void *args, const ts_target
   line->bias = p->bias, line->bias_shared = bias_sharing(&p->full_bias);
   if (p->has_softcap) line->softcap = ((const ts_attention_args *)args)->softcap;
   line->sink = p->has_sinks, line->lse = p->has_lse, line->split_kv = p->split_kv;
+  line->invariant = p->invariant;
   set_mask(p, line);
   set_cache(p, line);
   set_strides(p, set_lengths(p, line), line);

@@ -9,7 +9,7 @@
 #define TS_PRODUCT_MEMBERS(X)                                                                      \
   X(m) X(n) X(k) X(batch) X(dtype) X(out) X(reduce) X(a) X(b) X(d[0]) X(d[1]) X(d[2]) X(d[3])      \
   X(e) X(epilogue) X(a_op) X(alpha) X(beta) X(split_k) X(instance) X(workspace)                    \
-  X(workspace_size) X(scale) X(a_scale) X(b_scale) X(x_type) X(scale_type)
+  X(workspace_size) X(scale) X(a_scale) X(b_scale) X(x_type) X(scale_type) X(invariant)
 // clang-format on
 
 // The `call` that ts_flatmm_operator takes.

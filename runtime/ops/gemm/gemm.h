@@ -51,7 +51,7 @@ typedef struct ts_gemm_problem {
   ts_type dtype, out; // never TS_TYPE_DEFAULT; TS_FP8 only until ts_resolve_type
   ts_type x_type;     // that of `a` where the call quantises it, and else TS_TYPE_DEFAULT
   int32_t e8m0;       // 1 if block scales are bytes
-  int32_t zeros, act_order;
+  int32_t zeros, act_order, invariant;
   int32_t scales_apart; // 1 if an MX order's scales do not follow the weights
   ts_layout layout;
   ts_reduce reduce;
@@ -100,6 +100,10 @@ ts_status ts_gemm_check_operands(const ts_gemm_args *args, ts_gemm_problem *prob
 // One of them. `operand` arrives with its rows, columns and element size.
 ts_status ts_check_operand(const char *name, ts_input given, int64_t batch,
                            ts_gemm_operand *operand);
+// Refuses what would let a row's bits follow the batch, and keeps K whole.
+ts_status ts_check_invariant(int invariant, ts_reduce reduce, int64_t *split_k);
+// An operand of these sizes without gaps, at an aligned address. An absent one stays so.
+void ts_make_dense(ts_gemm_operand *operand, int64_t rows, int64_t columns);
 extern const char *const ts_d_names[TS_MAX_D];
 // Whether that D is full and begins where E does.
 static inline bool ts_gemm_is_in_place(const ts_gemm_args *args, const ts_gemm_problem *problem,
@@ -121,6 +125,7 @@ ts_wanted_row_fn ts_product_wanted_row;
 ts_tuning_facts_fn ts_product_tuning_facts;
 ts_refusal_fn ts_gemm_refusal;
 ts_cost_fn ts_gemm_cost;
+ts_typical_fn ts_product_typical;
 ts_steps_fn ts_gemm_steps;
 ts_to_line_fn ts_product_to_line;
 
@@ -128,7 +133,7 @@ ts_to_line_fn ts_product_to_line;
   .problem_size = sizeof(ts_gemm_problem), .check_launch = ts_product_check_launch,                \
   .wanted_row = ts_product_wanted_row, .tuning_facts = ts_product_tuning_facts,                    \
   .refusal = ts_gemm_refusal, .cost = ts_gemm_cost, .steps = ts_gemm_steps,                        \
-  .to_line = ts_product_to_line
+  .typical = ts_product_typical, .to_line = ts_product_to_line
 
 // For the lines of any product. They give a key's value, or its default.
 int64_t ts_line_ld(const ts_gemm_operand *matrix);

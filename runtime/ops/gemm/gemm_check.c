@@ -258,6 +258,38 @@ ts_status ts_gemm_check_operands(const ts_gemm_args *args, ts_gemm_problem *prob
   return ts_gemm_check_scales(args, problem);
 }
 
+ts_status ts_check_invariant(int invariant, ts_reduce reduce, int64_t *split_k) {
+  if (!invariant) return TS_OK;
+  if (reduce == TS_REDUCE_ATOMIC)
+    return TS_INVALID("reduce=atomic does not go with invariant: it adds in any order");
+  if (*split_k > 1)
+    return TS_INVALID("split_k does not go with invariant: the slices would depend on the rows");
+  *split_k = 1;
+  return TS_OK;
+}
+
+void ts_make_dense(ts_gemm_operand *operand, int64_t rows, int64_t columns) {
+  const int64_t bits = columns * operand->element_bytes | MAX_ALIGNMENT;
+  if (operand->element_bytes)
+    *operand = (ts_gemm_operand){
+        rows, columns, rows > 1 ? columns : 0, 0, operand->element_bytes, (int32_t)(bits & -bits)};
+}
+
+// An odd count, since a transposed A has it as the length of its rows.
+bool ts_product_typical(const void *checked, void *to) {
+  enum { ROWS = 127 };
+  const ts_gemm_problem *problem = checked;
+  if (!problem->invariant || !problem->m || !problem->batch) return false;
+  ts_gemm_problem *p = memcpy(to, problem, sizeof *p);
+  p->m = ROWS, p->batch = 1;
+  shape_operands(p);
+  ts_gemm_operand *const operands[] = {&p->a, &p->b, &p->e, p->d, p->d + 1, p->d + 2, p->d + 3};
+  for (size_t i = 0; i < sizeof operands / sizeof *operands; ++i)
+    ts_make_dense(operands[i], operands[i]->rows, operands[i]->columns);
+  if (p->weights != TS_B_PLAIN) p->b = problem->b, p->b.batch_stride = 0;
+  return true;
+}
+
 ts_status ts_product_shape(const ts_set *set, const ts_gemm_args *args, ts_gemm_weights weights,
                            ts_gemm_problem *problem) {
   memset(problem, 0, sizeof *problem);
@@ -265,6 +297,8 @@ ts_status ts_product_shape(const ts_set *set, const ts_gemm_args *args, ts_gemm_
   TS_TRY(ts_check_members(&ts_gemm_schema, args));
   problem->m = args->m, problem->n = args->n, problem->k = args->k;
   problem->batch = args->batch, problem->split_k = args->split_k;
+  problem->invariant = args->invariant != 0;
+  TS_TRY(ts_check_invariant(args->invariant, args->reduce, &problem->split_k));
   TS_TRY(check_types(args, problem));
   TS_TRY(check_epilogue(set, args->epilogue, problem));
   TS_TRY(check_element_operation(set, "a_op", args->a_op, problem->a_op));

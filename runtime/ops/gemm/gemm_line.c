@@ -70,7 +70,8 @@ void ts_product_to_line(const void *problem, const void *args, const ts_target *
   line->out = ts_type_unless(p->out, ts_usual_out(p));
   line->x_type = p->x_type, line->scale_type = p->e8m0 ? TS_E8M0 : TS_TYPE_DEFAULT;
   line->layout = p->layout, line->scale = p->scale;
-  line->split_k = p->split_k, line->reduce = p->reduce;
+  line->split_k = p->invariant ? 0 : p->split_k, line->reduce = p->reduce;
+  line->invariant = p->invariant;
   line->weights = ts_line_weights(p->dtype, p->weights);
   line->weight_order = ts_line_order(target, p->dtype, p->weights, &p->packed);
   line->zeros = p->zeros, line->act_order = p->act_order;

@@ -25,6 +25,7 @@ typedef struct ts_moe_problem {
   ts_gate act;
   int32_t gated, bias, quantised_input; // 0 or 1
   int32_t zeros, act_order, e8m0;       // likewise
+  int32_t invariant;
   int32_t scales_apart1, scales_apart2; // as in ts_gemm_problem
 } ts_moe_problem;
 

@@ -95,6 +95,20 @@ static ts_tuning_facts tuning_facts(const void *checked) {
   };
 }
 
+// Enough tokens to give each expert a small tile's rows.
+static bool typical(const void *checked, void *to) {
+  enum { ROWS = 32, MOST_TOKENS = 4096 };
+  const ts_moe_problem *problem = checked;
+  if (!problem->invariant || !problem->tokens || !problem->topk) return false;
+  ts_moe_problem *p = memcpy(to, problem, sizeof *p);
+  const int64_t experts = p->global_experts ? p->global_experts : p->experts;
+  p->tokens = least(ROWS * experts / p->topk + 2, MOST_TOKENS);
+  ts_make_dense(&p->x, p->tokens, p->x.columns);
+  ts_make_dense(&p->intermediate, p->tokens * p->topk, p->intermediate.columns);
+  ts_make_dense(&p->output, p->tokens, p->output.columns);
+  return true;
+}
+
 const ts_operator ts_moe_operator = {
     .schema = &ts_moe_schema,
     .problem_size = sizeof(ts_moe_problem),
@@ -104,6 +118,7 @@ const ts_operator ts_moe_operator = {
     .tuning_facts = tuning_facts,
     .refusal = ts_moe_refusal,
     .cost = ts_moe_cost,
+    .typical = typical,
     .steps = ts_moe_steps,
     .to_line = ts_moe_to_line,
 };

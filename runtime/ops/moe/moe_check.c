@@ -161,6 +161,8 @@ static ts_status check_products(const ts_set *set, const ts_moe_args *args,
                                 ts_moe_problem *problem) {
   TS_TRY(ts_check_other_members(&ts_moe_schema, args));
   problem->hidden = args->hidden, problem->inter = args->inter, problem->split_k = args->split_k;
+  problem->invariant = args->invariant != 0;
+  TS_TRY(ts_check_invariant(args->invariant, args->reduce, &problem->split_k));
   TS_TRY(check_types(args, problem));
   problem->weights = ts_packed_as(problem->dtype, args->weights);
   problem->zeros = args->zeros != 0, problem->act_order = args->act_order != 0;

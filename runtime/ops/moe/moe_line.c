@@ -40,7 +40,8 @@ static void set_products(const ts_moe_problem *p, const ts_moe_args *args, const
   snprintf(line->act, sizeof line->act, "%s", p->act.name);
   if (p->act.step == TS_STEP_DEFINED && strstr(p->act.expr, "limit")) line->limit = args->limit;
   line->gated = p->gated, line->bias = p->bias, line->weight_on = p->weight_on;
-  line->form = p->form, line->reduce = p->reduce, line->split_k = p->split_k;
+  line->form = p->form, line->reduce = p->reduce, line->invariant = p->invariant;
+  line->split_k = p->invariant ? 0 : p->split_k;
   line->ldx = ts_line_ld(&p->x);
   line->ldi = ts_line_ld(&p->intermediate);
   line->ldo = ts_line_ld(&p->output);

@@ -23,12 +23,17 @@ class AttentionOptions:
     kv_starts: Tensor | None = None  # likewise for k and v
     kv_lens: Tensor | None = None  # int32 [batch]
     page_table: Tensor | None = None  # int32 [batch, entries]: k is [pages, page, kv_heads, dim]
+    page_starts: Tensor | None = None  # int32 [batch + 1]: page_table is one list of pages
+    last_page_lens: Tensor | None = None  # int32 [batch], with those and in place of kv_lens
+    holes: bool = False  # negative entries of page_table are skipped
+    v_dim: int | None = None  # with v=None: so many elements of k's rows are the values
     # The most that a sequence may have; by default what the tensors allow. Close ones run faster.
     max_q_len: int | None = None
     max_kv_len: int | None = None
     mask: str = "none"  # or "causal" (aligned bottom-right), or "causal_top"
     window: int = 0  # keys visible up to and including the query's own; 0 means all
     window_right: int | None = None  # keys visible after it; by default as the mask says
+    chunk: int = 0  # a query sees only its own run of so many positions; 0 means all
     softmax_scale: float | None = None  # by default 1 / sqrt(dim)
     softcap: float = 0.0
     bias: Tensor | None = None  # in q's type: [batch, heads, q_len, kv_len], or broadcast to it
@@ -38,12 +43,15 @@ class AttentionOptions:
     k_scale: Tensor | None = None
     v_scale: Tensor | None = None
     split_kv: int = 0  # 0 lets selection choose
+    invariant: bool = False  # a query gets the same bits in any batch, and in any chunk of a prompt
     instance: str | None = None
 
 
 # Those that the description marks as an `option` need no code here.
 SCALAR_OPTIONS = {it["name"]: it for it in BUILT_IN["attention"]["members"] if it.get("option")}
-_TENSOR_OPTIONS = ("out", "lse", "q_starts", "kv_starts", "kv_lens", "page_table", "bias")
+_TABLES = ("q_starts", "kv_starts", "kv_lens", "page_table", "page_starts", "last_page_lens")
+_TENSOR_OPTIONS = ("out", "lse", "bias", *_TABLES)
+_CHUNKED = 1  # as ts_kv_layout numbers it
 _HEAD_VALUES = ("slopes", "sinks", "k_scale", "v_scale")
 
 
@@ -110,33 +118,76 @@ def _set_queries(args: AttentionArgs, q: Tensor, options: AttentionOptions) -> N
         args.q_starts, args.q_tokens = _table("q_starts", starts, (args.batch + 1,)), tokens
 
 
-def _set_pages(args: AttentionArgs, k: Tensor, table: Tensor) -> int:
-    """Returns how many keys a row of the table has room for."""
-    if table.dim() != 2 or not k.shape[1]:
-        raise TilesmithError("page_table must be [batch, entries], and pages must hold a token")
-    args.pages, args.page = k.shape[:2]
-    args.page_table = _table("page_table", table, (args.batch, table.shape[1]))
-    args.page_table_stride = table.stride(0)
-    return int(table.shape[1] * args.page)
+def _set_pages(args: AttentionArgs, table: Tensor, starts: Tensor | None) -> int:
+    """Returns how many keys a sequence has room for."""
+    if table.dim() != (2 if starts is None else 1) or not args.page:
+        raise TilesmithError(
+            "page_table must be [batch, entries], or [entries] with page_starts, "
+            "and pages must hold a token"
+        )
+    entries = table.shape[-1]
+    if starts is None:
+        args.page_table = _table("page_table", table, (args.batch, entries))
+        args.page_table_stride = table.stride(0)
+    else:
+        args.page_table, args.page_entries = _table("page_table", table, (entries,)), entries
+    return int(entries * args.page)
 
 
-def _set_cache(args: AttentionArgs, k: Tensor, v: Tensor, options: AttentionOptions) -> None:
+def _set_chunked(args: AttentionArgs, k: Tensor, v: Tensor) -> int:
+    """Returns the tokens in a page."""
+    if v.dim() != 4:
+        raise TilesmithError("a k of five axes takes a v of [pages, kv_heads, v_dim, page]")
+    pages, args.kv_heads, args.v_dim, page = v.shape
+    run = 16 // k.element_size()
+    _require_shape("k", k, (pages, args.kv_heads, args.dim // run, page, run))
+    for name, cache in (("k", k), ("v", v)):
+        inside = 1
+        for size, stride in reversed(list(zip(cache.shape, cache.stride(), strict=True))[2:]):
+            if size > 1 and stride != inside:
+                raise TilesmithError(f"{name} has strides {cache.stride()}, with gaps in a head")
+            inside *= size
+        setattr(args, name, Rows(cache.data_ptr(), *cache.stride()[:2], 0))
+    args.kv_layout = _CHUNKED
+    return int(page)
+
+
+def _set_rows(args: AttentionArgs, k: Tensor, v: Tensor | None, options: AttentionOptions) -> int:
+    """Returns the length of the axis of tokens."""
     packed = options.kv_starts is not None
     _check_axes("k", k, "kv_starts", packed)
-    _check_axes("v", v, "kv_starts", packed)
-    room, args.kv_heads, args.v_dim = v.shape[-3:]
-    if (args.heads and not args.kv_heads) or (args.dim and not args.v_dim):
-        raise TilesmithError(f"v has shape {tuple(v.shape)}, without heads or columns")
-    _require_type("v", v, k.dtype)
-    _require_shape("k", k, (*v.shape[:-1], args.dim))
-    args.k, args.v, args.kv_type = _rows(k, packed), _rows(v, packed), _tensors.type_code("k", k)
+    if v is None:
+        args.latent, args.v_dim = True, _values.whole("v_dim", options.v_dim)
+    else:
+        _check_axes("v", v, "kv_starts", packed)
+        args.v, args.v_dim = _rows(v, packed), v.shape[-1]
+    shape = tuple((k if v is None else v).shape[:-1])
+    if (args.heads and not shape[-1]) or (args.dim and not args.v_dim):
+        raise TilesmithError(f"v has shape {(*shape, args.v_dim)}, without heads or columns")
+    _require_shape("k", k, (*shape, args.dim))
+    args.k, args.kv_heads = _rows(k, packed), shape[-1]
+    return int(shape[-2])
+
+
+def _set_cache(args: AttentionArgs, k: Tensor, v: Tensor | None, options: AttentionOptions) -> None:
+    if (v is None) == (options.v_dim is None):
+        raise TilesmithError("give either v, or v=None and v_dim for values that lie in k's rows")
+    if v is not None:
+        _require_type("v", v, k.dtype)
+    packed, args.kv_type = options.kv_starts is not None, _tensors.type_code("k", k)
+    if v is not None and k.dim() == 5 and options.page_table is not None:
+        room = _set_chunked(args, k, v)
+    else:
+        room = _set_rows(args, k, v, options)
     if options.kv_starts is not None:
         args.kv_starts = _table("kv_starts", options.kv_starts, (args.batch + 1,))
         args.kv_tokens = room
-    if options.kv_lens is not None:
-        args.kv_lens = _table("kv_lens", options.kv_lens, (args.batch,))
+    for name, more in (("kv_lens", 0), ("last_page_lens", 0), ("page_starts", 1)):
+        if (table := getattr(options, name)) is not None:
+            setattr(args, name, _table(name, table, (args.batch + more,)))
     if options.page_table is not None:
-        room = _set_pages(args, k, options.page_table)
+        args.pages, args.page = k.shape[0], room
+        room = _set_pages(args, options.page_table, options.page_starts)
     elif not packed and k.shape[0] != args.batch:
         raise TilesmithError(f"q has {args.batch} sequences, but k has {k.shape[0]}")
     on_device = packed or options.kv_lens is not None or options.page_table is not None
@@ -195,13 +246,13 @@ class AttentionCall(Call[Tensor]):
         context: Context,
         q: Tensor,
         k: Tensor,
-        v: Tensor,
+        v: Tensor | None,
         options: AttentionOptions,
         scalars: dict[str, Any] | None = None,
     ) -> None:
         given = {name: getattr(options, name) for name in (*_TENSOR_OPTIONS, *_HEAD_VALUES)}
         for name, value in {"q": q, "k": k, "v": v, **given}.items():
-            if value is not None or name not in given:
+            if value is not None or name in ("q", "k"):
                 _tensors.check_device(name, value, context.device_index)
         args = _abi.new_args(BUILT_IN["attention"], AttentionArgs)
         for name, value in (vars(options) | (scalars or {})).items():

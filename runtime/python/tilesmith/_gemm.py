@@ -25,6 +25,7 @@ class ProductOptions:
     a_op: str | None = None
     split_k: int = 0  # 0 lets selection choose
     reduce: str = "ordered"
+    invariant: bool = False  # a row gets the same bits in any batch
     instance: str | None = None
     # Of 8-bit inputs: "tensor", "row" or "block". By default the packed weights' own, or "none".
     scale: str | None = None
@@ -45,6 +46,7 @@ def _set_options(args: ProductArgs, options: ProductOptions) -> None:
     args.reduce = _abi.choice("reduce", options.reduce, _abi.REDUCTIONS)
     args.alpha, args.beta = _values.real("alpha", options.alpha), _values.real("beta", options.beta)
     args.split_k = _values.whole("split_k", options.split_k)
+    args.invariant = _values.flag("invariant", options.invariant)
     for name in ("epilogue", "a_op", "instance"):
         setattr(args, name, c_text(getattr(options, name)))
 

@@ -48,6 +48,7 @@ class MoeOptions:
     form: str = "auto"
     reduce: str = "ordered"
     split_k: int = 0  # 0 lets selection choose
+    invariant: bool = False  # a token gets the same bits in any batch
     instance: str | None = None
     # Of 8-bit weights: "tensor", "row" or "block". By default the packed weights' own, or "none".
     scale: str | None = None
@@ -144,6 +145,7 @@ class _Arguments:
         if not args.limit and options.act == "swiglu_clamp":
             args.limit = 7  # the library of an older set has no default
         args.split_k = _values.whole("split_k", options.split_k)
+        args.invariant = _values.flag("invariant", options.invariant)
         self.scale = packed.scale if options.scale is None else options.scale
         args.scale = _abi.choice("scale", self.scale, _abi.SCALES)
         args.form = _abi.choice("form", options.form, _abi.FORMS)

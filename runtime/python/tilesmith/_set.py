@@ -63,17 +63,20 @@ class KernelSet(MoeMethods, WeightMethods):
         """
         return self.prepare_gemm(a, b, **options)()
 
-    def prepare_attention(self, q: Tensor, k: Tensor, v: Tensor, **options: Any) -> AttentionCall:
+    def prepare_attention(
+        self, q: Tensor, k: Tensor, v: Tensor | None, **options: Any
+    ) -> AttentionCall:
         """Like `attention`, but returns the call, to repeat or to capture in a graph."""
         scalars = {name: options.pop(name) for name in SCALAR_OPTIONS.keys() & options.keys()}
         q, k, v, given = for_device(self._context, q, k, v, AttentionOptions(**options))
         return AttentionCall(self._context, q, k, v, given, scalars)
 
-    def attention(self, q: Tensor, k: Tensor, v: Tensor, **options: Any) -> Tensor:
+    def attention(self, q: Tensor, k: Tensor, v: Tensor | None, **options: Any) -> Tensor:
         """softmax(q @ k.T) @ v on the current stream. AttentionOptions lists the options.
 
         Each is [batch, tokens, heads, dim] with any strides but the last, so pass
         `x.transpose(1, 2)` for a tensor that is stored as [batch, heads, tokens, dim].
+        A `k` of five axes is a chunked cache. Without `v`, the cache is latent.
         """
         return self.prepare_attention(q, k, v, **options)()
 

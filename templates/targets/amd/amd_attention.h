@@ -39,10 +39,13 @@ template <int LANES> TS_DEVICE unsigned ts_from_neighbour(unsigned value, int in
   return __builtin_amdgcn_ds_bpermute(4 * (ts_thread() & -LANES) + 4 * index, value);
 }
 
-TS_DEVICE bool ts_any_lane(bool condition) {
+// A bit for each lane.
+TS_DEVICE unsigned long long ts_lanes_where(bool condition) {
   constexpr int UNEQUAL = 33; // older compilers have no ballot
-  return __builtin_amdgcn_uicmp(condition, 0, UNEQUAL) != 0;
+  return __builtin_amdgcn_uicmp(condition, 0, UNEQUAL);
 }
+
+TS_DEVICE bool ts_any_lane(bool condition) { return ts_lanes_where(condition) != 0; }
 
 TS_DEVICE float ts_multiply_add(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
 

@@ -43,6 +43,9 @@ template <int LANES> TS_DEVICE unsigned ts_from_neighbour(unsigned value, int in
   return __shfl_sync(~0u, value, index, LANES);
 }
 
+// A bit for each lane.
+TS_DEVICE unsigned ts_lanes_where(bool condition) { return __ballot_sync(~0u, condition); }
+
 // Among four adjacent lanes, word w of lane l becomes word l of lane w.
 TS_DEVICE ts_words<4> ts_transpose_quad(ts_words<4> words, int lane) {
   TS_UNROLL for (int n = 0; n < 4; ++n) {

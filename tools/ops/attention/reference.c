@@ -67,23 +67,26 @@ static double dot(const double *x, const double *y, int64_t width) {
   return sums[0] + sums[1] + sums[2] + sums[3];
 }
 
-static void load_row(const operand *item, int64_t row, double scale, double *to) {
-  for (int64_t column = 0; column < item->columns; ++column)
-    to[column] = scale * load_element(item->type, item->values, row * item->columns + column);
+static void load_row(operand item, int64_t row, int64_t columns, double scale, double *to) {
+  for (int64_t column = 0; column < columns; ++column)
+    to[column] = scale * load_element(item.type, item.values, row * item.columns + column);
 }
 
 static void load_key(void *shared, int64_t key) {
   const head_group *g = shared;
-  double *k = g->k + key * g->k_width;
-  load_row(&g->t->operands[SLOT_K], g->first_key + key, head_value(g, SLOT_K_SCALE, g->kv_head, 1),
-           k);
-  load_row(&g->t->operands[SLOT_V], g->first_key + key, head_value(g, SLOT_V_SCALE, g->kv_head, 1),
-           g->v + key * g->v_width);
+  const ts_attention_problem *p = &g->t->problem;
+  double *k = g->k + key * g->k_width, *v = g->v + key * g->v_width;
+  load_row(attention_cache_rows(g->t, SLOT_K), g->first_key + key, p->dim,
+           head_value(g, SLOT_K_SCALE, g->kv_head, 1), k);
+  load_row(attention_cache_rows(g->t, SLOT_V), g->first_key + key, p->v_dim,
+           head_value(g, p->latent ? SLOT_K_SCALE : SLOT_V_SCALE, g->kv_head, 1), v);
+  if (attention_is_hole(g->t, g->b, key)) memset(v, 0, (size_t)p->v_dim * sizeof *v);
   g->k_norms[key] = sqrt(dot(k, k, g->k_width));
 }
 
-// `ahead` is how far the key lies after the query's own.
-static bool is_visible(const ts_attention_args *args, int64_t ahead) {
+static bool is_visible(const ts_attention_args *args, int64_t key, int64_t own) {
+  const int64_t ahead = key - own;
+  if (args->chunk && (own < 0 || key / args->chunk != own / args->chunk)) return false;
   if (args->window && -ahead >= args->window) return false;
   if (args->window_right != TS_WINDOW_BY_MASK) return ahead <= args->window_right;
   return args->mask == TS_MASK_NONE || ahead <= 0;
@@ -111,7 +114,7 @@ static bool compute_scores(const head_group *g, int64_t index, score *scores) {
   const int64_t own = args->mask == TS_MASK_CAUSAL_TOP ? query : query + g->keys - g->queries;
   const double slope = head_value(g, SLOT_SLOPES, g->kv_head * g->size + index / g->queries, 0);
   double q[TS_ATTENTION_MAX_DIM] = {0};
-  load_row(&g->t->operands[SLOT_Q], row,
+  load_row(g->t->operands[SLOT_Q], row, args->dim,
            args->softmax_scale ? args->softmax_scale : 1 / sqrt((double)args->dim), q);
   const double q_error = sqrt(dot(q, q, g->k_width)) * (double)(args->dim + 8) * F32_ROUNDING;
   int terms = 0;
@@ -119,7 +122,7 @@ static bool compute_scores(const head_group *g, int64_t index, score *scores) {
     terms += q[column] != 0;
   for (int64_t key = 0; key < g->keys; ++key) {
     scores[key] = (score){.value = -INFINITY};
-    if (!is_visible(args, key - own)) continue;
+    if (!is_visible(args, key, own) || attention_is_hole(g->t, g->b, key)) continue;
     const double added = bias->name
                              ? load_element(bias->type, bias->values, row * bias->columns + key)
                              : -slope * fabs((double)(key - own));

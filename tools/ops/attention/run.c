@@ -5,8 +5,10 @@
 #include "gen/base/memory.h"
 #include "runtime/core/names.h"
 #include "tools/harness/numbers.h"
+#include "tools/ops/attention/pieces.h"
 #include "tools/ops/attention/reference.h"
 #include "tools/verify/checker.h"
+#include "tools/verify/pieces.h"
 
 // Multiply-adds. Past them the reference computes only a sample of the rows.
 #define MOST_REFERENCE_WORK 0x1p33
@@ -17,6 +19,7 @@ typedef struct attention_execution {
   attention_trial t;
   device *dev;
   const ts_selection *selection;
+  bool in_pieces;
   void *results[RUNS][ATTENTION_SLOTS]; // of O and the LSE
 } attention_execution;
 
@@ -43,32 +46,12 @@ demand attention_measure(const problem *item) {
   return needs;
 }
 
-static void *data_in(const attention_trial *t, attention_slot slot) {
-  return t->operands[slot].name ? operand_data(&t->operands[slot]) : NULL;
-}
-
 static ts_status enqueue(ts_context *context, const void *call) {
   const attention_execution *x = call;
-  const attention_trial *t = &x->t;
-  ts_attention_args args = t->plan->args;
-  args.q.data = data_in(t, SLOT_Q);
-  args.k.data = data_in(t, SLOT_K);
-  args.v.data = data_in(t, SLOT_V);
-  args.o.data = data_in(t, SLOT_O);
-  args.lse.data = data_in(t, SLOT_LSE);
-  args.full_bias.data = data_in(t, SLOT_BIAS);
-  args.slopes.data = data_in(t, SLOT_SLOPES);
-  args.sinks.data = data_in(t, SLOT_SINKS);
-  args.k_scale.data = data_in(t, SLOT_K_SCALE);
-  args.v_scale.data = data_in(t, SLOT_V_SCALE);
-  args.q_starts = data_in(t, SLOT_Q_STARTS);
-  args.kv_starts = data_in(t, SLOT_KV_STARTS);
-  args.kv_lens = data_in(t, SLOT_KV_LENS);
-  args.page_table = data_in(t, SLOT_PAGE_TABLE);
-  args.workspace = data_in(t, SLOT_WORKSPACE);
-  args.workspace_size = x->selection->workspace_size;
+  ts_attention_args args = attention_trial_args(&x->t);
   args.instance = x->selection->instance;
-  return ts_attention(context, &args, NULL);
+  return x->in_pieces ? attend_in_pieces(context, &x->t, &args)
+                      : ts_attention(context, &args, NULL);
 }
 
 static bool run_once(attention_execution *x, int run, const char *what, failure *why) {
@@ -79,7 +62,7 @@ static bool run_once(attention_execution *x, int run, const char *what, failure 
   for (int slot = 0; slot < ATTENTION_SLOTS; ++slot) {
     const operand *o = &operands[slot];
     if (!o->name) continue;
-    if (slot == SLOT_O || slot == SLOT_LSE)
+    if ((slot == SLOT_O || slot == SLOT_LSE) && !x->results[run][slot])
       x->results[run][slot] = allocate_zeroed(operand_packed_size(o) + 1, 1);
     if (!operand_download(o, x->dev, operand_poison(o, run), x->results[run][slot], why))
       return false;
@@ -90,17 +73,23 @@ static bool run_once(attention_execution *x, int run, const char *what, failure 
 static bool runs_agree(const attention_execution *x, attention_slot slot, failure *why) {
   const operand *item = &x->t.operands[slot];
   const char *first = x->results[0][slot], *second = x->results[1][slot];
-  const size_t size = first ? operand_packed_size(item) : 0;
+  // No piece has the spare tokens.
+  const int64_t rows = item->rows - (x->in_pieces ? x->t.spare_tokens * x->t.problem.heads : 0);
+  const size_t size = first ? (size_t)(rows * item->columns * ts_type_bytes(item->type)) : 0;
   size_t byte = 0;
   while (byte < size && first[byte] == second[byte])
     ++byte;
   if (byte == size) return true;
   const int64_t at = (int64_t)byte / ts_type_bytes(item->type);
   return fail_with(why, EXIT_CHECK_FAILED,
-                   "two runs differ: element %lld of row %lld of %s is %.9g, then %.9g; a race, or "
-                   "a read of a gap, of a key past the length or of old workspace",
+                   "two runs differ: element %lld of row %lld of %s is %.9g, then %.9g; %s",
                    (long long)(at % item->columns), (long long)(at / item->columns), item->name,
-                   load_element(item->type, first, at), load_element(item->type, second, at));
+                   load_element(item->type, first, at), load_element(item->type, second, at),
+                   cause_of_difference(x->in_pieces));
+}
+
+static bool runs_alike(attention_execution *x, const char *what, failure *why) {
+  return run_once(x, 1, what, why) && runs_agree(x, SLOT_O, why) && runs_agree(x, SLOT_LSE, why);
 }
 
 static uint64_t sampling_for(const attention_trial *t) {
@@ -128,8 +117,10 @@ static bool run_trial(attention_execution *x, const char *what, double *bound_us
                                        .splits = x->selection->split_k,
                                        .unit = matrix_unit_of(x->dev->one_target.targets->arch)};
   if (!attention_matches_reference(&evidence, bound_used, why)) return false;
-  return x->t.hard ||
-         (run_once(x, 1, what, why) && runs_agree(x, SLOT_O, why) && runs_agree(x, SLOT_LSE, why));
+  if (x->t.hard) return true;
+  if (!runs_alike(x, what, why)) return false;
+  x->in_pieces = x->t.problem.invariant && !x->t.problem.empty;
+  return !x->in_pieces || runs_alike(x, what, why);
 }
 
 bool attention_run(device *dev, const problem *item, const ts_selection *selection,

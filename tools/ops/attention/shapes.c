@@ -1,6 +1,7 @@
 // Problems of attention made for one instance: around the edges of its tile, or at random.
 
 #include "runtime/core/kernel_args.h"
+#include "runtime/ops/attention/attention.h"
 #include "tools/harness/numbers.h"
 #include "tools/verify/checker.h"
 
@@ -13,13 +14,14 @@ typedef struct outline {
   int64_t kv_heads, group;
   int64_t sequences; // that the lengths list; 0 counts as 1
   int64_t q_lens[MOST_SEQUENCES], kv_lens[MOST_SEQUENCES];
-  int64_t window, window_right; // 0 leaves each out
-  int64_t page;                 // where the instance serves pages
-  const char *cache;            // where it has none, or NULL
-  int64_t narrower, v_narrower; // vectors by which dim and v_dim are short of the most
-  int64_t gap;                  // vectors between rows, and before the first
-  bool far;                     // the cache passes 4 GiB
-  uint64_t variant;             // picks among the scores that the instance leaves to run time
+  int64_t window, window_right, chunk; // 0 leaves each out
+  int64_t page;                        // where the instance serves pages
+  bool listed, invariant;              // page_index=csr and invariant=1, where it has them
+  const char *cache;                   // where it has none, or NULL
+  int64_t narrower, v_narrower;        // vectors by which dim and v_dim are short of the most
+  int64_t gap;                         // vectors between rows, and before the first
+  bool far;                            // the cache passes 4 GiB
+  uint64_t variant; // picks among the scores that the instance leaves to run time
 } outline;
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -55,14 +57,30 @@ void attention_whole_tile(buffer *line, const ts_set *set, const ts_instance *in
   (void)set;
   const ts_attention_row *row = &instance->row.attention;
   write_traits(line, row, 0);
-  buffer_printf(line, " q_len=%d kv_len=%d dim=%d v_dim=%d split_kv=1", row->tile_q,
-                steps * row->tile_kv, row->dim, row->v_dim);
+  buffer_printf(line, " q_len=%d kv_len=%d dim=%d v_dim=%d split_kv=1 latent=%d%s", row->tile_q,
+                steps * row->tile_kv, row->dim, row->v_dim, row->latent,
+                row->chunked == TS_ONLY_CHUNKED ? " page=16 kv_layout=chunked" : "");
 }
 
 static void write_lengths(buffer *line, const char *key, const int64_t *lengths, int64_t count) {
   buffer_printf(line, " %s=%lld", key, (long long)lengths[0]);
   for (int64_t i = 1; i < count; ++i)
     buffer_printf(line, ",%lld", (long long)lengths[i]);
+}
+
+// What the instance allows of its cache, in turn.
+typedef struct cache_form {
+  int64_t page;
+  bool latent, chunked, holes;
+} cache_form;
+
+static cache_form cache_of(const ts_attention_row *row, const outline *s) {
+  cache_form form = {.page = row->paged ? s->page : 0};
+  if (row->chunked == TS_ONLY_CHUNKED) form.page = (at_least(s->page, 1) + 7) / 8 * 8;
+  form.chunked = row->chunked == TS_ONLY_CHUNKED || (row->chunked && form.page && s->variant % 2);
+  form.latent = row->latent || (!form.chunked && s->variant % 8 == 4);
+  form.holes = row->holes && form.page && s->variant % 4 != 1;
+  return form;
 }
 
 // Widths, strides and offsets keep to multiples of `vector`.
@@ -75,22 +93,28 @@ static void write_outline(buffer *line, const ts_attention_row *row, const outli
   const int64_t gap = s->gap * vector;
   // Far ones are equally wide, or the wider of K and V would take many times 4 GiB.
   const int64_t narrowest = row->dim < row->v_dim ? row->dim : row->v_dim;
-  const int64_t dim = s->far ? narrowest : row->dim, v_dim = s->far ? narrowest : row->v_dim;
+  const cache_form form = cache_of(row, s);
+  const int64_t run = form.chunked ? TS_CHUNKED_RUN_BYTES / (has_fp8_cache(row) ? 1 : 2) : 1;
+  const int64_t width = at_least((s->far ? narrowest : row->dim) - s->narrower * vector, vector);
+  const int64_t dim = at_least(width / run, 1) * run;
+  int64_t v_dim = at_least((s->far ? narrowest : row->v_dim) - s->v_narrower * vector, vector);
+  if (form.latent && v_dim > dim) v_dim = dim;
   buffer_printf(line, " heads=%lld kv_heads=%lld dim=%lld v_dim=%lld gap=%lld offset=%lld %s",
-                (long long)heads, (long long)kv_heads,
-                (long long)at_least(dim - s->narrower * vector, vector),
-                (long long)at_least(v_dim - s->v_narrower * vector, vector), (long long)gap,
-                (long long)gap, s->keys ? s->keys : "");
+                (long long)heads, (long long)kv_heads, (long long)dim, (long long)v_dim,
+                (long long)gap, (long long)gap, s->keys ? s->keys : "");
+  buffer_printf(line, " chunk=%lld invariant=%d latent=%d holes=%d%s", (long long)s->chunk,
+                s->invariant && row->invariant, form.latent, form.holes,
+                form.chunked ? " kv_layout=chunked" : "");
   if (s->window) buffer_printf(line, " window=%lld", (long long)s->window);
   if (s->window_right) buffer_printf(line, " window_right=%lld", (long long)s->window_right);
-  if (s->page && row->paged)
-    buffer_printf(line, " page=%lld", (long long)s->page);
-  else if (s->cache)
+  if (form.page)
+    buffer_printf(line, " page=%lld%s", (long long)form.page, s->listed ? " page_index=csr" : "");
+  if (s->cache && (!form.page || (s->listed && strcmp(s->cache, "spaced") == 0)))
     buffer_printf(line, " cache=%s", s->cache);
   if (!s->far) return;
   const int64_t tokens = FAR_BYTES / narrowest / (has_fp8_cache(row) ? 1 : 2);
-  if (s->page && row->paged)
-    buffer_printf(line, " pages=%lld", (long long)(tokens / s->page));
+  if (form.page)
+    buffer_printf(line, " pages=%lld", (long long)(tokens / form.page));
   else
     buffer_printf(line, " max_kv_len=%lld", (long long)tokens);
 }
@@ -143,10 +167,14 @@ bool attention_edge_shapes(device *dev, const ts_instance *instance, shape_list 
        .kv_lens = {5 * n + 3}, .window = 3 * n + m / 4, .page = 16},
       // Loops too short to fill the ring of stages, and a split that is left without keys.
       {"lse=1 split_kv=2", .sequences = 3, .q_lens = {2, 1, 1}, .kv_lens = {n, 6 * n, 3 * n + 1},
-       .page = 2 * n},
+       .page = 2 * n, .listed = true},
       {"split_kv=1", .sequences = 2, .q_lens = {1, 1}, .kv_lens = {2, 33}, .page = 32,
        .cache = "padded", .far = true},
       {"lse=1", .q_lens = {3}, .kv_lens = {0}},
+      // Queries on both sides of a chunk's edge, whose steps must not move with their company.
+      {"mask=causal lse=1 split_kv=1", .sequences = 2, .q_lens = {7, 1},
+       .kv_lens = {4 * n + 9, 3}, .window = n + 9, .chunk = 2 * n + 3, .page = 1, .listed = true,
+       .invariant = true},
   };
   // A GPU has time for many tiles and long loops.
   const outline large_outlines[] = {
@@ -156,6 +184,8 @@ bool attention_edge_shapes(device *dev, const ts_instance *instance, shape_list 
        .q_lens = {3 * m - 1, 1, 2 * m}, .kv_lens = {19 * n + 1, 7 * n, 2 * n - 1}, .page = 256},
       {"lse=1 split_kv=7 max_kv_len=9000", .kv_heads = 4, .group = 8, .sequences = 4,
        .q_lens = {1, 2, 1, 1}, .kv_lens = {8191, 0, 3, 2049}, .page = 48, .cache = "padded"},
+      {"mask=causal lse=1", .kv_heads = 2, .group = 3, .sequences = 3, .q_lens = {2 * m + 3, 1, 9},
+       .kv_lens = {11 * n + 5, 700, 9}, .window = 7 * n + 1, .page = 16, .invariant = true},
   };
   // More tiles than the device has blocks: with a ragged step, without keys, and without rows.
   const outline many_tiles[] = {
@@ -246,6 +276,10 @@ bool attention_random_shape(device *dev, const ts_instance *instance, uint64_t s
   s.variant = (uint64_t)draw_below(&seed, 1 << 20);
   buffer keys = {0};
   draw_keys(&seed, row, s.sequences, &keys);
+  s.chunk = draw_below(&seed, 5) ? 0 : draw_length(&seed, row->tile_kv, 3);
+  s.listed = !draw_below(&seed, 3);
+  s.invariant =
+      !draw_below(&seed, 2) && (strstr(keys.data, "split_kv=1") || !strstr(keys.data, "split_kv"));
   s.keys = keys.data;
   const bool made = add_outline(dev, instance, &s, shapes, why);
   buffer_free(&keys);

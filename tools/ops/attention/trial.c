@@ -48,14 +48,36 @@ static int64_t pages_of(const attention_trial *t, int64_t b) {
   return (t->sequences[b].keys + t->problem.page - 1) / t->problem.page;
 }
 
+// Some sequences have only holes, and some end in them, as a padded list of keys does.
+bool attention_is_hole(const attention_trial *t, int64_t b, int64_t key) {
+  if (!t->problem.holes) return false;
+  const int64_t entry = key / t->problem.page;
+  return b % 5 == 2 || (b % 5 == 1 && entry > pages_of(t, b) / 3) ||
+         mix_bits(t->seed + (uint64_t)b, (uint64_t)entry) % 4 == 0;
+}
+
 // The pages are spread evenly over the pool and include its last, so a large pool is used to its
-// end. Then they are shuffled.
+// end. Then they are shuffled. What a kernel may read for a hole stays poison.
 static void deal_pages(const attention_trial *t, int32_t *entries, int64_t count) {
-  const int64_t pool = t->plan->args.pages;
+  const int64_t first = t->problem.holes && t->plan->args.pages > count;
+  const int64_t pool = t->plan->args.pages - first;
   for (int64_t i = 0; i < count; ++i) {
     const int64_t other = (int64_t)(mix_bits(t->seed, (uint64_t)i) % (uint64_t)(i + 1));
     entries[i] = entries[other];
-    entries[other] = (int32_t)((i + 1) * pool / count - 1);
+    entries[other] = (int32_t)(first + (i + 1) * pool / count - 1);
+  }
+}
+
+static void fill_page_starts(attention_trial *t) {
+  const int64_t batch = t->problem.batch, page = t->problem.page;
+  int32_t *starts = describe_table(t, SLOT_PAGE_STARTS, "page_starts", batch + 1);
+  int32_t *last = t->plan->args.last_page_lens
+                      ? describe_table(t, SLOT_LAST_PAGE_LENS, "last_page_lens", batch)
+                      : NULL;
+  for (int64_t b = 0; b < batch; ++b) {
+    const int64_t keys = length_of_sequence(t->plan->kv_lens, b);
+    starts[b + 1] = (int32_t)(starts[b] + (keys + page - 1) / page + t->plan->kv_spacing);
+    if (last) last[b] = (int32_t)(keys ? (keys - 1) % page + 1 : 0);
   }
 }
 
@@ -67,11 +89,21 @@ static void fill_page_table(attention_trial *t) {
     count += pages_of(t, b);
   deal_pages(t, describe_table(t, SLOT_PAGE_TABLE, "the page table", count), count);
   operand *table = &t->operands[SLOT_PAGE_TABLE];
-  table->span = batch * stride;
+  const int32_t *starts = t->operands[SLOT_PAGE_STARTS].values;
+  table->span = starts ? t->plan->args.page_entries : batch * stride;
   int64_t *place = table->row_places = allocate_zeroed((size_t)count + 1, sizeof(int64_t));
-  for (int64_t b = 0; b < batch; ++b)
+  for (int64_t b = 0; b < batch; ++b) {
+    t->sequences[b].first_entry = starts ? starts[b] : b * stride;
     for (int64_t entry = 0; entry < pages_of(t, b); ++entry)
-      *place++ = b * stride + entry;
+      *place++ = t->sequences[b].first_entry + entry;
+  }
+}
+
+static void punch_holes(const attention_trial *t) {
+  int32_t *entry = t->operands[SLOT_PAGE_TABLE].values;
+  for (int64_t b = 0; b < t->problem.batch; ++b)
+    for (int64_t i = 0; i < pages_of(t, b); ++i, ++entry)
+      if (attention_is_hole(t, b, i * t->problem.page)) *entry = i % 3 ? -1 : INT32_MIN + *entry;
 }
 
 static void fill_tables(attention_trial *t) {
@@ -79,6 +111,7 @@ static void fill_tables(attention_trial *t) {
   const ts_attention_problem *p = &t->problem;
   if (p->packed_q) fill_starts(t, SLOT_Q_STARTS, "q_starts", plan->q_lens, 0);
   if (p->packed_kv) fill_starts(t, SLOT_KV_STARTS, "kv_starts", plan->kv_lens, plan->kv_spacing);
+  if (p->has_page_starts) fill_page_starts(t);
   if (p->page) fill_page_table(t);
   if (!p->has_kv_lens) return;
   int32_t *lengths = describe_table(t, SLOT_KV_LENS, "kv_lens", p->batch);
@@ -98,6 +131,10 @@ static bool has_elements(const ts_attention_operand *shape) {
   return shape->batches && shape->heads && shape->tokens && shape->columns;
 }
 
+static int64_t runs_in_row(const ts_attention_operand *shape) {
+  return shape->run ? shape->columns / shape->run : 1;
+}
+
 static void place_rows(const attention_trial *t, attention_slot slot, int64_t *place) {
   const ts_attention_operand *shape = shape_of(t, slot);
   const bool of_keys = slot == SLOT_K || slot == SLOT_V;
@@ -111,12 +148,20 @@ static void place_rows(const attention_trial *t, attention_slot slot, int64_t *p
       for (int64_t i = 0; i < length; ++i) {
         const int64_t outer = pages ? pages[i / page] : starts ? 0 : b;
         const int64_t token = pages ? i % page : starts ? starts[b] + i : i;
-        *place++ =
-            outer * shape->batch_stride + head * shape->head_stride + token * shape->token_stride;
+        for (int64_t run = 0; run < runs_in_row(shape); ++run)
+          *place++ = outer * shape->batch_stride + head * shape->head_stride +
+                     token * shape->token_stride + run * shape->run_stride;
       }
     }
     if (pages) pages += pages_of(t, b);
   }
+}
+
+int64_t attention_span(const ts_attention_operand *shape) {
+  const ts_attention_operand rows = ts_attention_extent(*shape);
+  if (!has_elements(&rows)) return 0;
+  return (rows.batches - 1) * rows.batch_stride + (rows.heads - 1) * rows.head_stride +
+         (rows.tokens - 1) * rows.token_stride + rows.columns;
 }
 
 static void place_spare_rows(const attention_trial *t, attention_slot slot, int64_t *place) {
@@ -139,14 +184,11 @@ static void describe_tensor(attention_trial *t, attention_slot slot, const char 
   *item = (operand){.name = name,
                     .type = type,
                     .batches = 1,
-                    .rows = shape->heads * (tokens + spare),
-                    .columns = shape->columns,
+                    .rows = shape->heads * (tokens + spare) * runs_in_row(shape),
+                    .columns = shape->run ? shape->run : shape->columns,
                     .offset = t->plan->offset,
                     .written = written};
-  if (has_elements(shape))
-    item->span = (shape->batches - 1) * shape->batch_stride +
-                 (shape->heads - 1) * shape->head_stride +
-                 (shape->tokens - 1) * shape->token_stride + shape->columns;
+  item->span = attention_span(shape);
   item->row_places = allocate_zeroed((size_t)item->rows + 1, sizeof(int64_t));
   place_rows(t, slot, item->row_places);
   if (spare) place_spare_rows(t, slot, item->row_places + shape->heads * tokens);
@@ -174,7 +216,8 @@ void attention_trial_lay_out(attention_trial *t, size_t workspace_size) {
   if (p->packed_q) t->spare_tokens = p->o.tokens - end->queries_before;
   describe_tensor(t, SLOT_Q, "Q", p->dtype, end->queries_before);
   describe_tensor(t, SLOT_K, "K", p->kv_type, end->keys_before);
-  describe_tensor(t, SLOT_V, "V", p->kv_type, end->keys_before);
+  if (!p->latent) describe_tensor(t, SLOT_V, "V", p->kv_type, end->keys_before);
+  if (p->holes) punch_holes(t);
   describe_tensor(t, SLOT_O, "O", p->out, end->queries_before);
   if (p->has_lse) describe_tensor(t, SLOT_LSE, "the LSE", TS_F32, end->queries_before);
   if (p->bias == TS_BIAS_FULL)
@@ -189,6 +232,40 @@ void attention_trial_lay_out(attention_trial *t, size_t workspace_size) {
                                           .rows = 1,
                                           .columns = (int64_t)workspace_size,
                                           .written = true};
+}
+
+operand attention_cache_rows(const attention_trial *t, attention_slot slot) {
+  if (t->problem.latent) slot = SLOT_K;
+  return (operand){.type = t->problem.kv_type,
+                   .columns = shape_of(t, slot)->columns,
+                   .values = t->operands[slot].values};
+}
+
+static void *data_in(const attention_trial *t, attention_slot slot) {
+  return t->operands[slot].name ? operand_data(&t->operands[slot]) : NULL;
+}
+
+ts_attention_args attention_trial_args(const attention_trial *t) {
+  ts_attention_args args = t->plan->args;
+  args.q.data = data_in(t, SLOT_Q);
+  args.k.data = data_in(t, SLOT_K);
+  args.v.data = data_in(t, SLOT_V);
+  args.o.data = data_in(t, SLOT_O);
+  args.lse.data = data_in(t, SLOT_LSE);
+  args.full_bias.data = data_in(t, SLOT_BIAS);
+  args.slopes.data = data_in(t, SLOT_SLOPES);
+  args.sinks.data = data_in(t, SLOT_SINKS);
+  args.k_scale.data = data_in(t, SLOT_K_SCALE);
+  args.v_scale.data = data_in(t, SLOT_V_SCALE);
+  args.q_starts = data_in(t, SLOT_Q_STARTS);
+  args.kv_starts = data_in(t, SLOT_KV_STARTS);
+  args.kv_lens = data_in(t, SLOT_KV_LENS);
+  args.page_table = data_in(t, SLOT_PAGE_TABLE);
+  args.page_starts = data_in(t, SLOT_PAGE_STARTS);
+  args.last_page_lens = data_in(t, SLOT_LAST_PAGE_LENS);
+  args.workspace = data_in(t, SLOT_WORKSPACE);
+  args.workspace_size = (size_t)t->operands[SLOT_WORKSPACE].columns;
+  return args;
 }
 
 // A kernel may read the whole tensor, also past a length. A region has two axes, so there is one
@@ -226,9 +303,9 @@ bool attention_trial_place(attention_trial *t, device *dev, failure *why) {
     operand *item = &t->operands[slot];
     if (!item->name) continue;
     if (!operand_place(item, dev, (int)slot, why)) return false;
-    if (dev->simulated && item->row_places &&
-        !declare_regions(item, slot <= SLOT_BIAS ? shape_of(t, slot) : &table, dev, why))
-      return false;
+    const ts_attention_operand rows =
+        slot <= SLOT_BIAS ? ts_attention_extent(*shape_of(t, slot)) : table;
+    if (dev->simulated && item->row_places && !declare_regions(item, &rows, dev, why)) return false;
   }
   return true;
 }

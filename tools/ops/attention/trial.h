@@ -9,7 +9,7 @@
 typedef enum attention_slot {
   // Their values are the rows that some sequence has, as [sequence][head][token]. Where those lie
   // on the device is known only to the operand, and all else there is poison. O and the LSE end
-  // with the rows of the spare tokens.
+  // with the rows of the spare tokens. A chunked cache has a row for each run, and a latent no V.
   SLOT_Q,
   SLOT_K,
   SLOT_V,
@@ -26,6 +26,8 @@ typedef enum attention_slot {
   SLOT_KV_STARTS,
   SLOT_KV_LENS,
   SLOT_PAGE_TABLE,
+  SLOT_PAGE_STARTS,
+  SLOT_LAST_PAGE_LENS,
   SLOT_WORKSPACE,
   ATTENTION_SLOTS
 } attention_slot;
@@ -46,6 +48,7 @@ typedef enum query_kind {
 typedef struct sequence {
   int64_t queries, keys;
   int64_t queries_before, keys_before; // of the earlier sequences
+  int64_t first_entry;                 // in the page table
 } sequence;
 
 typedef struct attention_trial {
@@ -63,6 +66,14 @@ typedef struct attention_trial {
 void attention_trial_lay_out(attention_trial *t, size_t workspace_size);
 bool attention_trial_place(attention_trial *t, device *dev, failure *why);
 void attention_trial_free(attention_trial *t);
+
+// The values of K or V with a row for each key. A latent V's rows go on past v_dim.
+operand attention_cache_rows(const attention_trial *t, attention_slot slot);
+// Elements from the first of a tensor to its last.
+int64_t attention_span(const ts_attention_operand *shape);
+bool attention_is_hole(const attention_trial *t, int64_t sequence, int64_t key);
+// The call that the trial's operands make.
+ts_attention_args attention_trial_args(const attention_trial *t);
 
 // Fills the other inputs. False when out of memory.
 bool attention_trial_draw(attention_trial *t);

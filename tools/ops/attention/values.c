@@ -105,7 +105,8 @@ bool attention_trial_draw(attention_trial *t) {
   const distribution k_scales =
       t->hard ? (distribution){.magnitudes = {k_scale, k_scale}, .positive_from = 1}
               : positive(k_scale, 2 * k_scale);
-  if (!draw(t, SLOT_Q, up_to(q)) || !draw(t, SLOT_K, up_to(k)) ||
+  const distribution keys = {.magnitudes = {k, k}, .grid = p->latent ? 2 * v * V_GRID : 0};
+  if (!draw(t, SLOT_Q, up_to(q)) || !draw(t, SLOT_K, keys) ||
       !draw(t, SLOT_V, (distribution){.magnitudes = {v, v}, .grid = v * V_GRID}) ||
       !draw(t, SLOT_BIAS, up_to(3)) || !draw(t, SLOT_SINKS, up_to(1.5)) ||
       !draw(t, SLOT_SLOPES, positive(0.02, 0.3)) || !draw(t, SLOT_K_SCALE, k_scales) ||
@@ -162,11 +163,13 @@ static void mask_finitely(attention_trial *t, const sequence *s, int64_t row, ui
 }
 
 static void harden_key(const attention_trial *t, int64_t row, bool last, int64_t group) {
-  const operand *k = &t->operands[SLOT_K], *v = &t->operands[SLOT_V];
+  const operand keys = attention_cache_rows(t, SLOT_K), values = attention_cache_rows(t, SLOT_V);
+  const operand *k = &keys, *v = &values;
   const double size = t->operands[SLOT_V_SCALE].name ? SCALED_MAGNITUDE : 1;
   put(k, row, TIED_COLUMN, HARD_KEY);
   put(k, row, DOMINANT_COLUMN, last ? HARD_KEY : 0);
   if (last && group % 3 == 1) put(k, row, k->columns - 1, NAN);
+  if (t->problem.latent) return;
   for (int64_t column = 0; column < v->columns; ++column) {
     const double share = load_element(v->type, v->values, row * v->columns + column) / size;
     // The first shows the keys beside a dominant one, and the third's sums pass f16's range.

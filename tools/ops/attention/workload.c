@@ -5,14 +5,9 @@
 #include "gen/ops/attention/problem.h"
 #include "runtime/core/names.h"
 #include "tools/harness/numbers.h"
+#include "tools/ops/attention/trial.h"
 #include "tools/tune/workload.h"
 #include "tools/verify/checker.h"
-
-static int64_t span_of(const ts_attention_operand *operand) {
-  return matrices_span(
-      operand->batches, operand->batch_stride, operand->heads, operand->head_stride,
-      matrices_span(1, 0, operand->tokens, operand->token_stride, operand->columns));
-}
 
 static void add_head_values(workload *load, ts_head_values *values, int64_t heads,
                             double magnitude) {
@@ -40,15 +35,24 @@ static int32_t *shuffled_pages(int64_t count) {
   return pages;
 }
 
-static void add_page_table(workload *load, const ts_number_list *lengths) {
+static void add_page_table(workload *load, const attention_plan *plan) {
   ts_attention_args *args = (ts_attention_args *)load->args;
-  int32_t *table =
-      add_table(load, (void *)&args->page_table, args->batch * args->page_table_stride, 1);
+  int32_t *table = add_table(load, (void *)&args->page_table,
+                             args->page_entries + args->batch * args->page_table_stride, 1);
+  int32_t *starts =
+      args->page_starts ? add_table(load, (void *)&args->page_starts, args->batch + 1, 1) : NULL;
+  int32_t *last =
+      args->last_page_lens ? add_table(load, (void *)&args->last_page_lens, args->batch, 1) : NULL;
   int32_t *shuffled = load->is_predicted ? NULL : shuffled_pages(args->pages), next = 0;
-  for (int64_t b = 0; b < args->batch; ++b)
-    for (int64_t key = 0; key < length_of_sequence(lengths, b) && key < args->kv_len;
-         key += args->page, ++next)
-      table[b * args->page_table_stride + key / args->page] = shuffled ? shuffled[next] : next;
+  for (int64_t b = 0; b < args->batch; ++b) {
+    const int64_t keys = length_of_sequence(plan->kv_lens, b);
+    const int64_t first = starts ? starts[b] : b * args->page_table_stride;
+    if (starts)
+      starts[b + 1] = (int32_t)(first + (keys + args->page - 1) / args->page + plan->kv_spacing);
+    if (last) last[b] = (int32_t)((keys + args->page - 1) % args->page + 1);
+    for (int64_t key = 0; key < keys && key < args->kv_len; key += args->page, ++next)
+      table[first + key / args->page] = shuffled ? shuffled[next] : next;
+  }
   free(shuffled);
 }
 
@@ -56,7 +60,7 @@ static void add_lengths(workload *load, const attention_plan *plan) {
   ts_attention_args *args = (ts_attention_args *)load->args;
   if (args->q_starts) add_starts(load, (void *)&args->q_starts, plan->q_lens, 0);
   if (args->kv_starts) add_starts(load, (void *)&args->kv_starts, plan->kv_lens, plan->kv_spacing);
-  if (args->page) add_page_table(load, plan->kv_lens);
+  if (args->page) add_page_table(load, plan);
   if (!args->kv_lens) return;
   int32_t *lengths = add_table(load, (void *)&args->kv_lens, args->batch, 1);
   for (int64_t b = 0; b < args->batch; ++b)
@@ -75,17 +79,17 @@ const char *attention_workload(workload *load, const ts_target *target) {
   load->tolerance = tolerance_of(p->dtype);
 
   const value_kind queries = {LEFT_FACTORS, p->dtype, 1}, cache = {RIGHT_FACTORS, kv_type, 1};
-  add_input(load, (void *)&args->q.data, queries, span_of(&p->q));
-  add_input(load, (void *)&args->k.data, cache, span_of(&p->k));
-  add_input(load, (void *)&args->v.data, cache, span_of(&p->v));
+  add_input(load, (void *)&args->q.data, queries, attention_span(&p->q));
+  add_input(load, (void *)&args->k.data, cache, attention_span(&p->k));
+  if (!p->latent) add_input(load, (void *)&args->v.data, cache, attention_span(&p->v));
   if (p->bias == TS_BIAS_FULL)
-    add_input(load, (void *)&args->full_bias.data, queries, span_of(&p->full_bias));
+    add_input(load, (void *)&args->full_bias.data, queries, attention_span(&p->full_bias));
   add_head_values(load, &args->slopes, p->heads, 0x1p-6);
   add_head_values(load, &args->sinks, p->heads, 4);
   add_head_values(load, &args->k_scale, p->kv_heads, 1);
   add_head_values(load, &args->v_scale, p->kv_heads, 1);
   add_lengths(load, plan);
-  add_output(load, (void *)&args->o.data, p->out, span_of(&p->o));
-  if (p->has_lse) add_output(load, (void *)&args->lse.data, TS_F32, span_of(&p->lse));
+  add_output(load, (void *)&args->o.data, p->out, attention_span(&p->o));
+  if (p->has_lse) add_output(load, (void *)&args->lse.data, TS_F32, attention_span(&p->lse));
   return NULL;
 }

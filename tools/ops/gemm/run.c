@@ -4,11 +4,13 @@
 #include <stdlib.h>
 
 #include "runtime/core/names.h"
+#include "runtime/core/status.h"
 #include "tools/harness/numbers.h"
 #include "tools/ops/gemm/reference.h"
 #include "tools/ops/gemm/trial.h"
 #include "tools/ops/gemm/weights.h"
 #include "tools/verify/checker.h"
+#include "tools/verify/pieces.h"
 #include "tools/verify/product.h"
 
 enum { RUNS = 2 };
@@ -21,6 +23,7 @@ typedef struct execution {
   device *dev;
   const ts_selection *selection;
   bool narrow_sums; // as in gemm_evidence
+  bool in_pieces;
   matrix_unit unit;
   void *results[RUNS];
 } execution;
@@ -40,6 +43,34 @@ demand gemm_measure(const problem *item) {
   return (demand){fmax(m, 32) * fmax(b_rows, 32) * fmax(k, 32) * batch, (inputs + outputs) * batch};
 }
 
+static ts_gemm_args rows_of(const ts_gemm_problem *p, ts_gemm_args args, int64_t first,
+                            int64_t end) {
+  const bool transposed = p->layout == TS_TN || p->layout == TS_TT;
+  args.m = end - first;
+  args.a.data = further(args.a.data, first * (transposed ? 1 : p->a.ld), p->a.element_bytes);
+  args.e.data = further(args.e.data, first * p->e.ld, p->e.element_bytes);
+  for (int i = 0; i < p->d_count; ++i)
+    args.d[i].data = further(args.d[i].data, first * (p->d_shape[i] == TS_D_ROW ? 1 : p->d[i].ld),
+                             p->d[i].element_bytes);
+  args.a_scale = later_scales(args.a_scale, ts_gemm_scale_shape(p, false), first);
+  return args;
+}
+
+static ts_status multiply_in_pieces(ts_context *context, const trial *t,
+                                    const ts_gemm_args *whole) {
+  const ts_flatmm_args flat_whole = plan_flatmm_args(t->call, whole);
+  for (int i = 0; i < PIECES; ++i) {
+    const ts_gemm_args piece =
+        rows_of(&t->problem, *whole, piece_start(i, whole->m), piece_start(i + 1, whole->m));
+    const ts_flatmm_args flat = plan_flatmm_args(t->call, &piece);
+    if (!piece.m) continue;
+    TS_TRY(t->problem.weights == TS_B_PLAIN
+               ? launch_piece(context, &ts_gemm_operator, whole, &piece)
+               : launch_piece(context, &ts_flatmm_operator, &flat_whole, &flat));
+  }
+  return TS_OK;
+}
+
 static ts_status enqueue(ts_context *context, const void *call) {
   const execution *x = call;
   const trial *t = &x->t;
@@ -54,6 +85,7 @@ static ts_status enqueue(ts_context *context, const void *call) {
   args.instance = x->selection->instance;
   args.workspace_size = x->selection->workspace_size;
   if (args.workspace_size) args.workspace = operand_data(&t->operands[WORKSPACE]);
+  if (x->in_pieces) return multiply_in_pieces(context, t, &args);
   if (t->problem.weights == TS_B_PLAIN) return ts_gemm(context, &args, NULL);
   const ts_flatmm_args flat = plan_flatmm_args(t->call, &args);
   return ts_flatmm(context, &flat, NULL);
@@ -117,11 +149,10 @@ static bool runs_agree(const execution *x, failure *why) {
     ++byte;
   int64_t at = byte / ts_type_bytes(p->out);
   return fail_with(why, EXIT_CHECK_FAILED,
-                   "two runs differ: E[%lld][%lld][%lld] is %.9g, then %.9g; a race, or a read of "
-                   "a gap or of old workspace",
+                   "two runs differ: E[%lld][%lld][%lld] is %.9g, then %.9g; %s",
                    (long long)(at / p->n / p->m), (long long)(at / p->n % p->m),
                    (long long)(at % p->n), load_element(p->out, first, at),
-                   load_element(p->out, second, at));
+                   load_element(p->out, second, at), cause_of_difference(x->in_pieces));
 }
 
 static bool run_trial(execution *x, uint64_t seed, const char *what, double *bound_used,
@@ -143,6 +174,7 @@ static bool run_trial(execution *x, uint64_t seed, const char *what, double *bou
   trial_quantise(t);
   if (!run_once(x, 0, what, why) || !matches_reference(x, 0, bound_used, why)) return false;
   if (t->kind != RANDOM_VALUES) return true;
+  x->in_pieces = t->problem.invariant;
   if (!run_once(x, 1, what, why)) return false;
   return t->problem.reduce == TS_REDUCE_ATOMIC && t->problem.out == TS_F32
              ? matches_reference(x, 1, bound_used, why)

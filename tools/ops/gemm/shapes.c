@@ -18,7 +18,7 @@ enum { FEW_PLACES = 24 };
 typedef struct sketch {
   int64_t m, n, k, batch, split_k;
   int64_t gap; // vectors of padding after each row and each batch, and before the first
-  bool atomic, in_place, shared_b, every_code;
+  bool atomic, in_place, shared_b, every_code, invariant;
   uint64_t variant;
 } sketch;
 
@@ -215,6 +215,8 @@ static void write_problem(FILE *line, const ts_set *set, const ts_gemm_row *row,
     (void)fprintf(line, " layout=%s b_op=%s", layout, row->b_op);
     write_strides(line, 'b', *b_rows, *b_columns, align.b, &s);
   }
+  // The pieces of a transposed A are misaligned.
+  if (s.invariant && (is_flatmm(row) || *layout == 'n')) (void)fputs(" invariant=1", line);
   write_scales(line, row, &s);
   if (s.every_code) (void)fputs(" values=codes", line);
   write_strides(line, 'e', s.m, s.n, align.e, &s);
@@ -332,7 +334,7 @@ bool gemm_edge_shapes(device *dev, const ts_instance *instance, shape_list *shap
       {1, 1, 1, 1, .split_k = 0},
       {m, n, k, 1, .split_k = 1},
       {m - 1, n + 1, 2 * k, 1, .split_k = 1, .gap = 1},
-      {cluster_m + 1, n - 1, 3 * k - tail, 1, .split_k = 1},
+      {cluster_m + 1, n - 1, 3 * k - tail, 1, .split_k = 1, .invariant = true},
       {m / 2 + 1, cluster_n + n / 2 + 1, 3 * k + 1, 1, .split_k = 1, .gap = 3, .in_place = true},
       {m / 2 + 3, n / 2 + 5, 5 * k, 3, .split_k = 1, .gap = 1},
       {m - 3, 9, 6 * k - tail, 2, .split_k = 1, .shared_b = true},

@@ -4,7 +4,9 @@
 
 #include "gen/base/memory.h"
 #include "runtime/core/names.h"
+#include "runtime/core/status.h"
 #include "tools/ops/gemm/weights.h"
+#include "tools/verify/pieces.h"
 
 enum {
   GUARD = 16 << 10,           // bytes before and after the weights
@@ -302,6 +304,30 @@ static ts_status enqueue(ts_context *context, const void *args) {
   return ts_moe(context, args, NULL);
 }
 
+// Each token has a row of x, of its scales, of the routing and of the output.
+static ts_status enqueue_in_pieces(ts_context *context, const void *call) {
+  const moe_device *d = call;
+  const ts_moe_problem *p = &d->in->problem;
+  const ts_moe_args whole = device_args(d, TS_MOE_LAYER, 1);
+  const ts_scale_shape scales = ts_moe_input_scales(p, TS_MOE_GATE_UP);
+  for (int i = 0; i < PIECES; ++i) {
+    const int64_t first = piece_start(i, p->tokens);
+    ts_moe_args piece = whole;
+    piece.tokens = piece_start(i + 1, p->tokens) - first;
+    if (!piece.tokens) continue;
+    piece.ids += first * p->topk, piece.ids_weights += first * p->topk;
+    piece.x.data = further(whole.x.data, first * p->x.ld, p->x.element_bytes);
+    piece.output.data = further(whole.output.data, first * p->output.ld, p->output.element_bytes);
+    piece.input_scale = later_scales(whole.input_scale, scales, first);
+    TS_TRY(launch_piece(context, &ts_moe_operator, &whole, &piece));
+  }
+  return TS_OK;
+}
+
+bool moe_runs_in_pieces(const moe_device *d, int run) {
+  return run > 0 && d->in->problem.invariant && d->in->call->scope == MOE_LAYER;
+}
+
 bool moe_device_call(moe_device *d, ts_moe_part part, int run, failure *why) {
   if (ts_moe_includes(part, TS_MOE_GATE_UP) && !upload_weights(d, &d->in->w1, d->w1, run, why))
     return false;
@@ -312,7 +338,9 @@ bool moe_device_call(moe_device *d, ts_moe_part part, int run, failure *why) {
     if (item.name && !operand_upload(&item, d->dev, poison_for(item.type, run), why)) return false;
   }
   const ts_moe_args args = device_args(d, part, run);
-  if (!device_launch(d->dev, enqueue, &args, d->what, why)) return false;
+  if (!(moe_runs_in_pieces(d, run) ? device_launch(d->dev, enqueue_in_pieces, d, d->what, why)
+                                   : device_launch(d->dev, enqueue, &args, d->what, why)))
+    return false;
   for (int slot = 0; slot < MOE_OPERANDS; ++slot) {
     const operand item = as_taken(d, part, slot);
     if (item.name && !operand_download(&item, d->dev, poison_for(item.type, run),

@@ -47,6 +47,9 @@ void moe_device_free(moe_device *d);
 // Fails if the call changed an input or a gap. Only the simulator watches the weights.
 bool moe_device_call(moe_device *d, ts_moe_part part, int run, failure *why);
 
+// The second run of an invariant layer takes its tokens in pieces.
+bool moe_runs_in_pieces(const moe_device *d, int run);
+
 // The arrays of `results`, and those that the products will be given, filled with poison.
 ts_sorted_tokens moe_sorted_results(const moe_device *d, int run);
 ts_sorted_tokens moe_sorted_inputs(moe_device *d, int run);

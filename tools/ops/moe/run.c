@@ -8,6 +8,7 @@
 #include "tools/ops/moe/operands.h"
 #include "tools/ops/moe/reference.h"
 #include "tools/verify/checker.h"
+#include "tools/verify/pieces.h"
 
 enum { RUNS = 2, SMALL_TILE = 32 };
 
@@ -55,10 +56,10 @@ static bool runs_agree(const moe_device *d, moe_slot slot, const char *first,
     if (memcmp(first + i * bytes, second + i * bytes, (size_t)bytes) != 0 &&
         (!experts || experts[i / item->columns] >= 0))
       return fail_with(why, EXIT_CHECK_FAILED,
-                       "two runs differ: %s[%lld][%lld] is %.9g, then %.9g; a race, or a read of a "
-                       "gap or of old workspace",
-                       item->name, (long long)(i / item->columns), (long long)(i % item->columns),
-                       load_element(item->type, first, i), load_element(item->type, second, i));
+                       "two runs differ: %s[%lld][%lld] is %.9g, then %.9g; %s", item->name,
+                       (long long)(i / item->columns), (long long)(i % item->columns),
+                       load_element(item->type, first, i), load_element(item->type, second, i),
+                       cause_of_difference(moe_runs_in_pieces(d, 1)));
   return true;
 }
 

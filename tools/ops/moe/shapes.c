@@ -23,7 +23,7 @@ typedef struct sketch {
   int64_t global_experts, split_k;
   int64_t blocks; // for the parts: M tiles in a block of sorted rows, less one
   int64_t gap;    // vectors of padding after each row and each expert, and before the first
-  bool atomic, quantised;
+  bool atomic, quantised, invariant;
   uint64_t variant;
 } sketch;
 
@@ -83,6 +83,7 @@ static void write_choices(buffer *line, const ts_set *set, const ts_moe_row *row
                 row->form, or_else(row->reduce, s->atomic ? "atomic" : "ordered"));
   if (takes_limit(set, act, s->variant % 4 == 3))
     buffer_printf(line, " limit=1.5"); // low enough to bite
+  if (s->invariant && !is(row->reduce, "atomic")) buffer_printf(line, " invariant=1");
   if (s->split_k) buffer_printf(line, " split_k=%lld", (long long)s->split_k);
 }
 
@@ -184,7 +185,7 @@ bool moe_edge_shapes(device *dev, const ts_instance *instance, shape_list *shape
   const int64_t long_inter = is(row->form, "fused") ? n1 + 1 : larger(n1 + 1, 5 * k2 - 17);
   const sketch sketches[] = {
       {m, k1, n1, 2, 1, .routing = ROUTING_ONE},
-      {m + 1, 96, 33, 3, 1, ROUTING_LAST, .gap = 1},
+      {m + 1, 96, 33, 3, 1, ROUTING_LAST, .gap = 1, .invariant = true},
       {3, larger(n2 + 1, 5 * k1 - 17), 24, 1, 1, .routing = ROUTING_UNROUTED},
       {2, 17, long_inter, 2, 1, ROUTING_ONE, .gap = 2},
       {4, 40, 96, 2, 2, ROUTING_STALE, MOE_PARTS, .gap = 1},
@@ -198,8 +199,9 @@ bool moe_edge_shapes(device *dev, const ts_instance *instance, shape_list *shape
       {3, 9 * k1 + 3, 40, 2, 1, ROUTING_LAST, MOE_PARTS, .split_k = 1},
       {5, 40, 360, 2, 2, ROUTING_STALE, MOE_PARTS, .split_k = 4, .gap = 3},
       {m - 1, 8, 8, 9, 1, ROUTING_ONE, .quantised = true},
-      {1, 72, 40, 2, 3, ROUTING_UNROUTED, .global_experts = 4},  // one token is not sorted
-      {3, 72, 40, 9, 3, ROUTING_UNROUTED, .global_experts = 11}, // nor are a few among many experts
+      {1, 72, 40, 2, 3, ROUTING_UNROUTED, .global_experts = 4}, // one token is not sorted
+      // Nor are a few among many experts.
+      {3, 72, 40, 9, 3, ROUTING_UNROUTED, .global_experts = 11, .invariant = true},
       {1, k1 + 8, 24, 2, 2, ROUTING_REPEATED, .split_k = 2},
       {0, 64, 64, 2, 2, .routing = ROUTING_UNIFORM},
       {2 * m + 1, 0, 0, 67, 3, ROUTING_SKEWED, MOE_SORT_ONLY, .global_experts = 70},
