@@ -20,6 +20,10 @@ attention { arch = each { "gfx950", "sm_90" }, dim = 64, tile = { 64, 32 }, stag
 attention { arch = radeon, dim = 192, v_dim = 128, k_slice = 64 }
 attention { arch = radeon, dim = 64, tile = { 128, 32 }, sequencer = "none" }
 attention { arch = radeon, dim = 256, v_dim = 64, tile = { 64, 32 }, q = "lds" }
+attention { dim = 192, v_dim = 128, latent = true, tile = { 32, 32 }, waves = { 2, 2 }, divide = "dim" }
+attention { dim = 128, latent = true, paged = true }
+attention { arch = cdna, dim = 64, pipeline = "pingpong", kv_layout = "chunked" }
+attention { dim = 64, tile = { 32, 32 }, kv_layout = "chunked", holes = true, scores = "alibi" }
 attention { arch = "gfx950", dim = 64, atom = { 32, 32, 8 } }
 attention {
   arch = "sm_90",

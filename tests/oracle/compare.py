@@ -22,7 +22,7 @@ from traced import PROBES, Layer, Traced
 ROOT = Path(__file__).resolve().parents[2]
 CONTEXT = 1 << 20
 LEAST_TYPES = 90
-MAX_DIM = 256
+MAX_DIM = 512
 
 ACTIVATIONS = {
     "silu": lambda x: x / (1 + math.exp(-x)),

@@ -123,7 +123,7 @@ LAYERS = {
         MOE | {"part": _abi.MOE_SORT},
         "form hidden inter dtype x_type out weights group order.* scale reduce act gated limit "
         "weight_on x.* w[12].* intermediate.* output.* input_scale.* split_k zeros act_order "
-        "scale_type: of the products\n"
+        "scale_type invariant: of the products\n"
         "workspace*: so few tokens need none",
     ),
     "gate and up": Case(
@@ -159,6 +159,7 @@ ATTENTION |= {"split_kv": 1} | rows("q") | rows("k") | rows("v") | rows("o")
 PACKED_Q = {"q_starts": [0, 2, 5, 6], "q_tokens": 7} | rows("lse")
 NO_PAGES = "page_table_stride: there are no pages\n"
 NO_SPLIT = "workspace*: one split needs none\n"
+SAME_STEPS = "invariant: without a window or chunks, its steps are the usual ones\n"
 
 ATTENTIONS = {
     "attention": Case(
@@ -167,6 +168,7 @@ ATTENTIONS = {
         ATTENTION,
         NO_PAGES
         + NO_SPLIT
+        + SAME_STEPS
         + "lse.*stride full_bias.*stride s*s.*stride ?_scale.*stride: the tensor is absent",
     ),
     "packed attention": Case(
@@ -177,7 +179,7 @@ ATTENTIONS = {
         | {"kv_starts": [0, 80, 90, 99], "kv_tokens": 200, "bias": 1, "mask": 1, "softcap": 9}
         | rows("full_bias")
         | head_values("sinks"),
-        NO_PAGES + NO_SPLIT + "slopes.*stride ?_scale.*stride: the tensor is absent\n"
+        NO_PAGES + NO_SPLIT + SAME_STEPS + "slopes.*stride ?_scale.*stride: the tensor is absent\n"
         "[qkvo].batch_stride lse.batch_stride: packed tensors have no batch\n"
         "kv_tokens: it is only a bound",
     ),
@@ -193,6 +195,16 @@ ATTENTIONS = {
         | head_values("k_scale")
         | head_values("v_scale"),
         "full_bias.*stride sinks.*stride: the tensor is absent\npages: it is only a bound",
+    ),
+    "attention over a list of pages": Case(
+        "ts_attention",
+        _abi.AttentionArgs,
+        ATTENTION
+        | {"page": 32, "pages": 4, "page_table": [3, 1, 0, 2, 0, 1, 3, 2], "page_entries": 8}
+        | {"page_starts": [0, 3, 5, 6], "last_page_lens": [9, 5, 1], "chunk": 50},
+        NO_SPLIT
+        + "lse.*stride full_bias.*stride s*s.*stride ?_scale.*stride: the tensor is absent\n"
+        "pages page_entries: they are only bounds",
     ),
 }
 

@@ -55,6 +55,7 @@ def products(kernels: tilesmith.KernelSet) -> list[Case]:
         "beta": 64.0,
         "a_op": "halve",
         "split_k": 1,
+        "invariant": True,
         "reduce": "atomic",
         "instance": "none such",
         "scale": "row",
@@ -110,6 +111,7 @@ def layers(kernels: tilesmith.KernelSet) -> list[Case]:
         "form": "fused",
         "reduce": "atomic",
         "split_k": 1,
+        "invariant": True,
         "instance": "none such",
         "scale": "row",
         "input_scale": floats(2),
@@ -161,6 +163,12 @@ def attention(kernels: tilesmith.KernelSet) -> list[Case]:
         "kv_starts": integers(0, 9),
         "kv_lens": integers(9),
         "page_table": tensor((1, 0), dtype=int32),
+        "page_starts": integers(0, 1),
+        "last_page_lens": integers(1),
+        "holes": True,
+        "v_dim": 4,
+        "chunk": 9,
+        "invariant": True,
         "max_q_len": 2,
         "max_kv_len": 9,
         "mask": "causal",
@@ -173,10 +181,10 @@ def attention(kernels: tilesmith.KernelSet) -> list[Case]:
         "sinks": floats(2),
         "k_scale": floats(2),
         "v_scale": floats(2),
-        "split_kv": 2,
+        "split_kv": 1,
         "instance": "none such",
     }
-    given |= {"split_kv": 1, "softmax_scale": 2**-6}
+    given |= {"split_kv": 2, "softmax_scale": 2**-6}
     return [Case(kernels.prepare_attention, tilesmith.AttentionOptions, given, others)]
 
 

@@ -19,7 +19,7 @@ gemm { arch = "gfx942", tile = { 32, 32, 32 }, epilogue = "bias+relu" }
 gemm { arch = "gfx942", dtype = "fp8", general = true }
 flatmm { arch = "gfx942", weights = "int4", general = true }
 moe { arch = "gfx942", general = true }
-attention { arch = "gfx942", general = true }
+attention { arch = "gfx942", general = true, dim = each { 256, 576 } }
 """
 
 
@@ -50,7 +50,8 @@ class Installed(unittest.TestCase):
         cls.run_there(ROOT / "tools/install", "--from", ROOT / "build", "--prefix", folder / "usr")
         (folder / "c.lua").write_text(CONFIG)
         cls.run_there("tilesmith", "build", "c.lua", "--prefix", "app", "-o", "set")
-        shutil.copy(Path(__file__).with_name("numpy_cases.py"), folder)
+        for cases in ("numpy_cases.py", "serving_cases.py"):
+            shutil.copy(Path(__file__).with_name(cases), folder)
 
         # A repository of the working tree's files, committed or not.
         (folder / "source").mkdir()
@@ -67,13 +68,13 @@ class Installed(unittest.TestCase):
             cls.pip("download", "--only-binary=:all:", "--dest", "wheels", *NEEDED)
             shutil.move(folder / "wheels", WHEELS)
 
-    def install_and_test(self, requirements, cases):
+    def install_and_test(self, requirements, *cases):
         self.pip("uninstall", "--yes", "tilesmith", "ml_dtypes")
         self.pip("install", "--no-compile", *requirements)
         where = self.run_there("python", "-c", "import tilesmith; print(tilesmith.__file__)")
         self.assertTrue(Path(where.strip()).is_relative_to(self.folder / "venv"), where)
         self.assertTrue(Path(where.strip()).with_name("py.typed").exists())
-        report = self.run_there("python", "-m", "unittest", cases)
+        report = self.run_there("python", "-m", "unittest", *cases)
         self.assertRegex(report, r"Ran [1-9]\d* tests? in .*\n\nOK\n")
 
     def test_from_a_wheel(self):
@@ -81,7 +82,7 @@ class Installed(unittest.TestCase):
         (wheel,) = (self.folder / "dist").iterdir()
         version = self.run_there("tilesmith", "--version").split()[1]
         self.assertEqual(wheel.name, f"tilesmith-{version}-py3-none-any.whl")
-        self.install_and_test([f"{wheel}[numpy]"], "numpy_cases")
+        self.install_and_test([f"{wheel}[numpy]"], "numpy_cases", "serving_cases")
 
     def test_from_a_git_url(self):
         url = (self.folder / "source").as_uri()

@@ -19,7 +19,7 @@ typedef struct query {
 } query;
 
 typedef struct running {
-  float peak, sum, values[TS_ATTENTION_MAX_DIM];
+  float peak, sum, values[TS_ATTENTION_WIDEST_DIM];
 } running;
 
 static float truncated(ts_type type, float value) {
@@ -40,7 +40,9 @@ static int64_t key_offset(const query *q, const ts_attention_operand *shape, int
   const ts_attention_args *args = q->args;
   int64_t outer = q->b, token = key + (args->kv_starts ? args->kv_starts[q->b] : 0);
   if (args->page) {
-    const int32_t *entry = &args->page_table[q->b * args->page_table_stride + key / args->page];
+    const int64_t first =
+        args->page_starts ? args->page_starts[q->b] : q->b * args->page_table_stride;
+    const int32_t *entry = &args->page_table[first + key / args->page];
     outer = FAULT(TAKES_PAGES_IN_ORDER) ? key / args->page : *entry;
     if (FAULT(READS_NEXT_TABLE_ENTRY) && key / args->page == 1) outer = entry[1];
     token = key % args->page;
@@ -52,6 +54,8 @@ static int64_t key_offset(const query *q, const ts_attention_operand *shape, int
 
 static bool sees(const query *q, int64_t key) {
   const ts_attention_problem *p = q->p;
+  if (p->chunk && (q->own < 0 || (key + FAULT(SHIFTS_CHUNKS)) / p->chunk != q->own / p->chunk))
+    return false;
   return key < q->keys - FAULT(DROPS_LAST_KEY) &&
          (p->left < 0 || key > q->own - p->left - FAULT(SEES_ONE_KEY_BEHIND)) &&
          (p->right < 0 || key <= q->own + p->right + FAULT(SEES_ONE_KEY_AHEAD));
@@ -89,7 +93,7 @@ static float raise_peak(running *r, float top) {
   const float carry = expf(r->peak - base);
   r->peak = peak;
   r->sum *= carry;
-  for (int d = 0; d < TS_ATTENTION_MAX_DIM; ++d)
+  for (int d = 0; d < TS_ATTENTION_WIDEST_DIM; ++d)
     r->values[d] *= carry;
   return base;
 }
@@ -115,7 +119,7 @@ static void add_block(const query *q, int64_t first, running *r) {
 // As if the keys so far were one, whose score is their LSE.
 static void fold_into_lse(running *r) {
   if (r->sum == 0 || fabsf(r->peak) < 1000) return; // so that only hard values show the fault
-  for (int d = 0; d < TS_ATTENTION_MAX_DIM; ++d)
+  for (int d = 0; d < TS_ATTENTION_WIDEST_DIM; ++d)
     r->values[d] /= r->sum;
   r->peak += logf(r->sum);
   r->sum = 1;
@@ -134,6 +138,7 @@ static void attend(const query *q) {
   if (FAULT(SCALES_SINK)) sink *= args->softmax_scale;
   const float base = raise_peak(&r, sink);
   r.sum += expf(sink - base) * (FAULT(COUNTS_SINK_PER_SPLIT) ? (float)q->splits : 1);
+  if (FAULT(ROUNDS_BY_THE_BATCH) && p->batch > 1) r.sum = nextafterf(r.sum, 0);
   const float factor = r.sum == 0 ? 0 : value_for(args->v_scale, q->b, q->kv_head, 1) / r.sum;
   for (int64_t d = 0; d < p->v_dim; ++d) {
     const bool overflows =
@@ -152,6 +157,14 @@ static void attend(const query *q) {
 static int64_t length_of(const int32_t *lengths, const int32_t *starts, int64_t b, int64_t most) {
   const int64_t length = lengths ? lengths[b] : starts ? starts[b + 1] - starts[b] : most;
   return length < most ? length : most;
+}
+
+static int64_t keys_of(const ts_attention_args *args, int64_t b) {
+  if (!args->page_starts || args->kv_lens)
+    return length_of(args->kv_lens, args->kv_starts, b, args->kv_len);
+  int64_t keys = (args->page_starts[b + 1] - args->page_starts[b]) * args->page;
+  if (keys && args->last_page_lens) keys += args->last_page_lens[b] - args->page;
+  return keys < args->kv_len ? keys : args->kv_len;
 }
 
 static void clear_packed_tokens(const ts_attention_args *args, const ts_attention_problem *p) {
@@ -175,7 +188,7 @@ static int run_on_host(const ts_instance *instance, const void *checked, const t
   if (p->packed_q && !FAULT(LEAVES_SPARE_TOKENS)) clear_packed_tokens(q.args, p);
   for (; !p->empty && q.b < p->batch; ++q.b) {
     const int64_t queries = length_of(NULL, q.args->q_starts, q.b, p->q_len);
-    q.keys = length_of(q.args->kv_lens, q.args->kv_starts, q.b, p->kv_len);
+    q.keys = keys_of(q.args, q.b);
     for (q.head = 0; q.head < p->heads; ++q.head) {
       q.kv_head =
           FAULT(INTERLEAVES_GROUPS) ? q.head % p->kv_heads : q.head / (p->heads / p->kv_heads);
@@ -206,7 +219,7 @@ static const unsigned char code[] = "never run";
   }
 #define ANY(name, target, type, cache)                                                             \
   ATTENTION(name, target, 1, .dtype = (type), .kv = (cache), .scores = "any", .dim = 256,          \
-            .v_dim = 256, .paged = 1, .step_cycles = 90000)
+            .v_dim = 256, .paged = 1, .invariant = 1, .step_cycles = 90000)
 #define D64(name, ...)                                                                             \
   ATTENTION(name, "gfx942", 0, .dtype = "bf16", .kv = "bf16", .dim = 64, .v_dim = 64,              \
             .step_cycles = 500, __VA_ARGS__)

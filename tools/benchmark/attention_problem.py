@@ -10,6 +10,7 @@ CHOICES = {
     "layout": ("bshd", "bhsd"),
 }
 SIZES = ("batch", "heads", "kv_heads", "q_len", "kv_len", "dim", "v_dim")
+OPTIONS = ("page", "split_kv", "latent", "invariant")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +29,8 @@ class AttentionProblem:
     layout: str = "bshd"
     page: int = 0
     split_kv: int = 0
+    latent: int = 0
+    invariant: int = 0
 
     @property
     def split_k(self) -> int:
@@ -44,8 +47,8 @@ def read_value(key: str, text: str) -> int | str:
         if text not in CHOICES[key]:
             raise ValueError(f"{key} takes {', '.join(CHOICES[key])}, not '{text}'")
         return text
-    if key not in (*SIZES, "page", "split_kv"):
-        raise ValueError(f"'{key}' is not one of {', '.join((*SIZES, *CHOICES))}, page, split_kv")
+    if key not in (*SIZES, *OPTIONS):
+        raise ValueError(f"'{key}' is not one of {', '.join((*SIZES, *CHOICES, *OPTIONS))}")
     if (key, text) == ("split_kv", "auto"):
         return 0
     if not text.isdecimal():
@@ -64,6 +67,8 @@ def parse_attention(line: str) -> AttentionProblem:
         raise ValueError(f"{', '.join(SIZES)} must be at least 1")
     if problem.heads % problem.kv_heads:
         raise ValueError("kv_heads must divide heads")
+    if problem.latent not in (0, problem.v_dim <= problem.dim):
+        raise ValueError("latent takes 0, or 1 with a v_dim of at most dim")
     if problem.mask == "causal" and problem.q_len not in (1, problem.kv_len):
         raise ValueError("the peer aligns its mask top-left, so q_len must be 1 or kv_len")
     return problem

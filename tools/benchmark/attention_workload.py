@@ -29,20 +29,24 @@ class AttentionWorkload:
         self.q = normal(p.dtype, p.batch, p.heads, p.q_len, p.dim)
         self.k = normal(p.dtype, p.batch, p.kv_heads, p.kv_len, p.dim)
         self.v = normal(p.dtype, p.batch, p.kv_heads, p.kv_len, p.v_dim)
+        if p.latent:
+            self.v = self.k[..., : p.v_dim].contiguous()
         self.out = self._laid_out(normal(p.dtype, p.batch, p.heads, p.q_len, p.v_dim))
-        self.options: dict[str, Any] = {"out": self.out, "mask": p.mask}
+        self.options: dict[str, Any] = {"out": self.out, "mask": p.mask, "invariant": p.invariant}
         if p.kv == "fp8":
             self.k, self.v = (
                 (x / FP8_SCALE).to(native_fp8()).to(x.dtype) * FP8_SCALE for x in (self.k, self.v)
             )
             scale = torch().tensor(FP8_SCALE, device="cuda")
-            self.options |= {"k_scale": scale, "v_scale": scale}
+            self.options |= {"k_scale": scale, "v_scale": None if p.latent else scale}
         if p.page:
             entries = -(-p.kv_len // p.page)
             shuffled = torch().randperm(p.batch * entries, dtype=torch().int32, device="cuda")
             self.options["page_table"] = shuffled.view(p.batch, entries)
             self.options["kv_lens"] = shuffled.new_full((p.batch,), p.kv_len)
-        self.ours = (self._laid_out(self.q), self._cache(self.k), self._cache(self.v))
+        self.options["v_dim"] = p.v_dim if p.latent else None
+        v = None if p.latent else self._cache(self.v)
+        self.ours = (self._laid_out(self.q), self._cache(self.k), v)
 
     def _laid_out(self, tensor: Tensor) -> Tensor:
         """From [batch, heads, tokens, dim] to the axes that we take."""
@@ -127,4 +131,4 @@ class AttentionWorkload:
     @property
     def moved_bytes(self) -> int:
         """Each of our tensors once."""
-        return sum(t.numel() * t.element_size() for t in (*self.ours, self.out))
+        return sum(t.numel() * t.element_size() for t in (*self.ours, self.out) if t is not None)

@@ -20,6 +20,7 @@ class MoeProblem:
     reduce: str = "ordered"
     split_k: int = 0
     routing: str = "uniform"
+    invariant: int = 0
 
 
 def check(problem: MoeProblem) -> None:

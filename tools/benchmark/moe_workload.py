@@ -134,6 +134,7 @@ class MoeWorkload:
     ) -> GraphedCall:
         p, operands = self.problem, (self.x, self.w1.ours, self.w2.ours, self.ids, self.ids_weights)
         options: dict[str, Any] = {"scale": p.scale, "form": p.form, "reduce": p.reduce}
+        options["invariant"] = p.invariant
         return GraphedCall(
             kernels.prepare_moe(
                 *operands, out=self.out, instance=instance, split_k=split_k, **options

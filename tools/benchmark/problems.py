@@ -42,6 +42,7 @@ class Problem:
     weights: str = "dtype"
     group: int = 0
     gated: str = "none"
+    invariant: int = 0
 
     @property
     def steps(self) -> list[str]:

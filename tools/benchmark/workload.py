@@ -139,6 +139,7 @@ class Workload:
             "beta": problem.beta,
             "reduce": problem.reduce,
             "split_k": split_k,
+            "invariant": problem.invariant,
             "instance": instance,
         }
         if problem.operator == "gemm":

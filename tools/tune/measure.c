@@ -223,6 +223,7 @@ static measurement_outcome measure(examination *x, const problem *item, double h
   const char *nothing = problem_type_exists(item, target)
                             ? tools_for(problem_operator(item))->workload(&x->load, target)
                             : ts_last_error();
+  if (!nothing && x->load.is_invariant) nothing = "no table applies to an invariant call";
   if (nothing) {
     fail_with(&result->why, EXIT_DONE, "%s", nothing);
     // A file may hold anything that a program calls, but an operand was meant.

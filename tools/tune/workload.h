@@ -38,6 +38,7 @@ typedef struct workload {
   ts_status (*fill_workspace)(const struct workload *load, const ts_instance *instance,
                               int64_t split, ts_context *context);
   bool is_predicted; // then it has one turn, and the order of pages makes no difference
+  bool is_invariant;
   // How far two right results may lie apart, as a share of their size.
   double tolerance;
   tensor tensors[MOST_TENSORS];

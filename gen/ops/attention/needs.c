@@ -3,7 +3,7 @@
 #include "gen/base/memory.h"
 #include "runtime/core/names.h"
 
-enum { DIM_MULTIPLE = 32, USUAL_GENERAL_DIM = 256 };
+enum { DIM_MULTIPLE = 32 };
 
 static json_int_t padded_dim(int64_t dim) {
   return dim ? (dim + DIM_MULTIPLE - 1) / DIM_MULTIPLE * DIM_MULTIPLE : DIM_MULTIPLE;
@@ -16,8 +16,8 @@ void list_attention_needs(const ts_attention_problem *p, json_t *needs) {
   set_word(need, "dtype", ts_type_name(p->dtype), "");
   if (p->kv_type != p->dtype) set_word(need, "kv", "fp8", "");
   json_t *general = need_with(need, "general", json_true());
-  if (p->dim > USUAL_GENERAL_DIM || p->v_dim > USUAL_GENERAL_DIM || p->holes || p->kv_layout)
-    json_object_set_new(general, "dim", json_integer(TS_ATTENTION_MAX_DIM));
+  if (p->dim > TS_ATTENTION_MAX_DIM || p->v_dim > TS_ATTENTION_MAX_DIM || p->holes || p->kv_layout)
+    json_object_set_new(general, "dim", json_integer(TS_ATTENTION_WIDEST_DIM));
   json_array_append_new(needs, general);
 
   json_object_set_new(need, "dim", json_integer(padded_dim(p->dim)));

@@ -49,8 +49,9 @@ A selection's `split_k` is the number of parts of the keys.]],
   end,
 
   declarations = {
-    s.constant "TS_ATTENTION_MAX_DIM" { LARGEST_DIM },
-    s.constant "TS_ATTENTION_MAX_V_DIM" { LARGEST_V_DIM },
+    s.constant "TS_ATTENTION_MAX_DIM" { 256, doc = "The dim and v_dim that every general instance takes." },
+    s.constant "TS_ATTENTION_WIDEST_DIM" { LARGEST_DIM, doc = "Those that a set can be made for." },
+    s.constant "TS_ATTENTION_WIDEST_V_DIM" { LARGEST_V_DIM },
     s.constant "TS_WINDOW_BY_MASK" { "(-1)", doc = "A `window_right` that leaves the matter to the mask." },
     mask, bias, kv_layout,
     s.struct "ts_attention_input" {

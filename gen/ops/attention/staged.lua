@@ -178,7 +178,7 @@ end
 ---@return integer staging
 ---@return integer addresses
 local function stream_registers(plan, x)
-  if x.source == "k" then return x.turned and 16 * plan.mma.atom.chunks or 0, 2 end
+  if x.source == "k" then return x.turned and (plan.mma.repeated and 64 or 16) or 0, 2 end
   local staging = x.source == "direct" and 0 or x.loads // x.slices * x.elements * plan.kv.bytes // 4
   return staging, (x.by_row and 2 * x.keys + 4 or x.loads) + x.panel // 32 * plan.mma.atom.chunks
 end

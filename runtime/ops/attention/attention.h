@@ -35,7 +35,7 @@ typedef struct ts_attention_operand {
 typedef struct ts_attention_problem {
   int64_t batch, heads, kv_heads; // kv_heads is at least 1 and divides heads
   int64_t q_len, kv_len;          // the most; kv_len may be 0, and k and v are then null or empty
-  int64_t dim, v_dim;             // from 1 to TS_ATTENTION_MAX_DIM, unless the problem is empty
+  int64_t dim, v_dim;             // from 1 to TS_ATTENTION_WIDEST_DIM, unless the problem is empty
   int64_t page;                   // 0: not paged
   int64_t chunk;                  // 0: none
   int64_t split_kv;               // 0: choose

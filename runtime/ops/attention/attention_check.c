@@ -14,9 +14,9 @@ static ts_status check_sizes(const ts_attention_args *args, ts_attention_problem
   if (problem->heads % problem->kv_heads)
     return TS_INVALID("kv_heads (%lld) does not divide heads (%lld)", (long long)args->kv_heads,
                       (long long)args->heads);
-  if (problem->v_dim > TS_ATTENTION_MAX_V_DIM)
+  if (problem->v_dim > TS_ATTENTION_WIDEST_V_DIM)
     return TS_INVALID("v_dim is dim (%lld) unless it is given, and its limit is %d",
-                      (long long)args->dim, TS_ATTENTION_MAX_V_DIM);
+                      (long long)args->dim, TS_ATTENTION_WIDEST_V_DIM);
   problem->invariant = args->invariant != 0;
   if (args->invariant && args->split_kv > 1)
     return TS_INVALID("split_kv does not go with invariant: the parts would depend on the lengths");

@@ -57,8 +57,10 @@ static ts_attention_args a;
 
 // NOLINTBEGIN(clang-analyzer-optin.core.EnumCastOutOfRange)
 TEST(refuses_bad_sizes_and_types) {
-  REFUSED("dim (576) is above the limit of 256", a.dim = 576, a.v_dim = 512);
-  REFUSED("v_dim (257) is above the limit of 256", a.v_dim = 257);
+  REFUSED("dim (577) is above the limit of 576", a.dim = 577, a.v_dim = 512);
+  REFUSED("v_dim (513) is above the limit of 512", a.v_dim = 513);
+  REFUSED("under latent V lies in k", a.latent = 1);
+  REFUSED("page_starts is null", a.page_entries = 4);
   REFUSED("dim is 0", a.dim = 0, a.v_dim = 8);
   REFUSED("kv_heads (3) does not divide heads (4)", a.kv_heads = 3);
   REFUSED("kv_len is negative", a.kv_len = -1);

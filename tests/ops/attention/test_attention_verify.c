@@ -53,6 +53,12 @@ static void expect_caught(attention_fault fault, const char *keys, const char *m
   }
 }
 
+TEST(catches_a_chunks_edge_and_bits_that_follow_the_batch) {
+  expect_caught(SHIFTS_CHUNKS, "q_len=40 kv_len=40 dim=16 chunk=9", "rows are wrong");
+  expect_caught(ROUNDS_BY_THE_BATCH, "q_len=9,5 kv_len=40,7 dim=16 out=f32 mask=causal invariant=1",
+                "not invariant");
+}
+
 TEST(passes_the_problem_file) {
   problem_list list = {0};
   failure why;
@@ -72,7 +78,7 @@ TEST(passes_edge_shapes_and_refuses_none) {
   for (size_t i = 2; i < 4; ++i) {
     check_instance(dev, &attention_mock_set.instances[i], &result);
     expect_pass();
-    assert_int_equal(result.shapes_run, 12);
+    assert_int_equal(result.shapes_run, 14);
     assert_int_equal(result.shapes_refused, 0);
   }
   device_close(dev);
@@ -220,6 +226,7 @@ TEST(samples_rows_but_finds_nan_in_all) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
+      cmocka_unit_test(catches_a_chunks_edge_and_bits_that_follow_the_batch),
       cmocka_unit_test(passes_the_problem_file),
       cmocka_unit_test(passes_edge_shapes_and_refuses_none),
       cmocka_unit_test(passes_random_shapes_in_each_right_manner),

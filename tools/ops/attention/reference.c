@@ -35,10 +35,10 @@ typedef struct head_group {
   const attention_trial *t;
   int64_t b, kv_head, size;
   int64_t queries, keys, first_row, first_key;
-  int64_t k_width, v_width;          // whole LANES, padded with zeros
-  double *k, *v, *k_norms;           // with their scales applied
-  double rounding, underflow;        // of a weight in `dtype`: its relative and its absolute error
-  bool spoilt[TS_ATTENTION_MAX_DIM]; // columns of V with NaN or infinity
+  int64_t k_width, v_width;   // whole LANES, padded with zeros
+  double *k, *v, *k_norms;    // with their scales applied
+  double rounding, underflow; // of a weight in `dtype`: its relative and its absolute error
+  bool spoilt[TS_ATTENTION_WIDEST_DIM]; // columns of V with NaN or infinity
   finding *findings;
 } head_group;
 
@@ -50,8 +50,8 @@ typedef struct score {
 // A row's weights are exp(score - peak). Each has a slack: how far off a right kernel may have it.
 typedef struct row_sums {
   double weights, slack, rounding_slack;
-  double values[TS_ATTENTION_MAX_DIM];
-  double slack_1[TS_ATTENTION_MAX_DIM], slack_2[TS_ATTENTION_MAX_DIM]; // norms of slack * v
+  double values[TS_ATTENTION_WIDEST_DIM];
+  double slack_1[TS_ATTENTION_WIDEST_DIM], slack_2[TS_ATTENTION_WIDEST_DIM]; // norms of slack * v
 } row_sums;
 
 static double head_value(const head_group *g, attention_slot slot, int64_t head, double absent) {
@@ -113,7 +113,7 @@ static bool compute_scores(const head_group *g, int64_t index, score *scores) {
   const int64_t row = g->first_row + index, query = index % g->queries;
   const int64_t own = args->mask == TS_MASK_CAUSAL_TOP ? query : query + g->keys - g->queries;
   const double slope = head_value(g, SLOT_SLOPES, g->kv_head * g->size + index / g->queries, 0);
-  double q[TS_ATTENTION_MAX_DIM] = {0};
+  double q[TS_ATTENTION_WIDEST_DIM] = {0};
   load_row(g->t->operands[SLOT_Q], row, args->dim,
            args->softmax_scale ? args->softmax_scale : 1 / sqrt((double)args->dim), q);
   const double q_error = sqrt(dot(q, q, g->k_width)) * (double)(args->dim + 8) * F32_ROUNDING;

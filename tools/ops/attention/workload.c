@@ -76,6 +76,7 @@ const char *attention_workload(workload *load, const ts_target *target) {
   ts_attention_args *args = (ts_attention_args *)load->args;
   *args = plan->args;
   args->softmax_scale = 0; // the default spreads these scores by 1, so each key counts
+  load->is_invariant = p->invariant;
   load->tolerance = tolerance_of(p->dtype);
 
   const value_kind queries = {LEFT_FACTORS, p->dtype, 1}, cache = {RIGHT_FACTORS, kv_type, 1};

@@ -47,6 +47,7 @@ const char *gemm_workload(workload *load, const ts_target *target) {
   *args = call->args;
   load->schema = &ts_gemm_schema;
   if (p->weights != TS_B_PLAIN) load->launch = launch_flatmm;
+  load->is_invariant = p->invariant;
   load->tolerance = tolerance_for(p);
 
   const product_values values = values_for_product(p->dtype, p->weights, p->scale, p->e8m0, p->k);

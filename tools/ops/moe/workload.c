@@ -102,6 +102,7 @@ const char *moe_workload(workload *load, const ts_target *target) {
   ts_moe_args *args = (ts_moe_args *)load->args;
   *args = plan_moe_args(call, TS_MOE_LAYER);
   // Instances quantise the intermediate in different groups, so their roundings are unrelated.
+  load->is_invariant = p->invariant;
   load->tolerance = ts_moe_is_quantised(p) ? 0.5 : tolerance_of(p->x_type);
 
   const product_values values =
