@@ -18,6 +18,7 @@ local heads = each { latent, { latent, holes = true }, { dim = 512 } }
 -- With 16 rows, the waves divide the head. More rows take as many waves as have room for Q and O.
 
 attention { everywhere, wide, heads }
+attention { arch = "sm_90", wide, latent, tile = { 16, 32 }, waves = { 1, 4 } }
 attention { on_cdna, wide, heads, tile = { 32, 32 }, waves = { 2, 4 } }
 attention { arch = rdna4, kv = either, wide, latent, tile = { 32, 32 }, waves = { 2, 4 } }
 attention { on_cdna, wide, each { latent, { latent, holes = true } }, tile = { 64, 32 }, waves = { 4, 2 } }
@@ -28,9 +29,8 @@ attention { arch = cdna, paged = true, open = true, dim = 512, tile = { 64, 32 }
 attention {
   kv_layout = "chunked", dim = each { 64, 128 },
   each {
-    { everywhere, tile = { 16, 64 }, stages = 2 },
-    { each { on_cdna, on_radeon }, tile = { 128, 64 } },
-    { on_hopper, tile = { 64, 32 }, waves = { 4, 1 } },
+    { each { on_cdna, on_radeon }, each { { tile = { 16, 64 }, stages = 2 }, { tile = { 128, 64 } } } },
+    { on_hopper, each { { tile = { 16, 32 }, stages = 2 }, { tile = { 64, 32 }, waves = { 4, 1 } } } },
   },
 }
 

@@ -12,7 +12,7 @@ static void put_operators(void) {
   put_file("cc", "#!/bin/sh\n"
                  "for word; do case $word in *general*.hip)\n"
                  "  basename \"$word\" >>\"$SCRATCH/work/log\" ;; esac; done\n"
-                 "exec ${CCACHE_DIR:+ccache} clang-22 \"$@\"\n");
+                 "exec clang-22 \"$@\"\n");
   put_file("t/device/unused.h", "");
   put_file("t/device/both.h", "#pragma once\n");
   assert_runs("chmod +x cc && for op in gemm attention; do mkdir -p t/ops/$op && "

@@ -13,7 +13,7 @@ static void build_set(void) {
   put_file("c.lua", GEMM_OF_TILE("{ 32, 32, 32 }"));
   put_file("cc", "#!/bin/sh\n"
                  "case $* in *gemm_*) echo >>\"$SCRATCH/work/log\" ;; esac\n"
-                 "exec ${CCACHE_DIR:+ccache} clang-22 \"$@\"\n"
+                 "exec clang-22 \"$@\"\n"
                  "# edition 1\n");
   assert_runs("chmod +x cc && " BUILD "&& : >log");
 }

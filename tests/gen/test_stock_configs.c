@@ -24,8 +24,17 @@ TEST(has_tuned_experts_for_int4_under_either_type) {
               "tilesmith select set --for p.txt --require-tuned");
 }
 
+// Cut at the least height of 72, the second tile would be mostly zeros, which are slow to fill in.
+TEST(does_not_leave_a_tile_nearly_empty_on_hopper) {
+  assert_runs("tilesmith generate gemm --arch sm_90 --only 'gemm_bf16*swap*' -o set && "
+              "tilesmith select set 'gemm m=86 n=2560 k=9728' --json | cut -d, -f4,7");
+  assert_contains(shell_output(), "gemm_bf16");
+  assert_null(strstr(shell_output(), "h72by8_g16\", \"split_k\": 1\n"));
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {in_scratch(serves_every_type_of_every_operator),
-                                     in_scratch(has_tuned_experts_for_int4_under_either_type)};
+                                     in_scratch(has_tuned_experts_for_int4_under_either_type),
+                                     in_scratch(does_not_leave_a_tile_nearly_empty_on_hopper)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

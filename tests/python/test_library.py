@@ -29,7 +29,7 @@ class InAFolder(unittest.TestCase):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         self.set = self.folder / "set"
         self.compiler = self.folder / "cc"
-        self.compiler.write_text('#!/bin/sh\nexec ${CCACHE_DIR:+ccache} clang-22 "$@"\n')
+        self.compiler.write_text('#!/bin/sh\nexec clang-22 "$@"\n')
         self.compiler.chmod(0o755)
         self.build(2)
 

@@ -145,13 +145,15 @@ static double multiplying_cycles(const ts_gemm_row *row, double multiplied) {
 }
 
 // What the copy engine takes for each K tile to fill the rows past A's end.
-static double zero_fill_cycles(const ts_product *product) {
+static double zero_fill_cycles(const ts_product *product, const ts_cut *cut) {
   const ts_gemm_row *row = product->row;
   const ts_gemm_problem *problem = product->problem;
-  if (!row->box_a || row->least_height || product->sorted) return 0;
-  if (has_short_box(row, problem) && problem->m < row->tile_m) return 0;
+  // With heights, later rounds even that out.
+  if (!row->box_a || product->sorted || (row->least_height && rounds_of(cut) > 1)) return 0;
+  if (has_short_box(row, problem) && problem->m < cut->height) return 0;
+  const int64_t rows_at_once = cut->height * row->cluster_m;
   const int64_t outside =
-      least(tiles_down(row, problem) * block_rows(row) - problem->m, row->tile_m);
+      least(divide_up(problem->m, rows_at_once) * rows_at_once - problem->m, cut->height);
   return (double)(outside * row->tile_k * problem->a.element_bytes) / ZERO_RATE;
 }
 
@@ -190,7 +192,7 @@ static double ring_us(const schedule *plan, const ts_cut *cut) {
   const double steps = (double)cut->tiles * (double)(cluster_blocks(row) * plan->k_tiles);
   const double reads = steps * (a_bytes / row->cluster_n + b_bytes / row->cluster_m);
   const double slowing = 1 + COLD_SLOWING * smaller(1, plan->load->memory_bytes / reads);
-  const double loading = (a_bytes + b_bytes) / STAGE_RATE + zero_fill_cycles(product);
+  const double loading = (a_bytes + b_bytes) / STAGE_RATE + zero_fill_cycles(product, cut);
   const double step = overlapped(multiplying_cycles(row, tile.multiplied),
                                  slowing * larger(loading, row->wait_cycles), 7);
   const double between = row->tile_cycles * (1 + loaded_rows / row->tile_m) / 2;
@@ -216,7 +218,7 @@ static double ring_us(const schedule *plan, const ts_cut *cut) {
 
 // Filling rows with zeros is sometimes hidden, and sometimes takes twice as long as `ring_us` says.
 static double doubt_us(const schedule *plan, const ts_cut *cut) {
-  return longest_walk(plan, cut) * zero_fill_cycles(plan->product) / BURST_MEGAHERTZ;
+  return longest_walk(plan, cut) * zero_fill_cycles(plan->product, cut) / BURST_MEGAHERTZ;
 }
 
 // --- The choice ---

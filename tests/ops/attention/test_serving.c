@@ -7,8 +7,8 @@ TEST(passes_with_specialised_instances) {
   assert_null(strstr(shell_errors(), "scratch"));
   assert_runs("tilesmith select set --for p.txt --require-tuned");
   assert_prints("17 passed, 0 failed\n", "tilesmith verify set --simulate --for p.txt | tail -n 1");
-  assert_refused("no table applies to an invariant call",
-                 "tilesmith tune set --predict -o t.txt 'gemm m=3 n=256 k=4096 invariant=1'");
+  assert_status(1, "tilesmith tune set --predict -o t.txt 'gemm m=3 n=256 k=4096 invariant=1'");
+  assert_contains(shell_errors(), "no table applies to an invariant call");
 }
 
 // The default goes by the sizes, and with them the table has other winners.
