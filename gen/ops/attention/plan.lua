@@ -106,8 +106,8 @@ local function choose_cache(plan)
   plan.paged = plan.unaligned or plan.holes or plan.chunked or choices.paged == true
   unless(plan.v_dim <= plan.dim or not plan.latent, "a latent v_dim cannot be more than dim")
   unless(not (plan.chunked and (plan.latent or plan.unaligned)), "a chunked cache is aligned, and not latent")
-  local needs_lockstep = plan.wide or plan.latent or plan.holes or plan.chunked and plan.pipeline == "producer"
-  unless(plan.pipeline == "lockstep" or not needs_lockstep, "only lockstep takes this cache, or dims above %d", USUAL_DIM)
+  local is_special = plan.wide or plan.latent or plan.holes or plan.chunked and plan.pipeline == "producer"
+  unless(plan.pipeline == "lockstep" or not is_special, "only lockstep takes this cache, or dims over %d", USUAL_DIM)
 end
 
 ---@param plan AttentionPlan

@@ -101,7 +101,7 @@ local function choose_sources(plan)
   local shares_dim, chunk = plan.mma.divides_dim and plan.waves.kv or 1, CHUNK_ELEMENTS * plan.mma.shares.sharers
   plan.mma.q_chunks = -(-plan.dim // chunk // shares_dim)
   local is_plain = loop.slices == 1 and choices.q ~= "lds"
-  unless(is_plain or not (plan.latent or plan.mma.divides_dim), "latent and divide = dim go without k_slice and q = lds")
+  unless(is_plain or not (plan.latent or plan.mma.divides_dim), "latent and divide = dim take no k_slice or q = lds")
   local staging = plan.unaligned and "gathered" or "registers"
   local source = loop.direct and "direct" or staging
   plan.k, plan.v = stream.pair(plan, source)
@@ -133,7 +133,8 @@ local function choose_order(plan)
     loop.sequencer = choices.sequencer or plan.unaligned and "none" or "spread"
     loop.ring = loop.direct and loop.stages > 1
   end
-  unless(loop.stages <= 2 or (plan.latent and plan.k or plan.v).source == "direct", "loads through registers have one or two stages")
+  local values = plan.latent and plan.k or plan.v
+  unless(loop.stages <= 2 or values.source == "direct", "loads through registers have one or two stages")
   unless((loop.stages - 2) * (plan.k.loads + plan.v.loads) < MOST_PENDING_LOADS, "too many loads are in flight")
   unless(loop.slices == 1 or loop.stages == 1, "slices of K go with one stage")
   plan.skips_panels = plan.general and loop.slices == 1 and loop.sequencer == "none"
@@ -155,7 +156,8 @@ end
 local function map_lds(plan)
   local loop = plan.loop
   local add = lds_map.begin(plan.lds)
-  local score_bytes = plan.waves.kv > 1 and 4 * plan.tile.q * plan.tile.kv * (plan.mma.divides_dim and plan.waves.kv or 1) or 0
+  local parts = plan.mma.divides_dim and plan.waves.kv or plan.waves.kv > 1 and 1 or 0 -- of a score, in LDS
+  local score_bytes = 4 * plan.tile.q * plan.tile.kv * parts
   local can_take_turns = plan.wide and not loop.direct and loop.slices == 1 and plan.choices.q ~= "lds"
   loop.one_buffer = plan.latent or can_take_turns and plan.k.bytes + plan.v.bytes + score_bytes > plan.target.lds
   plan.k.offset = add("k_lds", math.max(plan.k.bytes, loop.one_buffer and plan.v.bytes or 0) * loop.buffers)
@@ -178,7 +180,7 @@ end
 ---@return integer staging
 ---@return integer addresses
 local function stream_registers(plan, x)
-  if x.source == "k" then return x.turned and (plan.mma.repeated and 64 or 16) or 0, 2 end
+  if x.source == "k" then return x.turned and (plan.mma.repeated and 56 or 16) or 0, 2 end
   local staging = x.source == "direct" and 0 or x.loads // x.slices * x.elements * plan.kv.bytes // 4
   return staging, (x.by_row and 2 * x.keys + 4 or x.loads) + x.panel // 32 * plan.mma.atom.chunks
 end

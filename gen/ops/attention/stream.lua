@@ -162,7 +162,9 @@ end
 function stream.key_order(shares, keys)
   local run, sharers = shares.run, shares.sharers
   return {
-    { run, "byte", ELEMENT_BYTES }, { sharers, "byte", RUN * ELEMENT_BYTES }, { RUN // run, "byte", run * ELEMENT_BYTES },
+    { run, "byte", ELEMENT_BYTES },
+    { sharers, "byte", RUN * ELEMENT_BYTES },
+    { RUN // run, "byte", run * ELEMENT_BYTES },
     { keys // (RUN * sharers), "byte", RUN * sharers * ELEMENT_BYTES },
   }
 end

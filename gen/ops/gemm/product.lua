@@ -52,7 +52,7 @@ product.quantising = {
 }
 
 function product.invariant()
-  return s.flag "invariant" { doc = "a row's bits depend neither on the other rows nor on their number; K is not split" }
+  return s.flag "invariant" { doc = "a row's bits do not depend on the other rows or their number; K is not split" }
 end
 product.invariant_key = s.key "invariant" { switch = true, doc = "whether a row's bits must not depend on the batch" }
 
