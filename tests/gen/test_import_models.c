@@ -168,10 +168,11 @@ TEST(names_the_cause) {
 }
 
 TEST(reports_the_parts_that_it_cannot_serve) {
-  const imported *got = DENSE_WITH("\"head_dim\": 512");
+  const imported *got = DENSE_WITH("\"head_dim\": 640");
   assert_int_equal(got->report.unserved, 4);
-  assert_contains(got->remarks, "dense.json:4: attention decode, in 4 of 4 layers: dim (512)");
+  assert_contains(got->remarks, "dense.json:4: attention decode, in 4 of 4 layers: dim (640)");
   assert_contains(got->lines, "output head");
+  assert_int_equal(DENSE_WITH("\"head_dim\": 512")->report.unserved, 0);
   assert_contains(EDITED("latent.json", "silu", "mish")->remarks, "activation 'mish'");
   assert_contains(
       EDITED("sinks.json", "full_attention", "mamba")->remarks,

@@ -42,16 +42,17 @@ TEST(tiles_with_heights_and_joins_stay_in_registers) {
   }
 }
 
-// Two blocks of these would fit a CU, but then start with too few registers for one instruction.
 // Without a sort, the first product lets the next launch start before x is quantised.
 TEST(split_experts_wait_before_they_read_the_rows_scales) {
   put_file("c.lua", "moe { arch = 'sm_90', pipeline = 'producer', dtype = 'fp8', scale = 'row',\n"
                     "  tile = { 16, 64, 128 } }");
-  assert_prints("ts_await_previous_launch\n",
-                "tilesmith generate c.lua -o set >&2 && sed -n '/_finish(TS_PARAMETER/,$p' "
-                "set/sm_90/*producer*.hip | grep -o -m1 'ts_await_previous_launch\\|read_terms'");
+  assert_prints(
+      "ts_await_previous_launch\n",
+      "tilesmith generate c.lua -o set >&2 && sed -n '/_finish(TS_PARAMETER/,$p' "
+      "set/sm_90/*producer*.hip | grep -o 'ts_await_previous_launch\\|read_terms' | sed -n 1p");
 }
 
+// Two blocks of these would fit a CU, but then start with too few registers for one instruction.
 TEST(the_widest_products_of_attention_compile) {
   if (shell("command -v nvcc")) skip();
   put_file("c.lua", "attention { arch = 'sm_90', pipeline = 'producer', each {\n"
