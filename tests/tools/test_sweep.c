@@ -129,13 +129,13 @@ TEST(a_lack_of_device_memory_is_not_the_kernels_fault) {
   assert_status(1, "MOCK_SMALL=1 " ON_GPU);
   assert_contains(shell_output(), "too large for the device's free memory");
   assert_contains(shell_output(), "max_kv_len=");
-  assert_contains(shell_output(), "\"shapes\": 13"); // all but the cache past 4 GiB
+  assert_contains(shell_output(), "\"shapes\": 14"); // all but the cache past 4 GiB
   assert_contains(shell_errors(), "0 passed, 0 failed, 1 skipped");
   assert_status(1, "tilesmith sweep --merge s");
   assert_contains(shell_errors(), "did not run all its shapes");
 
   assert_runs("touch taken && MOCK_SCARCE=$PWD/taken " ON_GPU " && test ! -e taken");
-  assert_contains(shell_output(), "\"shapes\": 13");
+  assert_contains(shell_output(), "\"shapes\": 15");
   assert_contains(shell_errors(), "1 passed, 0 failed");
 }
 
