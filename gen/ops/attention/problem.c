@@ -26,6 +26,15 @@ static int64_t pages_for(int64_t tokens, int64_t page) {
   return tokens / page + (tokens % page != 0);
 }
 
+void list_page_starts(const attention_plan *plan, int32_t *starts, int32_t *last) {
+  const int64_t page = plan->args.page;
+  for (int64_t b = 0; b < plan->args.batch; ++b) {
+    const int64_t keys = length_of_sequence(plan->kv_lens, b);
+    starts[b + 1] = (int32_t)(starts[b] + pages_for(keys, page) + plan->kv_spacing);
+    if (last) last[b] = (int32_t)(keys ? (keys - 1) % page + 1 : 0);
+  }
+}
+
 static int64_t longest(const ts_number_list *lengths) {
   int64_t most = 0;
   for (int64_t i = 0; i < lengths->count; ++i)

@@ -19,5 +19,8 @@ const attention_plan *problem_attention_plan(const problem *item);
 
 // As the line gives it, which may be more than the arguments allow.
 int64_t length_of_sequence(const ts_number_list *lengths, int64_t sequence);
+// Of a line with page_index=csr: its `page_starts`, which arrive zeroed, and `last_page_lens`
+// unless that is NULL.
+void list_page_starts(const attention_plan *plan, int32_t *starts, int32_t *last);
 
 #endif

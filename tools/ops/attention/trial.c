@@ -5,6 +5,7 @@
 
 #include "gen/base/memory.h"
 #include "tools/harness/numbers.h"
+#include "tools/tune/workload.h"
 
 _Static_assert(DEVICE_SLOTS - ATTENTION_SLOTS >= 0, "each operand takes a slot of the device");
 
@@ -69,16 +70,12 @@ static void deal_pages(const attention_trial *t, int32_t *entries, int64_t count
 }
 
 static void fill_page_starts(attention_trial *t) {
-  const int64_t batch = t->problem.batch, page = t->problem.page;
+  const int64_t batch = t->problem.batch;
   int32_t *starts = describe_table(t, SLOT_PAGE_STARTS, "page_starts", batch + 1);
   int32_t *last = t->plan->args.last_page_lens
                       ? describe_table(t, SLOT_LAST_PAGE_LENS, "last_page_lens", batch)
                       : NULL;
-  for (int64_t b = 0; b < batch; ++b) {
-    const int64_t keys = length_of_sequence(t->plan->kv_lens, b);
-    starts[b + 1] = (int32_t)(starts[b] + (keys + page - 1) / page + t->plan->kv_spacing);
-    if (last) last[b] = (int32_t)(keys ? (keys - 1) % page + 1 : 0);
-  }
+  list_page_starts(t->plan, starts, last);
 }
 
 // Only the entries in use are rows of the operand, so the others are poison.
@@ -159,9 +156,8 @@ static void place_rows(const attention_trial *t, attention_slot slot, int64_t *p
 
 int64_t attention_span(const ts_attention_operand *shape) {
   const ts_attention_operand rows = ts_attention_extent(*shape);
-  if (!has_elements(&rows)) return 0;
-  return (rows.batches - 1) * rows.batch_stride + (rows.heads - 1) * rows.head_stride +
-         (rows.tokens - 1) * rows.token_stride + rows.columns;
+  return matrices_span(rows.batches, rows.batch_stride, rows.heads, rows.head_stride,
+                       matrices_span(1, 0, rows.tokens, rows.token_stride, rows.columns));
 }
 
 static void place_spare_rows(const attention_trial *t, attention_slot slot, int64_t *place) {

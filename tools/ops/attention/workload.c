@@ -43,13 +43,11 @@ static void add_page_table(workload *load, const attention_plan *plan) {
       args->page_starts ? add_table(load, (void *)&args->page_starts, args->batch + 1, 1) : NULL;
   int32_t *last =
       args->last_page_lens ? add_table(load, (void *)&args->last_page_lens, args->batch, 1) : NULL;
+  if (starts) list_page_starts(plan, starts, last);
   int32_t *shuffled = load->is_predicted ? NULL : shuffled_pages(args->pages), next = 0;
   for (int64_t b = 0; b < args->batch; ++b) {
     const int64_t keys = length_of_sequence(plan->kv_lens, b);
     const int64_t first = starts ? starts[b] : b * args->page_table_stride;
-    if (starts)
-      starts[b + 1] = (int32_t)(first + (keys + args->page - 1) / args->page + plan->kv_spacing);
-    if (last) last[b] = (int32_t)((keys + args->page - 1) % args->page + 1);
     for (int64_t key = 0; key < keys && key < args->kv_len; key += args->page, ++next)
       table[first + key / args->page] = shuffled ? shuffled[next] : next;
   }
