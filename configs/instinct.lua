@@ -33,7 +33,18 @@ for_types(flatmm, { gfx950, four }, every, {
   { 16, 64, 256, k_waves = 2, nontemporal = true },
   { 32, 64, 256, k_waves = 2 },
 })
-for_types(flatmm, { gfx950, weight_stages = 1 }, every, { { 16, 16, 512, k_waves = 4 } }) -- the least code
+-- A short K wants the least code, and few columns want many slices that meet in one launch.
+for_types(flatmm, gfx950, every, {
+  { 16, 16, 512, k_waves = 4, weight_stages = 1 },
+  { 16, 32, 512, k_waves = 4 },
+  { 16, 64, 256 },
+  { 32, 64, 256 },
+  { 32, 64, 512 },
+  { 64, 64, 256, waves = { 2, 2 } },
+  { 16, 16, 512, k_waves = 4, stream_k = true },
+  { 16, 64, 256, k_waves = 2, stream_k = true },
+  { 32, 64, 256, k_waves = 2, stream_k = true },
+})
 for_types(flatmm, { gfx950, three }, every, {
   { 16, 128, 256, nontemporal = true },
   { 32, 32, 512, k_waves = 4 },
@@ -62,6 +73,16 @@ for_types(flatmm, { gfx950, gated = "silu", weight_stages = 2 }, { bf16, by_row,
 local direct = { gfx950, loads = "direct", reads = "rolling" }
 
 for_types(gemm, direct, { bf16, by_row, by_block }, {
+  { 16, 16, 512, k_waves = 4 },
+  { 16, 64, 256 },
+  { 32, 32, 256, waves = { 2, 2 } },
+  { 32, 64, 256, waves = { 2, 2 } },
+  { 64, 64, 256, waves = { 2, 2 } },
+  { 16, 16, 512, k_waves = 4, stream_k = true },
+  { 16, 32, 512, k_waves = 4, stream_k = true },
+  { 32, 32, 512, k_waves = 4, stream_k = true },
+  { 32, 64, 256, k_waves = 2, stages = 3, stream_k = true },
+  { 64, 64, 256, waves = { 2, 2 }, stages = 3, stream_k = true },
   { 16, 16, 512, k_waves = 4, stages = 4 },
   { 16, 16, 1024, k_waves = 8, stages = 4, nontemporal = true },
   { 16, 32, 512, k_waves = 4, stages = 4 },
@@ -86,6 +107,9 @@ for_types(gemm, direct, { by_block }, { { 256, 128, 128, waves = { 4, 2 }, stage
 
 local registers, gfx942 = { loads = "registers" }, { arch = "gfx942" }
 local packed = {
+  { 16, 64, 256 },
+  { 32, 64, 256 },
+  { 16, 32, 512, k_waves = 2, stream_k = true },
   { 16, 16, 1024, k_waves = 8 },
   { 16, 32, 1024, k_waves = 4, waves = { 1, 2 }, nontemporal = each { false, true } },
   { 16, 64, 512, k_waves = 2, waves = { 1, 4 }, nontemporal = true },
@@ -115,6 +139,10 @@ for_types(flatmm, { registers, gfx942, gated = "silu", weight_stages = 2 }, { bf
 })
 
 local plain = {
+  { 16, 64, 256, lds_buffers = 2 },
+  { 32, 64, 256, waves = { 2, 2 }, lds_buffers = 2 },
+  { 16, 16, 512, k_waves = 4, lds_buffers = 2, stream_k = true },
+  { 32, 32, 512, k_waves = 4, stream_k = true },
   { 16, 16, 512, k_waves = 4, lds_buffers = 2 },
   { 16, 16, 1024, k_waves = 8, lds_buffers = 2, nontemporal = true },
   { 16, 32, 1024, k_waves = 4, waves = { 1, 2 } },
@@ -154,9 +182,19 @@ for_types(flatmm, { gfx950, atom = { 32, 32, 16 } }, { four_bits }, { { 256, 128
 
 -- Experts.
 
-local experts = { order = "expert", weight_stages = 2 }
-local staged = {
+-- Low tiles go row by row. Keeping an expert's together would take two more trips to memory.
+local function of_experts(list)
+  for _, shape in ipairs(list) do
+    if shape[1] <= 32 then shape.group_rows = 1 else shape.order = "expert" end
+  end
+  return list
+end
+
+local experts = { weight_stages = 2 }
+local staged = of_experts {
   { 16, 32, 512, k_waves = 4, down = { 128, 256 }, nontemporal = true },
+  { 16, 32, 512, k_waves = 4, down = { 256, 128 }, nontemporal = true },
+  { 16, 64, 256, k_waves = 2, down = { 256, 128 }, nontemporal = true },
   { 16, 128, 256, down = { 256, 128 }, nontemporal = true },
   { 32, 128, 128, down = { 256, 128 } },
   { 48, 128, 128, down = { 256, 128 } },
@@ -164,7 +202,7 @@ local staged = {
   { 96, 128, 128, down = { 256, 128 }, reads = "rolling" },
   { 128, 128, 128, down = { 256, 128 }, reads = "rolling" },
 }
-local fused = {
+local fused = of_experts {
   { 16, 128, 256, nontemporal = true },
   { 64, 128, 128 },
   { 32, 256, 128, waves = { 1, 8 } },
@@ -173,14 +211,16 @@ local fused = {
 local older_experts = { experts, registers, lds_buffers = 2 }
 
 for_types(moe, { experts, gfx950 }, every, staged)
-for_types(moe, { experts, gfx950 }, { bf16, a4, a8 }, { { 192, 128, 128, down = { 256, 128 }, reads = "rolling" } })
+for_types(moe, { experts, gfx950 }, { bf16, a4, a8 }, of_experts {
+  { 192, 128, 128, down = { 256, 128 }, reads = "rolling" },
+})
 for_types(moe, { experts, gfx950, form = "fused" }, { by_row, by_block, a4, a8 }, fused)
-for_types(moe, { experts, gfx950, form = "fused" }, { a8 }, { { 48, 512, 128 } })
+for_types(moe, { experts, gfx950, form = "fused" }, { a8 }, of_experts { { 48, 512, 128 } })
 for_types(moe, { older_experts, gfx942 }, { bf16, by_row, by_block }, staged)
 for_types(moe, { older_experts, gfx942, form = "fused" }, { by_row, by_block }, fused)
 
 -- An intermediate of 192 or 384 columns wastes none of these.
-local narrow = {
+local narrow = of_experts {
   { 16, 64, 256, down = { 128, 128 }, nontemporal = true },
   { 32, 64, 256, down = { 256, 128 } },
   { 64, 64, 128, down = { 256, 128 }, reads = "rolling" },
@@ -191,8 +231,8 @@ local narrow = {
 for_types(moe, { experts, gfx950 }, { bf16 }, narrow)
 for_types(moe, { older_experts, arch = older }, { bf16 }, narrow)
 
-local expanded_experts = {
-  { 16, 32, 1024, k_waves = 4, down = { 128, 256 }, nontemporal = true },
+local expanded_experts = of_experts {
+  { 16, 32, 1024, k_waves = 4, down = { 256, 256 }, nontemporal = true },
   { 16, 64, 512, k_waves = 2, waves = { 1, 4 }, down = { 256, 256 }, nontemporal = true },
   { 32, 128, 256, down = { 256, 256 } },
   { 64, 128, 256, down = { 256, 256 } },

@@ -21,6 +21,7 @@ local targets = require "hardware.targets"
 ---@field blocks_per_cu integer
 ---@field bound integer TS_KERNEL's second argument
 ---@field persistent? boolean whether a block takes one tile after another
+---@field prefetches? boolean whether it asks for all its arguments at once
 ---@field cluster? integer blocks, if more than one
 ---@field tensor_maps string[] the parameters that follow the arguments, without their "_map"
 ---@field awaits? "first"|"late" when it waits for the launch before it, if it starts before that ends

@@ -9,6 +9,9 @@
 template <class T> TS_DEVICE T ts_least(T x, T y) { return x < y ? x : y; }
 template <class T> TS_DEVICE T ts_greatest(T x, T y) { return x > y ? x : y; }
 
+// Both are computed first, so that no load waits for the choice.
+template <class T> TS_DEVICE T ts_either(bool first, T x, T y) { return first ? x : y; }
+
 // A number that selects among overloads.
 template <int VALUE> struct ts_constant {
   static constexpr int value = VALUE;
@@ -28,6 +31,11 @@ TS_DEVICE unsigned long long ts_quotient(unsigned long long x, unsigned long lon
     if (rest >= y) rest -= y;
   }
   return x;
+}
+
+// A quotient of a block's number, where the host knows the divisor and has sent its reciprocal.
+TS_DEVICE unsigned ts_divided(unsigned x, unsigned reciprocal) {
+  return (unsigned)((unsigned long long)(2 * x) * reciprocal >> 32) >> reciprocal % 32;
 }
 
 #include "activations.h"

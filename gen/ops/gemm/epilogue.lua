@@ -196,18 +196,31 @@ function epilogue.term_registers(plan)
   return registers
 end
 
---- How many of a lane's rows have room for their terms at once, where sums leave from their registers.
+--- What the terms of so many of a lane's rows take, where sums leave from their registers. An expert's
+--- columns have theirs apart.
+---@param plan GemmPlan
+---@param rows integer
+---@return integer
+function epilogue.direct_registers(plan, rows)
+  if plan.role then return 4 * rows end
+  local values = plan.mma.atoms.n * 4
+  local registers = rows + (plan.scale == "row" and values or 0)
+  for _, term in ipairs(plan.epilogue.terms) do
+    local copies = term.shape == "full" and rows or term.shape == "column" and 1 or 0
+    registers = registers + copies * values * term.type.bytes // 4
+  end
+  return registers
+end
+
+--- How many of a lane's rows have room for their terms at once.
 ---@param plan GemmPlan
 ---@return integer
 function epilogue.rows_at_once(plan)
-  local values, each = plan.mma.atoms.n * 4, plan.role and 4 or 1
-  local room = plan.registers.spare - (plan.scale == "row" and values or 0) - (plan.role and values or 0)
-  for _, term in ipairs(plan.epilogue.terms) do
-    local registers = values * term.type.bytes // 4
-    room, each = room - (term.shape == "column" and registers or 0), each + (term.shape == "full" and registers or 0)
+  local rows, of_columns = plan.mma.atoms.m, plan.role and (plan.scale == "row" and 8 or 4) * plan.mma.atoms.n or 0
+  local room = plan.output.terms_ahead and math.huge or plan.registers.spare - of_columns
+  while rows > 1 and (plan.mma.atoms.m % rows ~= 0 or epilogue.direct_registers(plan, rows) > room) do
+    rows = rows - 1
   end
-  local rows = plan.mma.atoms.m
-  while rows > 1 and (plan.mma.atoms.m % rows ~= 0 or rows * each > room) do rows = rows - 1 end
   return rows
 end
 

@@ -58,6 +58,11 @@ return s.operator "gemm" {
       },
       s.constant "TS_MOST_STREAMED" { 255, doc = "Slices of one tile that a counter can count." },
       s.constant "TS_COUNTERS" { 16, doc = "Of one tile that stream-K cuts: 8 bytes for each wave." },
+      s.struct "ts_reciprocals" {
+        doc = [[What `ts_divided` takes for the divisors that lead from a block to its tile. A plane has the tiles of one
+          batch and slice, and a group has rows of tiles: the last may have fewer.]],
+        s.c "unsigned" "xcds plane slices tiles_n group last_group cut_tiles",
+      },
       s.constant "TS_REALIGN_THREADS" { 256 },
       s.struct "ts_row_copy" {
         doc = "An operand's rows, and where their aligned copy goes. Strides count bytes, and a chunk has 16.",
@@ -120,6 +125,16 @@ return s.operator "gemm" {
     s.c "long long" "workspace_ld",
     s.c "unsigned" "blocks" { doc = "of this launch" },
     s.c "unsigned" "destination" { doc = "TS_TO_..." },
+    s.c "unsigned" "group_shift" { doc = "packed scales: k >> group_shift is the group" },
+    s.c "unsigned" "tiled_groups" { doc = "whether those lie as the MX orders have them" },
+    s.c "unsigned" "xcds" { doc = "among which the device deals out consecutive blocks" },
+    s.c "ts_reciprocals" "over",
+    s.passed "alpha beta",
+    s.c "float" "product_factor" { doc = "ahead of the epilogue's first step" },
+    s.c "float" "addend_factor" { doc = "of the D of each `add`" },
+    s.c "float" "gain" { doc = "atomics: what becomes of a sum of 1" },
+    s.c "float" "gate_limit" { doc = "flatmm: infinite for none" },
+    -- What short kernels do not read comes last, so that they miss fewer cache lines.
     s.c "unsigned" "joining" { doc = "TS_JOIN_..." },
     s.c "unsigned" "whole_tiles cut_tiles first_tail" {
       doc = [[stream-K: the items are whole tiles, and then a slice of each cut tile in turn. From the item
@@ -130,14 +145,6 @@ return s.operator "gemm" {
     s.c "unsigned" "slice_groups" { doc = "finish: how many threads share the slices of one sum" },
     s.c "unsigned" "chain out" { doc = "general instances: the built-in steps, and TS_OUT_..." },
     s.c "unsigned" "gate" { doc = "general instances: the TS_STEP_... of the gate's activation" },
-    s.c "unsigned" "group_shift" { doc = "packed scales: k >> group_shift is the group" },
-    s.c "unsigned" "tiled_groups" { doc = "whether those lie as the MX orders have them" },
-    s.c "unsigned" "xcds" { doc = "among which the device deals out consecutive blocks" },
-    s.passed "alpha beta",
-    s.c "float" "product_factor" { doc = "ahead of the epilogue's first step" },
-    s.c "float" "addend_factor" { doc = "of the D of each `add`" },
-    s.c "float" "gain" { doc = "atomics: what becomes of a sum of 1" },
-    s.c "float" "gate_limit" { doc = "flatmm: infinite for none" },
   },
 
   row = {
@@ -150,6 +157,7 @@ return s.operator "gemm" {
     s.row_text "gated",
     s.row_number "tile_m tile_n tile_k",
     s.row_number "vector_a vector_b vector_e" { doc = "elements; pointers and strides must be multiples" },
+    s.row_number "finish_run" { later = true, doc = "the columns that a thread of split-K's other launch takes" },
     s.row_number "cluster_m cluster_n persistent",
     s.row_number "box_a box_b box_e" { doc = "rows of a tensor map's box; 0 without tensor maps" },
     s.row_number "least_group" { doc = "where a tensor map brings the scales of 4-bit weights, else 0" },
@@ -163,6 +171,7 @@ return s.operator "gemm" {
       later = true, doc = "where A and B are swapped, the fewest rows that it multiplies, and the steps to `tile_m`",
     },
     s.row_number "stream_k" { later = true, doc = "1 if slices can meet in the workspace, in one launch" },
+    s.row_number "slices_at_once" { later = true, doc = "that the last of many slices reads together; else 0" },
     s.row_number "cluster_slices" { later = true, doc = "the most that can meet in a cluster" },
     s.row_number "quantises" { later = true, doc = "1 if an expert's intermediate can leave quantised" },
     s.row_number "step_cycles" { doc = "estimate for one K tile on one CU" },

@@ -19,7 +19,8 @@ local unless = rejection.unless
 ---@field stagger integer K tiles by which each column of tiles begins further on than the one before
 ---@field by_expert boolean whether an expert's blocks stay together
 ---@field by_xcd boolean whether it undoes the round-robin over XCDs
----@field spares_xcds? boolean whether it does so where there are several rows of tiles
+---@field spares_xcds? boolean whether it does so unasked
+---@field has_reciprocals boolean whether a block finds its tile by multiplying
 
 ---@class GemmMma one wave's matrix instructions for one K tile
 ---@field atom Atom
@@ -44,9 +45,13 @@ local unless = rejection.unless
 ---@field atomic boolean whether slices of K can be added to E as they end
 ---@field workspace boolean whether they can go to the workspace
 ---@field stream_k boolean whether the last of a tile's slices to end can add the others' sums
+---@field joins_many? boolean whether its sums are so few that it can do so for dozens of slices
+---@field slices_at_once? integer that it then reads together
 ---@field cluster_slices integer the most slices that can meet in a cluster's LDS; 1 for none
 ---@field is_direct? boolean whether finished sums leave straight from their registers
 ---@field direct_rows? integer of a lane, whose terms are then loaded together
+---@field terms_ahead? boolean whether they are so few that they are loaded before the loop
+---@field shuffles? boolean whether lockstep or pingpong sends any sums through the C-shuffle
 ---@field shuffle Shuffle
 ---@field early_terms boolean whether a piece's D values are all loaded before its sums move
 ---@field term_registers integer that those would take
@@ -243,6 +248,7 @@ local function choose_tiling(plan)
   order.by_expert, order.by_xcd = choices.order == "expert", choices.order == "xcd"
   unless(not order.by_xcd or plan.target.has_xcds, "%s has no XCDs", plan.arch)
   order.spares_xcds = plan.target.has_xcds and not plan.general and not order.by_xcd
+  order.has_reciprocals = not plan.general and plan.pipeline ~= "producer"
 end
 
 --- Which way round the operands are multiplied, and how slices of K can meet.

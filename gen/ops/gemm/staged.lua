@@ -37,6 +37,9 @@ local SIMDS = 4
 local LOOP_OVERHEAD, EPILOGUE_OVERHEAD, GATHER_OVERHEAD, EXPANSION_OVERHEAD = 20, 56, 40, 24
 -- Longer loops take long to compile and outgrow the instruction cache.
 local MOST_SLOTS = 2048
+-- So few sums are done before one trip to memory, and the terms of their epilogue take few registers.
+local FEW_ATOMS = 4
+local JOINED_ATOMS = 16 -- that a wave has on their way at once, of other slices
 local MOST_PADDING = 32 -- bytes a row
 
 ---@param plan GemmPlan
@@ -107,14 +110,22 @@ local function choose_way_out(plan)
   local adjacent = mma.atom.m == 16 and plan.target.wave == 64 and not plan.general
   local is_short = plan.epilogue.affine and plan.sides == 1 and plan.role ~= "gate_up" and not output.exact
   local takes_terms = adjacent and plan.role == "down" and plan.out.name == "f16" -- those are f32
+  local has_few = mma.atoms.m * (plan.role and FEW_ATOMS // 2 or mma.atoms.n) <= FEW_ATOMS
+  local has_runs = mma.atoms.n * 4 % output.vector == 0
   output.is_direct = adjacent and is_short and not takes_terms and output.vector * plan.out.bytes == 16
-    and mma.atoms.n * 4 % output.vector == 0
+    and (has_runs or has_few and not plan.role)
     and (plan.op == "flatmm" or plan.choices.lds ~= "pad") -- no padding keeps such rows of B in different banks
+  output.terms_ahead = output.is_direct and has_few
+  plan.launch.prefetches = adjacent and (has_few or plan.role and plan.tile.m <= 32)
+  output.joins_many = output.stream_k and output.terms_ahead
+  output.slices_at_once = output.joins_many and JOINED_ATOMS // (mma.atoms.m * mma.atoms.n) or nil
+  output.shuffles = not output.terms_ahead or output.atomic
+  output.run = output.is_direct and not has_runs and 4 or output.run
   local has_whole_blocks = plan.scale == "block" and plan.tile.n % scales.BLOCK == 0
     and plan.wave_tile.n <= scales.BLOCK
   output.quantises = adjacent and plan.role == "gate_up" and plan.scales_a and mma.atoms.n % 2 == 0
     and (plan.weights.mx or has_whole_blocks or plan.choices.keeps_rows)
-  mma.paired = output.is_direct and output.vector == 8 or output.quantises
+  mma.paired = output.is_direct and output.run == 8 or output.quantises
 end
 
 --- The operand whose registers are worth freeing early changes slowest.
@@ -264,6 +275,8 @@ local function loop_registers(plan)
   local mma = plan.mma
   local others = 4 * waits.live_fragments(plan) + operands.registers(plan.a) + operands.registers(plan.b)
   others = others + (plan.general and GATHER_OVERHEAD or LOOP_OVERHEAD)
+  others = others + (plan.output.terms_ahead and epilogue.direct_registers(plan, mma.atoms.m) or 0)
+  others = others + (plan.output.joins_many and 4 or 0)
   local own = plan.row_scales
   if own then
     local held = own.rows * own.depth * math.max(1, mma.scale_blocks) * (own.shared and own.bytes or 4) // 4
@@ -295,6 +308,7 @@ local function count_registers(plan)
   local waves_per_simd = -(-launch.threads // target.wave // SIMDS)
   local limit = math.min(target.wave_registers, target.simd_registers // waves_per_simd)
   local epilogue_overhead = target.epilogue_registers or EPILOGUE_OVERHEAD
+  epilogue_overhead = epilogue_overhead + (plan.output.joins_many and 4 * JOINED_ATOMS or 0)
   registers.estimate = sums + math.max(weights + others, epilogue_overhead)
   plans.check_registers(plan, limit)
   unless(

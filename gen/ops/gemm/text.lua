@@ -16,6 +16,26 @@ function text.staggered(plan, done)
   return plan.order.stagger > 0 and ("stagger.after(%s)"):format(done) or done
 end
 
+--- A quotient on the way from a work item to its tile.
+---@param plan GemmPlan
+---@param x string
+---@param y string
+---@param name? string of its reciprocal, if the host knows `y`
+---@return string
+function text.divided(plan, x, y, name)
+  local known = name and plan.order.has_reciprocals
+  return known and ("ts_divided(%s, args.over.%s)"):format(x, name) or ("quotient(%s, %s)"):format(x, y)
+end
+
+---@param plan GemmPlan
+---@param has_known_rows? boolean
+---@return string
+function text.column_in_group(plan, has_known_rows)
+  if plan.order.has_reciprocals and plan.order.group_rows == 1 then return "in_group" end
+  if not (plan.order.has_reciprocals and has_known_rows) then return "quotient(in_group, rows)" end
+  return "ts_divided(in_group, ts_either(rows == GROUP_ROWS, args.over.group, args.over.last_group))"
+end
+
 ---@class Aim names a K tile for loads
 ---@field tag string|integer ends the names of its variables
 ---@field k string|integer in the slice
@@ -71,6 +91,13 @@ function text.multiply(plan, a, sum)
   } or {}
   scaled.SUM = sum or plan.promotion and "apart.products[i][j]" or nil
   return code.multiply(plan.mma.atom, of_a, of_b, "step", plan.loop.pinned, scaled)
+end
+
+--- Whether a call may want f32 of an instance with a narrower output, which then takes the C-shuffle.
+---@param plan GemmPlan
+---@return boolean
+function text.has_f32_terms(plan)
+  return plan.role ~= nil and plan.out.bytes == 2
 end
 
 --- The first column that `lane` has of the atom `j`, among a side's.

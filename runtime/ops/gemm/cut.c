@@ -80,6 +80,9 @@ static ts_cut cut_once(const ts_product *product, const ts_machine *machine, int
   if (cut.slices == 1 || adds_atomically(problem)) return cut;
   if (cut.slices <= row->cluster_slices && tiles <= ts_clusters_at_once(machine, cut.slices)) {
     cut.joining = TS_JOIN_CLUSTER;
+  } else if (row->slices_at_once && cut.slices <= least(TS_MOST_STREAMED, cut.places / tiles)) {
+    cut.joining = TS_JOIN_STREAM; // all end together, and the last to arrive may be any
+    cut.cut_tiles = tiles;
   } else if (row->stream_k && (cut.slices <= TS_FEW_SLICES || tiles > cut.places / cut.slices)) {
     cut = streamed(whole, k_tiles, wanted, handover_depth(product));
   }

@@ -171,6 +171,27 @@ static int64_t grid_size(const ts_product *product, const ts_machine *machine,
   return least(most, divide_up(needed * cluster, IN_STEP) * IN_STEP / cluster);
 }
 
+// The upper bits of 2^31 / divisor, scaled up by the shift that is in the lowest five. That is exact
+// for dividends up to TS_MOST_BLOCKS.
+static unsigned reciprocal(int64_t divisor) {
+  const uint64_t limited = (uint64_t)least(divisor > 1 ? divisor : 1, TS_MOST_BLOCKS + 1);
+  unsigned shift = 0;
+  while (limited > UINT64_C(1) << shift)
+    ++shift;
+  const uint64_t scaled = ((UINT64_C(1) << (31 + shift)) + limited - 1) / limited;
+  return (unsigned)((scaled + 31) & ~UINT64_C(31)) | shift;
+}
+
+static ts_reciprocals reciprocals_of(const ts_gemm_row *row, const ts_gemm_kernel_args *args) {
+  return (ts_reciprocals){.xcds = reciprocal(args->xcds),
+                          .plane = reciprocal(args->tiles_m * args->tiles_n),
+                          .slices = reciprocal(args->joining == TS_JOIN_APART ? args->slices : 1),
+                          .tiles_n = reciprocal(args->tiles_n),
+                          .cut_tiles = reciprocal(args->cut_tiles),
+                          .group = reciprocal(row->group_rows),
+                          .last_group = reciprocal((args->tiles_m - 1) % row->group_rows + 1)};
+}
+
 void ts_product_step(const ts_product *product, const ts_machine *machine,
                      const ts_gemm_kernel_args *args, ts_step *step) {
   const ts_gemm_row *row = product->row;
@@ -185,6 +206,7 @@ void ts_product_step(const ts_product *product, const ts_machine *machine,
                     .args.gemm = *args};
   step->args.gemm.blocks = step->blocks;
   step->args.gemm.xcds = (unsigned)machine->xcds;
+  if (!row->persistent) step->args.gemm.over = reciprocals_of(row, &step->args.gemm);
   ts_tensor_map_spec *map = step->maps;
   if (row->box_a)
     *map++ = tensor_map(args->a.data, &problem->a, problem->batch, (int32_t)args->box_rows);
@@ -202,7 +224,7 @@ void ts_product_step(const ts_product *product, const ts_machine *machine,
 void ts_finish_step(const ts_product *product, const ts_machine *machine,
                     const ts_gemm_kernel_args *args, int64_t slices, ts_step *step) {
   const ts_gemm_problem *problem = product->problem;
-  const int64_t runs = problem->batch * problem->m * (problem->n / product->row->vector_e);
+  const int64_t runs = problem->batch * problem->m * (problem->n / product->row->finish_run);
   // Few sums of many slices would leave the device idle, with each thread waiting on a long chain.
   int64_t groups = 1;
   while (groups < 32 && 4 * groups <= slices &&

@@ -253,5 +253,11 @@ TS_DEVICE bool ts_replace_shared_word(unsigned long long *word, unsigned long lo
                                               __ATOMIC_RELAXED, __ATOMIC_RELAXED, TS_AGENT_SCOPE);
 }
 
+// Returns what it was.
+TS_DEVICE unsigned long long ts_count_up_shared_word(unsigned long long *word) {
+  return __hip_atomic_fetch_add((TS_GLOBAL unsigned long long *)word, 1, __ATOMIC_RELAXED,
+                                TS_AGENT_SCOPE);
+}
+
 TS_DEVICE void ts_release() { __builtin_amdgcn_fence(__ATOMIC_RELEASE, "agent"); }
 TS_DEVICE void ts_acquire() { __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "agent"); }

@@ -5,6 +5,24 @@
 
 #include "amd.h"
 
+// The kernel's arguments, once all are in the cache. Left to itself, clang waits for a few lines at
+// a time, and each wait is a trip to memory.
+template <class Args> TS_DEVICE Args ts_prefetched_arguments() {
+  constexpr int LINES = (sizeof(Args) + 63) / 64, MOST = 16;
+  auto *args =
+      (const __attribute__((address_space(4))) Args *)__builtin_amdgcn_kernarg_segment_ptr();
+  __asm__(".set ts_line, 0\n"
+          ".rept %1\n"
+          "s_load_dword s[40 + ts_line], %0, 64 * ts_line\n"
+          ".set ts_line, ts_line + 1\n"
+          ".endr\n"
+          "s_waitcnt lgkmcnt(0)"
+          : "+s"(args)
+          : "n"(LINES < MOST ? LINES : MOST)
+          : "s40", "s41", "s42", "s43", "s44", "s45", "s46", "s47", "s48", "s49", "s50", "s51", "s52", "s53", "s54", "s55");
+  return *(const Args *)args;
+}
+
 // Waits until at most PENDING global accesses are in flight.
 template <int PENDING> TS_DEVICE void ts_await_loads() {
   __builtin_amdgcn_s_waitcnt(0x0f70 | (PENDING & 15) | (PENDING >> 4) << 14);

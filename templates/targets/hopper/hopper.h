@@ -220,6 +220,11 @@ TS_DEVICE void ts_store_shared_word(unsigned long long *word, unsigned long long
   asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
 }
 
+// Returns what it was.
+TS_DEVICE unsigned long long ts_count_up_shared_word(unsigned long long *word) {
+  return atomicAdd(word, 1ull);
+}
+
 // Unless the word was `seen`, that becomes what it was.
 TS_DEVICE bool ts_replace_shared_word(unsigned long long *word, unsigned long long &seen,
                                       unsigned long long value) {
