@@ -30,19 +30,15 @@ local gfx950, every = { arch = "gfx950" }, { bf16, by_row, by_block, a4, a8 }
 for_types(flatmm, { gfx950, four }, every, {
   { 16, 16, 512, k_waves = 4 },
   { 16, 32, 512, k_waves = 4, nontemporal = each { false, true } },
-  { 16, 64, 256, k_waves = 2, nontemporal = true },
+  { 16, 64, 256, k_waves = 2, nontemporal = true, stream_k = true },
   { 32, 64, 256, k_waves = 2 },
 })
 -- A short K wants the least code, and few columns want many slices that meet in one launch.
 for_types(flatmm, gfx950, every, {
   { 16, 16, 512, k_waves = 4, weight_stages = 1 },
-  { 16, 32, 512, k_waves = 4 },
   { 16, 64, 256 },
   { 32, 64, 256 },
-  { 32, 64, 512 },
-  { 64, 64, 256, waves = { 2, 2 } },
   { 16, 16, 512, k_waves = 4, stream_k = true },
-  { 16, 64, 256, k_waves = 2, stream_k = true },
   { 32, 64, 256, k_waves = 2, stream_k = true },
 })
 for_types(flatmm, { gfx950, three }, every, {
@@ -76,10 +72,7 @@ for_types(gemm, direct, { bf16, by_row, by_block }, {
   { 16, 16, 512, k_waves = 4 },
   { 16, 64, 256 },
   { 32, 32, 256, waves = { 2, 2 } },
-  { 32, 64, 256, waves = { 2, 2 } },
-  { 64, 64, 256, waves = { 2, 2 } },
   { 16, 16, 512, k_waves = 4, stream_k = true },
-  { 16, 32, 512, k_waves = 4, stream_k = true },
   { 32, 32, 512, k_waves = 4, stream_k = true },
   { 32, 64, 256, k_waves = 2, stages = 3, stream_k = true },
   { 64, 64, 256, waves = { 2, 2 }, stages = 3, stream_k = true },
@@ -107,7 +100,6 @@ for_types(gemm, direct, { by_block }, { { 256, 128, 128, waves = { 4, 2 }, stage
 
 local registers, gfx942 = { loads = "registers" }, { arch = "gfx942" }
 local packed = {
-  { 16, 64, 256 },
   { 32, 64, 256 },
   { 16, 32, 512, k_waves = 2, stream_k = true },
   { 16, 16, 1024, k_waves = 8 },
@@ -193,7 +185,6 @@ end
 local experts = { weight_stages = 2 }
 local staged = of_experts {
   { 16, 32, 512, k_waves = 4, down = { 128, 256 }, nontemporal = true },
-  { 16, 32, 512, k_waves = 4, down = { 256, 128 }, nontemporal = true },
   { 16, 64, 256, k_waves = 2, down = { 256, 128 }, nontemporal = true },
   { 16, 128, 256, down = { 256, 128 }, nontemporal = true },
   { 32, 128, 128, down = { 256, 128 } },

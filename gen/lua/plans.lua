@@ -31,6 +31,7 @@ local targets = require "hardware.targets"
 ---@field wait integer
 ---@field tile integer
 ---@field start? integer once for a launch
+---@field shared? integer what each further block of a CU adds to `tile`
 ---@field lowest? integer a step at the least height
 
 ---@class Plan
@@ -47,6 +48,9 @@ local targets = require "hardware.targets"
 ---@field instance table the registry's rows
 ---@field row table
 ---@field facts table for the manifest
+
+local SIMDS, MOST_WAVES, REGISTER_GRANULE = 4, 8, 8 -- of CDNA
+local UNUSED_REGISTERS = 12 -- of an estimate, typically
 
 local plans = {}
 
@@ -154,6 +158,18 @@ function plans.together(...)
   local sum = 0
   for _, cycles in ipairs { ... } do sum = sum + cycles ^ 3 end
   return sum ^ (1 / 3)
+end
+
+--- Where estimates are fitted to predictions, they count the blocks that will probably share a CU. The launch's bound
+--- stays cautious, since it takes registers away.
+---@param plan Plan
+function plans.expect_blocks(plan)
+  local target, launch = plan.target, plan.launch
+  if not target.fit or plan.general then return end
+  local per_simd = -(-launch.threads // target.wave // SIMDS)
+  local registers = -(-(plan.registers.estimate - UNUSED_REGISTERS) // REGISTER_GRANULE) * REGISTER_GRANULE
+  local waves = math.min(target.simd_registers // registers, MOST_WAVES)
+  launch.blocks_per_cu = math.max(1, math.min(waves // per_simd, targets.blocks_in_lds(target, plan.lds.bytes)))
 end
 
 return plans

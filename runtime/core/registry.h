@@ -39,6 +39,7 @@ typedef struct ts_instance {
   X(INT, crowded_stride) /* bytes; rows a multiple apart share few of memory's channels. Or 0 */   \
   X(INT, fabric_gbps)    /* from the memory-side cache to all L2s; 0 without one */                \
   X(INT, latency_ns)     /* of a load in a small kernel, where a launch does not hide it. Or 0 */  \
+  X(INT, launch_ns)      /* to start a kernel and fetch its first code, where that is fitted */    \
   X(INT, hit_gbps)       /* that one CU can read of L2's hits, where that is fitted. Or 0 */       \
   X(INT, miss_gbps)      /* likewise of its misses */                                              \
   X(INT, write_gbps)     /* of a kernel's output, which nothing hides */                           \

@@ -56,11 +56,12 @@ namespace {
     // Tiles that run together cover a few rows, so that they share operands in L2.
     constexpr Count GROUP_ROWS = 4;
     const Count plane = quotient(item, tiles_m * tiles_n), in_plane = item - plane * (tiles_m * tiles_n);
+    const Count batch = quotient(plane, slices);
     Count first_row = quotient(in_plane, GROUP_ROWS * tiles_n) * GROUP_ROWS, end_row = tiles_m;
     const Count rows = ts_least(GROUP_ROWS, end_row - first_row);
     const Count in_group = in_plane - first_row * tiles_n, across = quotient(in_group, rows);
-    tile.batch = quotient(plane, slices);
-    tile.slice = plane - quotient(plane, slices) * slices;
+    tile.batch = batch;
+    tile.slice = plane - batch * slices;
     tile.row = ((first_row + in_group - across * rows) * 2 + rank % 2) * TILE_M;
     tile.column = (across * 1 + rank / 2) * TILE_N;
     Index depth = args.k_per_slice;

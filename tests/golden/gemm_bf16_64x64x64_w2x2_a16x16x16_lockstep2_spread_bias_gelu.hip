@@ -37,7 +37,8 @@ namespace {
   }
 
   TS_DEVICE char *address(const ts_kernel_matrix &matrix, int bytes, Index batch, Index row, Index column) {
-    return matrix.data + (batch * matrix.batch_stride + row * matrix.row_stride + column) * bytes;
+    // Unsigned, the products take half the instructions.
+    return matrix.data + ((unsigned)batch * matrix.batch_stride + (unsigned)row * matrix.row_stride + (unsigned)column) * bytes;
   }
 
   TS_DEVICE Index tile_rows(const Args &args) { return args.tiles_m; }
@@ -50,26 +51,26 @@ namespace {
   }
 
   typedef unsigned Count;
-  // The shortest calls have one batch, slice and row of tiles, and would spend a tenth of their time dividing.
-  TS_DEVICE Count quotient(Count x, Count y) { return __builtin_expect(x < y || y == 1, true) ? (x < y ? 0 : x) : x / y; }
+  // The shortest calls would spend a fifth of their time dividing.
+  [[maybe_unused]] TS_DEVICE Count quotient(Count x, Count y) { return __builtin_expect(x < y || y == 1, true) ? (x < y ? 0 : x) : x / y; }
 
   template <int TILE_N> TS_DEVICE Tile locate(const Args &args, Index work_item) {
     const Count tiles_m = tile_rows(args), tiles_n = args.tiles_n;
     Count item = work_item, slices = args.slices;
     Tile tile;
     // Consecutive blocks go to different XCDs. Give each XCD, and so each L2, one run of tiles.
-    if (tiles_m > 1) {
-      const Count items = work_items(args), xcds = args.xcds, xcd = item % xcds;
-      item = xcd * (items / xcds) + ts_least(xcd, items % xcds) + item / xcds;
-    }
+    const Count items = work_items(args), xcds = args.xcds;
+    const Count each = ts_divided(items, args.over.xcds), turn = ts_divided(item, args.over.xcds), xcd = item - turn * xcds;
+    item = xcd * each + ts_least(xcd, items - each * xcds) + turn;
     // Tiles that run together cover a few rows, so that they share operands in L2.
     constexpr Count GROUP_ROWS = 8;
-    const Count plane = quotient(item, tiles_m * tiles_n), in_plane = item - plane * (tiles_m * tiles_n);
-    Count first_row = quotient(in_plane, GROUP_ROWS * tiles_n) * GROUP_ROWS, end_row = tiles_m;
+    const Count plane = ts_divided(item, args.over.plane), in_plane = item - plane * (tiles_m * tiles_n);
+    const Count batch = ts_divided(plane, args.over.slices);
+    Count first_row = ts_divided(in_plane, args.over.tiles_n) / GROUP_ROWS * GROUP_ROWS, end_row = tiles_m;
     const Count rows = ts_least(GROUP_ROWS, end_row - first_row);
-    const Count in_group = in_plane - first_row * tiles_n, across = quotient(in_group, rows);
-    tile.batch = quotient(plane, slices);
-    tile.slice = plane - quotient(plane, slices) * slices;
+    const Count in_group = in_plane - first_row * tiles_n, across = ts_divided(in_group, ts_either(rows == GROUP_ROWS, args.over.group, args.over.last_group));
+    tile.batch = batch;
+    tile.slice = plane - batch * slices;
     tile.row = (first_row + in_group - across * rows) * TILE_M;
     tile.column = across * TILE_N;
     Index depth = args.k_per_slice;
@@ -116,8 +117,9 @@ namespace {
   }
 
   TS_DEVICE char *workspace_address(const Args &args, Index batch, Index slice, int side, Index row, Index column) {
-    const long long plane = (batch * args.slices + slice) * SIDES + side;
-    return args.workspace + ((plane * args.m + row) * args.workspace_ld + column) * sizeof(Sum);
+    const unsigned plane = (batch * args.slices + slice) * SIDES + side;
+    const unsigned long long line = (unsigned long long)plane * (unsigned)args.m + (unsigned)row;
+    return args.workspace + (line * (unsigned)args.workspace_ld + (unsigned)column) * sizeof(Sum);
   }
 
   constexpr int PIECE_COLUMNS = 32; // of 16 rows
@@ -224,8 +226,9 @@ namespace {
   }
 } // namespace
 
-TS_KERNEL(256, 2) gemm_bf16_64x64x64_w2x2_a16x16x16_lockstep2_spread_bias_gelu(TS_PARAMETER Args args) {
+TS_KERNEL(256, 2) gemm_bf16_64x64x64_w2x2_a16x16x16_lockstep2_spread_bias_gelu(TS_PARAMETER Args ) {
   TS_LDS(lds0, 0, 16384);
+  const Args args = ts_prefetched_arguments<Args>();
   ts_let_next_launch_start();
   const unsigned thread = ts_thread(), lane = thread % 64;
   const int wave = ts_uniform(thread / 64);
@@ -338,14 +341,15 @@ TS_KERNEL(256, 2) gemm_bf16_64x64x64_w2x2_a16x16x16_lockstep2_spread_bias_gelu(T
     multiply<13, 16>(sums, a, b);
   } while ((k += TILE_K) <= full_depth);
 
-  // The C-shuffle takes over the operands' LDS.
+  // The sums take over the operands' LDS.
   ts_barrier();
   char *const piece = lds0 + wave * 2048;
   write_sums(args, tile, tile.row + wave_row, tile.column + wave_column, piece, lane, sums);
 }
 
 // Applies the epilogue to the sum of the workspace's slices, or to zero ahead of atomic adds.
-TS_KERNEL(TS_FINISH_THREADS, 1) gemm_bf16_64x64x64_w2x2_a16x16x16_lockstep2_spread_bias_gelu_finish(TS_PARAMETER Args args) {
+TS_KERNEL(TS_FINISH_THREADS, 1) gemm_bf16_64x64x64_w2x2_a16x16x16_lockstep2_spread_bias_gelu_finish(TS_PARAMETER Args) {
+  const Args args = ts_prefetched_arguments<Args>();
   constexpr int COUNT = SIDES * RUN;
   TS_STATIC_LDS(lds, TS_FINISH_THREADS * COUNT * sizeof(Sum));
   Sum *const shares = (Sum *)lds;

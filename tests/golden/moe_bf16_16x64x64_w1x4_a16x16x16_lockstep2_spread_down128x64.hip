@@ -54,7 +54,8 @@ namespace {
   }
 
   TS_DEVICE char *address(const ts_kernel_matrix &matrix, int bytes, Index batch, Index row, Index column) {
-    return matrix.data + (batch * matrix.batch_stride + row * matrix.row_stride + column) * bytes;
+    // Unsigned, the products take half the instructions.
+    return matrix.data + ((unsigned)batch * matrix.batch_stride + (unsigned)row * matrix.row_stride + (unsigned)column) * bytes;
   }
 
   typedef ts_entry_of<TILE_M> Entry;
@@ -70,7 +71,8 @@ namespace {
   // -1 where a block's id is out of range.
   TS_DEVICE int expert_of(const Args &args, Index row) {
     if (!args.routing.token_ids) return ts_routed_expert(args.routing, (unsigned)row / TILE_M);
-    const int expert = args.routing.expert_ids[(unsigned)row / args.routing.block_size];
+    const unsigned size = args.routing.block_size; // the caller's own sort may have larger blocks
+    const int expert = args.routing.expert_ids[__builtin_expect(size == TILE_M, true) ? (unsigned)row / TILE_M : (unsigned)row / size];
     return (unsigned)expert < (unsigned)args.routing.experts ? expert : -1;
   }
 
@@ -80,25 +82,25 @@ namespace {
   }
 
   typedef unsigned Count;
-  // The shortest calls have one batch, slice and row of tiles, and would spend a tenth of their time dividing.
-  TS_DEVICE Count quotient(Count x, Count y) { return __builtin_expect(x < y || y == 1, true) ? (x < y ? 0 : x) : x / y; }
+  // The shortest calls would spend a fifth of their time dividing.
+  [[maybe_unused]] TS_DEVICE Count quotient(Count x, Count y) { return __builtin_expect(x < y || y == 1, true) ? (x < y ? 0 : x) : x / y; }
 
   template <int TILE_N> TS_DEVICE Tile locate(const Args &args, Index work_item) {
     const Count tiles_m = tile_rows(args), tiles_n = args.tiles_n;
     Count item = work_item, slices = args.slices;
     Tile tile;
     // Consecutive blocks go to different XCDs. Give each XCD, and so each L2, one run of tiles.
-    if (tiles_m > 1) {
-      const Count items = work_items(args), xcds = args.xcds, xcd = item % xcds;
-      item = xcd * (items / xcds) + ts_least(xcd, items % xcds) + item / xcds;
-    }
+    const Count items = work_items(args), xcds = args.xcds;
+    const Count each = ts_divided(items, args.over.xcds), turn = ts_divided(item, args.over.xcds), xcd = item - turn * xcds;
+    item = xcd * each + ts_least(xcd, items - each * xcds) + turn;
     // Tiles that run together cover a few rows, so that they share operands in L2.
     constexpr Count GROUP_ROWS = 8;
     const Count plane = quotient(item, tiles_m * tiles_n), in_plane = item - plane * (tiles_m * tiles_n);
-    Count first_row = quotient(in_plane, GROUP_ROWS * tiles_n) * GROUP_ROWS, end_row = tiles_m;
+    const Count batch = ts_divided(plane, args.over.slices);
+    Count first_row = ts_divided(in_plane, args.over.tiles_n) / GROUP_ROWS * GROUP_ROWS, end_row = tiles_m;
     const Count rows = ts_least(GROUP_ROWS, end_row - first_row);
     const Count in_group = in_plane - first_row * tiles_n, across = quotient(in_group, rows);
-    tile.slice = plane - quotient(plane, slices) * slices;
+    tile.slice = plane - batch * slices;
     tile.row = (first_row + in_group - across * rows) * TILE_M;
     tile.column = across * TILE_N;
     tile.batch = ts_uniform(expert_of(args, tile.row));
@@ -190,8 +192,9 @@ namespace gate_up {
   }
 
   TS_DEVICE char *workspace_address(const Args &args, Index batch, Index slice, int side, Index row, Index column) {
-    const long long plane = (slice) * SIDES + side;
-    return args.workspace + ((plane * args.m + row) * args.workspace_ld + column) * sizeof(Sum);
+    const unsigned plane = (slice) * SIDES + side;
+    const unsigned long long line = (unsigned long long)plane * (unsigned)args.m + (unsigned)row;
+    return args.workspace + (line * (unsigned)args.workspace_ld + (unsigned)column) * sizeof(Sum);
   }
 
   constexpr int PIECE_COLUMNS = 16; // of 16 rows
@@ -295,9 +298,10 @@ namespace gate_up {
     ts_pin();
   }
 
-  TS_KERNEL(256, 2) moe_bf16_16x64x64_w1x4_a16x16x16_lockstep2_spread_down128x64(TS_PARAMETER Args args) {
+  TS_KERNEL(256, 2) moe_bf16_16x64x64_w1x4_a16x16x16_lockstep2_spread_down128x64(TS_PARAMETER Args ) {
     TS_LDS(lds0, 0, 8192);
     TS_LDS(lds1, 8192, 2048);
+    const Args args = ts_prefetched_arguments<Args>();
     ts_await_previous_launch();
     ts_let_next_launch_start();
     const unsigned thread = ts_thread(), lane = thread % 64;
@@ -330,11 +334,11 @@ namespace gate_up {
     ts_words<4> a[2][1];
 
     constexpr int b_k_bytes = 32;
-    const char *const b_first = address(args.b, 1, tile.batch, tile.column / 16, 0) + (long long)tile.k * b_k_bytes;
+    const char *const b_first = address(args.b, 1, tile.batch, (unsigned)tile.column / 16, 0) + (long long)tile.k * b_k_bytes;
     const int b_row = wave_column + lane % 16, b_k = lane / 16 * 8;
     unsigned b_offset[1];
     TS_UNROLL for (int j = 0; j < 1; ++j) { // rows past N repeat the last
-      const int row = ts_least<Index>(b_row + j * 16, (Index)args.n - 1 - tile.column);
+      const unsigned row = ts_least<Index>(b_row + j * 16, (Index)args.n - 1 - tile.column);
       b_offset[j] = row / 16 * (unsigned)args.b.row_stride + row % 16 * 16 + b_k * b_k_bytes;
     }
     ts_words<4> b[2][2];
@@ -416,7 +420,7 @@ namespace gate_up {
       iteration_0();
     }
 
-    // The C-shuffle takes over the operands' LDS.
+    // The sums take over the operands' LDS.
     ts_await_loads<0>();
     ts_barrier();
     char *const piece = lds0 + wave * 2048;
@@ -424,7 +428,8 @@ namespace gate_up {
   }
 
   // Applies the epilogue to the sum of the workspace's slices, or to zero ahead of atomic adds.
-  TS_KERNEL(TS_FINISH_THREADS, 1) moe_bf16_16x64x64_w1x4_a16x16x16_lockstep2_spread_down128x64_finish(TS_PARAMETER Args args) {
+  TS_KERNEL(TS_FINISH_THREADS, 1) moe_bf16_16x64x64_w1x4_a16x16x16_lockstep2_spread_down128x64_finish(TS_PARAMETER Args) {
+    const Args args = ts_prefetched_arguments<Args>();
     constexpr int COUNT = SIDES * RUN;
     TS_STATIC_LDS(lds, TS_FINISH_THREADS * COUNT * sizeof(Sum));
     Sum *const shares = (Sum *)lds;
@@ -567,33 +572,41 @@ namespace down {
 
   constexpr int RUN_ATOMS = RUN / 4, LANE_RUNS = ATOMS_N / RUN_ATOMS; // in each of its rows
 
-  TS_DEVICE void write_directly(const Args &args, const Tile &tile, Index first_row, Index first_column,
-      unsigned lane, const Sums (&sums)[ATOMS_M][ATOMS_N]) {
-    first_row += lane % 16, first_column += lane / 16 * RUN;
-    const auto column_of = [&](int run) { return first_column + run * RUN_ATOMS * 16; };
-    const Index rows = end_row(args, tile);
+  // Where a lane's runs lie in E.
+  struct Runs {
+    Index first_row, first_column;
+    TS_METHOD Runs(const Tile &tile, int wave_row, int wave_column, unsigned lane)
+        : first_row(tile.row + wave_row + lane % 16), first_column(tile.column + wave_column + lane / 16 * RUN) {}
+    TS_METHOD Index row(int i) const { return first_row + i * 16; }
+    TS_METHOD Index column(int run) const { return first_column + run * RUN_ATOMS * 16; }
+  };
+
+  // Runs outside E read the terms of its last. So no load is under a branch, and those that are alike merge.
+  TS_DEVICE void read_rows_terms(const Args &args, const Tile &tile, const Runs &runs, int first, Terms (&terms)[1][LANE_RUNS]) {
+    TS_UNROLL for (int n = 0; n < 1 * LANE_RUNS; ++n) {
+      const int i = n / LANE_RUNS, run = n % LANE_RUNS;
+      terms[i][run] = read_terms(args, tile, ts_least(runs.row(first + i), end_row(args, tile) - 1), ts_least(runs.column(run), (Index)args.n - RUN));
+    }
+  }
+
+  TS_DEVICE void write_directly(const Args &args, const Tile &tile, const Runs &runs, const Sums (&sums)[ATOMS_M][ATOMS_N],
+      const Terms (&terms)[ATOMS_M][LANE_RUNS]) {
     ColumnTerms column_terms[LANE_RUNS];
-    // Runs outside E read the terms of its last. So no load is under a branch, and those that are alike merge.
     TS_UNROLL for (int first = 0; first < ATOMS_M; first += 1) {
-      Terms terms[1][LANE_RUNS];
-      TS_UNROLL for (int n = 0; n < 1 * LANE_RUNS; ++n) {
-        const Index row = ts_least(first_row + (first + n / LANE_RUNS) * 16, rows - 1);
-        terms[n / LANE_RUNS][n % LANE_RUNS] = read_terms(args, tile, row, ts_least(column_of(n % LANE_RUNS), (Index)args.n - RUN));
-      }
       TS_UNROLL for (int run = 0; run < LANE_RUNS && first == 0; ++run) {
-        column_terms[run] = read_column_terms(args, tile, ts_least(column_of(run), (Index)args.n - RUN));
+        column_terms[run] = read_column_terms(args, tile, ts_least(runs.column(run), (Index)args.n - RUN));
       }
       ts_await_loads<0>(); // once, or each run would wait for the store before it
       TS_UNROLL for (int run = 0; run < LANE_RUNS; ++run) {
-        if (column_of(run) >= (Index)args.n) continue;
+        if (runs.column(run) >= (Index)args.n) continue;
         TS_UNROLL for (int i = first; i < first + 1; ++i) {
           Sum own[1][RUN];
           TS_UNROLL for (int j = 0; j < RUN_ATOMS; ++j) {
             Sums atom = sums[i][run * RUN_ATOMS + j];
             TS_UNROLL for (int r = 0; r < 4; ++r) own[0][4 * j + r] = atom[r];
           }
-          const Index row = first_row + i * 16;
-          if (row < rows) write_output(args, tile, row, column_of(run), own, terms[i - first][run], column_terms[run]);
+          if (runs.row(i) >= end_row(args, tile)) continue;
+          write_output(args, tile, runs.row(0), runs.column(run), own, terms[i - first][run], column_terms[run]);
         }
       }
     }
@@ -642,7 +655,6 @@ namespace down {
   // `first_row` and `first_column` are where the wave's sums begin in E.
   TS_DEVICE void write_sums(const Args &args, const Tile &tile, Index first_row, Index first_column,
       char *lds, unsigned lane, const Sums (&sums)[ATOMS_M][ATOMS_N]) {
-    if (args.destination == TS_TO_OUTPUT && args.out != TS_OUT_F32) return write_directly(args, tile, first_row, first_column, lane, sums);
     TS_ROLLED for (int piece = 0; piece < 1; ++piece) {
       const Index row = first_row + piece / PIECES_ACROSS * 16;
       const Index column = first_column + piece % PIECES_ACROSS * PIECE_COLUMNS;
@@ -690,9 +702,10 @@ namespace down {
     ts_pin();
   }
 
-  TS_KERNEL(256, 2) moe_bf16_16x64x64_w1x4_a16x16x16_lockstep2_spread_down128x64_down(TS_PARAMETER Args args) {
+  TS_KERNEL(256, 2) moe_bf16_16x64x64_w1x4_a16x16x16_lockstep2_spread_down128x64_down(TS_PARAMETER Args ) {
     TS_LDS(lds0, 0, 8192);
     TS_LDS(lds1, 8192, 2048);
+    const Args args = ts_prefetched_arguments<Args>();
     ts_await_previous_launch();
     ts_let_next_launch_start();
     const unsigned thread = ts_thread(), lane = thread % 64;
@@ -725,15 +738,18 @@ namespace down {
     ts_words<4> a[2][1];
 
     constexpr int b_k_bytes = 32;
-    const char *const b_first = address(args.b, 1, tile.batch, tile.column / 16, 0) + (long long)tile.k * b_k_bytes;
+    const char *const b_first = address(args.b, 1, tile.batch, (unsigned)tile.column / 16, 0) + (long long)tile.k * b_k_bytes;
     const int b_row = wave_column + lane % 4 + lane / 4 % 4 * 8, b_k = lane / 16 * 8;
     unsigned b_offset[2];
     TS_UNROLL for (int j = 0; j < 2; ++j) { // rows past N repeat the last
-      const int row = ts_least<Index>(b_row + j / 2 * 32 + j % 2 * 4, (Index)args.n - 1 - tile.column);
+      const unsigned row = ts_least<Index>(b_row + j / 2 * 32 + j % 2 * 4, (Index)args.n - 1 - tile.column);
       b_offset[j] = row / 16 * (unsigned)args.b.row_stride + row % 16 * 16 + b_k * b_k_bytes;
     }
     ts_words<4> b[2][2];
 
+    const Runs runs(tile, wave_row, wave_column, lane);
+    Terms terms[ATOMS_M][LANE_RUNS];
+    read_rows_terms(args, tile, runs, 0, terms);
     Sums sums[ATOMS_M][ATOMS_N] = {};
 
     { // the tail of K
@@ -805,12 +821,17 @@ namespace down {
       iteration_1();
     }
     if (k <= full_depth) {
-      iteration_0();
+      a[1][0] = ts_read_lds<ts_words<4>>(lds0 + a_read[1]);
+      multiply<0, 2>(sums, a, b);
+      multiply<2, 4>(sums, a, b);
+      multiply<4, 6>(sums, a, b);
+      multiply<6, 8>(sums, a, b);
     }
 
-    // The C-shuffle takes over the operands' LDS.
+    // The sums take over the operands' LDS.
     ts_await_loads<0>();
     ts_barrier();
+    if (args.destination == TS_TO_OUTPUT && args.out != TS_OUT_F32) return write_directly(args, tile, runs, sums, terms);
     char *const piece = lds0 + wave * 2048;
     write_sums(args, tile, tile.row + wave_row, tile.column + wave_column, piece, lane, sums);
   }

@@ -48,7 +48,8 @@ namespace {
   }
 
   TS_DEVICE char *address(const ts_kernel_matrix &matrix, int bytes, Index batch, Index row, Index column) {
-    return matrix.data + (batch * matrix.batch_stride + row * matrix.row_stride + column) * bytes;
+    // Unsigned, the products take half the instructions.
+    return matrix.data + ((unsigned)batch * matrix.batch_stride + (unsigned)row * matrix.row_stride + (unsigned)column) * bytes;
   }
 
   typedef ts_entry_of<TILE_M, true> Entry; // there are no registers to spare for unsorted tokens
@@ -63,30 +64,31 @@ namespace {
 
   // -1 where a block's id is out of range.
   TS_DEVICE int expert_of(const Args &args, Index row) {
-    const int expert = args.routing.expert_ids[(unsigned)row / args.routing.block_size];
+    const unsigned size = args.routing.block_size; // the caller's own sort may have larger blocks
+    const int expert = args.routing.expert_ids[__builtin_expect(size == TILE_M, true) ? (unsigned)row / TILE_M : (unsigned)row / size];
     return (unsigned)expert < (unsigned)args.routing.experts ? expert : -1;
   }
 
   typedef unsigned Count;
-  // The shortest calls have one batch, slice and row of tiles, and would spend a tenth of their time dividing.
-  TS_DEVICE Count quotient(Count x, Count y) { return __builtin_expect(x < y || y == 1, true) ? (x < y ? 0 : x) : x / y; }
+  // The shortest calls would spend a fifth of their time dividing.
+  [[maybe_unused]] TS_DEVICE Count quotient(Count x, Count y) { return __builtin_expect(x < y || y == 1, true) ? (x < y ? 0 : x) : x / y; }
 
   template <int TILE_N> TS_DEVICE Tile locate(const Args &args, Index work_item) {
     const Count tiles_m = tile_rows(args), tiles_n = args.tiles_n;
     Count item = work_item, slices = args.slices;
     Tile tile;
     // Consecutive blocks go to different XCDs. Give each XCD, and so each L2, one run of tiles.
-    if (tiles_m > 1) {
-      const Count items = work_items(args), xcds = args.xcds, xcd = item % xcds;
-      item = xcd * (items / xcds) + ts_least(xcd, items % xcds) + item / xcds;
-    }
+    const Count items = work_items(args), xcds = args.xcds;
+    const Count each = ts_divided(items, args.over.xcds), turn = ts_divided(item, args.over.xcds), xcd = item - turn * xcds;
+    item = xcd * each + ts_least(xcd, items - each * xcds) + turn;
     // Tiles that run together cover a few rows, so that they share operands in L2.
     constexpr Count GROUP_ROWS = 8;
     const Count plane = quotient(item, tiles_m * tiles_n), in_plane = item - plane * (tiles_m * tiles_n);
-    Count first_row = quotient(in_plane, GROUP_ROWS * tiles_n) * GROUP_ROWS, end_row = tiles_m;
+    const Count batch = ts_divided(plane, args.over.slices);
+    Count first_row = ts_divided(in_plane, args.over.tiles_n) / GROUP_ROWS * GROUP_ROWS, end_row = tiles_m;
     const Count rows = ts_least(GROUP_ROWS, end_row - first_row);
     const Count in_group = in_plane - first_row * tiles_n, across = quotient(in_group, rows);
-    tile.slice = plane - quotient(plane, slices) * slices;
+    tile.slice = plane - batch * slices;
     tile.row = (first_row + in_group - across * rows) * TILE_M;
     tile.column = across * TILE_N;
     tile.batch = ts_uniform(expert_of(args, tile.row));
@@ -226,9 +228,10 @@ namespace gate_up {
   // The even or the odd of a wave's 32 columns take 64 bytes a row, swizzled for writes down the rows.
   TS_DEVICE int output_offset(int row, int byte) { return row * 64 + (byte ^ row / 2 % 8 * 8); }
 
-  TS_KERNEL(256, 2) moe_bf16_16x64x64_w1x4_a16x16x16_lockstep2_spread_fused128x64(TS_PARAMETER Args args) {
+  TS_KERNEL(256, 2) moe_bf16_16x64x64_w1x4_a16x16x16_lockstep2_spread_fused128x64(TS_PARAMETER Args ) {
     TS_LDS(lds0, 0, 4096);
     TS_LDS(lds1, 4096, 2048);
+    const Args args = ts_prefetched_arguments<Args>();
     ts_await_previous_launch();
     ts_let_next_launch_start();
     const unsigned thread = ts_thread(), lane = thread % 64;
@@ -261,11 +264,11 @@ namespace gate_up {
     ts_words<4> a[2][1];
 
     constexpr int b_k_bytes = 32;
-    const char *const b_first = address(args.b, 1, tile.batch, tile.column / 16, 0) + (long long)tile.k * b_k_bytes;
+    const char *const b_first = address(args.b, 1, tile.batch, (unsigned)tile.column / 16, 0) + (long long)tile.k * b_k_bytes;
     const int b_row = wave_column + lane % 16, b_k = lane / 16 * 8;
     unsigned b_offset[1];
     TS_UNROLL for (int j = 0; j < 1; ++j) { // rows past N repeat the last
-      const int row = ts_least<Index>(b_row + j * 16, (Index)args.n - 1 - tile.column);
+      const unsigned row = ts_least<Index>(b_row + j * 16, (Index)args.n - 1 - tile.column);
       b_offset[j] = row / 16 * (unsigned)args.b.row_stride + row % 16 * 16 + b_k * b_k_bytes;
     }
     ts_words<4> b[2][2];

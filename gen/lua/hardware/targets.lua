@@ -14,7 +14,6 @@ local atoms = require "hardware.atoms"
 ---@field throttling number
 ---@field expansion table<string, number> vector instructions for each narrow weight
 ---@field latency integer cycles of a load
----@field launch integer cycles
 ---@field fetch number cycles for each instruction of a kernel's code
 
 ---@class Target
@@ -212,7 +211,7 @@ local function target(family, own)
   own.row.lacks_f32 = #atoms_for(own, "f32") == 0 and 1 or 0
   own.row.has_mx = #atoms_for(own, "mxfp4") > 0 and 1 or 0
   own.row.crowded_stride = own.crowded_stride or 0
-  for _, key in ipairs { "fabric_gbps", "latency_ns", "hit_gbps", "miss_gbps", "write_gbps" } do
+  for _, key in ipairs { "fabric_gbps", "latency_ns", "launch_ns", "hit_gbps", "miss_gbps", "write_gbps" } do
     own.row[key] = own.row[key] or 0
   end
   own.cu_lds = own.cu_lds or own.lds
@@ -244,13 +243,14 @@ local list = {
     fit = {
       throttling = 0.38,
       products = {
-        throttling = 0.34, latency = 340, launch = 5700, fetch = 2.7,
+        throttling = 0.31, latency = 670, fetch = 1,
         expansion = { int4 = 3.2, mxfp4 = 2.4, nvfp4 = 3.3, fp8 = 4.5, i8 = 1.5, mxfp8 = 5 },
       },
     },
     row = {
       compute_units = 304, megahertz = 2100, memory_gbps = 4700, cache_gbps = 22000,
-      fabric_gbps = 10400, latency_ns = 500, hit_gbps = 78, miss_gbps = 186, write_gbps = 3850,
+      fabric_gbps = 10400, latency_ns = 500, launch_ns = 2400,
+      hit_gbps = 69, miss_gbps = 53, write_gbps = 4750,
     },
   }),
   target(cdna, {
@@ -275,13 +275,14 @@ local list = {
     fit = {
       throttling = 0.17,
       products = {
-        throttling = 0.13, latency = 770, launch = 4500, fetch = 5.1,
+        throttling = 0.12, latency = 1030, fetch = 5,
         expansion = { int4 = 2.1, mxfp4 = 0.55, nvfp4 = 3, fp8 = 0.5, i8 = 1.5, mxfp8 = 0.6 },
       },
     },
     row = {
       compute_units = 256, megahertz = 2400, memory_gbps = 6000, cache_gbps = 12200,
-      fabric_gbps = 8700, latency_ns = 350, hit_gbps = 69, miss_gbps = 62, write_gbps = 4470,
+      fabric_gbps = 8700, latency_ns = 350, launch_ns = 1400,
+      hit_gbps = 64, miss_gbps = 59, write_gbps = 7150,
     },
   }),
   target(rdna3, {

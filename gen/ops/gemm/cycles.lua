@@ -2,7 +2,8 @@
 --   step  one K tile of each of the blocks that share a CU
 --   wait  one K tile of a block that has the CU to itself
 --   tile  a block's first loads and its epilogue
---   start the launch, and fetching the code
+--   shared what each further block of a CU adds to that
+--   start fetching the code
 
 local plans = require "plans"
 
@@ -80,26 +81,30 @@ local function estimate_as_predicted(plan, demand)
   local waves = plan.launch.threads // plan.target.wave
   local per_simd, unordered = -(-waves // SIMDS), loop.sequencer == "none"
   local vector = 4 * count.vector * per_simd
-  local l1 = math.max(demand.bytes / 54, 14 * count.loads * waves) + 4.3 * count.scales * waves
+  local l1 = math.max(demand.bytes / 70, 10.6 * count.loads * waves) + 5.3 * count.scales * waves
   local step = plans.together(demand.matrix, vector, 1.15 * demand.lds, l1)
     * (plan.choices.schedule == "interwave" and 1.25 or unordered and 1.05 or 1)
-    + fit.throttling * (demand.matrix + vector + demand.lds)
+    + fit.throttling * (demand.matrix + vector + demand.lds) + (loop.buffers == 1 and 100 or 0)
 
-  local alone = math.max(step, 4 * count.all) + (loop.buffers == 1 and 130 or 0) + (unordered and demand.lds or 0)
+  local alone = math.max(step, 4 * count.all) + (loop.buffers == 1 and 120 or 0) + (unordered and demand.lds or 0)
   local stages = unordered and 1 or math.min(loop.stages, plan.weights.stages or loop.stages)
-  local late = stages > 1 and fit.latency / (stages - 1) or 1.5 * fit.latency
+  local late = stages > 1 and fit.latency / (stages - 1) or 1.4 * fit.latency
   local wait = math.max(alone, late) + math.min(alone, late) ^ 2 / (3 * math.max(alone, late))
 
   local sums = plan.wave_tile.m * plan.wave_tile.n * plan.sides / plan.target.wave
   local narrow = plan.general or output.vector * plan.out.bytes < 16
-  local each_sum = (output.is_direct and 13 or narrow and 100 or 50)
-    + (plan.scale == "row" and 14 or 0) + (output.quantises and 27 or 0)
-  local tile = (plan.role and 5100 or 3500) + (plan.waves.k > 1 and 430 or 0)
-    + sums * each_sum * -(-waves // plan.waves.k // SIMDS) + 130 * (count.loads + count.scales) * per_simd
-  local code = loop.unroll * count.all + ((output.is_direct or output.quantises) and 2.5 * sums or 0)
+  local each_sum = (output.is_direct and 25 or narrow and 108 or 59)
+    + (plan.scale == "row" and 12 or 0) + (output.quantises and 27 or 0)
+  local writing, loads = sums * each_sum * -(-waves // plan.waves.k // SIMDS), count.loads + count.scales
+  local tile = (plan.role and 6840 or 2480) + (plan.waves.k > 1 and 460 or 0)
+    + writing + (92 + 20 * loop.stages) * loads * per_simd
+  local shared = ((plan.role and 780 or 290) + 26 * loads) * per_simd + 0.8 * writing
+  local code = loop.unroll * count.all + 6 * loads * loop.stages
+    + ((output.is_direct or output.quantises) and 2.5 * sums or 0)
   local slowing = plan.general and 2.5 or 1 -- it gathers, and interprets the epilogue
   plan.cycles.step, plan.cycles.wait = math.floor(step * slowing), math.floor(wait * slowing)
-  plan.cycles.tile, plan.cycles.start = math.floor(tile * slowing), math.floor(fit.launch + fit.fetch * code)
+  plan.cycles.tile, plan.cycles.shared = math.floor(tile * slowing), math.floor(shared * slowing)
+  plan.cycles.start = math.floor(fit.fetch * code)
 end
 
 ---@param plan GemmPlan

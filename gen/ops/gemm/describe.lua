@@ -110,6 +110,7 @@ local function row(plan)
     quantises = plan.output.quantises and 1 or 0,
     nontemporal = plan.b.once and 1 or 0,
     start_cycles = plan.cycles.start or 0,
+    shared_cycles = plan.cycles.shared or 0,
     staggered = plan.order.stagger > 0 and 1 or 0,
   }
 end

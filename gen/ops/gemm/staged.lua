@@ -327,6 +327,7 @@ local function count_registers(plan)
   launch.bound = target.bounds_count == "waves" and in_waves or launch.blocks_per_cu
   local allowed = math.min(target.simd_registers // (launch.blocks_per_cu * waves_per_simd), limit)
   registers.spare = math.min(allowed - held, target.operand_registers) - epilogue_overhead
+  plans.expect_blocks(plan)
 end
 
 ---@param plan GemmPlan

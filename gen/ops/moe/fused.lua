@@ -6,6 +6,7 @@ local lds_map = require "lds_map"
 local lists = require "lists"
 local literal = require "gemm.literal"
 local operands = require "gemm.operand"
+local plans = require "plans"
 local rejection = require "rejection"
 local schedule = require "gemm.schedule"
 local sequencer = require "sequencer"
@@ -131,6 +132,7 @@ local function count_registers(first, down)
   local by_registers = target.simd_registers // ((first.registers.estimate + 48) * per_simd)
   first.launch.blocks_per_cu = math.max(1, math.min(targets.blocks_in_lds(target, first.lds.bytes), by_registers, 2))
   first.launch.bound = first.launch.blocks_per_cu * (target.bounds_count == "waves" and per_simd or 1)
+  plans.expect_blocks(first)
 end
 
 --- Also gives `first` the LDS and registers of both loops.
@@ -166,7 +168,7 @@ return function(first, choices)
   if fit then -- as in gemm.cycles
     local matrix = down.mma.slots * down.mma.atom.cycles * -(-first.waves.n // SIMDS)
     down.cycles.step = math.floor(0.8 * matrix * (1 + fit.products.throttling))
-    down.cycles.wait = math.floor(down.cycles.step + 0.35 * fit.products.latency)
+    down.cycles.wait = math.floor(down.cycles.step + fit.products.latency)
   end
   return down
 end

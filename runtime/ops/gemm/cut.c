@@ -3,8 +3,19 @@
 // Of sums, from a block to the workspace; and the cycles until another can see them.
 enum { BYTES_A_CYCLE = 48, PUBLISHING_CYCLES = 1500 };
 enum { WARPGROUP_ROWS = 64 };
+// One CU reads more than this no faster than a launch of its own would.
+enum { MOST_JOINED_BYTES = 64 << 10 };
+
+int64_t ts_sums_bytes(const ts_product *product) {
+  return (int64_t)product->row->tile_m * product->row->tile_n * sides(product->problem) * 4;
+}
+
+int64_t ts_most_joined(const ts_product *product) {
+  return divide_up(MOST_JOINED_BYTES, ts_sums_bytes(product));
+}
 
 static int64_t tile_bytes(const ts_product *product) {
+  if (product->row->slices_at_once) return ts_sums_bytes(product);
   const int64_t rows = divide_up(product->row->tile_m, WARPGROUP_ROWS) * WARPGROUP_ROWS;
   return rows * product->row->tile_n * sides(product->problem) * 4;
 }
@@ -12,8 +23,7 @@ static int64_t tile_bytes(const ts_product *product) {
 // The K tiles that take as long as handing over a slice's sums.
 static int64_t handover_depth(const ts_product *product) {
   const ts_gemm_row *row = product->row;
-  const int64_t bytes = (int64_t)row->tile_m * row->tile_n * sides(product->problem) * 4;
-  return divide_up(PUBLISHING_CYCLES + bytes / BYTES_A_CYCLE,
+  return divide_up(PUBLISHING_CYCLES + ts_sums_bytes(product) / BYTES_A_CYCLE,
                    row->step_cycles ? row->step_cycles : 1);
 }
 
@@ -80,7 +90,8 @@ static ts_cut cut_once(const ts_product *product, const ts_machine *machine, int
   if (cut.slices == 1 || adds_atomically(problem)) return cut;
   if (cut.slices <= row->cluster_slices && tiles <= ts_clusters_at_once(machine, cut.slices)) {
     cut.joining = TS_JOIN_CLUSTER;
-  } else if (row->slices_at_once && cut.slices <= least(TS_MOST_STREAMED, cut.places / tiles)) {
+  } else if (row->slices_at_once &&
+             cut.slices <= least(cut.places / tiles, ts_most_joined(product))) {
     cut.joining = TS_JOIN_STREAM; // all end together, and the last to arrive may be any
     cut.cut_tiles = tiles;
   } else if (row->stream_k && (cut.slices <= TS_FEW_SLICES || tiles > cut.places / cut.slices)) {

@@ -4,7 +4,8 @@
 
 #include "product.h"
 
-// The last to arrive reads the others' sums alone, so many slices are better left to a launch.
+// The last to arrive reads the others' sums alone, so unless those are few, many slices are better
+// left to a launch.
 enum { TS_FEW_SLICES = 4 };
 
 // Depths count K tiles. A cluster that shares operands counts as one block with one tile.
@@ -22,6 +23,10 @@ typedef struct ts_cut {
 // the result's `slices` gives it again.
 ts_cut ts_cut_tiles(const ts_product *product, const ts_machine *machine, int64_t tiles,
                     int64_t wanted);
+// Of one tile.
+int64_t ts_sums_bytes(const ts_product *product);
+// The slices that meet in one launch, where a tile has few sums.
+int64_t ts_most_joined(const ts_product *product);
 // Where the slices' sums wait for each other.
 double ts_cut_bytes(const ts_product *product, const ts_cut *cut);
 // Completes what ts_product_args gave for the cut's slices.

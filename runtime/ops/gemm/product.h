@@ -41,6 +41,9 @@ ts_estimate ts_product_cost(const ts_product *product, const ts_workload *load,
 // How many blocks run at once. A cluster that shares operands counts as one.
 int64_t ts_product_places(const ts_product *product, const ts_machine *machine);
 
+// With it, a kernel's `ts_divided` is exact for dividends up to TS_MOST_BLOCKS.
+unsigned ts_reciprocal_for(int64_t divisor);
+
 ts_gemm_kernel_args ts_product_args(const ts_product *product, const ts_gemm_args *call,
                                     int64_t slices);
 void ts_product_step(const ts_product *product, const ts_machine *machine,

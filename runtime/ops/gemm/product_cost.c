@@ -64,8 +64,8 @@ static double sharing_us(const schedule *plan, const ts_cut *cut) {
 
 // --- The same in rounds; fitted as docs/internals/prediction.md says ---
 
-// Each further block of a CU lengthens their first loads and epilogues by this share.
-static const double SHARED_EPILOGUE = 0.14, FINISHING_US = 1.8;
+// A launch that adds the slices, after its start; and the trips that hand over a slice's sums.
+static const double FINISHING_US = 1.8, HANDOVER_US = 1.0;
 // Non-temporal loads keep other lines in the caches, but may lose their own before another tile
 // has read them.
 static const double READ_ONCE = 0.995, READ_AGAIN = 1.05;
@@ -76,12 +76,28 @@ static double round_us(const schedule *plan, double count, double share, double 
   const ts_target *target = plan->machine->target;
   const ts_workload *load = plan->load;
   const double on_one_cu = (double)divide_up((int64_t)count, plan->machine->compute_units);
-  const double cycles = row->tile_cycles * (1 + SHARED_EPILOGUE * (on_one_cu - 1)) +
-                        depth * larger(on_one_cu * row->step_cycles, row->wait_cycles);
+  const double step = on_one_cu * row->step_cycles;
+  const double cycles = row->tile_cycles + (on_one_cu - 1) * row->shared_cycles + step +
+                        (depth - 1) * larger(step, row->wait_cycles);
   const double reading_ns = larger(0, load->cache_bytes - load->fabric_bytes) / target->hit_gbps +
                             load->fabric_bytes / target->miss_gbps;
   return overlapped(cycles / target->megahertz,
                     share * larger(plan->memory_us, reading_ns / 1e3 * on_one_cu / count), 4);
+}
+
+// A prediction leaves out what the last to arrive reads, and this does not.
+static double meeting_us(const schedule *plan, const ts_cut *cut) {
+  const ts_product *product = plan->product;
+  const ts_machine *machine = plan->machine;
+  const ts_target *target = machine->target;
+  if (cut->joining == TS_JOIN_APART)
+    return FINISHING_US + target->launch_ns / 1e3 + product->sorted +
+           2 * ts_cut_bytes(product, cut) / (machine->fabric_gbps * 1e3);
+  const int64_t at_once = product->row->slices_at_once;
+  return HANDOVER_US +
+         waiting_us(machine,
+                    (double)(at_once ? divide_up(cut->slices, at_once) : 2 + cut->slices)) +
+         (double)(cut->slices * ts_sums_bytes(product)) / (target->miss_gbps * 1e3);
 }
 
 static double rounds_us(const schedule *plan, const ts_cut *cut) {
@@ -93,7 +109,7 @@ static double rounds_us(const schedule *plan, const ts_cut *cut) {
   const int64_t whole_rounds = blocks / cut->places;
   const double sums = ts_cut_bytes(plan->product, cut);
   const double depth = (double)(streams ? plan->k_tiles : cut->depth);
-  double us = (double)row->start_cycles / target->megahertz +
+  double us = target->launch_ns / 1e3 + (double)row->start_cycles / target->megahertz +
               (double)whole_rounds *
                   round_us(plan, (double)cut->places, (double)cut->places / (double)blocks, depth) +
               larger(sums, plan->load->written_bytes) / (target->write_gbps * 1e3);
@@ -102,9 +118,7 @@ static double rounds_us(const schedule *plan, const ts_cut *cut) {
     us += round_us(plan, (double)count, (double)rest / (double)blocks,
                    (double)(cut->depth + cut->lead));
   }
-  if (cut->slices > 1)
-    us += FINISHING_US + waiting_us(machine, plan->product->sorted ? 12 : 5) +
-          sums / (machine->fabric_gbps * 1e3);
+  if (cut->slices > 1) us += meeting_us(plan, cut);
   return us * (!row->nontemporal ? 1 : plan->load->shares_weights ? READ_AGAIN : READ_ONCE);
 }
 
@@ -275,6 +289,8 @@ ts_estimate ts_product_cost(const ts_product *product, const ts_workload *load,
     consider(&plan, wanted, &best);
   for (int64_t wanted = least(filling, row->cluster_slices); wanted > 1; --wanted)
     consider(&plan, wanted, &best);
+  if (row->slices_at_once && filling > ts_most_joined(product))
+    consider(&plan, ts_most_joined(product), &best);
   if (row->stream_k && load->tiles % all) {
     const int64_t with_tails = all / (load->tiles % all) + 1;
     for (int64_t wanted = least(with_tails, TS_FEW_SLICES); wanted > 1; --wanted)

@@ -171,9 +171,8 @@ static int64_t grid_size(const ts_product *product, const ts_machine *machine,
   return least(most, divide_up(needed * cluster, IN_STEP) * IN_STEP / cluster);
 }
 
-// The upper bits of 2^31 / divisor, scaled up by the shift that is in the lowest five. That is exact
-// for dividends up to TS_MOST_BLOCKS.
-static unsigned reciprocal(int64_t divisor) {
+// 2^31 / divisor, rounded up, and scaled up by the shift that is in the lowest five bits.
+unsigned ts_reciprocal_for(int64_t divisor) {
   const uint64_t limited = (uint64_t)least(divisor > 1 ? divisor : 1, TS_MOST_BLOCKS + 1);
   unsigned shift = 0;
   while (limited > UINT64_C(1) << shift)
@@ -183,13 +182,14 @@ static unsigned reciprocal(int64_t divisor) {
 }
 
 static ts_reciprocals reciprocals_of(const ts_gemm_row *row, const ts_gemm_kernel_args *args) {
-  return (ts_reciprocals){.xcds = reciprocal(args->xcds),
-                          .plane = reciprocal(args->tiles_m * args->tiles_n),
-                          .slices = reciprocal(args->joining == TS_JOIN_APART ? args->slices : 1),
-                          .tiles_n = reciprocal(args->tiles_n),
-                          .cut_tiles = reciprocal(args->cut_tiles),
-                          .group = reciprocal(row->group_rows),
-                          .last_group = reciprocal((args->tiles_m - 1) % row->group_rows + 1)};
+  return (ts_reciprocals){
+      .xcds = ts_reciprocal_for(args->xcds),
+      .plane = ts_reciprocal_for(args->tiles_m * args->tiles_n),
+      .slices = ts_reciprocal_for(args->joining == TS_JOIN_APART ? args->slices : 1),
+      .tiles_n = ts_reciprocal_for(args->tiles_n),
+      .cut_tiles = ts_reciprocal_for(args->cut_tiles),
+      .group = ts_reciprocal_for(row->group_rows),
+      .last_group = ts_reciprocal_for((args->tiles_m - 1) % row->group_rows + 1)};
 }
 
 void ts_product_step(const ts_product *product, const ts_machine *machine,

@@ -12,6 +12,7 @@ static const double HELPER_US = 2.0, HELPER_LOADS = 6, SORTING_LOADS = 14;
 static const double REREAD = 0.27, PERSISTENT_REREAD = 0.45;
 // With a cache before the memory: the shares that miss an XCD's L2, and that cache too.
 static const double XCD_REREAD = 0.12, CACHED_REREAD = 0.05;
+static const double DEVIATIONS = 1.3, COMBINING_PASSES = 1.75;
 // Presorting writes x once for each of its slots.
 static const double PRESORT_PASSES = 1.65;
 
@@ -83,6 +84,7 @@ const char *ts_moe_refusal(const ts_instance *instance, const void *checked) {
 typedef struct traffic {
   double entries, busy_experts;
   int64_t blocks;
+  double deviation; // of the blocks
 } traffic;
 
 // About the chance that a Poisson count with this mean exceeds `rows`.
@@ -100,15 +102,38 @@ static double blocks_of_expert(double each, double tile_m) {
   return (whole ? whole + exceeds(each, whole * tile_m) : 1) + exceeds(each, (whole + 1) * tile_m);
 }
 
-static traffic expected_traffic(const ts_moe_stages *stages, int64_t tile_m) {
+static double power(double base, int64_t exponent) {
+  double result = 1;
+  for (; exponent; exponent /= 2, base *= base)
+    if (exponent % 2) result *= base;
+  return result;
+}
+
+// Within a few percent. The runtime has no libm.
+static double square_root(double square) {
+  double root = 1;
+  while (root * root < square)
+    root *= 2;
+  for (int i = 0; i < 2; ++i)
+    root = (root + square / root) / 2;
+  return root;
+}
+
+static traffic expected_traffic(const ts_moe_stages *stages, const ts_machine *machine) {
   const ts_moe_problem *layer = stages->layer;
   const double experts = larger(1, (double)layer->experts);
   const double share = larger(1, (double)layer->global_experts / experts);
   const double entries = (double)(layer->tokens * layer->topk) / share, each = entries / experts;
-  const double idle = 1 / (1 + each * (1 + each / 2 * (1 + each / 3))); // about e^-each
+  // The H100's constants were fitted with the rougher one, which is about e^-each.
+  const double idle =
+      machine->fabric_gbps
+          ? power(larger(0, 1 - (double)layer->topk / (experts * share)), layer->tokens)
+          : 1 / (1 + each * (1 + each / 2 * (1 + each / 3)));
   const double busy = layer->tokens == 1 || stages->unsorted ? entries : experts * (1 - idle);
-  const double blocks = busy * blocks_of_expert(each, (double)tile_m);
-  return (traffic){entries, busy, (int64_t)blocks + 1};
+  const double blocks = busy * blocks_of_expert(each, (double)block_rows(stages->gate_up.row));
+  const double odd = blocks / experts - (double)(int64_t)(blocks / experts); // chance of one more
+  const double variance = stages->unsorted ? 0 : experts * odd * (1 - odd) * smaller(1, each / 2);
+  return (traffic){entries, busy, (int64_t)blocks + 1, square_root(variance)};
 }
 
 static ts_workload workload_of(const ts_product *product, const ts_machine *machine, traffic routed,
@@ -116,7 +141,9 @@ static ts_workload workload_of(const ts_product *product, const ts_machine *mach
   const ts_gemm_problem *problem = product->problem;
   const double k_bytes = (double)problem->k * problem->a.element_bytes;
   const double weight_bytes =
-      (double)(problem->n * sides(problem)) * k_bytes / (double)weight_density(problem);
+      machine->fabric_gbps
+          ? (double)problem->packed.bytes // with their scales
+          : (double)(problem->n * sides(problem)) * k_bytes / (double)weight_density(problem);
   const double further = (double)routed.blocks - routed.busy_experts;
   const double reread = product->row->persistent ? PERSISTENT_REREAD
                         : machine->fabric_gbps   ? CACHED_REREAD
@@ -156,6 +183,43 @@ static ts_estimate fused_cost(const ts_moe_stages *stages, traffic routed, doubl
   return ts_product_cost(&product, &load, machine, 0);
 }
 
+static ts_estimate products_cost(const ts_moe_stages *stages, traffic routed, double term_bytes,
+                                 const ts_machine *machine, int64_t split) {
+  if (stages->fused) return fused_cost(stages, routed, term_bytes, machine);
+  ts_estimate total = {.split_k = 1};
+  if (stages->runs_gate_up) {
+    const ts_workload load = workload_of(&stages->gate_up, machine, routed,
+                                         2 * routed.entries * (double)stages->layer->inter);
+    total = ts_product_cost(&stages->gate_up, &load, machine, split);
+  }
+  if (stages->runs_down) {
+    const ts_workload load = workload_of(&stages->down, machine, routed, term_bytes);
+    total.us += ts_product_cost(&stages->down, &load, machine, 0).us;
+    if (!machine->fabric_gbps) total.us -= HELPER_US; // it starts while the first one ends
+  }
+  return total;
+}
+
+static traffic with_more_blocks(traffic routed, double more) {
+  more = larger(more, 1 - routed.busy_experts);
+  routed.busy_experts += more;
+  routed.blocks = (int64_t)larger(1, (double)routed.blocks + more);
+  return routed;
+}
+
+// One block too many takes a round of its own, so a busy and a quiet routing count alike.
+static ts_estimate likely_cost(const ts_moe_stages *stages, traffic routed, double term_bytes,
+                               const ts_machine *machine, int64_t split) {
+  if (stages->unsorted) return products_cost(stages, routed, term_bytes, machine, split);
+  const double more = DEVIATIONS * routed.deviation;
+  ts_estimate busy =
+      products_cost(stages, with_more_blocks(routed, more), term_bytes, machine, split);
+  const ts_estimate quiet =
+      products_cost(stages, with_more_blocks(routed, -more), term_bytes, machine, busy.split_k);
+  busy.us = (busy.us + quiet.us) / 2;
+  return busy;
+}
+
 ts_estimate ts_moe_cost(const ts_instance *instance, const void *checked, const ts_machine *machine,
                         int64_t split) {
   const ts_moe_problem *layer = checked;
@@ -163,20 +227,11 @@ ts_estimate ts_moe_cost(const ts_instance *instance, const void *checked, const 
   ts_moe_plan_stages(instance, layer, &stages);
   ts_estimate total = {.split_k = 1};
   if (layer->part != TS_MOE_SORT) {
-    const traffic routed = expected_traffic(&stages, block_rows(stages.gate_up.row));
+    const traffic routed = expected_traffic(&stages, machine);
     const double term_bytes = routed.entries * (double)(stages.down_slices * layer->hidden *
                                                         ts_type_bytes(stages.term_type));
-    if (stages.fused) {
-      total = fused_cost(&stages, routed, term_bytes, machine);
-    } else if (stages.runs_gate_up) {
-      const ts_workload load =
-          workload_of(&stages.gate_up, machine, routed, 2 * routed.entries * (double)layer->inter);
-      total = ts_product_cost(&stages.gate_up, &load, machine, split);
-    }
-    if (stages.runs_down && !stages.fused) {
-      const ts_workload load = workload_of(&stages.down, machine, routed, term_bytes);
-      total.us += ts_product_cost(&stages.down, &load, machine, 0).us - HELPER_US;
-    }
+    total = machine->fabric_gbps ? likely_cost(&stages, routed, term_bytes, machine, split)
+                                 : products_cost(&stages, routed, term_bytes, machine, split);
     if (stages.presorts_x) {
       const double bytes = routed.entries * (double)(layer->hidden * ts_type_bytes(layer->dtype));
       total.us += HELPER_US + PRESORT_PASSES * bytes / (machine->memory_gbps * 1e3);
@@ -187,7 +242,9 @@ ts_estimate ts_moe_cost(const ts_instance *instance, const void *checked, const 
     // Summing waits for a token's terms slice by slice.
     if (stages.runs_down)
       total.us +=
-          HELPER_US + term_bytes / (machine->memory_gbps * 1e3) +
+          HELPER_US +
+          (machine->fabric_gbps ? COMBINING_PASSES : 1) * term_bytes /
+              (machine->memory_gbps * 1e3) +
           waiting_us(machine,
                      HELPER_LOADS +
                          0.4 * (double)(stages.atomic ? 1 : stages.down_slices * layer->topk));

@@ -19,7 +19,8 @@ template <class Args> TS_DEVICE Args ts_prefetched_arguments() {
           "s_waitcnt lgkmcnt(0)"
           : "+s"(args)
           : "n"(LINES < MOST ? LINES : MOST)
-          : "s40", "s41", "s42", "s43", "s44", "s45", "s46", "s47", "s48", "s49", "s50", "s51", "s52", "s53", "s54", "s55");
+          : "s40", "s41", "s42", "s43", "s44", "s45", "s46", "s47", "s48", "s49", "s50", "s51",
+            "s52", "s53", "s54", "s55");
   return *(const Args *)args;
 }
 

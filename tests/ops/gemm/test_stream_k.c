@@ -27,8 +27,22 @@ TEST(each_family_and_pipeline_joins) {
   assert_prints("6 passed, 0 failed\n", ON_FEW_CUS "| tail -n 1");
 }
 
+// A single launch does it, whichever slice ends last, and beyond 64 KiB of sums a second one.
+TEST(a_small_tile_joins_dozens_of_slices) {
+  put_file("c.lua",
+           "gemm { arch = each { 'gfx90a', 'gfx950' }, tile = { 16, 16, 64 }, k_waves = 2,\n"
+           "  waves = { 1, 1 }, epilogue = 'bias', stream_k = true }\n");
+  assert_runs(
+      "tilesmith build c.lua --only '*streamk*' -o set && for split in 2 16 17 64 65; do "
+      "echo gemm m=19 n=40 k=$((64 * split - 8)) epilogue=bias split_k=$split; done >p.txt");
+  assert_prints("10 passed, 0 failed\n", "tilesmith verify set --simulate --every --for p.txt "
+                                         "--only '*streamk*' | tail -n 1");
+  assert_prints("1\n", "tilesmith predict set --for p.txt | grep -c '^  finish'");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {in_scratch(every_count_of_tiles_is_cut_and_joined),
-                                     in_scratch(each_family_and_pipeline_joins)};
+                                     in_scratch(each_family_and_pipeline_joins),
+                                     in_scratch(a_small_tile_joins_dozens_of_slices)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

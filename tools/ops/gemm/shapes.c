@@ -315,6 +315,10 @@ static bool add_joins(device *dev, const ts_instance *instance, shape_list *shap
   const size_t count = !row->stream_k ? 0 : dev->simulated && places > FEW_PLACES ? 1 : 3;
   for (size_t i = 0; i < count; ++i)
     if (!add_sketch(dev, instance, streams[i], shapes, why)) return false;
+  const int64_t many =
+      row->slices_at_once + 3; // so that the last to arrive reads them in two turns
+  const sketch crowd = {m - 1, n + 1, many * tile_depth(row) - 8, 2, many, .variant = 5};
+  if (row->slices_at_once && !add_sketch(dev, instance, crowd, shapes, why)) return false;
   for (int64_t slices = 2; slices <= row->cluster_slices; ++slices) {
     const sketch s = {m - 2, n + 8,  2 * slices * row->tile_k - 8,
                       1,     slices, .variant = (uint64_t)slices};
