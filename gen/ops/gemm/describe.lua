@@ -89,7 +89,7 @@ local function row(plan)
     vector_a = a.vector,
     vector_b = b.vector,
     vector_e = plan.output.vector,
-    finish_run = math.min(plan.output.run, plan.output.vector),
+    half_runs = plan.output.run < plan.output.vector and 1 or 0,
     cluster_m = plan.cluster.m,
     cluster_n = plan.cluster.n,
     box_a = not (plan.ring.gathered or plan.ring.copied) and a.box_rows or 0,

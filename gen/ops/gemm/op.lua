@@ -157,7 +157,7 @@ return s.operator "gemm" {
     s.row_text "gated",
     s.row_number "tile_m tile_n tile_k",
     s.row_number "vector_a vector_b vector_e" { doc = "elements; pointers and strides must be multiples" },
-    s.row_number "finish_run" { later = true, doc = "the columns that a thread of split-K's other launch takes" },
+    s.row_number "half_runs" { later = true, doc = "1 if a thread writes only half of `vector_e` at a time" },
     s.row_number "cluster_m cluster_n persistent",
     s.row_number "box_a box_b box_e" { doc = "rows of a tensor map's box; 0 without tensor maps" },
     s.row_number "least_group" { doc = "where a tensor map brings the scales of 4-bit weights, else 0" },

@@ -182,14 +182,15 @@ unsigned ts_reciprocal_for(int64_t divisor) {
 }
 
 static ts_reciprocals reciprocals_of(const ts_gemm_row *row, const ts_gemm_kernel_args *args) {
-  return (ts_reciprocals){
-      .xcds = ts_reciprocal_for(args->xcds),
-      .plane = ts_reciprocal_for(args->tiles_m * args->tiles_n),
-      .slices = ts_reciprocal_for(args->joining == TS_JOIN_APART ? args->slices : 1),
-      .tiles_n = ts_reciprocal_for(args->tiles_n),
-      .cut_tiles = ts_reciprocal_for(args->cut_tiles),
-      .group = ts_reciprocal_for(row->group_rows),
-      .last_group = ts_reciprocal_for((args->tiles_m - 1) % row->group_rows + 1)};
+  const int64_t rest = row->group_rows ? args->tiles_m % row->group_rows : 0;
+  return (ts_reciprocals){.xcds = ts_reciprocal_for(args->xcds),
+                          .plane = ts_reciprocal_for(args->tiles_m * args->tiles_n),
+                          .slices =
+                              ts_reciprocal_for(args->joining == TS_JOIN_APART ? args->slices : 1),
+                          .tiles_n = ts_reciprocal_for(args->tiles_n),
+                          .cut_tiles = ts_reciprocal_for(args->cut_tiles),
+                          .group = ts_reciprocal_for(row->group_rows),
+                          .last_group = ts_reciprocal_for(rest ? rest : row->group_rows)};
 }
 
 void ts_product_step(const ts_product *product, const ts_machine *machine,
@@ -224,7 +225,8 @@ void ts_product_step(const ts_product *product, const ts_machine *machine,
 void ts_finish_step(const ts_product *product, const ts_machine *machine,
                     const ts_gemm_kernel_args *args, int64_t slices, ts_step *step) {
   const ts_gemm_problem *problem = product->problem;
-  const int64_t runs = problem->batch * problem->m * (problem->n / product->row->finish_run);
+  const int64_t runs = problem->batch * problem->m *
+                       (problem->n / (product->row->vector_e >> product->row->half_runs));
   // Few sums of many slices would leave the device idle, with each thread waiting on a long chain.
   int64_t groups = 1;
   while (groups < 32 && 4 * groups <= slices &&
