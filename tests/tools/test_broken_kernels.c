@@ -1,12 +1,12 @@
 // Generated kernels, each broken in one place as a template's author might: `verify` must fail.
 #include "tests/support/scratch.h"
 
-#define LOCKSTEP "arch = 'gfx942', tile = { 64, 64, 64 }"
+#define LOCKSTEP "arch = 'gfx942', tile = { 64, 128, 64 }"
 #define PINGPONG "arch = 'gfx90a', tile = { 128, 128, 32 }, pipeline = 'pingpong'"
 #define DIRECT "arch = 'gfx950', tile = { 64, 64, 64 }, loads = 'direct', stages = 2"
 
 // In sed: the main loop, and its first line that matches.
-#define IN_LOOP(command) "/Index k = 0/,/takes over/ { " command " }"
+#define IN_LOOP(command) "/Index k = 0/,/ts_await_loads<0>\\|take over/ { " command " }"
 #define FIRST_IN_LOOP(pattern, action) "/Index k = 0/,/" pattern "/ { /" pattern "/ " action " }"
 
 typedef struct damage {
@@ -82,7 +82,7 @@ TEST(a_missing_mask_is_found) {
       (const damage[]){// Rows past M are never stored, so here the numbers would come out right.
                        {"s/row < a_rows/true/", "global read out of bounds"},
                        {"s/k < tail/true/", "global read out of bounds"},
-                       {"/column_of(run) >= / d", "global write out of bounds"},
+                       {"/runs.column(run) >= / d", "global write out of bounds"},
                        {0}});
 }
 

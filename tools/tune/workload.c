@@ -177,16 +177,20 @@ bool workload_restore(const workload *load, gpu *device, failure *why) {
   return true;
 }
 
-ts_status workload_launch(const workload *load, ts_context *context, const char *instance,
-                          int64_t split, unsigned turn) {
-  _Alignas(max_align_t) char args[sizeof load->args];
-  memcpy(args, load->args, sizeof args);
+void workload_arguments(const workload *load, const char *instance, unsigned turn, void *to) {
+  char *args = memcpy(to, load->args, load->schema->args_size);
   ts_set_options(load->schema, args,
                  (ts_call_options){instance, load->workspace, load->workspace_size});
   for (const tensor *t = load->tensors; t < load->tensors + load->tensor_count; ++t) {
     const char *data = t->memory + turn % (unsigned)t->copies * t->stride + t->skew;
     memcpy(args + t->pointer_at, (const void *)&data, sizeof data);
   }
+}
+
+ts_status workload_launch(const workload *load, ts_context *context, const char *instance,
+                          int64_t split, unsigned turn) {
+  _Alignas(max_align_t) char args[sizeof load->args];
+  workload_arguments(load, instance, turn, args);
   context->trial_split = split;
   const ts_status status = load->launch(load, args, context);
   context->trial_split = 0;

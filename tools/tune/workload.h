@@ -54,6 +54,8 @@ bool workload_place(workload *load, gpu *device, value_pools *pools, size_t work
                     failure *why);
 // Gives the inputs that launches change the values that they had when they were placed.
 bool workload_restore(const workload *load, gpu *device, failure *why);
+// Writes the call's arguments for one turn.
+void workload_arguments(const workload *load, const char *instance, unsigned turn, void *to);
 // Enqueues one call. `split` is a suggestion, as to the operator's `cost`.
 ts_status workload_launch(const workload *load, ts_context *context, const char *instance,
                           int64_t split, unsigned turn);

@@ -206,8 +206,9 @@ TS_DEVICE unsigned ts_pack_bf16(float low, float high) {
 
 constexpr int TS_BLOCK_SCOPE = 3, TS_AGENT_SCOPE = 4;
 
-TS_DEVICE void ts_lds_add(unsigned *at, unsigned value) {
-  __hip_atomic_fetch_add(at, value, __ATOMIC_RELAXED, TS_BLOCK_SCOPE);
+// Returns what it was.
+TS_DEVICE unsigned ts_lds_add(unsigned *at, unsigned value) {
+  return __hip_atomic_fetch_add(at, value, __ATOMIC_RELAXED, TS_BLOCK_SCOPE);
 }
 
 #if TS_HAS_SAFE_FLOAT_ATOMIC

@@ -202,7 +202,7 @@ TS_DEVICE void ts_outer_product(ts_vector<float, 16> &sums, ts_words<4> rows, ts
 
 // ---- Atomic adds to one word
 
-TS_DEVICE void ts_lds_add(unsigned *at, unsigned value) { atomicAdd(at, value); }
+TS_DEVICE unsigned ts_lds_add(unsigned *at, unsigned value) { return atomicAdd(at, value); }
 TS_DEVICE void ts_atomic_add(char *at, float value) { atomicAdd((float *)at, value); }
 TS_DEVICE void ts_atomic_add(char *at, ts_words<2> pair) {
   atomicAdd((float2 *)at, float2{ts_as_float(pair[0]), ts_as_float(pair[1])});

@@ -3,7 +3,9 @@
 
 #include "gen/base/memory.h"
 #include "gen/ops/attention/problem.h"
+#include "runtime/core/context.h"
 #include "runtime/core/names.h"
+#include "runtime/core/request.h"
 #include "tools/harness/numbers.h"
 #include "tools/ops/attention/trial.h"
 #include "tools/tune/workload.h"
@@ -65,6 +67,26 @@ static void add_lengths(workload *load, const attention_plan *plan) {
     lengths[b] = (int32_t)length_of_sequence(plan->kv_lens, b);
 }
 
+static ts_status fill_schedule(const workload *load, const ts_instance *instance, int64_t split,
+                               ts_context *context) {
+  const ts_attention_problem *checked = &problem_attention_plan(load->item)->checked;
+  const ts_estimate estimate = {.split_k = split};
+  ts_attention_args args;
+  workload_arguments(load, instance->name, 0, &args);
+  ts_step steps[TS_MAX_STEPS];
+  ts_attention_steps(instance, checked, &context->machine, &estimate, &args, steps);
+  if (steps[0].entry != TS_ENTRY_SCHEDULE) return TS_OK;
+  TS_TRY(ts_launch_step(context, instance, steps, NULL));
+  // A recorded launch sees only what has come from the host.
+  const ts_attention_kernel_args *lists = &steps[0].args.attention;
+  const size_t bytes = ((size_t)lists->entry_room + lists->finished_room) * sizeof(ts_sequence);
+  void *copy = allocate_zeroed(bytes, 1);
+  ts_status status = ts_copy_to_host(context, copy, lists->entries, bytes);
+  if (status == TS_OK) status = ts_copy_to_device(context, lists->entries, copy, bytes);
+  free(copy);
+  return status;
+}
+
 const char *attention_workload(workload *load, const ts_target *target) {
   const attention_plan *plan = problem_attention_plan(load->item);
   const ts_attention_problem *p = &plan->checked;
@@ -74,6 +96,7 @@ const char *attention_workload(workload *load, const ts_target *target) {
   ts_attention_args *args = (ts_attention_args *)load->args;
   *args = plan->args;
   args->softmax_scale = 0; // the default spreads these scores by 1, so each key counts
+  load->fill_workspace = fill_schedule;
   load->is_invariant = p->invariant;
   load->tolerance = tolerance_of(p->dtype);
 
