@@ -68,9 +68,30 @@ namespace {
     return keys;
   }
 
+  // Without a schedule, every sequence is split alike.
+  TS_DEVICE ts_sequence sequence_at(const Args &args, int number) {
+    const Tokens queries = tokens_of(args.q_starts, nullptr, args.q_len, number), keys = keys_of(args, number);
+    const int part = args.q_starts ? queries.start : number * args.q_len;
+    return {number, 0, args.splits, part, queries.start, queries.count, keys.start, keys.count};
+  }
+
+  // Of `part_o`, from one split of a sequence to the next.
+  TS_DEVICE int split_tokens(const Args &args, const ts_sequence &sequence) {
+    return args.entries ? sequence.q_count : args.split_tokens;
+  }
+
+  TS_DEVICE ts_sequence listed(const ts_sequence *table, unsigned place) {
+    return __builtin_bit_cast(ts_sequence, ts_read<ts_i32, 8>((const char *)(table + place)));
+  }
+
+  TS_DEVICE unsigned tiles_of(const Args &args, const ts_sequence &sequence) {
+    return ((unsigned)sequence.q_count * args.group + TILE_Q - 1) / TILE_Q;
+  }
+
   // A row is one token of one query head. The heads that share a KV head are adjacent rows.
   struct Tile {
-    int sequence, kv_head, split;
+    int sequence, kv_head;
+    int part; // the token of `part_o` for the sequence's first query in this split, or -1 if it is whole
     int q_start, token, member, rows; // the first row's token, and its place in the group
     int kv_start, kv_count, own; // a query's own key is its token plus `own`
     int first, last, end; // steps begin at the keys last, last - TILE_KV, ... first
@@ -91,15 +112,15 @@ namespace {
     return seen;
   }
 
-  TS_DEVICE void find_keys(const Args &args, Tile &tile) {
+  TS_DEVICE void find_keys(const Args &args, Tile &tile, int split, int splits) {
     const Seen earliest = seen_by(args, tile, tile.token + tile.own);
     const Seen latest = seen_by(args, tile, tile.token + tile.own + (unsigned)(tile.member + tile.rows - 1) / args.group);
     int first = earliest.first;
     const int end = ts_greatest(first, latest.end);
     const unsigned steps = (unsigned)(end - first + TILE_KV - 1) / TILE_KV;
-    const int each = steps / args.splits, longer = steps - each * args.splits;
-    tile.first = ts_uniform(first + (tile.split * each + ts_least(tile.split, longer)) * TILE_KV);
-    tile.last = ts_uniform(tile.first + (each - (tile.split >= longer)) * TILE_KV);
+    const int each = steps / splits, longer = steps - each * splits;
+    tile.first = ts_uniform(first + (split * each + ts_least(split, longer)) * TILE_KV);
+    tile.last = ts_uniform(tile.first + (each - (split >= longer)) * TILE_KV);
     tile.end = ts_uniform(ts_least(end, tile.last + TILE_KV));
     tile.open_first = ts_uniform(ts_greatest(tile.first, latest.first));
     tile.open_last = ts_uniform(earliest.end - TILE_KV);
@@ -107,29 +128,37 @@ namespace {
 
   // A tile past its sequence's queries has no rows, and nothing else that is valid.
   TS_DEVICE Tile locate(const Args &args, Index item) {
-    const Index whole = quotient(item, args.splits), section_size = (Index)args.pairs_together * (Index)args.tiles;
+    Index splits = args.splits, tiles = args.tiles, all_pairs = args.pairs;
+    ts_sequence sequence = {};
+    if (args.entries) { // then the same order holds within each sequence
+      sequence = listed(args.entries, item / args.kv_heads);
+      item -= sequence.first * args.kv_heads;
+      splits = sequence.splits, tiles = ts_greatest(tiles_of(args, sequence), 1u), all_pairs = args.kv_heads;
+      if (sequence.q_count == 0) item = 0;
+    }
+    const Index whole = quotient(item, splits), section_size = (Index)args.pairs_together * tiles;
     const Index section = quotient(whole, section_size), within = whole - section * section_size;
     const Index first_pair = section * args.pairs_together;
-    const Index pairs = ts_least<Index>(args.pairs_together, args.pairs - first_pair);
+    const Index pairs = ts_least<Index>(args.pairs_together, all_pairs - first_pair);
     const Index rank = quotient(within, pairs), pair = first_pair + within - rank * pairs;
     // Sections rise and fall in turn, and the last one falls: a jump in length would unbalance the blocks.
-    const bool rises = ((Index)args.pairs - 1 - first_pair) & (Index)args.pairs_together;
-    const Index row = (rises ? rank : (Index)args.tiles - 1 - rank) * TILE_Q;
+    const bool rises = (all_pairs - 1 - first_pair) & (Index)args.pairs_together;
+    const Index row = (rises ? rank : tiles - 1 - rank) * TILE_Q;
+    const int split = ts_uniform(item - whole * splits), number = ts_uniform(quotient(pair, args.kv_heads));
     Tile tile;
-    tile.split = ts_uniform(item - whole * args.splits);
-    tile.sequence = ts_uniform(quotient(pair, args.kv_heads));
-    tile.kv_head = ts_uniform(pair - (Index)tile.sequence * args.kv_heads);
+    tile.kv_head = ts_uniform(pair - (Index)number * args.kv_heads);
     tile.token = ts_uniform(quotient(row, args.group));
     tile.member = ts_uniform(row - (Index)tile.token * args.group);
-    const Tokens queries = tokens_of(args.q_starts, nullptr, args.q_len, tile.sequence);
-    const Tokens keys = keys_of(args, tile.sequence);
-    const Index rows = (Index)queries.count * args.group;
+    if (!args.entries) sequence = sequence_at(args, number);
+    const Index rows = (Index)sequence.q_count * args.group;
+    tile.sequence = ts_uniform(sequence.number);
+    tile.part = ts_uniform(splits > 1 ? sequence.part + split * split_tokens(args, sequence) : -1);
     tile.rows = ts_uniform(row < rows ? ts_least<Index>(rows - row, TILE_Q) : 0);
-    tile.q_start = ts_uniform(queries.start);
-    tile.kv_start = ts_uniform(keys.start);
-    tile.kv_count = ts_uniform(keys.count);
-    tile.own = ts_uniform(args.top_left ? 0 : keys.count - queries.count);
-    find_keys(args, tile);
+    tile.q_start = ts_uniform(sequence.q_start);
+    tile.kv_start = ts_uniform(sequence.kv_start);
+    tile.kv_count = ts_uniform(sequence.kv_count);
+    tile.own = ts_uniform(args.top_left ? 0 : sequence.kv_count - sequence.q_count);
+    find_keys(args, tile, split, splits);
     return tile;
   }
 
@@ -240,8 +269,7 @@ namespace {
   };
 
   // `total` is the sum of a row's weights, of which a logit of `peak` has 1.
-  TS_DEVICE Closing close_row(const Args &args, int sequence, int head, float peak, float total) {
-    const float sink = value_of_head(args.sinks, sequence, head, minus_infinity());
+  TS_DEVICE Closing close_row(float sink, float peak, float total) {
     const float top = ts_max(peak, sink), kept = ts_exp(peak - top), sum = total * kept + ts_exp(sink - top);
     return {sum == 0 ? 0 : kept * ts_reciprocal(sum), top, sum};
   }
@@ -277,22 +305,25 @@ namespace {
 
   TS_DEVICE void write_rows(const Args &args, const Tile &tile, const Softmax &softmax, const Outputs &out, int wave,
       int lane) {
+    const bool is_split = ts_uniform(tile.part) >= 0;
+    const ts_kernel_tensor &o = is_split ? args.part_o : args.o, &lse = is_split ? args.part_lse : args.lse;
     TS_UNROLL for (int r = 0; r < ROWS; ++r) {
       const float total = ts_row_sum<SHARERS, SHARER_STEP>(softmax.total[r][0] + softmax.total[r][1]);
       const int index = lane_row(wave, lane, r);
       const bool exists = index < tile.rows;
       const Row row = row_at(args, tile, index);
       const float peak = ts_max(softmax.peak[r] * softmax.scale, -LARGEST);
-      Closing closing = close_row(args, tile.sequence, row.head, peak, total);
-      const int head = tile.split * args.heads + row.head, token = tile.q_start + row.token;
-      if (exists && args.part_lse.data && wave % KEY_WAVES == 0 && lane_column(lane, 0) == 0) {
-        char *const at = address(args.part_lse, tile.sequence, head, token);
+      // A split sequence's sink counts once, when its parts are added.
+      Closing closing = close_row(is_split ? minus_infinity() : value_of_head(args.sinks, tile.sequence, row.head, minus_infinity()), peak, total);
+      const int token = (is_split ? tile.part : tile.q_start) + row.token;
+      if (exists && lse.data && wave % KEY_WAVES == 0 && lane_column(lane, 0) == 0) {
+        char *const at = address(lse, tile.sequence, row.head, token);
         // A split keeps peak and total apart: in one float, a huge peak would absorb the other.
-        ts_write_element<ts_f32>(at, args.splits > 1 ? closing.peak : closing.lse());
-        if (args.splits > 1) ts_write_element<ts_f32>(at + ts_f32::BYTES, closing.total);
+        ts_write_element<ts_f32>(at, is_split ? closing.peak : closing.lse());
+        if (is_split) ts_write_element<ts_f32>(at + ts_f32::BYTES, closing.total);
       }
-      char *const to = address(args.part_o, tile.sequence, head, token);
-      if (args.part_out == TS_OUT_F32) {
+      char *const to = address(o, tile.sequence, row.head, token);
+      if (is_split || args.out == TS_OUT_F32) {
         if (exists) write_row<ts_f32>(args, to, out, r, closing.factor, wave, lane);
       } else {
         write_chunks(to, exists ? args.v_dim : 0, out, r, closing.factor, lane);
@@ -619,30 +650,33 @@ TS_KERNEL(384, 1) attention_bf16_d64_128x128_w8x1_a64x128x16_producer2(TS_PARAME
   }
 }
 
-// Each thread weighs the splits' outputs by their peaks and totals, for four columns of one row.
+// Each thread weighs the splits' outputs by their peaks and totals, for four columns of one row. Where splits are
+// many, lanes that lie four apart take them in turn.
 TS_KERNEL(TS_FINISH_THREADS, 1) attention_bf16_d64_128x128_w8x1_a64x128x16_producer2_finish(TS_PARAMETER Args args) {
   constexpr int COLUMNS = TS_WORKSPACE_RUN, AT_ONCE = 8; // splits whose loads overlap
-  const unsigned item = ts_block() * TS_FINISH_THREADS + ts_thread(), runs = (args.v_dim + COLUMNS - 1) / COLUMNS;
+  const unsigned thread = ts_block() * TS_FINISH_THREADS + ts_thread(), runs = (args.v_dim + COLUMNS - 1) / COLUMNS;
+  const unsigned item = (thread >> args.turn_bits & ~3u) + thread % 4;
+  const int turns = 1 << args.turn_bits, turn = thread / 4 & (turns - 1);
   if (item >= args.work_items) return;
   const unsigned row = item / runs, query = row / args.heads;
   const int column = (item - row * runs) * COLUMNS, head = row - query * args.heads;
-  const int sequence = query / args.q_len, index = query - sequence * args.q_len;
-  const Tokens queries = tokens_of(args.q_starts, nullptr, args.q_len, sequence);
-  if (index >= queries.count) return;
-  const int token = queries.start + index;
-  const char *const outputs = address(args.part_o, sequence, head, token) + column * ts_f32::BYTES;
-  const char *const statistics = address(args.part_lse, sequence, head, token);
+  const ts_sequence own = args.entries ? listed(args.finished, query) : sequence_at(args, query / args.q_len);
+  const int sequence = own.number, index = query - (args.entries ? own.first : sequence * args.q_len);
+  if (index >= own.q_count) return ts_block() == 0 ? ts_await_previous_launch() : void(); // launches end in order
+  const int token = own.q_start + index, splits = own.splits;
+  const char *const outputs = address(args.part_o, 0, head, own.part + index) + column * ts_f32::BYTES;
+  const char *const statistics = address(args.part_lse, 0, head, own.part + index);
 
   ts_await_previous_launch();
   float peak = -LARGEST, total = 0, sums[COLUMNS] = {};
-  TS_ROLLED for (int first = 0; first < args.splits; first += AT_ONCE) {
+  TS_ROLLED for (int first = turn; first < splits; first += AT_ONCE * turns) {
     float peaks[AT_ONCE], totals[AT_ONCE];
     ts_words<COLUMNS> parts[AT_ONCE];
     TS_UNROLL for (int i = 0; i < AT_ONCE; ++i) {
-      const unsigned heads = ts_least(first + i, args.splits - 1) * args.heads;
-      const ts_words<2> both = ts_read<ts_f32, 2>(statistics + heads * args.part_lse.head_stride);
+      const unsigned tokens = ts_least(first + i * turns, splits - 1) * split_tokens(args, own);
+      const ts_words<2> both = ts_read<ts_f32, 2>(statistics + tokens * args.part_lse.token_stride);
       peaks[i] = ts_as_float(both[0]), totals[i] = ts_as_float(both[1]);
-      parts[i] = ts_read<ts_f32, COLUMNS>(outputs + heads * args.part_o.head_stride);
+      parts[i] = ts_read<ts_f32, COLUMNS>(outputs + tokens * args.part_o.token_stride);
     }
     float top = peak;
     TS_UNROLL for (int i = 0; i < AT_ONCE; ++i) top = ts_max(top, peaks[i]);
@@ -651,14 +685,21 @@ TS_KERNEL(TS_FINISH_THREADS, 1) attention_bf16_d64_128x128_w8x1_a64x128x16_produ
     total *= carry;
     TS_UNROLL for (int n = 0; n < COLUMNS; ++n) sums[n] *= carry;
     TS_UNROLL for (int i = 0; i < AT_ONCE; ++i) {
-      const bool exists = first + i < args.splits;
+      const bool exists = first + i * turns < splits;
       const float weight = exists ? totals[i] * ts_exp(peaks[i] - peak) : 0;
       total += weight;
       TS_UNROLL for (int n = 0; n < COLUMNS; ++n) sums[n] += weight * ts_as_float(exists ? parts[i][n] : 0);
     }
   }
+  TS_ROLLED for (int apart = 4; apart < 4 * turns; apart *= 2) {
+    const float top = ts_max(peak, ts_swap_lanes(peak, apart)), carry = ts_exp(peak - top);
+    peak = top;
+    total *= carry, total += ts_swap_lanes(total, apart);
+    TS_UNROLL for (int n = 0; n < COLUMNS; ++n) sums[n] *= carry, sums[n] += ts_swap_lanes(sums[n], apart);
+  }
+  if (turn > 0) return;
 
-  const Closing closing = close_row(args, sequence, head, peak, total);
+  const Closing closing = close_row(value_of_head(args.sinks, sequence, head, minus_infinity()), peak, total);
   if (args.lse.data && column == 0) ts_write_element<ts_f32>(address(args.lse, sequence, head, token), closing.lse());
   char *const to = address(args.o, sequence, head, token);
   TS_UNROLL for (int n = 0; n < COLUMNS; ++n) sums[n] *= closing.factor;
@@ -670,4 +711,103 @@ TS_KERNEL(TS_FINISH_THREADS, 1) attention_bf16_d64_128x128_w8x1_a64x128x16_produ
       ts_write<In, COLUMNS>(to + (column + n) * In::BYTES, ts_pack<In, COLUMNS>(sums + n));
     }
   }
+}
+
+namespace {
+  constexpr int BUCKETS = TS_SCHEDULE_THREADS; // eight for each doubling of a split's steps, the most first
+
+  enum { STEPS, PARTS, FINISHED };
+
+  struct Placed {
+    ts_sequence sequence;
+    unsigned entries, first_finished, finished;
+  };
+
+  struct Ledger {
+    unsigned before[BUCKETS]; // a bucket's entries; later, where its next one goes
+    unsigned sixteens[BUCKETS / 16];
+    unsigned totals[3];
+    Placed placed[TS_SCHEDULE_THREADS];
+  };
+
+  // Of its last tile, which no other exceeds by much.
+  TS_DEVICE unsigned steps_of(const Args &args, const ts_sequence &sequence) {
+    Tile tile;
+    tile.kv_count = sequence.kv_count;
+    const int last = (args.top_left ? sequence.q_count : sequence.kv_count) - 1;
+    const int first = last + 1 - ts_least(sequence.q_count, args.tile_tokens);
+    return (unsigned)(ts_greatest(0, seen_by(args, tile, last).end - seen_by(args, tile, first).first) + TILE_KV - 1) / TILE_KV;
+  }
+
+  TS_DEVICE void list(ts_sequence *table, unsigned first, unsigned end, unsigned step, const ts_sequence &sequence) {
+    struct Halves { ts_words<4> first, second; };
+    const Halves halves = __builtin_bit_cast(Halves, sequence);
+    TS_ROLLED for (unsigned at = first; at < end; at += step) {
+      ts_write<ts_i32, 4>((char *)(table + at), halves.first), ts_write<ts_i32, 4>((char *)(table + at) + 16, halves.second);
+    }
+  }
+
+  // Sixteen threads fill a sequence's places.
+  TS_DEVICE void list_placed(const Args &args, const Ledger &ledger, unsigned thread, unsigned count) {
+    TS_ROLLED for (unsigned index = thread / 16; index < count; index += TS_SCHEDULE_THREADS / 16) {
+      Placed own = ledger.placed[index];
+      list(args.entries, own.sequence.first + thread % 16, ts_least(own.sequence.first + own.entries, args.entry_room), 16, own.sequence);
+      own.sequence.first = own.first_finished;
+      list(args.finished, own.first_finished + thread % 16, ts_least(own.first_finished + own.finished, args.finished_room), 16, own.sequence);
+    }
+  }
+
+  // Turns the buckets' counts into places, and returns their sum.
+  TS_DEVICE unsigned lay_out_buckets(Ledger &ledger, unsigned thread) {
+    unsigned place = 0, sixteen = 0, all = 0;
+    TS_UNROLL for (unsigned i = 0; i < 16; ++i) {
+      const unsigned count = ledger.before[thread / 16 * 16 + i];
+      place += i < thread % 16 ? count : 0, sixteen += count;
+    }
+    if (thread % 16 == 0) ledger.sixteens[thread / 16] = sixteen;
+    ts_barrier();
+    TS_UNROLL for (unsigned i = 0; i < BUCKETS / 16; ++i) place += i < thread / 16 ? ledger.sixteens[i] : 0, all += ledger.sixteens[i];
+    ledger.before[thread] = place;
+    return all;
+  }
+} // namespace
+
+TS_KERNEL(TS_SCHEDULE_THREADS, 1) attention_bf16_d64_128x128_w8x1_a64x128x16_producer2_schedule(TS_PARAMETER Args args) {
+  enum { MEASURE, COUNT, PLACE };
+  TS_STATIC_LDS(lds, sizeof(Ledger));
+  Ledger &ledger = *(Ledger *)lds;
+  const unsigned thread = ts_thread();
+  // Clang would add up the lanes of an atomic one by one, if it saw that they have one address.
+  unsigned *const totals = ledger.totals + ts_opaque(0);
+  ledger.before[thread] = 0;
+  if (thread < 3) ledger.totals[thread] = 0;
+  unsigned share = 1, entries = 0, steps, tiles; // a share is the steps that a split should have
+  ts_sequence sequence;
+  TS_ROLLED for (int pass = MEASURE; pass <= PLACE; ++pass) {
+    ts_barrier();
+    if (pass == COUNT) share = ts_greatest((totals[STEPS] + args.wanted_entries - 1) / args.wanted_entries, args.least_steps);
+    if (pass == PLACE) entries = lay_out_buckets(ledger, thread), ts_barrier();
+    TS_ROLLED for (int first = 0; first < args.batch; first += TS_SCHEDULE_THREADS) {
+      const unsigned count = ts_least<unsigned>(args.batch - first, TS_SCHEDULE_THREADS);
+      if (thread < count) {
+        if (pass == MEASURE || args.batch > TS_SCHEDULE_THREADS) {
+          sequence = sequence_at(args, first + thread);
+          steps = steps_of(args, sequence), tiles = tiles_of(args, sequence);
+        }
+        sequence.splits = ts_greatest(1u, ts_least<unsigned>((steps + share / 2) / share, args.splits));
+        const unsigned bucket = BUCKETS - 1 - ((ts_as_bits(steps * ts_reciprocal(sequence.splits) + 1) - ts_as_bits(1)) >> 20);
+        if (pass == MEASURE) ts_lds_add(totals + STEPS, tiles * steps);
+        else sequence.first = ts_lds_add(ledger.before + bucket, tiles * sequence.splits);
+        if (pass == PLACE) {
+          const unsigned tokens = sequence.splits > 1 ? sequence.q_count : 0;
+          sequence.part = ts_lds_add(totals + PARTS, tokens * sequence.splits);
+          ledger.placed[thread] = {sequence, tiles * sequence.splits, ts_lds_add(totals + FINISHED, tokens), tokens};
+        }
+      }
+      if (pass == PLACE) ts_barrier(), list_placed(args, ledger, thread, count), ts_barrier();
+    }
+  }
+  const ts_sequence none = {0, 0, 1};
+  list(args.entries, entries + thread, args.entry_room, TS_SCHEDULE_THREADS, none);
+  list(args.finished, totals[FINISHED] + thread, args.finished_room, TS_SCHEDULE_THREADS, none);
 }

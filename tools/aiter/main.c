@@ -6,6 +6,7 @@
 #include "tools/aiter/calibrate.h"
 #include "tools/aiter/check.h"
 #include "tools/aiter/compare.h"
+#include "tools/aiter/decode.h"
 #include "tools/aiter/sample.h"
 #include "tools/aiter/survey.h"
 #include "tools/aiter/timed_rows.h"
@@ -29,6 +30,9 @@ static const struct {
     {"compare", "SAMPLE SET...",
      "predicts our time for each line of a sample, as JSON lines for tools/bench-report",
      compare_with_sample},
+    {"decode", "CHECKOUT [SET]...",
+     "predicts paged and latent decode on both sides; without sets, lists the problems",
+     compare_decode},
 };
 enum { COMMAND_COUNT = sizeof commands / sizeof *commands };
 

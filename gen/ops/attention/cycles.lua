@@ -86,4 +86,7 @@ return function(plan)
   plan.loop.in_flight = math.max(plan.loop.stages - 1, 1)
   local formula = plan.target.fit and estimate_as_predicted or estimate
   formula(plan, demand_of(plan))
+  if plan.holes then -- every step has a mask
+    plan.cycles.step, plan.cycles.wait = plan.cycles.step * 110 // 100, plan.cycles.wait * 110 // 100
+  end
 end

@@ -5,18 +5,15 @@
 
 static const int64_t LARGEST_MAP_STRIDE = (INT64_C(1) << 40) - 1;
 
-static const double LAUNCH_US = 4.0, SCHEDULE_US = 3.0, FINISH_US = 2.0, FINISH_LOADS = 5, FINISH_US_PER_SPLIT = 0.1;
+static const double LAUNCH_US = 4.0, SCHEDULE_US = 3.0, FINISH_US = 2.0, FINISH_LOADS = 5,
+                    FINISH_US_PER_SPLIT = 0.1;
 // What a block's later tiles cost beside their loops, as a share of what its first one does.
 static const double LATER_START = 0.6;
 // An H100's memory is this much slower where a CU asks for more than it needs to stay busy.
 static const double FLOODED = 1.02;
 // Of a latent cache whose V is loaded again, mostly from L2.
-static const double READ_TWICE = 1.25;
+static const double READ_TWICE = 1.25, LOADING_TWICE = 1.08;
 static const int64_t AMPLE_IN_FLIGHT = 96 << 10;
-
-static double larger(double x, double y) {
-  return x > y ? x : y;
-}
 
 // ---- Who serves
 
@@ -115,6 +112,11 @@ typedef struct workload {
   int64_t most_steps, mean_steps; // of a tile
 } workload;
 
+// To predicted times. The other constants come from an H100.
+static bool is_fitted(const ts_target *target) {
+  return target->hit_gbps;
+}
+
 static ts_estimate estimate_split(const workload *load, int64_t splits) {
   const ts_attention_row *row = &load->instance->row.attention;
   const ts_target *target = load->machine->target;
@@ -130,15 +132,20 @@ static ts_estimate estimate_split(const workload *load, int64_t splits) {
   const int64_t in_flight = least(rounds, load->instance->blocks_per_cu) * row->in_flight;
   const double memory_us = load->memory_us * (in_flight > AMPLE_IN_FLIGHT ? FLOODED : 1);
   const double longer = larger(loop_us, memory_us);
+  const double shorter = loop_us + memory_us - longer;
+  const double unhidden_us =
+      is_fitted(target) && longer > 0 ? shorter * shorter / (4 * longer) : shorter / 16;
   const double starts = persists(row, load->problem) ? 1 + (waves - 1) * LATER_START : waves;
   ts_estimate estimate = {.split_k = splits};
-  estimate.us = LAUNCH_US + starts * row->tile_cycles / target->megahertz + longer +
-                (loop_us + memory_us - longer) / 16;
-  const ts_attention_work work = ts_attention_work_of(load->instance, load->problem, load->machine, load->scheduled, splits);
+  estimate.us = LAUNCH_US + starts * row->tile_cycles / target->megahertz + longer + unhidden_us;
+  const ts_attention_work work =
+      ts_attention_work_of(load->instance, load->problem, load->machine, load->scheduled, splits);
   if (work.scheduled) estimate.us += SCHEDULE_US;
   if (work.splits > 1) estimate.us += FINISH_US + waiting_us(load->machine, FINISH_LOADS);
   if (splits > 1)
-    estimate.us += FINISH_US_PER_SPLIT * (double)splits + 2 * work.part_bytes / (load->machine->memory_gbps * 1e3);
+    estimate.us +=
+        FINISH_US_PER_SPLIT * (double)(is_fitted(target) ? least(splits, 8 + splits / 8) : splits) +
+        2 * work.part_bytes / (load->machine->memory_gbps * 1e3);
   estimate.workspace_size = work.bytes < 0x1p53 ? (size_t)work.bytes : SIZE_MAX;
   return estimate;
 }
@@ -163,7 +170,9 @@ static workload workload_of(const ts_instance *instance, const ts_attention_prob
       .scheduled = scheduled,
       .tiles = ts_attention_tiles(row, problem, scheduled) * (double)problem->kv_heads,
       .memory_us = (cache_bytes + query_bytes) / (machine->memory_gbps * 1e3),
-      .slowing = instance->general && !ts_attention_is_aligned(problem) ? TS_GATHERING : 1,
+      .slowing = instance->general && !ts_attention_is_aligned(problem) ? TS_GATHERING
+                 : problem->latent && !row->latent                      ? LOADING_TWICE
+                                                                        : 1,
       .most_steps = divide_up(most, row->tile_kv),
       .mean_steps = divide_up(least(most, most - (slope - tokens) / 2), row->tile_kv),
   };

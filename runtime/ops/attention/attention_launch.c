@@ -95,7 +95,8 @@ static ts_tensor_map_spec cache_map(const ts_kernel_tensor *cache,
 }
 
 static void attend_step(const ts_instance *instance, const ts_attention_problem *problem,
-                        const ts_machine *machine, int64_t entries, ts_attention_kernel_args args, ts_step *step) {
+                        const ts_machine *machine, int64_t entries, ts_attention_kernel_args args,
+                        ts_step *step) {
   const ts_attention_row *row = &instance->row.attention;
   args.pairs_together = pairs_together(problem, machine);
   args.tiles = tiles_of_pair(row, problem);
@@ -115,7 +116,8 @@ static void attend_step(const ts_instance *instance, const ts_attention_problem 
   }
 }
 
-static ts_step helper_step(ts_entry entry, int64_t blocks, uint32_t threads, const ts_attention_kernel_args *args) {
+static ts_step helper_step(ts_entry entry, int64_t blocks, uint32_t threads,
+                           const ts_attention_kernel_args *args) {
   return (ts_step){.entry = entry,
                    .blocks = (uint32_t)blocks,
                    .threads = threads,
@@ -125,14 +127,16 @@ static ts_step helper_step(ts_entry entry, int64_t blocks, uint32_t threads, con
 }
 
 // The workspace has each split's output, then its peak and total, and then the schedule's lists.
-static void add_work(ts_attention_kernel_args *args, const ts_attention_row *row, const ts_attention_problem *problem,
-                     const ts_attention_work *work, char *workspace) {
+static void add_work(ts_attention_kernel_args *args, const ts_attention_row *row,
+                     const ts_attention_problem *problem, const ts_attention_work *work,
+                     char *workspace) {
   args->splits = (int)work->splits;
   args->split_tokens = (int)least(query_tokens(problem), TS_ATTENTION_MAX_SIZE);
   if (!workspace) return;
   const int64_t row_bytes = split_row_bytes(problem), tokens = work->part_tokens;
   args->part_o = (ts_kernel_tensor){workspace, 0, tokens * row_bytes, row_bytes};
-  args->part_lse = (ts_kernel_tensor){workspace + problem->heads * tokens * row_bytes, 0, tokens * TS_SPLIT_LSE_BYTES, TS_SPLIT_LSE_BYTES};
+  args->part_lse = (ts_kernel_tensor){workspace + problem->heads * tokens * row_bytes, 0,
+                                      tokens * TS_SPLIT_LSE_BYTES, TS_SPLIT_LSE_BYTES};
   if (!work->scheduled) return;
   args->entries = (ts_sequence *)(workspace + (size_t)work->part_bytes);
   args->finished = args->entries + work->entries;
@@ -148,7 +152,8 @@ static unsigned turn_bits(const ts_attention_work *work, int64_t runs, const ts_
   enum { AT_ONCE = 8, MOST_BITS = 3, THREADS_PER_CU = 1024 };
   const int64_t splits = work->scheduled ? least(work->splits, work->wanted_entries) : work->splits;
   unsigned bits = 0;
-  while (bits < MOST_BITS && AT_ONCE << bits < splits && runs << (bits + 1) <= machine->compute_units * THREADS_PER_CU)
+  while (bits < MOST_BITS && AT_ONCE << bits < splits &&
+         runs << (bits + 1) <= machine->compute_units * THREADS_PER_CU)
     ++bits;
   return bits;
 }
@@ -159,7 +164,9 @@ int ts_attention_steps(const ts_instance *instance, const void *checked, const t
   const ts_attention_problem *problem = checked;
   const ts_attention_args *call = arguments;
   if (problem->empty && !clearing_blocks(problem)) return 0;
-  const ts_attention_work work = ts_attention_work_of(instance, problem, machine, ts_attention_schedules(instance, problem, machine), estimate->split_k);
+  const ts_attention_work work =
+      ts_attention_work_of(instance, problem, machine,
+                           ts_attention_schedules(instance, problem, machine), estimate->split_k);
   ts_attention_kernel_args args = kernel_args(problem, call);
   ts_attention_pass_on(call, &args);
   add_work(&args, &instance->row.attention, problem, &work, call->workspace);

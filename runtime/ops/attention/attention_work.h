@@ -44,11 +44,16 @@ static inline int64_t least(int64_t x, int64_t y) {
   return x < y ? x : y;
 }
 
+static inline double larger(double x, double y) {
+  return x > y ? x : y;
+}
+
 static inline int64_t group_of(const ts_attention_problem *problem) {
   return problem->heads / problem->kv_heads;
 }
 
-static inline int64_t tiles_of_pair(const ts_attention_row *row, const ts_attention_problem *problem) {
+static inline int64_t tiles_of_pair(const ts_attention_row *row,
+                                    const ts_attention_problem *problem) {
   return divide_up(problem->q_len * group_of(problem), row->tile_q);
 }
 

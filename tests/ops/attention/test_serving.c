@@ -1,4 +1,4 @@
-// Latent, chunked and listed caches, and invariant calls, from the stock configs to their results.
+// Latent, chunked and listed caches, unequal lengths and invariant calls, from the stock configs.
 #include "tests/support/scratch.h"
 
 TEST(passes_with_specialised_instances) {
@@ -9,6 +9,20 @@ TEST(passes_with_specialised_instances) {
   assert_prints("17 passed, 0 failed\n", "tilesmith verify set --simulate --for p.txt | tail -n 1");
   assert_status(1, "tilesmith tune set --predict -o t.txt 'gemm m=3 n=256 k=4096 invariant=1'");
   assert_contains(shell_errors(), "no table applies to an invariant call");
+}
+
+TEST(unequal_sequences_are_scheduled_on_the_device) {
+  assert_runs("cp $ROOT/tests/problems/unequal.txt p.txt && tilesmith build full --arch gfx942 "
+              "--for p.txt --compiler clang-22 -o set");
+  assert_null(strstr(shell_errors(), "scratch"));
+  assert_prints("6 passed, 0 failed\n", "tilesmith verify set --simulate --for p.txt | tail -n 1");
+  assert_prints("6\n", "tilesmith predict set --for p.txt --json | grep -c _schedule");
+  // One part for the keys has always meant no workspace.
+  assert_runs("tilesmith select set --json \"$(grep 900000 p.txt) split_kv=1\"");
+  assert_contains(shell_output(), "\"workspace_bytes\": 0, \"basis");
+  assert_runs("tilesmith predict set --json 'attention batch=4 heads=8 kv_heads=2 q_len=1 "
+              "kv_len=900 max_kv_len=1000 dim=128 page=16'");
+  assert_null(strstr(shell_output(), "_schedule"));
 }
 
 // The default goes by the sizes, and with them the table has other winners.
@@ -51,6 +65,7 @@ TEST(an_invariant_call_is_refused_what_would_change_its_bits) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       in_scratch(passes_with_specialised_instances),
+      in_scratch(unequal_sequences_are_scheduled_on_the_device),
       in_scratch(an_invariant_call_takes_one_instance_and_no_split_for_any_batch),
       in_scratch(an_invariant_call_is_refused_what_would_change_its_bits),
   };
