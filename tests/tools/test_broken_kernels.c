@@ -92,7 +92,7 @@ TEST(a_shifted_index_is_found) {
       (const damage[]){
           {"s/b_lane_row = wave_column + lane % 4/& + 1/", "LDS access out of bounds"},
           {"s/a_lane_row = wave_row + lane % 16/a_lane_row = wave_row + (lane + 1) % 16/", "E[0]["},
-          {"s/tile.column = \\(.*\\);/tile.column = (\\1) \\/ 128 * 128;/", "global write race"},
+          {"s/tile.column = \\(.*\\);/tile.column = (\\1) \\/ 256 * 256;/", "global write race"},
           {0}});
 }
 
