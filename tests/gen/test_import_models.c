@@ -53,11 +53,34 @@ TEST(reads_latent_attention_and_shared_experts) {
       "shared expert gate and up: gemm m=1 n=512 k=640" FP8
       "shared expert down: gemm m=1 n=640 k=256" FP8
       "output head: gemm m=1 n=1000 k=640 dtype=bf16\n");
-  assert_contains(got->remarks, "absorbed form (320 with 256)");
   assert_contains(EDITED("latent.json", "384", "null", .tp = 2)->lines,
                   "kv down projection: gemm m=1 n=320 k=640" FP8
                   "q projection: gemm m=1 n=768 k=640" FP8);
   assert_lacks(EDITED("latent.json", "replace\": 1", "replace\": 0")->lines, "n=3584");
+}
+
+TEST(lists_absorbed_decoding_with_the_scale_of_the_expanded_heads) {
+#define ABSORBED                                                                                   \
+  " dim=320 v_dim=256 dtype=bf16 softmax_scale=0.13523377 mask=causal page=16 latent=1\n"
+  const char *text = input_fixture("latent.json", NULL, NULL);
+  const deployment served = {.tp = 2, .max_tokens = 40, .context = 99};
+  const char *lines = import_text("latent.json", text, served)->lines;
+  assert_contains(lines, "absorbed key projection: gemm m=40 n=256 k=128 batch=4 dtype=bf16\n");
+  assert_contains(lines,
+                  "decode: attention batch=40 heads=4 kv_heads=1 q_len=1 kv_len=99" ABSORBED);
+  assert_contains(lines, "tokens: attention batch=5 heads=4 kv_heads=1 q_len=8 kv_len=99" ABSORBED);
+  assert_contains(lines, "absorbed value projection: gemm m=40 n=128 k=256 batch=4 dtype=bf16\n");
+  const imported *wide = EDITED("latent.json", "lora_rank\": 256", "lora_rank\": 640");
+  assert_lacks(wide->lines, "absorbed");
+  assert_contains(wide->remarks, "absorbed decoding is not listed: heads of 704 with 640");
+}
+
+TEST(a_mixed_batch_keeps_within_the_tokens) {
+  const char *text = input_fixture("dense.json", NULL, NULL);
+  const char *lines = import_text("d.json", text, (deployment){.max_tokens = 7})->lines;
+  assert_contains(lines, "mixed batch: attention heads=12 kv_heads=2 q_len=1,1,1,4 kv_len=7 "
+                         "max_kv_len=7 dim=32");
+  assert_lacks(lines, "1,1,1,5");
 }
 
 TEST(shares_out_experts) {
@@ -137,10 +160,11 @@ TEST(stands_for_every_count_once) {
   for (size_t i = 0; i < got->list.count; ++i) {
     const count_range counts = problem_counts(got->list.items[i]);
     assert_int_equal(counts.first, next);
-    next = counts.last % 100 + 1;
+    const bool has_decodes = strstr(problem_role(got->list.items[i]), "mixed");
+    next = counts.last % (has_decodes ? 100 - 15 : 100) + 1;
     series += next == 1;
   }
-  assert_int_equal(series, 9);
+  assert_int_equal(series, 10);
   assert_contains(got->lines, "attention batch=100 heads=12 kv_heads=2 q_len=1 kv_len=100 ");
 }
 
@@ -258,6 +282,8 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(splits_a_dense_model_among_ranks),
       cmocka_unit_test(reads_latent_attention_and_shared_experts),
+      cmocka_unit_test(lists_absorbed_decoding_with_the_scale_of_the_expanded_heads),
+      cmocka_unit_test(a_mixed_batch_keeps_within_the_tokens),
       cmocka_unit_test(shares_out_experts),
       cmocka_unit_test(knows_what_a_family_leaves_unsaid),
       cmocka_unit_test(follows_the_switches_of_windows),

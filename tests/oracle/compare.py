@@ -76,7 +76,8 @@ def experts_of(keys):
 
 def our_layers(lines):
     layers = defaultdict(Layer)
-    for line in lines:
+    # transformers never absorbs the latents' up projection.
+    for line in (line for line in lines if "absorbed" not in line.get("role", "")):
         keys = dict(word.split("=") for word in line.get("problem", "").split()[1:])
         for layer in (layers[number] for number in line.get("layers", [])):
             if line["op"] == "gemm":

@@ -39,7 +39,8 @@ MODELS = {
     "*DeepSeek-V3*": (
         8,
         [
-            *[(1536 + 512 + 64, 7168), (16 * 192, 1536), (16 * 256, 512), (7168, 16 * 128)],
+            *[(1536 + 512 + 64, 7168), (16 * 192, 1536), (16 * 256, 512)],
+            *[(512, 128), (128, 512), (7168, 16 * 128)],
             *[(4608, 7168), (7168, 2304), (256, 7168), (512, 7168), (7168, 256), (16160, 7168)],
         ],
         (16, 16, 192),
@@ -87,7 +88,10 @@ CHECKPOINTS = {
     "*Qwen3-Next*": (["n=2560 k=2048"], ["linear attention.* 36 of 48"]),
     "*Qwen3.5*": (["n=3584 k=5120"], ["linear attention.* 48 of 64"]),
     "*MiMo*": (["heads=16 kv_heads=1 ", "heads=16 kv_heads=2 ", "window=128 sink=1"], []),
-    "*V3.2": (["n=8192 k=1536 dtype=fp8"], [SPARSE.format(61), INDEXER.format(61)]),
+    "*V3.2": (
+        ["n=8192 k=1536 dtype=fp8", "dim=576 v_dim=512"],
+        [SPARSE.format(61), INDEXER.format(61)],
+    ),
     "*V4*": (
         ["n=1024 k=4096 batch=2", "dtype=mxfp8 weights=mxfp4 limit=10", "dim=512"],
         [SPARSE.format(21), INDEXER.format(21), "heavily.* 20 of"],
@@ -145,7 +149,8 @@ class PublicInputs(unittest.TestCase):
         for glob, (ranks, projections, heads, experts) in MODELS.items():
             with self.subTest(glob):
                 found = model(glob, ranks)
-                calls = [{"kv_heads": row["heads"], **row} for row in found if "heads" in row]
+                expanded = (row for row in found if "heads" in row and "latent" not in row)
+                calls = [{"kv_heads": row["heads"], **row} for row in expanded]
                 self.assertEqual(sizes(found, "n", "k"), projections)
                 self.assertEqual(set(sizes(calls, "heads", "kv_heads", "dim")), {heads})
                 layers = sizes(found, "hidden", "inter", "experts", "topk")

@@ -92,9 +92,9 @@ TEST(gives_a_row_for_each_role_of_a_model) {
   assert_contains(shell_output(), "\n  such as    attention heads=32 ");
   assert_contains(shell_output(), "\n  add        attention {");
   assert_status(1, "tilesmith select set --for config.json --max-tokens 3000 --each >each");
-  assert_prints("117\n", "grep -c '^[a-z]* *gfx942 ' each"); // 9 roles at 13 counts
+  assert_prints("130\n", "grep -c '^[a-z]* *gfx942 ' each"); // 10 roles at 13 counts
   assert_runs("test \"$(tail -1 each)\" = \"$(tail -1 report)\"");
-  assert_prints("117\n",
+  assert_prints("130\n",
                 "(tilesmith select set --for config.json --max-tokens 3000 --json || true) | "
                 "grep -c '\"role\": '");
 }

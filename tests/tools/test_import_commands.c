@@ -19,7 +19,7 @@ TEST(prints_several_kinds_at_once) {
   assert_runs("tilesmith problems m --max-tokens 7 --json");
   assert_contains(shell_output(), "\"m/config.json:4\"");
   assert_contains(shell_output(), "\"output head\"");
-  assert_prints("63\n",
+  assert_prints("67\n",
                 "tilesmith problems m --max-tokens 7 --all-counts | tilesmith problems - | wc -l");
   assert_refused("empty.csv gives no problem", "tilesmith problems empty.csv");
   assert_refused("--tp 8 goes only with --for",
@@ -79,7 +79,7 @@ TEST(keeps_few_instances_that_serve_every_count_near_the_best) {
     json_decref(ours);
     json_decref(theirs);
   }
-  assert_int_equal(count, 9 * 1500);
+  assert_int_equal(count, 10 * 1500 - 15);
   buffer_free(&few);
   buffer_free(&best);
 }

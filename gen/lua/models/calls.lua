@@ -158,42 +158,7 @@ function emitters.experts(rank, step)
   end))
 end
 
----@param rank Rank
----@param step ModelStep
-function emitters.attention(rank, step)
-  local deployed, context = rank.deployed, rank.deployed.context
-  local role = step.window > 0 and "sliding attention" or "attention"
-  if step.chunk > 0 and step.chunk < context then
-    role, context = "chunked attention", step.chunk
-    report.note("in the layers with attention_chunk_size, each chunk of %d keys is a sequence of its own", context)
-  end
-  local line = ("attention heads=%d kv_heads=%d dim=%d v_dim=%d dtype=%s mask=causal"):format(
-    step.heads, step.kv_heads, step.dim, step.v_dim, rank.plain)
-    .. (step.window > 0 and " window=" .. step.window or "") .. (step.alibi and " bias=alibi" or "")
-    .. (step.softcap ~= 0 and (" softcap=%.9g"):format(step.softcap) or "") .. (step.has_sinks and " sink=1" or "")
-    .. (step.softmax_scale ~= 0 and (" softmax_scale=%.9g"):format(step.softmax_scale) or "")
-  local prompt = math.min(deployed.max_tokens, context)
-  rank.emit(step, role .. " prefill", { pattern = line .. " q_len=$ kv_len=$" }, prompt)
-
-  local cache = deployed.kv or rank.stored.cache or "dtype"
-  if cache ~= "dtype" and cache ~= "fp8" then
-    return report.unserved({
-      what = ("attention from a cache in %s"):format(cache), place = rank.stored.place,
-      advice = "--kv gives another type",
-    }, step.layer)
-  end
-  local function paged(keys)
-    local plain = line .. " page=" .. deployed.page .. keys
-    if cache == "dtype" then return { pattern = plain } end
-    return {
-      pattern = plain .. " kv=fp8", fallback = plain,
-      fallback_note = "has no 8-bit floats, so there the model's cache has 16 bits",
-    }
-  end
-  rank.emit(step, role .. " prefill from the cache", paged(" q_len=$ kv_len=" .. context), prompt)
-  rank.emit(step, role .. " decode", paged(" batch=$ q_len=1 kv_len=" .. context))
-  rank.emit(step, role .. " decode of one sequence", paged " q_len=1 kv_len=$", context)
-end
+emitters.attention = require "models.attention_calls"
 
 ---Puts the roles that a layer brings before the next one of its roles that is known already.
 ---@param order string[]

@@ -155,11 +155,24 @@ local function builder(model, c, deployed, steps)
     add_step("projection", given[1], step)
   end
 
-  ---@param given { kv_heads: integer, dim: integer, softmax_scale: number?, window: integer? }
+  ---@class Heads
+  ---@field kv_heads integer
+  ---@field dim integer
+  ---@field softmax_scale number?
+  ---@field window integer?
+  ---@field latent integer? the width of the row from which keys and values are expanded
+  ---@field rotary integer? what a key has beside that, as a part of `dim`
+
+  ---@param given Heads
   function add.attention(given)
-    check_members(given, { "kv_heads", "dim", "softmax_scale", "window" })
+    check_members(given, { "kv_heads", "dim", "softmax_scale", "window", "latent", "rotary" })
     measure(given.kv_heads)
     measure(given.dim)
+    if given.latent then measure(given.latent) end
+    if given.rotary and not given.latent then error("`rotary` goes only with `latent`", 0) end
+    if given.rotary and given.rotary ~= 0 and measure(given.rotary) > given.dim then
+      error("`rotary` is a part of `dim`, and cannot exceed it", 0)
+    end
     local heads, kind = c.num_attention_heads, c.layer_types
     if heads % given.kv_heads ~= 0 then
       report.mistake(place, "%d KV heads do not divide %d heads", given.kv_heads, heads)
@@ -173,6 +186,7 @@ local function builder(model, c, deployed, steps)
       window = given.window or kind == "sliding_attention" and c.sliding_window or 0,
       chunk = kind == "chunked_attention" and c.attention_chunk_size or 0,
       softcap = c.attn_logit_softcapping, has_sinks = c.has_sinks, alibi = c.alibi,
+      latent = given.latent, rotary = given.rotary or 0,
     })
   end
 

@@ -61,9 +61,10 @@ function parts.latent_attention(c, add)
     "kv up projection", k = c.kv_lora_rank,
     { "$attention.kv_b_proj", add.split(heads, HEADS, c.qk_nope_head_dim + c.v_head_dim) },
   }
-  add.note(("decoding uses heads of %d with %d on expanded keys and values; the absorbed form (%d with %d) is "
-    .. "not listed"):format(dim, c.v_head_dim, c.kv_lora_rank + c.qk_rope_head_dim, c.kv_lora_rank))
-  add.attention { kv_heads = heads, dim = dim, softmax_scale = latent_softmax_scale(c, dim) }
+  add.attention {
+    kv_heads = heads, dim = dim, softmax_scale = latent_softmax_scale(c, dim),
+    latent = c.kv_lora_rank, rotary = c.qk_rope_head_dim,
+  }
   add_output(c, add)
 end
 
