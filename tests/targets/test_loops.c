@@ -60,6 +60,12 @@ TEST(gemm_loops_keep_their_budgets) {
       {0}});
 }
 
+TEST(the_fullest_tile_stays_in_registers) {
+  assert_runs("tilesmith build instinct --arch gfx950 --compiler clang-22 -o set "
+              "--only 'gemm_e4m3_256x256x128_*_direct_rolling_row'");
+  assert_null(strstr(shell_errors(), "scratch"));
+}
+
 TEST(flatmm_loops_keep_their_budgets) {
   assert_within((const budget[]){
       {"flatmm", "gfx942", "flatmm_bf16_32x512x128_*a16x16x16_lockstep2_spread", 0.51, .rank = 1},
@@ -195,6 +201,7 @@ TEST(older_compilers_need_no_loop_over_the_lanes) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       in_scratch(gemm_loops_keep_their_budgets),
+      in_scratch(the_fullest_tile_stays_in_registers),
       in_scratch(flatmm_loops_keep_their_budgets),
       in_scratch(four_bit_weights_expand_in_few_instructions),
       in_scratch(expert_loops_keep_their_budgets),
