@@ -44,6 +44,8 @@ local targets = require "hardware.targets"
 ---@field pipeline string
 ---@field pipeline_template string
 ---@field launch Launch
+---@field lds Lds
+---@field registers Registers
 ---@field cycles Cycles
 ---@field instance table the registry's rows
 ---@field row table

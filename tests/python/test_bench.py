@@ -29,6 +29,17 @@ class Bench(unittest.TestCase):
         ]
         self.assertEqual(given.group, 128)
 
+    def test_counts_the_visible_keys_of_each_sequence(self) -> None:
+        for keys, pairs, is_batch in (
+            ("q_len=1,3 kv_len=5,4 mask=causal", 5 + (2 + 3 + 4), True),
+            ("batch=2 q_len=2 kv_len=3 mask=causal", 2 * (2 + 3), True),
+            ("q_len=2,2 kv_len=3", 12, False),
+            ("q_len=2 kv_len=5 mask=causal_top", 1 + 2, False),
+            ("q_len=4 kv_len=2 mask=causal_top", 1 + 2 + 2 + 2, False),
+        ):
+            (problem,) = BENCH["choose_problems"]([], [f"attention {keys} dim=1"])["given"]
+            self.assertEqual((problem.flops, problem.is_served_batch), (4 * pairs, is_batch), keys)
+
     def test_reads_a_problem_after_a_bare_candidates_flag(self) -> None:
         arguments = ["set", "--candidates", "gemm m=1 n=1 k=1", "--split-k", "auto,4"]
         options = BENCH["parse_options"](arguments)
@@ -47,9 +58,12 @@ class Bench(unittest.TestCase):
             "quantise rows=1 columns=8": "scale=none does not go with fp8",
             "norm rows=1 columns=8 out=mxfp4": "whole blocks of 32",
             "attention q_len=1 dim=8": "at least 1",
-            "attention q_len=1,2 kv_len=1 dim=8": "q_len takes one number",
+            "attention q_len=1,x kv_len=1 dim=8": "q_len takes numbers with commas",
+            "attention q_len=1,2 kv_len=3,4,5 dim=8": "q_len has 2 lengths for 3 sequences",
+            "attention q_len=1 kv_len=3,0 dim=8": "at least 1",
+            "attention q_len=1 kv_len=3,4 dim=8 layout=bhsd": "the peer for such lengths",
             "attention q_len=1 kv_len=1 dim=8 sink=1": "'sink' is not one of",
-            "attention q_len=2 kv_len=3 dim=8 mask=causal": "the peer aligns its mask top-left",
+            "attention q_len=4 kv_len=3 dim=8 mask=causal": "as many keys as queries",
             "gemm m=1 n=1 k=x": "k takes a number",
             "gemm m=1 n=1 k=1 lda=8": "'lda' is not one of",
             "flatmm m=1 n=1 k=1 layout=nn": "'layout' is not one of",

@@ -10,12 +10,49 @@ from typing import Any
 import tilesmith
 
 from .attention_problem import AttentionProblem
-from .inputs import Peers, Tensor, library, native_fp8, normal, torch
+from .inputs import TORCH_TYPES, Peers, Tensor, library, native_fp8, normal, torch
 
 # The reference holds this many scores at a time.
 SCORES_AT_ONCE = 1 << 26
 # A power of two, so that the peer's 16-bit cache has exactly our values. It covers 7 deviations.
 FP8_SCALE = 2.0**-5
+
+
+def in_fp8_steps(x: Tensor) -> Tensor:
+    return (x / FP8_SCALE).to(native_fp8()).to(x.dtype) * FP8_SCALE
+
+
+def attended(q: Tensor, k: Tensor, v: Tensor, offset: int | None) -> Tensor:
+    """From [heads, tokens, dim] to [tokens, heads, v_dim], in double precision.
+
+    With an offset, query i sees the keys up to i + offset.
+    """
+    (heads, q_len, dim), (kv_heads, kv_len, v_dim) = q.shape, v.shape
+    out = q.new_empty((heads, q_len, v_dim), dtype=torch().float64)
+    positions = torch().arange(max(q_len, kv_len), device="cuda")
+    step = max(1, SCORES_AT_ONCE // (heads * kv_len))
+    k, v = k.double(), v.double()
+    for first in range(0, q_len, step):
+        queries = slice(first, min(first + step, q_len))
+        scores = (q[:, queries].double().reshape(kv_heads, -1, dim) / math.sqrt(dim)) @ k.mT
+        if offset is not None:
+            hidden = positions[:kv_len] > positions[queries, None] + offset
+            scores.masked_fill_(hidden.repeat(heads // kv_heads, 1), -math.inf)
+        out[:, queries] = (scores.softmax(-1) @ v).view(heads, -1, v_dim)
+    return out.transpose(0, 1)
+
+
+def attention_flaw(result: Tensor, reference: Tensor, problem: AttentionProblem) -> str | None:
+    """Why the result is wrong, if it is. `tilesmith verify` is the far stricter check."""
+    difference = result.double() - reference
+    in_norm = float(difference.norm() / reference.norm())
+    # Row by row, since under a causal mask the first rows are far the largest.
+    at_worst = float((difference.norm(dim=-1) / reference.norm(dim=-1)).max())
+    rounding = torch().finfo(getattr(torch(), TORCH_TYPES[problem.dtype])).eps
+    tolerance = rounding + problem.kv_len / 16 * 2**-22
+    if in_norm <= tolerance and at_worst <= 4 * tolerance:  # false for NaN
+        return None
+    return f"relative error {in_norm:.2g}, {at_worst:.2g} in a row; allowed {tolerance:.2g}"
 
 
 class AttentionWorkload:
@@ -34,9 +71,7 @@ class AttentionWorkload:
         self.out = self._laid_out(normal(p.dtype, p.batch, p.heads, p.q_len, p.v_dim))
         self.options: dict[str, Any] = {"out": self.out, "mask": p.mask, "invariant": p.invariant}
         if p.kv == "fp8":
-            self.k, self.v = (
-                (x / FP8_SCALE).to(native_fp8()).to(x.dtype) * FP8_SCALE for x in (self.k, self.v)
-            )
+            self.k, self.v = in_fp8_steps(self.k), in_fp8_steps(self.v)
             scale = torch().tensor(FP8_SCALE, device="cuda")
             self.options |= {"k_scale": scale, "v_scale": None if p.latent else scale}
         if p.page:
@@ -91,42 +126,18 @@ class AttentionWorkload:
 
     @functools.cached_property
     def reference(self) -> Tensor:
-        p, group = self.problem, self.problem.heads // self.problem.kv_heads
-        out = self.q.new_empty((p.batch, p.heads, p.q_len, p.v_dim), dtype=torch().float64)
-        positions = torch().arange(max(p.q_len, p.kv_len), device="cuda")
-        step = max(1, SCORES_AT_ONCE // (p.heads * p.kv_len))
-        for b in range(p.batch):
-            k, v = self.k[b].double(), self.v[b].double()
-            for first in range(0, p.q_len, step):
-                queries = slice(first, min(first + step, p.q_len))
-                q = self.q[b, :, queries].double().reshape(p.kv_heads, -1, p.dim) / math.sqrt(p.dim)
-                scores = q @ k.mT
-                if p.hides_keys:
-                    hidden = positions[: p.kv_len] > positions[queries, None]
-                    scores.masked_fill_(hidden.repeat(group, 1), -math.inf)
-                out[b, :, queries] = (scores.softmax(-1) @ v).view(p.heads, -1, p.v_dim)
-        return out.transpose(1, 2)
+        offset = 0 if self.problem.hides_keys else None
+        sequences = zip(self.q, self.k, self.v, strict=True)
+        return torch().stack([attended(q, k, v, offset) for q, k, v in sequences])
 
     def flaw(self, run: Callable[[], Tensor], roundings: int) -> str | None:
-        """Why the result is wrong, if it is. `tilesmith verify` is the far stricter check."""
         del roundings  # either side rounds its weights and its output, and nothing else
         self.out.fill_(math.nan)
-        difference = run().double() - self.reference
-        in_norm = float(difference.norm() / self.reference.norm())
-        # Row by row, since under a causal mask the first rows are far the largest.
-        at_worst = float((difference.norm(dim=-1) / self.reference.norm(dim=-1)).max())
-        tolerance = torch().finfo(self.out.dtype).eps + self.problem.kv_len / 16 * 2**-22
-        if in_norm <= tolerance and at_worst <= 4 * tolerance:  # false for NaN
-            return None
-        return f"relative error {in_norm:.2g}, {at_worst:.2g} in a row; allowed {tolerance:.2g}"
+        return attention_flaw(run(), self.reference, self.problem)
 
     @property
     def flops(self) -> int:
-        """Of the keys that are visible."""
-        p = self.problem
-        rising = min(p.q_len, p.kv_len) if p.hides_keys else 0
-        pairs = rising * (rising + 1) // 2 + (p.q_len - rising) * p.kv_len
-        return 2 * p.batch * p.heads * pairs * (p.dim + p.v_dim)
+        return self.problem.flops
 
     @property
     def moved_bytes(self) -> int:

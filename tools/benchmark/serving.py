@@ -104,6 +104,24 @@ def layer(options: str) -> Callable[[random.Random], str]:
     return line
 
 
+def batch(source: random.Random) -> str:
+    """Prompts, decodes, or decodes beside one chunk of a prompt."""
+    models = [(model, ranks) for model in DENSE.values() for ranks in model.ranks]
+    model, ranks = models[pick(source, len(models))]
+    kind = ("prompts", "decodes", "mixed")[pick(source, 3)]
+    count = token_count(source, 4, 32 if kind == "prompts" else 128)
+    longest = token_count(source, 256, 4096 if kind == "prompts" else 32768)
+    kv_lens = [token_count(source, longest // 16, longest) for _ in range(count)]
+    q_lens = kv_lens if kind == "prompts" else [1] * count
+    if kind == "mixed":
+        q_lens[-1] = min(token_count(source, 128, 2048), kv_lens[-1])
+    return (
+        f"attention heads={model.heads // ranks} kv_heads={max(1, model.kv_heads // ranks)} "
+        f"q_len={','.join(map(str, q_lens))} kv_len={','.join(map(str, kv_lens))} "
+        f"dim={model.head_size} mask=causal" + " page=16" * (kind != "prompts")
+    )
+
+
 GROUPS = {
     "few_tokens": product("gemm dtype=bf16", 1, 64),
     "some_tokens": product("gemm dtype=bf16", 65, 1024),
@@ -113,6 +131,7 @@ GROUPS = {
     "int4": product("flatmm dtype=bf16 weights=int4", multiple=SCALE_BLOCK),
     "moe": layer("dtype=bf16"),
     "moe_fp8": layer("dtype=fp8 scale=block"),
+    "unequal": batch,
 }
 
 

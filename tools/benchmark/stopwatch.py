@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .attention_workload import AttentionWorkload
+from .batch_workload import BatchWorkload
 from .inputs import torch
 from .moe_workload import MoeWorkload
 from .problems import parse_problem
@@ -47,7 +48,7 @@ class Stopwatch:
         return rate and max(work.flops / rate, work.routed_weight_bytes / self.bytes_per_us)
 
     def floor_us(
-        self, work: Workload | MoeWorkload | AttentionWorkload | SinglePassWorkload
+        self, work: Workload | MoeWorkload | AttentionWorkload | BatchWorkload | SinglePassWorkload
     ) -> float | None:
         """The roofline: the longer of the arithmetic and of moving each tensor once."""
         rate = self.flops_per_us(work.problem.dtype)

@@ -106,3 +106,30 @@ def deep_gemm_experts(layer: tuple[Tensor, ...], scales: tuple[Tensor, Tensor]) 
         return out
 
     return run
+
+
+def flash_attention(
+    q: Tensor, cache: list[Tensor], v_dim: int, lengths: dict[str, Any], causal: bool
+) -> Run:
+    """`cache` is K and V, or one latent tensor. `lengths` has the options of our own call."""
+    operands = {"q": q, "k": cache[0], "v": cache[-1]}
+    if len(cache) == 1:  # it takes the latent's and the rotary columns apart
+        operands = {
+            "q": q[..., v_dim:],
+            "q_v": q[..., :v_dim],
+            "k": cache[0][..., v_dim:],
+            "v": cache[0][..., :v_dim],
+        }
+    return functools.partial(
+        vllm("vllm_flash_attn").flash_attn_varlen_func,
+        **operands,
+        cu_seqlens_q=lengths["q_starts"],
+        cu_seqlens_k=lengths.get("kv_starts"),
+        seqused_k=lengths.get("kv_lens"),
+        block_table=lengths.get("page_table"),
+        max_seqlen_q=lengths["max_q_len"],
+        max_seqlen_k=lengths["max_kv_len"],
+        softmax_scale=q.shape[-1] ** -0.5,
+        causal=causal,
+        fa_version=3,
+    )

@@ -78,7 +78,6 @@ local unless = rejection.unless
 ---@field mma AttentionMma
 ---@field loop AttentionLoop
 ---@field ring AttentionRing
----@field lds Lds
 ---@field registers AttentionRegisters
 
 local pipelines = {

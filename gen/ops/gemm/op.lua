@@ -59,8 +59,8 @@ return s.operator "gemm" {
       s.constant "TS_MOST_STREAMED" { 255, doc = "Slices of one tile that a counter can count." },
       s.constant "TS_COUNTERS" { 16, doc = "Of one tile that stream-K cuts: 8 bytes for each wave." },
       s.struct "ts_reciprocals" {
-        doc = [[What `ts_divided` takes for the divisors that lead from a block to its tile. A plane has the tiles of one
-          batch and slice, and a group has rows of tiles: the last may have fewer.]],
+        doc = [[What `ts_divided` takes for the divisors that lead from a block to its tile. A plane has the tiles of
+          one batch and slice, and a group has rows of tiles: the last may have fewer.]],
         s.c "unsigned" "xcds plane slices tiles_n group last_group cut_tiles",
       },
       s.constant "TS_REALIGN_THREADS" { 256 },
