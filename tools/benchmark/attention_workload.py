@@ -1,5 +1,6 @@
 """One attention problem's tensors, with what we, the peer and the reference make of them."""
 
+import abc
 import contextlib
 import functools
 import importlib
@@ -10,7 +11,7 @@ from typing import Any
 import tilesmith
 
 from .attention_problem import AttentionProblem
-from .inputs import TORCH_TYPES, Peers, Tensor, library, native_fp8, normal, torch
+from .inputs import Peers, Tensor, library, native_fp8, normal, torch
 
 # The reference holds this many scores at a time.
 SCORES_AT_ONCE = 1 << 26
@@ -42,20 +43,43 @@ def attended(q: Tensor, k: Tensor, v: Tensor, offset: int | None) -> Tensor:
     return out.transpose(0, 1)
 
 
-def attention_flaw(result: Tensor, reference: Tensor, problem: AttentionProblem) -> str | None:
-    """Why the result is wrong, if it is. `tilesmith verify` is the far stricter check."""
-    difference = result.double() - reference
-    in_norm = float(difference.norm() / reference.norm())
-    # Row by row, since under a causal mask the first rows are far the largest.
-    at_worst = float((difference.norm(dim=-1) / reference.norm(dim=-1)).max())
-    rounding = torch().finfo(getattr(torch(), TORCH_TYPES[problem.dtype])).eps
-    tolerance = rounding + problem.kv_len / 16 * 2**-22
-    if in_norm <= tolerance and at_worst <= 4 * tolerance:  # false for NaN
-        return None
-    return f"relative error {in_norm:.2g}, {at_worst:.2g} in a row; allowed {tolerance:.2g}"
+class AttentionCheck(abc.ABC):
+    """What does not depend on how the sequences are laid out."""
+
+    problem: AttentionProblem
+    out: Tensor
+
+    @functools.cached_property
+    @abc.abstractmethod
+    def reference(self) -> Tensor: ...
+
+    def call_options(self) -> dict[str, Any]:
+        p = self.problem
+        options = {"out": self.out, "mask": p.mask, "invariant": p.invariant}
+        if p.kv == "fp8":
+            scale = torch().tensor(FP8_SCALE, device="cuda")
+            options |= {"k_scale": scale, "v_scale": None if p.latent else scale}
+        return options | {"v_dim": p.v_dim if p.latent else None}
+
+    def flaw(self, run: Callable[[], Tensor], roundings: int) -> str | None:
+        """Why the result is wrong, if it is. `tilesmith verify` is the far stricter check."""
+        del roundings  # either side rounds its weights and its output, and nothing else
+        self.out.fill_(math.nan)
+        difference = run().double() - self.reference
+        in_norm = float(difference.norm() / self.reference.norm())
+        # Row by row, since under a causal mask the first rows are far the largest.
+        at_worst = float((difference.norm(dim=-1) / self.reference.norm(dim=-1)).max())
+        tolerance = torch().finfo(self.out.dtype).eps + self.problem.kv_len / 16 * 2**-22
+        if in_norm <= tolerance and at_worst <= 4 * tolerance:  # false for NaN
+            return None
+        return f"relative error {in_norm:.2g}, {at_worst:.2g} in a row; allowed {tolerance:.2g}"
+
+    @property
+    def flops(self) -> int:
+        return self.problem.flops
 
 
-class AttentionWorkload:
+class AttentionWorkload(AttentionCheck):
     """`q`, `k` and `v` are the peer's: contiguous [batch, heads, tokens, dim], and never fp8.
 
     Ours are copies, laid out as the problem says.
@@ -69,17 +93,14 @@ class AttentionWorkload:
         if p.latent:
             self.v = self.k[..., : p.v_dim].contiguous()
         self.out = self._laid_out(normal(p.dtype, p.batch, p.heads, p.q_len, p.v_dim))
-        self.options: dict[str, Any] = {"out": self.out, "mask": p.mask, "invariant": p.invariant}
+        self.options = self.call_options()
         if p.kv == "fp8":
             self.k, self.v = in_fp8_steps(self.k), in_fp8_steps(self.v)
-            scale = torch().tensor(FP8_SCALE, device="cuda")
-            self.options |= {"k_scale": scale, "v_scale": None if p.latent else scale}
         if p.page:
             entries = -(-p.kv_len // p.page)
             shuffled = torch().randperm(p.batch * entries, dtype=torch().int32, device="cuda")
             self.options["page_table"] = shuffled.view(p.batch, entries)
             self.options["kv_lens"] = shuffled.new_full((p.batch,), p.kv_len)
-        self.options["v_dim"] = p.v_dim if p.latent else None
         v = None if p.latent else self._cache(self.v)
         self.ours = (self._laid_out(self.q), self._cache(self.k), v)
 
@@ -129,15 +150,6 @@ class AttentionWorkload:
         offset = 0 if self.problem.hides_keys else None
         sequences = zip(self.q, self.k, self.v, strict=True)
         return torch().stack([attended(q, k, v, offset) for q, k, v in sequences])
-
-    def flaw(self, run: Callable[[], Tensor], roundings: int) -> str | None:
-        del roundings  # either side rounds its weights and its output, and nothing else
-        self.out.fill_(math.nan)
-        return attention_flaw(run(), self.reference, self.problem)
-
-    @property
-    def flops(self) -> int:
-        return self.problem.flops
 
     @property
     def moved_bytes(self) -> int:

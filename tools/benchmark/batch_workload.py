@@ -2,15 +2,13 @@
 
 import functools
 import itertools
-import math
-from collections.abc import Callable
 from typing import Any
 
 import tilesmith
 
 from . import vllm_peers
 from .attention_problem import AttentionProblem
-from .attention_workload import FP8_SCALE, attended, attention_flaw, in_fp8_steps
+from .attention_workload import FP8_SCALE, AttentionCheck, attended, in_fp8_steps
 from .inputs import Peers, Tensor, native_fp8, normal, torch
 
 
@@ -18,7 +16,7 @@ def integers(values: Any) -> Tensor:
     return torch().tensor(list(values), dtype=torch().int32, device="cuda")
 
 
-class BatchWorkload:
+class BatchWorkload(AttentionCheck):
     """`q`, `k` and `v` are packed [tokens, heads, dim], and never fp8."""
 
     def __init__(self, problem: AttentionProblem) -> None:
@@ -74,15 +72,10 @@ class BatchWorkload:
     def prepare(
         self, kernels: tilesmith.KernelSet, instance: str | None, split_k: int
     ) -> tilesmith.AttentionCall:
-        p = self.problem
-        options = self.lengths | {"mask": p.mask, "invariant": p.invariant, "out": self.out}
-        if p.kv == "fp8":
-            scale = torch().tensor(FP8_SCALE, device="cuda")
-            options |= {"k_scale": scale, "v_scale": None if p.latent else scale}
-        k, v = (self.our_cache[0], None) if p.latent else self.our_cache
-        v_dim = p.v_dim if p.latent else None
+        k, v = (self.our_cache[0], None) if self.problem.latent else self.our_cache
+        options = self.lengths | self.call_options()
         return kernels.prepare_attention(
-            self.q, k, v, v_dim=v_dim, instance=instance, split_kv=split_k, **options
+            self.q, k, v, instance=instance, split_kv=split_k, **options
         )
 
     @functools.cached_property
@@ -95,15 +88,6 @@ class BatchWorkload:
             for q, k, v in zip(queries, keys, values, strict=True)
         ]
         return torch().cat(sequences)
-
-    def flaw(self, run: Callable[[], Tensor], roundings: int) -> str | None:
-        del roundings
-        self.out.fill_(math.nan)
-        return attention_flaw(run(), self.reference, self.problem)
-
-    @property
-    def flops(self) -> int:
-        return self.problem.flops
 
     @property
     def moved_bytes(self) -> int:
