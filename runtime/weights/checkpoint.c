@@ -1,6 +1,7 @@
 // From a checkpoint's tensors, or plain rows, to the packer's job.
 #include <stdlib.h>
 
+#include "arithmetic.h"
 #include "names.h"
 #include "overlap.h"
 #include "pack.h"
@@ -15,10 +16,6 @@ typedef struct loading {
   ts_footprint tensors;
   bool packs;
 } loading;
-
-static int64_t divide_up(int64_t x, int64_t y) {
-  return (x + y - 1) / y;
-}
 
 static bool is_int4(const loading *l) {
   return l->plan.packing.weights == TS_WEIGHTS_INT4;

@@ -2,6 +2,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "arithmetic.h"
 #include "names.h"
 #include "overlap.h"
 #include "packing.h"
@@ -14,10 +15,6 @@ enum { I8_LARGEST = 127, INT4_LARGEST = 7, INT4_BIAS = 8, E8M0_BIAS = 127, FP8_C
 typedef struct block {
   int64_t first_row, end_row, first_column, end_column;
 } block;
-
-static int64_t least(int64_t x, int64_t y) {
-  return x < y ? x : y;
-}
 
 static float clamped(float value, float lowest, float highest) {
   return value < lowest ? lowest : value > highest ? highest : value;

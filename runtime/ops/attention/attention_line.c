@@ -1,13 +1,10 @@
 // A checked attention problem as a problem line.
+#include "arithmetic.h"
 #include "attention.h"
 #include "problem_line.h"
 
 // Two lists of this many lengths leave a line room for all other keys.
 enum { MOST_LISTED = 16 };
-
-static int64_t least(int64_t x, int64_t y) {
-  return x < y ? x : y;
-}
 
 static void append(ts_number_list *list, int64_t number) {
   list->items[list->count++] = number;

@@ -2,6 +2,7 @@
 #ifndef TS_ATTENTION_WORK_H
 #define TS_ATTENTION_WORK_H
 
+#include "arithmetic.h"
 #include "attention.h"
 #include "names.h"
 
@@ -35,18 +36,6 @@ ts_attention_work ts_attention_work_of(const ts_instance *instance,
                                        const ts_machine *machine, bool scheduled, int64_t splits);
 
 enum { TS_SPLIT_LSE_BYTES = 2 * sizeof(float) };
-
-static inline int64_t divide_up(int64_t x, int64_t y) {
-  return (x + y - 1) / y;
-}
-
-static inline int64_t least(int64_t x, int64_t y) {
-  return x < y ? x : y;
-}
-
-static inline double larger(double x, double y) {
-  return x > y ? x : y;
-}
 
 static inline int64_t group_of(const ts_attention_problem *problem) {
   return problem->heads / problem->kv_heads;

@@ -3,6 +3,7 @@
 #ifndef TS_PRODUCT_H
 #define TS_PRODUCT_H
 
+#include "arithmetic.h"
 #include "gemm.h"
 #include "names.h"
 #include "packing.h"
@@ -52,18 +53,8 @@ void ts_product_step(const ts_product *product, const ts_machine *machine,
 void ts_finish_step(const ts_product *product, const ts_machine *machine,
                     const ts_gemm_kernel_args *args, int64_t slices, ts_step *step);
 
-static inline int64_t divide_up(int64_t x, int64_t y) {
-  return x / y + (x % y != 0);
-}
-static inline int64_t least(int64_t x, int64_t y) {
-  return x < y ? x : y;
-}
 static inline double smaller(double x, double y) {
   return x < y ? x : y;
-}
-
-static inline double larger(double x, double y) {
-  return x > y ? x : y;
 }
 
 static inline bool a_is_transposed(const ts_gemm_problem *problem) {
