@@ -4,6 +4,7 @@ local half = each { "bf16", "f16" }
 local cdna = each { "gfx90a", "gfx942", "gfx950" }
 local cdna_with_fp8 = each { "gfx942", "gfx950" }
 local either = each { false, true }
+local either_cache = each { "dtype", "fp8" }
 local deepseek = { dim = 192, v_dim = 128 }
 
 -- CDNA, prefill.
@@ -112,7 +113,7 @@ attention {
   },
 }
 
--- Hopper. The copy engine brings a contiguous cache, and the loading warpgroup gathers a paged one.
+-- Hopper. TMA brings a contiguous cache and most paged ones, and the loading warpgroup gathers the others.
 
 local hopper = { arch = "sm_90", dtype = half, rescale = "lazy" }
 
@@ -125,7 +126,11 @@ attention {
       turns = true,
       each {
         { dim = each { 64, 96 } },
-        { dim = 128, tile = { 192, 64 } },
+        { each { { dim = 64, tile = { 192, 128 } }, { dim = 128, tile = { 192, each { 64, 80 } } } } },
+        {
+          each { { dim = 64, tile = { 192, 128 } }, { dim = 128, tile = { 192, 80 } }, { dim = 256 } },
+          kv = "fp8", widen = "first",
+        },
         { each { { dim = 128 }, { deepseek, tile = { 128, 96 } }, { dim = 256 } }, paged = either },
         { dim = each { 128, 256 }, scores = "softcap", paged = true },
         { each { { dim = 128 }, { dim = 256, tile = { 128, 32 } } }, scores = "any", paged = true },
@@ -136,6 +141,7 @@ attention {
       },
     },
     { dim = each { 64, 128, 256 }, tile = { 64, 64 }, stages = 3, paged = either },
+    { dim = 128, tile = { 64, 64 }, kv = either_cache },
   },
 }
 
@@ -144,7 +150,7 @@ attention {
 attention { arch = "sm_90", dtype = half, dim = 128, tile = { 16, each { 32, 64 } }, stages = 3, open = true }
 
 attention {
-  arch = "sm_90", dtype = half, kv = each { "dtype", "fp8" }, stages = 2, open = true,
+  arch = "sm_90", dtype = half, kv = either_cache, stages = 2, open = true,
   each {
     { dim = each { 64, 128 }, tile = { 16, 64 } },
     { dim = each { 128, 256 }, tile = { 16, 32 }, scores = "any" },

@@ -24,6 +24,13 @@ attention { arch = rdna4, kv = either, wide, latent, tile = { 32, 32 }, waves = 
 attention { on_cdna, wide, each { latent, { latent, holes = true } }, tile = { 64, 32 }, waves = { 4, 2 } }
 attention { arch = cdna, paged = true, open = true, dim = 512, tile = { 64, 32 }, waves = { 4, 2 } }
 
+-- On Hopper, two warpgroups share 64 rows.
+
+attention {
+  arch = "sm_90", pipeline = "producer", rescale = "lazy", open = true,
+  each { { each { latent, { dim = 512 } }, paged = each { false, true } }, { latent, kv = "fp8", stages = 4 } },
+}
+
 -- Chunked caches.
 
 attention {

@@ -12,6 +12,19 @@ static inline int64_t least(int64_t x, int64_t y) {
   return x < y ? x : y;
 }
 
+static inline int64_t greatest(int64_t x, int64_t y) {
+  return x > y ? x : y;
+}
+
+static inline int64_t common_divisor(int64_t x, int64_t y) {
+  while (y) {
+    const int64_t rest = x % y;
+    x = y;
+    y = rest;
+  }
+  return x;
+}
+
 static inline double larger(double x, double y) {
   return x > y ? x : y;
 }

@@ -51,6 +51,7 @@ typedef enum ts_entry {
   TS_ENTRY_PERMUTE,
   TS_ENTRY_WIDEN,
   TS_ENTRY_SCHEDULE,
+  TS_ENTRY_DECODE,
   TS_ENTRY_PACK,
   TS_ENTRY_COUNT
 } ts_entry;

@@ -6,6 +6,7 @@
 // divide each other, and then take a few steps whatever their sizes.
 #include "overlap.h"
 
+#include "arithmetic.h"
 #include "status.h"
 
 enum { MAX_TERMS = 2 * TS_VIEW_AXES, MAX_STEPS = 1 << 18 };
@@ -22,15 +23,6 @@ typedef struct search {
   int64_t slack; // the offset within the runs is at most this
   int64_t steps_left;
 } search;
-
-static int64_t common_divisor(int64_t x, int64_t y) {
-  while (y) {
-    const int64_t rest = x % y;
-    x = y;
-    y = rest;
-  }
-  return x;
-}
 
 static void add_terms(search *s, const ts_view *view) {
   s->slack += view->run * view->element_bytes - 1;

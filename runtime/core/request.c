@@ -19,6 +19,7 @@ static const char *const entry_suffixes[TS_ENTRY_COUNT] = {
     [TS_ENTRY_PERMUTE] = "_permute",
     [TS_ENTRY_WIDEN] = "_widen",
     [TS_ENTRY_SCHEDULE] = "_schedule",
+    [TS_ENTRY_DECODE] = "_decode",
     [TS_ENTRY_PACK] = "_pack",
 };
 

@@ -66,6 +66,8 @@ CASES = [
     Case(*DECODE, 8, 1, 64, cache="paged", page=24, sink=True, options={"split_kv": 4}),
     Case(*DECODE, 32, 8, cache="paged", page=64, fp8=True),
     Case([1], [20000], 32, 8),
+    Case([3000], [3000], 16, 2, cache="paged", fp8=True, options=CAUSAL),
+    Case([150], [200], dim=512, options=CAUSAL),
 ]
 
 
@@ -260,18 +262,54 @@ class AgainstPyTorch(unittest.TestCase):
     def test_a_cache_past_4_gib(self) -> None:
         self.run_case(Case(*DECODE, 32, 8, cache="paged", spare_pages=200_000), torch.bfloat16)
 
+    def test_latent_attention_is_the_expanded_form(self) -> None:
+        """DeepSeek's sizes. The expanded form gives each head its own keys and values."""
+        rank, rope, plain, page, lengths = 512, 64, 128, 64, (700, 8, 2049)
+        kv_types = [torch.bfloat16] + [self.fp8] * (self.kernels.arch != "gfx90a")
+        for heads, queries, kv_type in itertools.product((16, 128), (1, 2, 8), kv_types):
+            up_k, up_v = (normal(heads, plain, rank).double() / rank**0.5 for _ in "kv")
+            q = normal(len(lengths), queries, heads, plain + rope).double()
+            cache = normal(len(lengths) * 33, page, 1, rank + rope).to(kv_type)
+            table = torch.randperm(len(cache), dtype=torch.int32, device="cuda").view(-1, 33)
+            absorbed = torch.einsum("bqhd,hdr->bqhr", q[..., :plain], up_k)
+            scale = (plain + rope) ** -0.5
+            latent = self.kernels.attention(
+                torch.cat([absorbed, q[..., plain:]], dim=-1).bfloat16(),
+                cache,
+                None,
+                v_dim=rank,
+                page_table=table,
+                kv_lens=integers(lengths),
+                mask="causal",
+                softmax_scale=scale,
+            )
+            ours = torch.einsum("bqhr,hdr->bhqd", latent.double(), up_v)
+            for b, length in enumerate(lengths):
+                rows = cache.float()[table[b].long()].flatten(0, 2)[:length].double()
+                k, v = (rows[:, :rank] @ up.mT for up in (up_k, up_v))
+                k = torch.cat([k, rows[:, rank:].expand(heads, -1, -1)], dim=-1)
+                seen = torch.ones(queries, length, dtype=torch.bool, device="cuda")
+                expanded = torch.nn.functional.scaled_dot_product_attention(
+                    q[b].transpose(0, 1), k, v, seen.tril(length - queries), scale=scale
+                )
+                error = (ours[b] - expanded).norm() / expanded.norm()
+                self.assertLess(error, torch.finfo(torch.bfloat16).eps, (heads, queries, kv_type))
+
     def test_a_graph_serves_new_lengths_and_pages(self) -> None:
         rounds = [
             ((1, 0, 1, 1), (2999, 5, 17, 0)),
             ((0, 1, 1, 1), (7, 1, 129, 2048)),
             ((1, 1, 1, 1), (16, 3000, 1, 300)),
         ]
+        mixed = ((1, 1, 300, 1), (3000, 40, 900, 333))
+        mixed_rounds = [((280, 1, 1, 21), (280, 2999, 1, 700)), ((1, 1, 1, 0), (5, 64, 3000, 0))]
         prefill_rounds = [((1, 200, 0, 30, 129), (1, 777, 4, 29, 640)), RAGGED]
         for case, lengths in [
             (Case(*DECODE, 32, 8, cache="paged", sink=True, options={"split_kv": 6}), rounds),
             (Case(*DECODE, 32, 8, cache="padded"), rounds),
             (Case(*RAGGED, cache="packed", options=CAUSAL), prefill_rounds),
             (Case(*RAGGED, cache="paged", options=CAUSAL | {"window": 100}), prefill_rounds),
+            (Case(*mixed, 32, 8, cache="paged", options=CAUSAL | {"split_kv": 3}), mixed_rounds),
         ]:
             with self.subTest(case=case):
                 inputs = Inputs(case, torch.bfloat16, self.fp8)

@@ -19,6 +19,7 @@ local function name(plan)
   add(choices.lds == "pad", "pad")
   add(loop.q_buffer, "qlds")
   add(loop.slices > 1, "k%d", choices.k_slice)
+  add(plan.pipeline == "producer" and choices.q, "nodrain")
   add(plan.softmax.lazy, "lazy")
   add(plan.general, "general")
   add(plan.unaligned and not plan.general, "unaligned")
@@ -26,7 +27,8 @@ local function name(plan)
   add(plan.latent, "latent")
   add(plan.holes and not plan.general, "holes")
   add(plan.chunked, "chunked")
-  add(plan.kv ~= plan.dtype, "kv%s", plan.kv.name)
+  add(plan.stored ~= plan.dtype, "kv%s", plan.stored.name)
+  add(plan.stored ~= plan.kv, "widened")
   add(plan.softmax.scores ~= "plain" and not plan.general, "%s", plan.softmax.scores)
   return table.concat(words, "_")
 end
@@ -36,7 +38,7 @@ return function(plan)
   plan.name = name(plan)
   plan.row = {
     dtype = plan.dtype.name,
-    kv = plan.kv.name,
+    kv = plan.stored.name,
     scores = plan.softmax.scores,
     tile_q = plan.tile.q,
     tile_kv = plan.tile.kv,
@@ -48,8 +50,15 @@ return function(plan)
     holes = plan.holes and 1 or 0,
     chunked = plan.any_layout and 2 or plan.chunked and 1 or 0,
     invariant = plan.invariant and 1 or 0,
+    widens = plan.stored ~= plan.kv and 1 or 0,
     boxed = plan.k.source == "tma" and 1 or 0,
     in_flight = plan.loop.in_flight * plan.tile.kv * work.loaded_columns(plan) * plan.kv.bytes,
   }
   plans.publish(plan)
+  local decode = plan.decode or { row = {}, instance = {} }
+  for _, key in ipairs { "tile_kv", "in_flight", "step_cycles", "wait_cycles", "tile_cycles" } do
+    plan.row["decode_" .. key] = decode.row[key] or 0
+  end
+  plan.row.decode_threads, plan.row.decode_lds = decode.instance.threads or 0, decode.instance.dynamic_lds or 0
+  plan.row.decode_blocks_per_cu, decode.name = decode.instance.blocks_per_cu or 0, plan.name .. "_decode"
 end

@@ -33,5 +33,6 @@ return {
   { name = "q", type = "string", values = { "registers", "lds" } },
   { name = "k_slice", type = "integer", min = 32, max = 256 },
   { name = "rescale", type = "string", values = { "always", "lazy" } },
+  { name = "widen", type = "string", values = { "steps", "first" } },
   { name = "turns", type = "boolean" },
 }

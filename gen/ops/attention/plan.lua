@@ -57,10 +57,12 @@ local unless = rejection.unless
 ---@class AttentionPlan: Plan
 ---@field header string
 ---@field dtype Type
----@field kv Type
+---@field stored Type of the cache
+---@field kv Type of what the loop loads
 ---@field dim integer
 ---@field v_dim integer
----@field paged boolean
+---@field paged boolean whether it takes any pages
+---@field takes_pages boolean or at least those that TMA can bring
 ---@field unaligned boolean whether it takes rows of any length, at any address
 ---@field wide boolean whether dim or v_dim is beyond what the usual general instance takes
 ---@field latent boolean whether V is the first columns of K
@@ -70,6 +72,7 @@ local unless = rejection.unless
 ---@field invariant boolean whether it serves such calls
 ---@field aligns_steps boolean whether a call can have its steps begin at multiples of their keys
 ---@field skips_panels? boolean whether each 64 columns past the call's dim and v_dim are left out
+---@field decode? AttentionPlan of its kernel for the decodes of a mixed batch
 ---@field k KeyStream
 ---@field v KeyStream
 ---@field softmax Softmax
@@ -87,7 +90,8 @@ local pipelines = {
 }
 
 local USUAL_DIM, LARGEST_DIM, LARGEST_V_DIM, DIM_STEP, F16_HEADROOM = 256, 576, 512, 32, 15
-local NOT_GENERAL = { "v_dim", "latent", "scores", "paged", "holes", "kv_layout", "aligned", "loads", "q" }
+local COMPUTED = { "arch", "dtype", "kv", "dim", "v_dim", "latent", "scores", "paged", "holes", "kv_layout" }
+local NOT_GENERAL = { "v_dim", "latent", "scores", "paged", "holes", "kv_layout", "aligned", "loads", "q", "widen" }
 
 --- The wider of the two general instances takes every cache too.
 ---@param plan AttentionPlan
@@ -105,8 +109,10 @@ local function choose_cache(plan)
   plan.paged = plan.unaligned or plan.holes or plan.chunked or choices.paged == true
   unless(plan.v_dim <= plan.dim or not plan.latent, "a latent v_dim cannot be more than dim")
   unless(not (plan.chunked and (plan.latent or plan.unaligned)), "a chunked cache is aligned, and not latent")
-  local is_special = plan.wide or plan.latent or plan.holes or plan.chunked and plan.pipeline == "producer"
-  unless(plan.pipeline == "lockstep" or not is_special, "only lockstep takes this cache, or dims over %d", USUAL_DIM)
+  unless(plan.pipeline == "lockstep" or not plan.holes, "only lockstep takes holes")
+  unless(plan.pipeline ~= "producer" or not plan.chunked, "producer takes no chunked cache")
+  local is_special = plan.wide or plan.latent
+  unless(plan.pipeline ~= "pingpong" or not is_special, "pingpong takes no latent cache, or dims over %d", USUAL_DIM)
 end
 
 ---@param plan AttentionPlan
@@ -114,7 +120,11 @@ local function choose_mathematics(plan)
   local choices, softmax = plan.choices, plan.softmax
   plan.dtype = types.named[choices.dtype or "bf16"]
   unless(choices.kv ~= "fp8" or plan.target.fp8, "%s has no fp8", plan.arch)
-  plan.kv = choices.kv == "fp8" and types.named[plan.target.fp8] or plan.dtype
+  plan.stored = choices.kv == "fp8" and types.named[plan.target.fp8] or plan.dtype
+  plan.kv = choices.widen == "first" and plan.dtype or plan.stored
+  unless(not choices.widen or choices.kv == "fp8", "only an fp8 cache has a choice of widen")
+  unless(plan.kv == plan.stored or plan.pipeline == "producer" and not choices.latent,
+    "widen = first is for the producer pipeline, and not for a latent cache")
   for _, key in ipairs(plan.general and NOT_GENERAL or {}) do
     unless(choices[key] == nil, "a general instance has no choice of %s", key)
   end
@@ -152,9 +162,30 @@ local function share_results(plan)
   }
 end
 
+local plan_instance ---@type fun(choices: table): AttentionPlan
+
+--- A second kernel for the decodes of a mixed batch, which would leave a large tile all but empty.
+---@param plan AttentionPlan
+---@return AttentionPlan?
+local function plan_decode(plan)
+  if plan.pipeline == "producer" or plan.tile.q <= 64 or not plan.paged or plan.unaligned then return nil end
+  local alone = plan.target.wave == 64 and plan.dim + plan.v_dim <= 256 and not plan.chunked
+  local shapes = {
+    alone and { tile = { 16, 32 }, waves = { 1, 1 }, stages = 2, rescale = "lazy" } or { tile = { 16, 64 }, stages = 2 },
+    { tile = { 16, 32 }, stages = 2 },
+    { tile = { 16, 64 } },
+  }
+  for _, choices in ipairs(shapes) do
+    for _, key in ipairs(COMPUTED) do choices[key] = plan.choices[key] end
+    local decode = rejection.catching(plan_instance)(choices)
+    if decode and not decode.registers.crowded then return decode end
+  end
+  return nil
+end
+
 ---@param choices table
 ---@return AttentionPlan
-local function plan_instance(choices)
+function plan_instance(choices)
   ---@type AttentionPlan
   local plan = plans.begin(choices, "attention", { "softmax" },
     plans.general_pipeline(choices, { "dtype", "kv", choices.dim == USUAL_DIM and "dim" or nil }))
@@ -163,9 +194,11 @@ local function plan_instance(choices)
   pipelines[plan.pipeline].split_tile(plan)
   share_results(plan)
   pipelines[plan.pipeline].complete(plan)
+  plan.takes_pages = plan.paged or plan.k.source == "tma"
   -- A vote lets one row raise another's peak. Unaligned instances have no register to spare.
   plan.invariant = plan.paged and not plan.softmax.votes and (plan.general or not plan.unaligned)
   plan.aligns_steps = plan.invariant or plan.chunked or plan.any_layout
+  plan.decode = plan_decode(plan)
   describe(plan)
   return plan
 end
@@ -177,7 +210,7 @@ return {
   ---@return table
   general = function(plan)
     return {
-      general = true, arch = plan.arch, dtype = plan.dtype.name, kv = plan.kv ~= plan.dtype and "fp8" or nil,
+      general = true, arch = plan.arch, dtype = plan.dtype.name, kv = plan.stored ~= plan.dtype and "fp8" or nil,
       dim = (plan.wide or plan.holes or plan.chunked) and LARGEST_DIM or nil,
     }
   end,

@@ -1,4 +1,4 @@
--- The plan of the producer pipeline: one warpgroup loads, and each of the others has 64 rows.
+-- The plan of the producer pipeline: one warpgroup loads, and the others have 64 rows each, or share them.
 
 local lds_map = require "lds_map"
 local plans = require "plans"
@@ -12,6 +12,12 @@ local unless = rejection.unless
 ---@class AttentionRing the producer pipeline's rings of Q, K and V
 ---@field consumers integer warpgroups
 ---@field pingpong? boolean whether they issue their products one after the other
+---@field halves? boolean whether two share their rows, and have half of the output's columns each
+---@field weights_at integer where one of those hands the weights to the other
+---@field streams KeyStream[] those that are loaded
+---@field loads_ahead boolean whether the next step waits in the loading threads' registers
+---@field notice integer steps before a tile's last is loaded, at which the next tile is claimed
+---@field drains boolean whether the output passes through Q's slot, and Q's copiers store it
 ---@field q_slots integer
 ---@field q_copiers integer threads
 ---@field work_tiles integer that are posted in LDS at a time
@@ -23,8 +29,9 @@ local producer = {}
 
 local GROUP_ROWS, GROUP_THREADS, GROUP_WAVES, PRODUCT_K = 64, 128, 4, 16
 local RESERVED_LDS = 1024 -- for each block
-local MBARRIER_BYTES, WORK_BYTES = 8, 64
-local LOOP_OVERHEAD, GATHER_REGISTERS = 32, 24
+local MBARRIER_BYTES, WORK_BYTES, WORK_TILES = 8, 64, 8
+local MOST_COLUMNS, NOTICE_KEYS = 256, 256
+local LOOP_OVERHEAD, GATHER_REGISTERS, FINDING_REGISTERS, SPARE_REGISTERS = 32, 24, 56, 16
 local START_CYCLES = 1500 -- to set up the barriers and share out the registers
 local PRODUCTS_PER_CYCLE = 2048 -- multiply-adds of one SM
 local BYTES_PER_CYCLE = 32 -- that one block draws from memory
@@ -33,15 +40,25 @@ local BYTES_PER_CYCLE = 32 -- that one block draws from memory
 function producer.split_tile(plan)
   local choices, ring = plan.choices, plan.ring
   unless(choices.aligned ~= false, "the producer pipeline needs aligned rows, unless it is general")
-  for _, key in ipairs { "waves", "divide", "atom", "sequencer", "loads", "lds", "q", "k_slice" } do
+  for _, key in ipairs { "waves", "divide", "atom", "sequencer", "loads", "lds", "k_slice" } do
     unless(choices[key] == nil, "the producer pipeline has no choice of %s", key)
   end
   local widens_all = plan.general and plan.kv ~= plan.dtype -- which takes more of the registers
-  local tile = choices.tile or { 128, widens_all and 48 or plan.v_dim > 128 and 64 or 128 }
-  plan.tile, ring.consumers = { q = tile[1], kv = tile[2] }, tile[1] // GROUP_ROWS
+  ring.halves = plan.v_dim > MOST_COLUMNS
+  local tile = choices.tile
+    or ring.halves and { GROUP_ROWS, plan.latent and plan.kv == plan.dtype and 64 or 32 }
+    or { 128, widens_all and 48 or plan.v_dim > 128 and 64 or 128 }
+  plan.tile, ring.consumers = { q = tile[1], kv = tile[2] }, ring.halves and 2 or tile[1] // GROUP_ROWS
+  unless(ring.halves or not plan.latent, "under producer, a latent v_dim must be more than %d", MOST_COLUMNS)
+  unless(
+    not ring.halves or tile[1] == GROUP_ROWS and plan.v_dim % 128 == 0 and not choices.turns,
+    "a v_dim over %d must be a multiple of 128, with a tile of 64 rows and no turns",
+    MOST_COLUMNS
+  )
   unless(tile[1] % GROUP_ROWS == 0 and ring.consumers <= 3, "the tile must have 64, 128 or 192 rows")
   unless(tile[2] % PRODUCT_K == 0 and tile[2] <= 256, "the tile's keys must be a multiple of 16, up to 256")
-  plan.waves, plan.launch.threads = { q = GROUP_WAVES * ring.consumers, kv = 1 }, GROUP_THREADS * (ring.consumers + 1)
+  plan.waves = { q = tile[1] // GROUP_ROWS * GROUP_WAVES, kv = ring.halves and 2 or 1 }
+  plan.launch.threads = GROUP_THREADS * (ring.consumers + 1)
   plan.mma.atom = targets.atoms_for(plan.target, plan.dtype.name)[1]
   plan.mma.shape = ("%dx%dx%d"):format(GROUP_ROWS, tile[2], PRODUCT_K)
   plan.loop.stages, plan.loop.slices = choices.stages or 2, 1
@@ -58,10 +75,12 @@ local function map_lds(plan, q_slots)
   local reserve = lds_map.begin(plan.lds)
   reserve("ring of Q", q_slots * plan.tile.q * plan.k.columns * plan.dtype.bytes)
   plan.k.offset = reserve("ring of K", plan.loop.stages * plan.k.bytes)
-  plan.v.offset = reserve("ring of V", plan.loop.stages * plan.v.bytes)
-  ring.work_tiles, ring.work_bytes = 2 * q_slots, WORK_BYTES
+  plan.v.offset = plan.latent and plan.k.offset or reserve("ring of V", plan.loop.stages * plan.v.bytes)
+  local weight_bytes = 2 * -(-plan.mma.shares.scores // 8) * 16 + 8 -- of a thread, with what rescales its two rows
+  ring.weights_at = reserve("weights that pass", ring.halves and GROUP_THREADS * weight_bytes or 0)
+  ring.work_tiles, ring.work_bytes = WORK_TILES, WORK_BYTES
   ring.work_at = reserve("posted tiles", ring.work_tiles * WORK_BYTES)
-  ring.barriers_at = reserve("the slots' barriers", MBARRIER_BYTES * (4 * plan.loop.stages + 3 * q_slots))
+  ring.barriers_at = reserve("the slots' barriers", MBARRIER_BYTES * (4 * plan.loop.stages + 2 * q_slots + WORK_TILES + 1))
 end
 
 --- The next tile's Q gets a slot of its own, unless that costs a CU its second block.
@@ -81,10 +100,15 @@ local function share_registers(plan)
   local launch = plan.launch
   local target, shares, groups = plan.target, plan.mma.shares, plan.ring.consumers + 1
   -- One step's weights are multiplied while the next step's scores arrive.
-  plan.registers.estimate = shares.rows * (shares.outputs + shares.scores * 3 // 2) + LOOP_OVERHEAD
+  local scores = plan.ring.halves and shares.scores or shares.scores * 3 // 2
+  plan.registers.estimate = shares.rows * (shares.outputs + scores) + LOOP_OVERHEAD
   local kept = plan.paged and 32 + math.max(2, -(-plan.k.keys // 4)) * 8 or 32
   if plan.k.source == "registers" then
-    kept = kept + -(-math.max(plan.k.loads, plan.v.loads) // 4) * 8
+    local function with(loads) return kept + -(-loads // 4) * 8 end
+    local loads = plan.latent and plan.k.loads or plan.k.loads + plan.v.loads
+    local room = target.simd_registers // groups // 8 * 8 * groups - plan.ring.consumers * plan.registers.estimate
+    plan.ring.loads_ahead = not plan.general and with(loads) <= room
+    kept = with(plan.ring.loads_ahead and loads or math.max(plan.k.loads, plan.v.loads))
   end
   kept = kept + (plan.general and GATHER_REGISTERS or 0)
   local function at_launch(blocks)
@@ -102,7 +126,11 @@ local function share_registers(plan)
   local at_entry = at_launch(launch.blocks_per_cu)
   unless(widest <= at_entry, "one wgmma needs about %d registers a lane, and has %d", widest, at_entry)
   launch.bound = launch.blocks_per_cu
+  -- Finding a tile takes more than loading does, if the others can spare it.
+  local ample = -(-(plan.registers.estimate + SPARE_REGISTERS) // 8) * 8
   local limit = left_for_each(launch.blocks_per_cu)
+  kept = math.max(kept, FINDING_REGISTERS + (plan.paged and plan.wide and SPARE_REGISTERS or 0))
+  limit = math.min(limit, math.max(ample, left_for_each(launch.blocks_per_cu)))
   plans.check_registers(plan, limit)
   if limit < target.wave_registers then
     plan.registers.consumer = limit
@@ -118,8 +146,10 @@ local function estimate_cycles(plan)
   local loading_percent = ({ tma = 0, direct = 10, registers = 35 })[plan.k.source]
   local percent = 100 + loading_percent + (plan.ring.consumers == 1 and 25 or plan.ring.pingpong and 0 or 2)
   percent = percent + (plan.general and 30 or 0) -- it waits for each product
-  plan.cycles.step = plan.ring.consumers * work.overlapped(matrix, vector * 3 // 2) * percent // 100
-  local loading = math.max(work.MEMORY_LATENCY // (plan.loop.stages - 1), elements * plan.kv.bytes // BYTES_PER_CYCLE)
+  local busy = plan.ring.halves and matrix + 2 * vector or plan.ring.consumers * work.overlapped(matrix, vector * 3 // 2)
+  plan.cycles.step = busy * percent // 100
+  local bytes = plan.tile.kv * work.loaded_columns(plan) * plan.kv.bytes
+  local loading = math.max(work.MEMORY_LATENCY // (plan.loop.stages - 1), bytes // BYTES_PER_CYCLE)
   if plan.k.source == "registers" then -- K and then V are awaited and widened
     loading = work.MEMORY_LATENCY + elements // GROUP_THREADS * 6
   end
@@ -131,17 +161,22 @@ end
 ---@param plan AttentionPlan
 function producer.complete(plan)
   -- The loading threads widen fp8 on the way, and then pages cost no more.
+  unless(plan.stored == plan.kv or not plan.paged, "a cache that is widened first may have any pages, without `paged`")
   local source = plan.kv ~= plan.dtype and "registers" or plan.paged and "direct" or "tma"
   plan.paged = source ~= "tma"
   plan.k, plan.v = stream.pair(plan, source)
+  plan.v.source = plan.latent and "k" or source
   stream.for_descriptors(plan.k, plan, GROUP_THREADS)
   stream.for_descriptors(plan.v, plan, GROUP_THREADS)
-  -- Beside TMA, one warp is left to issue its loads.
-  plan.ring.q_copiers = plan.paged and GROUP_THREADS or GROUP_THREADS - plan.target.wave
-  plan.launch.persistent, plan.launch.tensor_maps = true, plan.paged and {} or { "k", "v" }
+  plan.ring.streams, plan.ring.notice = { plan.k, not plan.latent and plan.v or nil }, NOTICE_KEYS // plan.tile.kv
+  -- Beside TMA, one warp finds the tiles and one issues the loads.
+  plan.ring.q_copiers = plan.paged and GROUP_THREADS or GROUP_THREADS // 2
+  plan.launch.persistent, plan.launch.tensor_maps = true, plan.paged and {} or { "k", not plan.latent and "v" or nil }
   map_lds(plan, 1)
   share_registers(plan)
   choose_q_slots(plan)
+  plan.ring.drains = not (plan.paged or plan.ring.halves) and plan.ring.q_slots > 1 and plan.v.columns <= plan.k.columns
+    and not plan.choices.q
   estimate_cycles(plan)
 end
 

@@ -30,10 +30,27 @@ double ts_attention_tiles(const ts_attention_row *row, const ts_attention_proble
                           bool scheduled);
 int64_t ts_attention_most_splits(const ts_attention_row *row, const ts_attention_problem *problem,
                                  bool scheduled);
-// With a schedule, `splits` is for a sequence of average length.
+// With a schedule, `splits` is for a sequence of average length, and there are `likely_tiles`.
 ts_attention_work ts_attention_work_of(const ts_instance *instance,
                                        const ts_attention_problem *problem,
-                                       const ts_machine *machine, bool scheduled, int64_t splits);
+                                       const ts_machine *machine, bool scheduled, int64_t likely_tiles, int64_t splits);
+
+// A launch of tiles.
+typedef struct ts_attention_launch {
+  ts_instance kernel;
+  ts_attention_work work;
+  int64_t q_len; // the most that its sequences have
+} ts_attention_launch;
+
+// The instance's own, and one for the decodes of a mixed batch.
+typedef struct ts_attention_launches {
+  int count;
+  ts_attention_launch of[2];
+} ts_attention_launches;
+
+// `split` is as for ts_cost_fn.
+ts_estimate ts_attention_plan_launches(const ts_instance *instance, const ts_attention_problem *problem,
+                                       const ts_machine *machine, int64_t split, ts_attention_launches *launches);
 
 enum { TS_SPLIT_LSE_BYTES = 2 * sizeof(float) };
 
@@ -81,8 +98,20 @@ static inline bool is_ragged(const ts_attention_problem *problem) {
 }
 
 // With unequal sequences, only the device can share the tiles out evenly.
-static inline bool persists(const ts_attention_row *row, const ts_attention_problem *problem) {
-  return row->persistent && !is_ragged(problem);
+static inline bool persists(const ts_attention_row *row, const ts_attention_problem *problem, bool scheduled) {
+  return row->persistent && (scheduled || !is_ragged(problem));
+}
+
+// No box of TMA may cross a page or a step.
+static inline int64_t box_keys(const ts_attention_row *row, const ts_attention_problem *problem) {
+  return common_divisor(row->tile_kv, row->widens ? 0 : problem->page);
+}
+
+// Of the workspace: a padded cache in 16 bits.
+static inline double widened_bytes(const ts_attention_row *row, const ts_attention_problem *problem) {
+  return row->widens ? 2 * (double)(problem->batch * problem->kv_len) * (double)problem->kv_heads *
+                           (double)(problem->dim + problem->v_dim)
+                     : 0;
 }
 
 // Only the device knows which packed tokens no sequence has.

@@ -12,7 +12,17 @@ TS_DEVICE int ts_anew(int value) {
 // The same for a descriptor. Its offsets, found before a loop, would not fit the uniform registers.
 TS_DEVICE void ts_renew(unsigned long long &descriptor) { asm volatile("" : "+l"(descriptor)); }
 
+// Returns what it was.
+TS_DEVICE unsigned ts_count_up(unsigned *word) { return atomicAdd(word, 1u); }
+
 // ---- Loads
+
+// A key of fp8 is too short a run for memory. The next head's block will find its own in L2.
+template <class Run> TS_DEVICE Run ts_stream(const char *from) {
+  Run run;
+  asm volatile("ld.global.L1::no_allocate.L2::256B.v2.u32 {%0, %1}, [%2];" : "=r"(run[0]), "=r"(run[1]) : "l"(from));
+  return run;
+}
 
 // Lane l's words land at lds + 4 * WORDS * l.
 template <int WORDS> TS_DEVICE void ts_copy_to_lds(char *lds, const char *from) {

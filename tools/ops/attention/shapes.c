@@ -75,7 +75,9 @@ typedef struct cache_form {
 } cache_form;
 
 static cache_form cache_of(const ts_attention_row *row, const outline *s) {
-  cache_form form = {.page = row->paged ? s->page : 0};
+  // Where tensor maps bring pages, a contiguous cache takes another path.
+  const bool has_boxes = row->widens || (row->boxed && s->page % 8 == 0 && !s->window && !s->chunk);
+  cache_form form = {.page = row->paged || (has_boxes && s->variant % 3 != 2) ? s->page : 0};
   if (row->chunked == TS_ONLY_CHUNKED) form.page = (at_least(s->page, 1) + 7) / 8 * 8;
   form.chunked = row->chunked == TS_ONLY_CHUNKED || (row->chunked && form.page && s->variant % 2);
   form.latent = row->latent || (!form.chunked && s->variant % 8 == 4);
@@ -195,6 +197,16 @@ bool attention_edge_shapes(device *dev, const ts_instance *instance, shape_list 
        .kv_lens = {m}, .narrower = 32, .v_narrower = 32},
       {"max_q_len=400 split_kv=4", .kv_heads = 70, .q_lens = {3}, .kv_lens = {3 * n - 1},
        .page = 16, .cache = "spaced"},
+      // Blocks claim them, and the last warpgroup has no rows.
+      {"mask=causal split_kv=2", .kv_heads = 60, .group = 2, .sequences = 4,
+       .q_lens = {1, m / 2 + 3, 0, 5}, .kv_lens = {6 * n + 1, m, 7, 2}, .page = 8},
+      {"mask=causal split_kv=2", .kv_heads = 50, .group = 3, .sequences = 3,
+       .q_lens = {m / 3 + 2, 1, 7}, .kv_lens = {m / 3 + 2, 5 * n - 9, 0}, .page = 24, .v_narrower = 1},
+  };
+  // Decodes that get a kernel of their own, split and whole, beside a chunk.
+  const outline mixed[] = {
+      {"mask=causal lse=1 sink=1 split_kv=2", .group = 3, .sequences = 4, .q_lens = {1, 30, 7, 1},
+       .kv_lens = {6 * n + 1, 2 * n, 9, 3}, .page = 16},
   };
   // clang-format on
   const struct {
@@ -202,7 +214,8 @@ bool attention_edge_shapes(device *dev, const ts_instance *instance, shape_list 
     size_t count;
   } lists[] = {{outlines, COUNT(outlines)},
                {large_outlines, dev->simulated ? 0 : COUNT(large_outlines)},
-               {many_tiles, row->persistent ? COUNT(many_tiles) : 0}};
+               {many_tiles, row->persistent ? COUNT(many_tiles) : 0},
+               {mixed, row->decode_threads ? COUNT(mixed) : 0}};
   uint64_t variant = 0;
   for (size_t list = 0; list < COUNT(lists); ++list) {
     for (size_t i = 0; i < lists[list].count; ++i) {

@@ -79,7 +79,7 @@ static ts_status fill_schedule(const workload *load, const ts_instance *instance
   TS_TRY(ts_launch_step(context, instance, steps, NULL));
   // A recorded launch sees only what has come from the host.
   const ts_attention_kernel_args *lists = &steps[0].args.attention;
-  const size_t bytes = ((size_t)lists->entry_room + lists->finished_room) * sizeof(ts_sequence);
+  const size_t bytes = (size_t)((char *)lists->claimed - (char *)lists->entries);
   void *copy = allocate_zeroed(bytes, 1);
   ts_status status = ts_copy_to_host(context, copy, lists->entries, bytes);
   if (status == TS_OK) status = ts_copy_to_device(context, lists->entries, copy, bytes);
