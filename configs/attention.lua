@@ -4,7 +4,6 @@ local half = each { "bf16", "f16" }
 local cdna = each { "gfx90a", "gfx942", "gfx950" }
 local cdna_with_fp8 = each { "gfx942", "gfx950" }
 local either = each { false, true }
-local either_cache = each { "dtype", "fp8" }
 local deepseek = { dim = 192, v_dim = 128 }
 
 -- CDNA, prefill.
@@ -141,7 +140,7 @@ attention {
       },
     },
     { dim = each { 64, 128, 256 }, tile = { 64, 64 }, stages = 3, paged = either },
-    { dim = 128, tile = { 64, 64 }, kv = either_cache },
+    { dim = 128, tile = { 64, 64 } },
   },
 }
 
@@ -150,7 +149,7 @@ attention {
 attention { arch = "sm_90", dtype = half, dim = 128, tile = { 16, each { 32, 64 } }, stages = 3, open = true }
 
 attention {
-  arch = "sm_90", dtype = half, kv = either_cache, stages = 2, open = true,
+  arch = "sm_90", dtype = half, kv = each { "dtype", "fp8" }, stages = 2, open = true,
   each {
     { dim = each { 64, 128 }, tile = { 16, 64 } },
     { dim = each { 128, 256 }, tile = { 16, 32 }, scores = "any" },

@@ -47,6 +47,7 @@ local unless = rejection.unless
 ---@field one_buffer? boolean whether V lies where K does: as a part of it, or after it
 ---@field sequencer? string
 ---@field reads_once? boolean whether K and V are loaded non-temporally
+---@field prefetches? boolean whether the step after the one that is loaded is asked into L2
 ---@field shares_look_ups? boolean whether K and V have one look-up of their pages, with a lane for each key
 ---@field abreast? integer blocks that it takes to give each SIMD a wave
 ---@field q_buffer? string the array in LDS through which Q passes
@@ -194,6 +195,9 @@ function plan_instance(choices)
   pipelines[plan.pipeline].split_tile(plan)
   share_results(plan)
   pipelines[plan.pipeline].complete(plan)
+  -- Registers hold too few steps of fp8 to keep memory busy.
+  plan.loop.prefetches = plan.target.driver ~= "hip" and plan.kv ~= plan.dtype and plan.tile.q <= 64
+    and not (plan.unaligned or plan.holes or plan.chunked)
   plan.takes_pages = plan.paged or plan.k.source == "tma"
   -- A vote lets one row raise another's peak. Unaligned instances have no register to spare.
   plan.invariant = plan.paged and not plan.softmax.votes and (plan.general or not plan.unaligned)

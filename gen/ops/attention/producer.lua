@@ -33,6 +33,7 @@ local MBARRIER_BYTES, WORK_BYTES, WORK_TILES = 8, 64, 8
 local MOST_COLUMNS, NOTICE_KEYS = 256, 256
 local LOOP_OVERHEAD, GATHER_REGISTERS, FINDING_REGISTERS, SPARE_REGISTERS = 32, 24, 56, 16
 local START_CYCLES = 1500 -- to set up the barriers and share out the registers
+local STEP_CYCLES = 130 -- of a warpgroup, to wait and hand over. A third hides more of all that is no product
 local PRODUCTS_PER_CYCLE = 2048 -- multiply-adds of one SM
 local BYTES_PER_CYCLE = 32 -- that one block draws from memory
 
@@ -40,7 +41,7 @@ local BYTES_PER_CYCLE = 32 -- that one block draws from memory
 function producer.split_tile(plan)
   local choices, ring = plan.choices, plan.ring
   unless(choices.aligned ~= false, "the producer pipeline needs aligned rows, unless it is general")
-  for _, key in ipairs { "waves", "divide", "atom", "sequencer", "loads", "lds", "k_slice" } do
+  for _, key in ipairs { "waves", "divide", "atom", "sequencer", "loads", "lds", "q", "k_slice" } do
     unless(choices[key] == nil, "the producer pipeline has no choice of %s", key)
   end
   local widens_all = plan.general and plan.kv ~= plan.dtype -- which takes more of the registers
@@ -144,16 +145,16 @@ local function estimate_cycles(plan)
   local matrix, vector = GROUP_ROWS * elements // PRODUCTS_PER_CYCLE, work.vector_instructions(plan)
   -- Fitted to an H100. A lone warpgroup shares its keys with no other, and so leans on L2.
   local loading_percent = ({ tma = 0, direct = 10, registers = 35 })[plan.k.source]
-  local percent = 100 + loading_percent + (plan.ring.consumers == 1 and 25 or plan.ring.pingpong and 0 or 2)
+  local percent = 100 + loading_percent + (plan.ring.consumers == 1 and 15 or plan.ring.pingpong and 0 or 3)
   percent = percent + (plan.general and 30 or 0) -- it waits for each product
-  local busy = plan.ring.halves and matrix + 2 * vector or plan.ring.consumers * work.overlapped(matrix, vector * 3 // 2)
-  plan.cycles.step = busy * percent // 100
+  local each = (work.overlapped(matrix, vector * 3 // 2) + STEP_CYCLES) * (plan.ring.consumers == 3 and 81 or 91) // 100
+  plan.cycles.step = (plan.ring.halves and matrix + 2 * vector or plan.ring.consumers * each) * percent // 100
   local bytes = plan.tile.kv * work.loaded_columns(plan) * plan.kv.bytes
   local loading = math.max(work.MEMORY_LATENCY // (plan.loop.stages - 1), bytes // BYTES_PER_CYCLE)
   if plan.k.source == "registers" then -- K and then V are awaited and widened
     loading = work.MEMORY_LATENCY + elements // GROUP_THREADS * 6
   end
-  plan.cycles.wait = math.max(matrix + vector * 7 // 2, loading) * 82 // 100
+  plan.cycles.wait = math.max(matrix + vector * 7 // 2, loading) * 86 // 100
   plan.cycles.tile = work.tile_cycles(plan) + START_CYCLES
   plan.loop.in_flight = plan.k.source == "registers" and 1 or plan.loop.stages
 end
@@ -175,8 +176,9 @@ function producer.complete(plan)
   map_lds(plan, 1)
   share_registers(plan)
   choose_q_slots(plan)
-  plan.ring.drains = not (plan.paged or plan.ring.halves) and plan.ring.q_slots > 1 and plan.v.columns <= plan.k.columns
-    and not plan.choices.q
+  -- Two warps would not keep up with the rows of three warpgroups.
+  plan.ring.drains = not plan.paged and plan.tile.q < 192 and plan.ring.q_slots > 1 and plan.v.columns <= plan.k.columns
+    and not plan.ring.halves
   estimate_cycles(plan)
 end
 

@@ -59,6 +59,7 @@ const char *ts_attention_refusal(const ts_instance *instance, const void *checke
   if (problem->q_len * group_of(problem) > TS_ATTENTION_MAX_SIZE ||
       ts_attention_tiles(row, problem, false) * (double)problem->kv_heads > (double)TS_MOST_TILES)
     return "there are too many tiles";
+  if (row->widens && problem->split_kv == 1) return "it needs a workspace, which split_kv=1 rules out";
   if (row->widens)
     return problem->kv_len && widened_bytes(row, problem) <= TS_MOST_SPLIT_BYTES
                ? NULL

@@ -39,6 +39,13 @@ static bool is_fitted(const ts_target *target) {
   return target->hit_gbps;
 }
 
+// Packed tokens that are too few for the longest queries. Prompts have no more keys than queries.
+static int64_t likely_decodes(const ts_attention_problem *problem) {
+  if (!problem->packed_q || problem->q_len < 2 || problem->kv_len <= problem->q_len) return 0;
+  const int64_t beyond_one = greatest(query_tokens(problem) - problem->batch, 1);
+  return greatest(problem->batch - divide_up(beyond_one, problem->q_len - 1), 0);
+}
+
 static double memory_slowing(const workload *load, int64_t blocks) {
   const int64_t units = load->machine->compute_units, most = load->instance->blocks_per_cu;
   const int64_t in_flight = load->instance->row.attention.in_flight;
@@ -64,8 +71,10 @@ static double tiles_us(const workload *load, int64_t splits) {
   const double memory_us = load->memory_us * memory_slowing(load, blocks);
   const double longer = larger(loop_us, memory_us);
   const double shorter = loop_us + memory_us - longer;
+  // In a mixed batch, some blocks multiply while the others load.
+  const bool interfere = is_fitted(target) || (load->scheduled && likely_decodes(load->problem));
   const double unhidden_us =
-      is_fitted(target) && longer > 0 ? shorter * shorter / (4 * longer) : shorter / 16;
+      interfere && longer > 0 ? shorter * shorter / (4 * longer) : shorter / 16;
   const double starts =
       persists(row, load->problem, load->scheduled) ? 1 + (waves - 1) * LATER_START : waves;
   return LAUNCH_US + starts * row->tile_cycles / target->megahertz + longer + unhidden_us;
@@ -116,13 +125,6 @@ static ts_estimate best_split(const workload *load, int64_t split) {
 }
 
 // ---- What the host can guess of the lengths
-
-// Packed tokens that are too few for the longest queries. Prompts have no more keys than queries.
-static int64_t likely_decodes(const ts_attention_problem *problem) {
-  if (!problem->packed_q || problem->q_len < 2 || problem->kv_len <= problem->q_len) return 0;
-  const int64_t beyond_one = greatest(query_tokens(problem) - problem->batch, 1);
-  return greatest(problem->batch - divide_up(beyond_one, problem->q_len - 1), 0);
-}
 
 static sequences decodes_of(const ts_attention_row *row, const ts_attention_problem *problem) {
   const double count = (double)likely_decodes(problem);

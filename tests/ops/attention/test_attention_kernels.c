@@ -158,7 +158,12 @@ TEST(says_why_a_combination_cannot_work) {
       {"arch = 'gfx950', latent = true, kv_layout = 'chunked'", "not latent"},
       {"arch = 'gfx942', latent = true, dim = 96, waves = { 4, 1 }", "a multiple of 128"},
       {"arch = 'gfx1201', holes = true, tile = { 64, 64 }", "a lane for each"},
-      {"arch = 'sm_90', pipeline = 'producer', dim = 512", "only lockstep"},
+      {"arch = 'sm_90', pipeline = 'producer', holes = true", "only lockstep"},
+      {"arch = 'gfx942', pipeline = 'pingpong', dim = 512", "dims over 256"},
+      {"arch = 'sm_90', pipeline = 'producer', dim = 512, tile = { 128, 32 }", "tile of 64 rows"},
+      {"arch = 'sm_90', pipeline = 'producer', latent = true", "must be more than 256"},
+      {"arch = 'sm_90', pipeline = 'producer', widen = 'first'", "only an fp8 cache"},
+      {"arch = 'gfx942', kv = 'fp8', widen = 'first'", "for the producer pipeline"},
       {"arch = 'sm_90', pipeline = 'producer', lds = 'pad'", "no choice of lds"},
       {"arch = 'sm_90', pipeline = 'producer', tile = { 96, 64 }", "64, 128 or 192 rows"},
       {"arch = 'sm_90', pipeline = 'producer', dim = 224, tile = { 192, 16 }", "one wgmma needs"},
@@ -198,11 +203,19 @@ TEST(selects_256_rows_for_long_prefill_on_instinct) {
 }
 
 TEST(selects_by_shape_and_splits_only_where_the_device_would_idle) {
-  assert_runs("tilesmith generate " STOCK " --arch sm_90 -o set");
+  assert_runs("tilesmith generate full --only 'attention*' --arch sm_90 -o set");
   check_choice("batch=4 heads=32 q_len=4096 kv_len=4096 dim=128", "_d128_1.*producer.*lazy$");
   check_choice("batch=4 heads=32 q_len=4096 kv_len=4096 dim=64", "_d64_192x");
   check_choice("batch=4 heads=32 q_len=4096 kv_len=4096 dim=80", "_d96_");
-  check_choice("batch=4 heads=32 q_len=4096 kv_len=4096 dim=128 page=16", "producer.*_paged$");
+  check_choice("batch=4 heads=32 q_len=4096 kv_len=4096 dim=128 page=64", "producer.*lazy$");
+  check_choice("batch=4 heads=32 q_len=4096 kv_len=4096 dim=128 page=12", "producer.*_paged$");
+  check_choice("heads=32 q_len=4096 kv_len=4096 dim=128 page=64 window=999", "producer.*_paged$");
+  check_choice("heads=32 kv_heads=8 q_len=4096 kv_len=4096 dim=128 kv=fp8 page=1", "_widened$");
+  check_choice("heads=32 kv_heads=8 q_len=32 kv_len=4096 dim=128 kv=fp8 page=1", "_kve4m3$");
+  check_choice("heads=32 kv_heads=8 q_len=4096 kv_len=4096 dim=128 kv=fp8 split_kv=1", "_kve4m3$");
+  check_choice("batch=64 heads=32 q_len=4096 kv_len=4096 dim=128 kv=fp8", "_kve4m3$");
+  check_choice("batch=32 heads=128 kv_heads=1 q_len=1 kv_len=4096 dim=576 latent=1 v_dim=512",
+               "_64x64_w4x2_.*latent$");
   check_choice("heads=32 q_len=4096 kv_len=4096 dim=128 softcap=30 bias=alibi", "_any$");
   check_choice("heads=2 q_len=50 kv_len=50 dim=46", "_unaligned$");
   check_choice("batch=70000 heads=64 q_len=1 kv_len=16 dim=64", "_general$");

@@ -25,6 +25,26 @@ TEST(unequal_sequences_are_scheduled_on_the_device) {
   assert_null(strstr(shell_output(), "_schedule"));
 }
 
+TEST(decodes_beside_a_chunk_get_a_tile_of_their_own) {
+  static const char chunk[] = "attention dim=128 page=16 mask=causal";
+  put_file("c.lua", "attention { arch = 'gfx942', pipeline = 'pingpong', paged = true }");
+  assert_runs("tilesmith build c.lua --compiler clang-22 -o set");
+  assert_runs("tilesmith predict set --json '%s heads=32 kv_heads=8 kv_len=4000 q_len='$(yes 1, | head -n 40 | "
+              "tr -d '\\n')512",
+              chunk);
+  assert_contains(shell_output(), "_decode\"");
+  assert_runs("tilesmith predict set --json '%s heads=32 kv_heads=8 kv_len=4000 q_len=500,512,490'", chunk);
+  assert_null(strstr(shell_output(), "_decode"));
+  // Short sequences of one tile and of two, split and whole, and a list that stays empty.
+  assert_runs("for q in 1,8,50,1,9,0 20,20,20,20,20,70; do "
+              "echo %s q_len=$q kv_len=300,70,200,5,9,1 split_kv=3 lse=1 kv_heads=1 heads=4; "
+              "done >p.txt",
+              chunk);
+#define FORCED " --for p.txt --instance $(tilesmith list c.lua | grep pingpong)"
+  assert_prints("2\n", "tilesmith predict set --json" FORCED " | grep -c '_decode\"'");
+  assert_prints("2 passed, 0 failed\n", "tilesmith verify set --simulate" FORCED " | tail -n 1");
+}
+
 // The default goes by the sizes, and with them the table has other winners.
 TEST(an_invariant_call_takes_one_instance_and_no_split_for_any_batch) {
   static const char *const lines[] = {
@@ -66,6 +86,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       in_scratch(passes_with_specialised_instances),
       in_scratch(unequal_sequences_are_scheduled_on_the_device),
+      in_scratch(decodes_beside_a_chunk_get_a_tile_of_their_own),
       in_scratch(an_invariant_call_takes_one_instance_and_no_split_for_any_batch),
       in_scratch(an_invariant_call_is_refused_what_would_change_its_bits),
   };

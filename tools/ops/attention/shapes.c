@@ -57,8 +57,8 @@ void attention_whole_tile(buffer *line, const ts_set *set, const ts_instance *in
   (void)set;
   const ts_attention_row *row = &instance->row.attention;
   write_traits(line, row, 0);
-  buffer_printf(line, " q_len=%d kv_len=%d dim=%d v_dim=%d split_kv=1 latent=%d%s", row->tile_q,
-                steps * row->tile_kv, row->dim, row->v_dim, row->latent,
+  buffer_printf(line, " q_len=%d kv_len=%d dim=%d v_dim=%d %s latent=%d%s", row->tile_q,
+                steps * row->tile_kv, row->dim, row->v_dim, row->widens ? "" : "split_kv=1", row->latent,
                 row->chunked == TS_ONLY_CHUNKED ? " page=16 kv_layout=chunked" : "");
 }
 
@@ -104,6 +104,8 @@ static void write_outline(buffer *line, const ts_attention_row *row, const outli
   buffer_printf(line, " heads=%lld kv_heads=%lld dim=%lld v_dim=%lld gap=%lld offset=%lld %s",
                 (long long)heads, (long long)kv_heads, (long long)dim, (long long)v_dim,
                 (long long)gap, (long long)gap, s->keys ? s->keys : "");
+  char *const unsplit = row->widens ? strstr(line->data, "split_kv=1") : NULL;
+  if (unsplit) memset(unsplit, ' ', strlen("split_kv=1")); // which would rule out its workspace
   buffer_printf(line, " chunk=%lld invariant=%d latent=%d holes=%d%s", (long long)s->chunk,
                 s->invariant && row->invariant, form.latent, form.holes,
                 form.chunked ? " kv_layout=chunked" : "");
