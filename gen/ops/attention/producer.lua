@@ -145,7 +145,7 @@ local function estimate_cycles(plan)
   local matrix, vector = GROUP_ROWS * elements // PRODUCTS_PER_CYCLE, work.vector_instructions(plan)
   -- Fitted to an H100. A lone warpgroup shares its keys with no other, and so leans on L2.
   local loading_percent = ({ tma = 0, direct = 10, registers = 35 })[plan.k.source]
-  local percent = 100 + loading_percent + (plan.ring.consumers == 1 and 15 or plan.ring.pingpong and 0 or 3)
+  local percent = 100 + loading_percent + (plan.ring.consumers == 1 and 25 or plan.ring.pingpong and 0 or 3)
   percent = percent + (plan.general and 30 or 0) -- it waits for each product
   local each = (work.overlapped(matrix, vector * 3 // 2) + STEP_CYCLES) * (plan.ring.consumers == 3 and 81 or 91) // 100
   plan.cycles.step = (plan.ring.halves and matrix + 2 * vector or plan.ring.consumers * each) * percent // 100

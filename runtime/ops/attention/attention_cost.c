@@ -3,7 +3,7 @@
 
 #include "attention_work.h"
 
-static const double LAUNCH_US = 4.0, SCHEDULE_US = 3.0, FINISH_US = 2.0, FINISH_LOADS = 5,
+static const double LAUNCH_US = 4.0, WIDEN_US = 3.0, FINISH_US = 2.0, FINISH_LOADS = 5,
                     FINISH_US_PER_SPLIT = 0.1;
 // What a block's later tiles cost beside their loops, as a share of what its first one does.
 static const double LATER_START = 0.45;
@@ -12,7 +12,9 @@ static const double FLOODED = 1.02;
 // Of a latent cache whose V is loaded again, mostly from L2.
 static const double READ_TWICE = 1.25, LOADING_TWICE = 1.08;
 // What each further box of TMA adds to a step.
-static const double BOX_CYCLES = 20;
+static const double BOX_CYCLES = 30;
+// A warpgroup that works alone takes as long as so many rows would among others.
+static const double LONE_ROWS = 90;
 // Of the longest, in a mixed batch.
 static const double DECODES_KEYS = 0.6;
 // An Instinct's is slower by up to this share, where CUs ask for fewer bytes at a time.
@@ -72,9 +74,9 @@ static double tiles_us(const workload *load, int64_t splits) {
   const double longer = larger(loop_us, memory_us);
   const double shorter = loop_us + memory_us - longer;
   // In a mixed batch, some blocks multiply while the others load.
-  const bool interfere = is_fitted(target) || (load->scheduled && likely_decodes(load->problem));
+  const double contention = is_fitted(target) ? 0.25 : likely_decodes(load->problem) ? 0.5 : 0;
   const double unhidden_us =
-      interfere && longer > 0 ? shorter * shorter / (4 * longer) : shorter / 16;
+      contention > 0 && longer > 0 ? contention * shorter * shorter / longer : shorter / 16;
   const double starts =
       persists(row, load->problem, load->scheduled) ? 1 + (waves - 1) * LATER_START : waves;
   return LAUNCH_US + starts * row->tile_cycles / target->megahertz + longer + unhidden_us;
@@ -93,7 +95,8 @@ static ts_estimate estimate_split(const workload *load, int64_t splits) {
   const ts_machine *machine = load->machine;
   const ts_attention_work work = work_of(load, splits);
   ts_estimate estimate = {.us = tiles_us(load, splits), .split_k = splits};
-  if (work.scheduled) estimate.us += SCHEDULE_US;
+  estimate.us += work.scheduled ? schedule_us(machine)
+                 : (double)splits * ts_attention_idle_us(load->instance, load->problem, machine);
   if (work.splits > 1) estimate.us += FINISH_US + waiting_us(machine, FINISH_LOADS);
   if (splits > 1)
     estimate.us += FINISH_US_PER_SPLIT * (double)(is_fitted(machine->target)
@@ -130,20 +133,18 @@ static sequences decodes_of(const ts_attention_row *row, const ts_attention_prob
   const double count = (double)likely_decodes(problem);
   const double keys = DECODES_KEYS * (double)keys_seen(problem, 1);
   const double tiles = count * (double)divide_up(group_of(problem), row->tile_q);
-  // Where there are warpgroups, only one works.
-  const double share = row->persistent ? fmin(1, (double)row->wait_cycles / row->step_cycles) : 1;
+  const double share = row->persistent ? fmin(1, LONE_ROWS / row->tile_q) : 1;
   return (sequences){tiles, tiles * share * keys / row->tile_kv,
                      count * keys * (double)key_bytes(problem)};
 }
 
 // All but those. Each counts as having the most keys, unless the count of tokens says otherwise.
-static sequences others_of(const ts_attention_row *row, const ts_attention_problem *problem,
-                           bool scheduled) {
-  const int64_t decodes = scheduled ? likely_decodes(problem) : 0, count = problem->batch - decodes;
+static sequences others_of(const ts_attention_row *row, const ts_attention_problem *problem) {
+  const int64_t decodes = likely_decodes(problem), count = problem->batch - decodes;
   const int64_t tokens = divide_up(row->tile_q, group_of(problem));
   int64_t q_len = problem->q_len, most = keys_seen(problem, least(tokens, q_len));
   int64_t tiles = count * tiles_of_pair(row, problem), keys = count * keys_seen(problem, q_len);
-  if (scheduled && problem->packed_q) {
+  if (problem->packed_q) {
     const int64_t all = greatest(query_tokens(problem) - decodes, count);
     tiles = least(tiles, greatest(all * group_of(problem) / row->tile_q + count / 2, count));
     if (problem->kv_len <= q_len) { // a token's prompt is between the mean and the longest
@@ -234,8 +235,8 @@ ts_estimate ts_attention_plan_launches(const ts_instance *instance,
   const double apart_us =
       scheduled ? set_decodes_apart(instance, problem, machine, &launches->of[1]) : 0;
   launches->count = apart_us > 0 ? 2 : 1;
-  sequences all = others_of(row, problem, scheduled);
-  if (scheduled && launches->count == 1) {
+  sequences all = others_of(row, problem);
+  if (launches->count == 1) {
     const sequences decodes = decodes_of(row, problem);
     all.tiles += decodes.tiles, all.steps += decodes.steps, all.bytes += decodes.bytes;
   }
@@ -243,7 +244,7 @@ ts_estimate ts_attention_plan_launches(const ts_instance *instance,
   ts_estimate estimate = best_split(&load, split);
   launches->of[0] = (ts_attention_launch){*instance, work_of(&load, estimate.split_k), problem->q_len};
   const double widened = widened_bytes(row, problem); // from half as many
-  estimate.us += apart_us + (row->widens ? SCHEDULE_US : 0) + 1.5 * widened / (machine->memory_gbps * 1e3);
+  estimate.us += apart_us + (row->widens ? WIDEN_US : 0) + 1.5 * widened / (machine->memory_gbps * 1e3);
   estimate.workspace_size = in_bytes(widened + launches->of[0].work.bytes + (apart_us > 0 ? launches->of[1].work.bytes : 0));
   return estimate;
 }

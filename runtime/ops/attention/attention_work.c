@@ -6,6 +6,8 @@ enum { LEAST_KEYS = 256 };
 // A call's time at its longest lengths, from which it gets a schedule: where the counts of packed
 // tokens show that lengths differ, and where they may all be equal.
 static const double WORTH_SCHEDULING_US = 40, WORTH_THE_CHANCE_US = 250;
+// To start, read its lengths, and find that it has no rows.
+static const double IDLE_BLOCK_US = 1.5;
 
 static int64_t most_steps(const ts_attention_row *row, const ts_attention_problem *problem) {
   return divide_up(keys_seen(problem, problem->q_len), row->tile_kv);
@@ -19,6 +21,13 @@ double ts_attention_tiles(const ts_attention_row *row, const ts_attention_proble
   const int64_t rows = query_tokens(problem) * group_of(problem);
   return (double)least((int64_t)all_longest,
                        (rows + problem->batch * (row->tile_q - 1)) / row->tile_q);
+}
+
+double ts_attention_idle_us(const ts_instance *instance, const ts_attention_problem *problem,
+                            const ts_machine *machine) {
+  const ts_attention_row *row = &instance->row.attention;
+  const double idle = ts_attention_tiles(row, problem, false) - ts_attention_tiles(row, problem, true);
+  return IDLE_BLOCK_US * idle * (double)problem->kv_heads / (double)(machine->compute_units * instance->blocks_per_cu);
 }
 
 static bool is_short_of(int64_t tokens, int64_t most) {
@@ -42,7 +51,8 @@ bool ts_attention_schedules(const ts_instance *instance, const ts_attention_prob
   const bool differ =
       is_short_of(query_tokens(problem), problem->batch * problem->q_len) ||
       (problem->packed_kv && is_short_of(problem->k.tokens, problem->batch * problem->kv_len));
-  return problem->split_kv || us >= (differ ? WORTH_SCHEDULING_US : WORTH_THE_CHANCE_US);
+  return problem->split_kv || us >= (differ ? WORTH_SCHEDULING_US : WORTH_THE_CHANCE_US) ||
+         ts_attention_idle_us(instance, problem, machine) > schedule_us(machine);
 }
 
 int64_t ts_attention_most_splits(const ts_attention_row *row, const ts_attention_problem *problem,
@@ -99,15 +109,15 @@ ts_attention_work ts_attention_work_of(const ts_instance *instance,
     work.finished_tokens = problem->batch * problem->q_len;
     return with_bytes(work, problem);
   }
-  // Where tiles abound, no split need be shorter than half of what a block's place gets.
-  const int64_t ample =
-      divide_up(2 * machine->compute_units * instance->blocks_per_cu, problem->kv_heads);
+  // Each place for a block should get an entry, and none need be under half of a place's share.
+  const int64_t places = machine->compute_units * instance->blocks_per_cu;
+  const int64_t ample = divide_up(2 * places, problem->kv_heads);
   // Nor can one prompt outweigh the others, when the longest has as many queries as keys.
   const bool are_prompts = problem->kv_len <= problem->q_len && splits == 1;
   work.splits = problem->split_kv ? splits
                 : are_prompts     ? 1
                                   : ts_attention_most_splits(row, problem, true);
-  work.wanted_entries = splits > 1 ? likely_tiles * splits : least(likely_tiles, ample);
+  work.wanted_entries = splits > 1 ? likely_tiles * splits : least(greatest(likely_tiles, places / problem->kv_heads), ample);
   if (!problem->split_kv && work.splits > 1)
     work.least_steps =
         least(divide_up(LEAST_KEYS, row->tile_kv), divide_up(most_steps(row, problem), splits));

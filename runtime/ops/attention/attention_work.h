@@ -25,6 +25,9 @@ typedef struct ts_attention_work {
 // Whether the lengths may differ by enough to pay for a launch.
 bool ts_attention_schedules(const ts_instance *instance, const ts_attention_problem *problem,
                             const ts_machine *machine);
+// What the blocks take that packed queries leave without rows, if there is no schedule.
+double ts_attention_idle_us(const ts_instance *instance, const ts_attention_problem *problem,
+                            const ts_machine *machine);
 // Of one KV head and all sequences: the most that there can be.
 double ts_attention_tiles(const ts_attention_row *row, const ts_attention_problem *problem,
                           bool scheduled);
@@ -53,6 +56,10 @@ ts_estimate ts_attention_plan_launches(const ts_instance *instance, const ts_att
                                        const ts_machine *machine, int64_t split, ts_attention_launches *launches);
 
 enum { TS_SPLIT_LSE_BYTES = 2 * sizeof(float) };
+
+static inline double schedule_us(const ts_machine *machine) {
+  return 3 + waiting_us(machine, 4);
+}
 
 static inline int64_t group_of(const ts_attention_problem *problem) {
   return problem->heads / problem->kv_heads;
