@@ -82,6 +82,14 @@ int find_compiler(const char *folder, const ts_target *on, const char *wanted, c
   return status;
 }
 
+// A machine with only a kernel compiler may lack `cc`. AMD's compilers take C too, and nvcc needs gcc.
+static void choose_c_compiler(const ts_target *on, const char *kernel_compiler) {
+  const char *arguments[] = {"sh", "-c", "command -v cc >/dev/null", NULL};
+  failure ignored;
+  if (!getenv("CC") && run_program(".", arguments, NULL, NULL, &ignored) > 0)
+    setenv("CC", strcmp(on->driver, "cuda") ? kernel_compiler : "gcc", 1);
+}
+
 static void read_ninja_line(const char *line, void *steps) {
   if (!strncmp(line, STATUS_MARK, strlen(STATUS_MARK))) {
     char *rest = NULL;
@@ -117,6 +125,7 @@ bool compile_set(const char *folder, const ts_target *targets, size_t target_cou
   for (const ts_target *on = targets; ok && on < targets + target_count; ++on) {
     const char *wanted = compiler_for(on, targets, target_count, options);
     ok = find_compiler(folder, on, wanted, options->launcher, why) == 0;
+    if (ok) choose_c_compiler(on, why->message);
     buffer_printf(&chosen, "%s%s with %s", chosen.size ? ", " : "", on->arch, why->message);
   }
   if (chosen.data) (void)snprintf(report->compilers, sizeof report->compilers, "%s", chosen.data);

@@ -1,4 +1,4 @@
-"""The module as users get it: installed with pip outside the checkout, beside an installed tool."""
+"""The module as users get it: installed with pip outside the checkout, with the program in it."""
 
 import os
 import shutil
@@ -10,9 +10,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 # Downloaded once for each Python, so that later runs need no network.
-NEEDED = ["hatchling", "numpy", "ml_dtypes"]
-WHEELS = ROOT / "build" / f"wheels-{sys.implementation.cache_tag}"
-PACKAGED = ["pyproject.toml", "LICENSE", "docs/python.md", "runtime/include", "runtime/python"]
+NEEDED = ["hatchling", "numpy", "ml_dtypes", "ninja"]
+WHEELS = ROOT / "build" / f"pip-{sys.implementation.cache_tag}"
+# All that a machine has beside the kernel compiler, which brings the last two with it.
+PROGRAMS = "sh cat chmod cksum cmp dirname head mkdir mktemp mv readlink rm sed sort stat tail tr"
+PROGRAMS += " uname xargs ar ld"
 CONFIG = """
 gemm { arch = "gfx90a", general = true }
 gemm { arch = "gfx942", tile = { 32, 32, 32 }, epilogue = "bias+relu" }
@@ -25,65 +27,89 @@ attention { arch = "gfx942", general = true, dim = each { 256, 576 } }
 
 class Installed(unittest.TestCase):
     @classmethod
-    def run_there(cls, *command):
-        done = subprocess.run(
-            command, cwd=cls.folder, env=cls.environment, capture_output=True, text=True
-        )
-        assert done.returncode == 0, f"{command}:\n{done.stdout}{done.stderr}"
-        return done.stdout + done.stderr
+    def attempt(cls, *command, **variables):
+        environment = cls.environment | variables
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        return subprocess.run(command, cwd=cls.folder, env=environment, text=True, **pipes)
 
     @classmethod
-    def pip(cls, command, *arguments):
-        offline = ["--no-index", "--find-links", WHEELS] if command in ("install", "wheel") else []
-        return cls.run_there("python", "-m", "pip", command, *offline, *arguments)
+    def run_there(cls, *command, **variables):
+        done = cls.attempt(*command, **variables)
+        assert done.returncode == 0, f"{command}:\n{done.stdout}"
+        return done.stdout
 
     @classmethod
     def setUpClass(cls):
         cls.folder = folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "GIT_"))}
-        inherited.pop("TILESMITH_HIP_LIBRARY", None)
-        cls.environment = inherited | {
-            "PATH": f"{folder}/venv/bin:{folder}/usr/bin:{os.environ['PATH']}",
-            "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-            "PIP_NO_CACHE_DIR": "1",
-        }
-        cls.run_there(ROOT / "tools/install", "--from", ROOT / "build", "--prefix", folder / "usr")
-        (folder / "c.lua").write_text(CONFIG)
-        cls.run_there("tilesmith", "build", "c.lua", "--prefix", "app", "-o", "set")
-        for cases in ("numpy_cases.py", "serving_cases.py"):
-            shutil.copy(Path(__file__).with_name(cases), folder)
+        dropped = ("PYTHON", "GIT_", "CC", "TILESMITH_")
+        cls.environment = {k: v for k, v in os.environ.items() if not k.startswith(dropped)}
+        cls.environment |= {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_CACHE_DIR": "1"}
+        cls.python, cls.program = folder / "venv/bin/python", folder / "venv/bin/tilesmith"
 
         # A repository of the working tree's files, committed or not.
-        (folder / "source").mkdir()
-        subprocess.run(
-            ["cp", "-r", "--parents", *PACKAGED, folder / "source"], cwd=ROOT, check=True
+        left_out = shutil.ignore_patterns(".git", "tests", "__pycache__")
+        shutil.copytree(
+            ROOT,
+            folder / "source",
+            ignore=lambda at, names: {*left_out(at, names), *["build"] * (Path(at) == ROOT)},
         )
-        shutil.copy(ROOT / ".gitignore", folder / "source")
         git = ["git", "-C", "source", "-c", "user.name=test", "-c", "user.email=test@invalid"]
-        for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Add the module"]):
+        for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Add the sources"]):
             cls.run_there(*git, *step)
 
         cls.run_there(sys.executable, "-m", "venv", "venv")
+        pip = cls.python, "-m", "pip"
         if not WHEELS.exists():
-            cls.pip("download", "--only-binary=:all:", "--dest", "wheels", *NEEDED)
+            cls.run_there(*pip, "download", "--only-binary=:all:", "--dest", "wheels", *NEEDED)
             shutil.move(folder / "wheels", WHEELS)
+        (folder / "quick-cc").write_text('#!/bin/sh\nexec gcc "$@" -O0 -g0\n')
+        (folder / "quick-cc").chmod(0o755)
+        offline, url = ("--no-index", "--find-links", WHEELS), (folder / "source").as_uri()
+        wheel = *pip, "wheel", *offline, "--no-deps", "--wheel-dir", "dist", f"git+{url}"
+        cls.unbuilt = cls.attempt(*wheel, CC="false")
+        cls.run_there(*wheel, CC=str(folder / "quick-cc"))
+        (cls.wheel,) = (folder / "dist").iterdir()
+        cls.run_there(*pip, "install", *offline, "--no-compile", f"{cls.wheel}[numpy]")
 
-    def install_and_test(self, requirements, *cases):
-        self.pip("uninstall", "--yes", "tilesmith", "ml_dtypes")
-        self.pip("install", "--no-compile", *requirements)
-        where = self.run_there("python", "-c", "import tilesmith; print(tilesmith.__file__)")
-        self.assertTrue(Path(where.strip()).is_relative_to(self.folder / "venv"), where)
-        self.assertTrue(Path(where.strip()).with_name("py.typed").exists())
-        report = self.run_there("python", "-m", "unittest", *cases)
+        (folder / "bare").mkdir()
+        for name in PROGRAMS.split():
+            (folder / "bare" / name).symlink_to(shutil.which(name))
+        cls.bare = {"PATH": f"{folder}/bare", "ROCM_PATH": "/nowhere", "CUDA_PATH": "/nowhere"}
+
+    def test_the_wheel_is_named_for_its_version_and_platform(self):
+        version = self.run_there(self.program, "--version").split()[1]
+        self.assertRegex(self.wheel.name, rf"^tilesmith-{version}-py3-none-manylinux_2_\d+_")
+
+    def test_sources_that_do_not_build_say_what_they_need(self):
+        self.assertNotEqual(self.unbuilt.returncode, 0)
+        self.assertRegex(self.unbuilt.stdout, "its sources need: gcc .* liblua5.4-dev")
+
+    def test_importing_leaves_pytorch_alone(self):
+        (self.folder / "traps").mkdir()
+        for name in ("torch", "transformers"):
+            (self.folder / f"traps/{name}.py").write_text("raise SystemExit(3)")
+        script = "from tilesmith import *; import tilesmith; print(tilesmith.__file__)"
+        where = Path(self.run_there(self.python, "-c", script, PYTHONPATH="traps").strip())
+        self.assertTrue(where.is_relative_to(self.folder / "venv"), where)
+        self.assertTrue(where.with_name("py.typed").exists())
+
+    def test_a_kernel_compiler_is_all_that_it_needs(self):
+        stock = "build", "norm", "--only", "norm_bf16_c64_r1", "-o", "small", "--arch"
+        for arch, wanted in (("gfx942", "amdclang .* clang-22"), ("sm_90", "nvcc")):
+            done = self.attempt(self.program, *stock, arch, **self.bare)
+            self.assertEqual(done.returncode, 1)
+            self.assertRegex(done.stdout, f"no compiler for {arch}: .*{wanted}")
+        (self.folder / "bare/clang-22").symlink_to("/usr/bin/clang-22")
+        self.run_there(self.program, *stock, "gfx942", **self.bare)
+        verified = self.run_there(self.program, "verify", "small", "--simulate", **self.bare)
+        self.assertRegex(verified, r"[1-9]\d* passed")
+
+    def test_the_module_runs_a_set_on_its_own_simulator(self):
+        (self.folder / "c.lua").write_text(CONFIG)
+        compiler = {"CC": os.environ.get("CC", "cc"), "CCACHE_DIR": str(ROOT / "build/ccache")}
+        self.run_there(self.program, "build", "c.lua", "--prefix", "app", "-o", "set", **compiler)
+        for cases in ("numpy_cases.py", "serving_cases.py"):
+            shutil.copy(Path(__file__).with_name(cases), self.folder)
+        cases = "-m", "unittest", "numpy_cases", "serving_cases"
+        report = self.run_there(self.python, *cases, PATH=str(self.program.parent))
         self.assertRegex(report, r"Ran [1-9]\d* tests? in .*\n\nOK\n")
-
-    def test_from_a_wheel(self):
-        self.pip("wheel", "--no-deps", "--wheel-dir", "dist", "./source")
-        (wheel,) = (self.folder / "dist").iterdir()
-        version = self.run_there("tilesmith", "--version").split()[1]
-        self.assertEqual(wheel.name, f"tilesmith-{version}-py3-none-any.whl")
-        self.install_and_test([f"{wheel}[numpy]"], "numpy_cases", "serving_cases")
-
-    def test_from_a_git_url(self):
-        url = (self.folder / "source").as_uri()
-        self.install_and_test([f"git+{url}", "numpy", "ml_dtypes"], "numpy_cases.Gemm")

@@ -91,7 +91,7 @@ host_edges() {
   link_edge tilesmith "$objects \$builddir/libhost.a" '$host_libs'
   compile_edges '$host_flags' tools/benchmark/launch_time.c
   link_edge launch-time "$objects \$builddir/libhost.a" '$host_libs'
-  products+=' $builddir/tilesmith $builddir/launch-time'
+  shipped+=' $builddir/tilesmith' products+=' $builddir/launch-time'
 }
 
 # Without LLVM the generator and the runtime still build.
@@ -102,7 +102,7 @@ simulator_edges() {
   compile_edges '$sim_flags' "${sources[@]}"
   objects+=$common_objects
   link_edge libtilesmith-sim.so "$objects" '$sim_libs' '-shared -Wl,-z,defs'
-  products+=' $builddir/libtilesmith-sim.so'
+  shipped+=' $builddir/libtilesmith-sim.so'
   echo "build \$builddir/libsim.a: archive$objects"
   test_edges tests/sim '$sim_flags' '$builddir/libsim.a' '$sim_libs'
   aiter_edges
@@ -146,7 +146,7 @@ settings() {
 
 # configure FOLDER COMPILER_FLAGS
 configure() {
-  local objects common_objects after products='' suites=''
+  local objects common_objects after shipped='' products='' suites=''
   mkdir -p "$1"
   ln -sfnr configs "$1/configs" # the program finds stock configs beside itself
   {
@@ -155,7 +155,8 @@ configure() {
     host_edges
     simulator_edges
     mock_edges
-    echo "build products: phony$products"
+    echo "build shipped: phony$shipped"
+    echo "build products: phony shipped$products"
     echo "build suites: phony products$suites"
     echo 'build install: install | products'
     echo 'default products'

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ._abi import Status, TilesmithError
+from ._program import PROGRAM
 
 _FILE = "libtilesmith-sim.so"
 # A process has one simulated device, whose architecture each set changes for its turn.
@@ -35,7 +36,7 @@ def _find_library() -> str:
     """Where the program `tilesmith` looks; else the bare name, for the loader to find."""
     if named := os.environ.get("TILESMITH_HIP_LIBRARY"):
         return named
-    if program := shutil.which("tilesmith"):
+    for program in filter(None, (PROGRAM, shutil.which("tilesmith"))):
         folder = Path(program).resolve().parent
         for path in (folder / _FILE, folder.parent / "lib" / _FILE):
             if path.exists():
