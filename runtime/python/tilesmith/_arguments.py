@@ -2,34 +2,37 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 from . import _numpy
 from ._abi import TilesmithError
 from ._context import Context
+from ._recording import Recorded
 from ._staging import Staged, Staging
 from ._tensors import Tensor
 
 Value = TypeVar("Value")
+Inputs: TypeAlias = tuple[Any, ...]  # a call's arguments by position
+Options: TypeAlias = dict[str, Any]  # and by keyword
 
 
-def _mapped(value: Any, change: Callable[[Tensor], Tensor]) -> Any:
+def mapped(value: Any, change: Callable[[Tensor], Tensor]) -> Any:
     """`value` with each tensor in it changed."""
     if _numpy.is_array(value) or hasattr(value, "data_ptr"):
         return change(value)
     if isinstance(value, list | tuple):
-        return tuple(_mapped(item, change) for item in value)
+        return tuple(mapped(item, change) for item in value)
     if isinstance(value, Mapping):
-        return {name: _mapped(item, change) for name, item in value.items()}
+        return {name: mapped(item, change) for name, item in value.items()}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = {name: _mapped(item, change) for name, item in vars(value).items()}
+        fields = {name: mapped(item, change) for name, item in vars(value).items()}
         return dataclasses.replace(value, **fields)
     return value
 
 
 def tensors_in(value: Any) -> list[Tensor]:
     found: list[Tensor] = []
-    _mapped(value, found.append)
+    mapped(value, found.append)
     return found
 
 
@@ -40,24 +43,29 @@ def adapted(*values: Any) -> Any:
     kinds = {_numpy.is_array(tensor) for tensor in tensors_in(values)}
     if len(kinds) > 1:
         raise TilesmithError("NumPy arrays and PyTorch tensors do not go together in one call")
-    return _mapped(values, _numpy.Array) if True in kinds else values
+    return mapped(values, _numpy.Array) if True in kinds else values
 
 
-def for_device(context: Context, *values: Any) -> Any:
-    """Like `adapted`, and stages NumPy's arrays, or on the simulator any tensors."""
-    if getattr(values[0], "is_cuda", False) and not context.simulator:
-        return values  # each is checked where it is used
-    values = adapted(*values)
-    tensors = tensors_in(values)
-    if not context.simulator and not isinstance(tensors[0], _numpy.Array):
-        return values
+def check_on_host(tensors: list[Tensor]) -> None:
     for tensor in tensors:
         if str(tensor.device) != "cpu":
             raise TilesmithError(
                 f"a tensor is on {tensor.device}, but the simulator takes the CPU's"
             )
+
+
+def for_device(context: Context, *values: Any) -> Any:
+    """Like `adapted`, and stages NumPy's arrays, or on the simulator any tensors."""
+    is_on_gpu = getattr(values[0], "is_cuda", False) and not context.simulator
+    if is_on_gpu or isinstance(values[0], Recorded):
+        return values  # each is checked where it is used
+    values = adapted(*values)
+    tensors = tensors_in(values)
+    if not context.simulator and not isinstance(tensors[0], _numpy.Array):
+        return values
+    check_on_host(tensors)
     staging = Staging(context, tensors)
-    return _mapped(values, lambda tensor: Staged(staging, tensor))
+    return mapped(values, lambda tensor: Staged(staging, tensor))
 
 
 def _callers_own(tensor: Tensor) -> Tensor:
@@ -67,4 +75,4 @@ def _callers_own(tensor: Tensor) -> Tensor:
 
 def result(value: Value) -> Value:
     """In the caller's own kind of tensor."""
-    return cast(Value, _mapped(value, _callers_own))
+    return cast(Value, mapped(value, _callers_own))

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from . import _abi, _arguments, _tensors
 from ._context import Context
+from ._recording import Recorded
 from ._staging import Staged
 from ._tensors import Tensor
 
@@ -58,6 +59,28 @@ def _warn_once(selection: Selection) -> None:
     )
 
 
+def load(context: Context, function: str, args: Any) -> Selection:
+    """Selects an instance, and loads its code."""
+    chosen = _abi.Selection(size=ctypes.sizeof(_abi.Selection))
+    getattr(context.library, f"{function}_select")(context.handle, args, chosen)
+    with context.turn():
+        getattr(context.library, f"{function}_prepare")(context.handle, args, None)
+    selection = Selection(
+        chosen.instance.decode(),
+        chosen.workspace_size,
+        chosen.split_k,
+        chosen.estimated_us,
+        BASES[chosen.basis],
+        chosen.measured_us or None,
+        bool(chosen.general),
+        chosen.why_general.decode() or None,
+        chosen.predicted_us or None,
+    )
+    if chosen.general and not args.instance:
+        _warn_once(selection)
+    return selection
+
+
 class Contents(enum.Enum):
     """What a call's output holds."""
 
@@ -88,26 +111,13 @@ class Call(Generic[Result]):
         also_written: Tensor | None = None,
     ) -> None:
         """`tensors` holds all that `args` points to, and begins with a tensor."""
-        chosen = _abi.Selection(size=ctypes.sizeof(_abi.Selection))
-        getattr(context.library, f"{function}_select")(context.handle, args, chosen)
-        with context.turn():
-            getattr(context.library, f"{function}_prepare")(context.handle, args, None)
-        self.selection = Selection(
-            chosen.instance.decode(),
-            chosen.workspace_size,
-            chosen.split_k,
-            chosen.estimated_us,
-            BASES[chosen.basis],
-            chosen.measured_us or None,
-            bool(chosen.general),
-            chosen.why_general.decode() or None,
-            chosen.predicted_us or None,
-        )
-        if chosen.general and not args.instance:
-            _warn_once(self.selection)
+        if isinstance(first := tensors[0], Recorded):
+            first.recording.finish(function, args, out, also_written)
+            return
+        self.selection = load(context, function, args)
         self._out, self._contents = out, contents
         self._context, self._args, self._launch = context, args, getattr(context.library, function)
-        first, size = tensors[0], chosen.workspace_size
+        size = self.selection.workspace_size
         self._staging = first.staging if isinstance(first, Staged) else None
         workspace = None
         if self._staging:

@@ -4,15 +4,13 @@ from typing import Any
 
 from . import _moe
 from ._arguments import for_device
-from ._context import Context
 from ._moe import Experts, MoeCall, MoeOptions, SortedTokens
+from ._running import Running
 from ._tensors import Tensor
 
 
-class MoeMethods:
+class MoeMethods(Running):
     """Each `prepare_` method returns its namesake's call, to repeat or to capture in a graph."""
-
-    _context: Context
 
     def prepare_moe(
         self,
@@ -37,7 +35,7 @@ class MoeMethods:
         (int32) turns global ids into local ones, or into -1. AITER's `expert_mask` is no such map:
         its 0s and 1s would route every token to experts 0 and 1.
         """
-        return self.prepare_moe(x, w1, w2, ids, ids_weights, **options)()
+        return self._run("moe", (x, w1, w2, ids, ids_weights), options)
 
     def prepare_moe_sort(
         self,

@@ -58,6 +58,12 @@ def describe(
     if len(shape) < 2 and (tensor.numel() == 1 or tuple(tensor.shape) == (batch, 1)):
         scales.batch_stride = tensor.stride(0) if tensor.numel() > 1 else 0
         return scales  # a row stride of 0 gives every row the one scale
+    if len(shape) == 1 and tuple(tensor.shape[-2:]) in ((rows, 1), (1, rows)):
+        along = -2 if tensor.shape[-1] == 1 else -1  # as torch._scaled_mm has them
+        if tuple(tensor.shape[:-2]) in ((), (batch,)):
+            scales.row_stride = tensor.stride(along)
+            scales.batch_stride = tensor.stride(0) if tensor.dim() == 3 else 0
+            return scales
     _tensors.check_shape(name, tensor, shape[::-1] if k_first else shape, batch)
     if tensor.dim() > len(shape):
         scales.batch_stride = tensor.stride(0)

@@ -11,9 +11,11 @@ from ._abi import TilesmithError
 from ._arguments import for_device
 from ._attention import SCALAR_OPTIONS, AttentionCall, AttentionOptions
 from ._context import Context
+from ._descriptions import Description
 from ._flatmm import FlatmmCall, FlatmmOptions
 from ._gemm import GemmCall, GemmOptions
 from ._moe_methods import MoeMethods
+from ._running import OPEN_SETS
 from ._single_pass import SinglePassCall
 from ._tensors import Tensor
 from ._weight_methods import WeightMethods
@@ -38,8 +40,10 @@ class KernelSet(MoeMethods, WeightMethods):
         select_for_arch: str | None = None,
         ignore_tuning: bool = False,
     ) -> None:
-        self._context = Context(Path(folder), library, select_for_arch, simulate, ignore_tuning)
-        self._single_pass = _library.single_pass_operators(Path(folder))
+        context = Context(Path(folder), library, select_for_arch, simulate, ignore_tuning)
+        super().__init__(context, _library.single_pass_operators(Path(folder)))
+        for op in self._single_pass.values():
+            self._add_methods(op)
         runtime, handle = self._context.library, self._context.handle
         self.arch: str = runtime.ts_arch(handle).decode()
         self.device_name: str = runtime.ts_device_name(handle).decode()
@@ -61,7 +65,7 @@ class KernelSet(MoeMethods, WeightMethods):
         `a` is [M, K] and `b` is [K, N], either with a batch in front. Their strides give the
         layout, so pass `weight.T` for weights that are stored as [N, K].
         """
-        return self.prepare_gemm(a, b, **options)()
+        return self._run("gemm", (a, b), options)
 
     def prepare_attention(
         self, q: Tensor, k: Tensor, v: Tensor | None, **options: Any
@@ -78,7 +82,7 @@ class KernelSet(MoeMethods, WeightMethods):
         `x.transpose(1, 2)` for a tensor that is stored as [batch, heads, tokens, dim].
         A `k` of five axes is a chunked cache. Without `v`, the cache is latent.
         """
-        return self.prepare_attention(q, k, v, **options)()
+        return self._run("attention", (q, k, v), options)
 
     def prepare_flatmm(self, a: Tensor, b: PackedWeights, **options: Any) -> FlatmmCall:
         """Like `flatmm`, but returns the call, to repeat or to capture in a graph."""
@@ -86,20 +90,25 @@ class KernelSet(MoeMethods, WeightMethods):
 
     def flatmm(self, a: Tensor, b: PackedWeights, **options: Any) -> Tensor:
         """epilogue(a @ weights.T) on the current stream. FlatmmOptions lists the options."""
-        return self.prepare_flatmm(a, b, **options)()
+        return self._run("flatmm", (a, b), options)
+
+    def _add_methods(self, op: Description) -> None:
+        """NAME and prepare_NAME of a single-pass operator, as its page in the docs says."""
+        name, context = op["name"], self._context
+
+        def run(*inputs: Tensor, **options: Any) -> Any:
+            return self._run(name, inputs, options)
+
+        def prepare(*inputs: Tensor, **options: Any) -> SinglePassCall:
+            return SinglePassCall(context, op, inputs, options)
+
+        for word, method in ((name, run), (f"prepare_{name}", prepare)):
+            method.__doc__ = op.get("doc")
+            if not hasattr(self, word):
+                setattr(self, word, method)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        """NAME and prepare_NAME for each single-pass operator, as its page in the docs says."""
-        op = vars(self).get("_single_pass", {}).get(name.removeprefix("prepare_"))
-        if op is None:
-            raise AttributeError(f"neither KernelSet nor an operator of this set has {name!r}")
-
-        def method(*inputs: Tensor, **options: Any) -> Any:
-            call = SinglePassCall(self._context, op, inputs, options)
-            return call() if name == op["name"] else call
-
-        method.__doc__ = op.get("doc")
-        return method
+        raise AttributeError(f"neither KernelSet nor an operator of this set has {name!r}")
 
     def log_problems(self, path: str | os.PathLike[str] | None) -> None:
         """Appends each distinct problem to a file for `--for`. None ends the log."""
@@ -111,6 +120,7 @@ class KernelSet(MoeMethods, WeightMethods):
     def close(self) -> None:
         """Unloads the kernels, which no stream or graph may still need."""
         self._context.close()
+        OPEN_SETS.pop(self.handle, None)
 
     def __enter__(self) -> Self:
         return self

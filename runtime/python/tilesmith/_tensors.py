@@ -105,7 +105,7 @@ def check_restated(name: str, stated: Any, tensor_name: str, tensor: Tensor) -> 
 
 
 def check_device(name: str, tensor: Tensor, index: int) -> None:
-    if hasattr(tensor, "staging"):
+    if hasattr(tensor, "staging") or (hasattr(tensor, "recording") and tensor.recording.simulated):
         return
     if not hasattr(tensor, "is_cuda"):
         raise TilesmithError(f"{name} is a {type(tensor).__name__}, not a tensor like the others")

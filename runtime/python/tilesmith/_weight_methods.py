@@ -1,22 +1,19 @@
 """KernelSet's methods that prepare weights."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from . import _loading, _packing, _quantising
 from ._abi import TilesmithError
 from ._arguments import adapted, result
 from ._checkpoints import LoadOptions
-from ._context import Context
+from ._running import Running
 from ._tensors import MX_TYPES, Tensor
 from ._weights import PackedWeights
 
 
-class WeightMethods:
+class WeightMethods(Running):
     """Results lie on the device of their input. The set's GPU packs on the current stream."""
-
-    _context: Context
-    prepare_quantise: Callable[..., Callable[[], tuple[Tensor, Tensor]]]
 
     def load_weights(
         self, tensors: Mapping[str, Tensor], format: str, **options: Any
@@ -81,7 +78,8 @@ class WeightMethods:
             return result(_quantising.quantise(self._context, adapted(matrix)[0], dtype, block))
         if block is not None:
             raise TilesmithError("block is for the host, so it takes no MX type or other option")
-        return self.prepare_quantise(matrix, dtype=dtype, **options)()
+        values, scales = self._run("quantise", (matrix,), {"dtype": dtype, **options})
+        return values, scales
 
     def quantise_4bit(
         self, matrix: Tensor, weights: str = "int4", *, group: int = 0, dtype: Any = None

@@ -42,10 +42,21 @@ class PackedWeights:
     input_scale: Tensor | None = None  # float32 [1]: the static scale of 8-bit activations
     bias: Tensor | None = None  # [rows], the gate's first
 
+    @property
+    def format(self) -> str:
+        """All that is no tensor, as the operators of `tilesmith.ops` take it."""
+        return " ".join([f"{name}={getattr(self, name)}" for name in FORMAT_FIELDS])
+
     def to(self, device: Any) -> Self:
-        tensors = {name: getattr(self, name) for name in ("data", "scales", "input_scale", "bias")}
+        tensors = {name: getattr(self, name) for name in TENSOR_FIELDS}
         moved = {name: it.to(device) for name, it in tensors.items() if it is not None}
         return dataclasses.replace(self, **moved)
+
+
+TENSOR_FIELDS = ("data", "scales", "input_scale", "bias")
+FORMAT_FIELDS = tuple(
+    field.name for field in dataclasses.fields(PackedWeights) if field.name not in TENSOR_FIELDS
+)
 
 
 class ActivationTypeWarning(UserWarning):

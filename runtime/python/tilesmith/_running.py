@@ -1,0 +1,48 @@
+"""Which way a call takes: prepared and run once, replayed, or as one of PyTorch's operators."""
+
+import itertools
+import sys
+import weakref
+from typing import Any
+
+from . import _at_hand
+from ._arguments import Inputs, Options
+from ._context import Context
+from ._descriptions import Description
+from ._replay import Prepare, Replays
+
+OPEN_SETS: "weakref.WeakValueDictionary[int, Running]" = weakref.WeakValueDictionary()
+_handles = itertools.count(1)
+
+
+class Running:
+    def __init__(self, context: Context, single_pass: dict[str, Description]) -> None:
+        self._context, self._single_pass = context, single_pass
+        self._replays: Replays | None = None
+        self._redefined: list[str] = []  # operators that PyTorch knows with other arguments
+        self.handle = next(_handles)  # stands for the set in the operators of `tilesmith.ops`
+        OPEN_SETS[self.handle] = self
+        if ops := sys.modules.get(f"{__package__}.ops"):
+            ops.register_own(self)
+
+    def _prepare_at_hand(self, name: str, inputs: Inputs, options: Options) -> None:
+        prepare = getattr(self, f"prepare_{name}")
+        _at_hand.prepare(prepare, name, self._single_pass.get(name), inputs, options)
+
+    def _replay(
+        self, key: str, prepare: Prepare, inputs: Inputs, options: Options
+    ) -> Any:
+        if self._replays is None:
+            self._replays = Replays(self._context)
+        return self._replays.run(key, prepare, inputs, options)
+
+    def _run(self, name: str, inputs: Inputs, options: Options) -> Any:
+        if not inputs or not hasattr(inputs[0], "requires_grad"):  # which only PyTorch's have
+            return getattr(self, f"prepare_{name}")(*inputs, **options)()
+        torch = sys.modules["torch"]
+        # The dispatcher takes longer than a launch, so a call passes it only if something listens.
+        if torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack():
+            from . import ops
+
+            return ops.call(self, name, inputs, options)
+        return self._replay(name, lambda *given: self._prepare_at_hand(name, *given), inputs, options)
