@@ -187,7 +187,7 @@ class Options(unittest.TestCase):
         return [(t.shape, t.dtype, t.contents()) for t in written], workspace
 
     def test_the_cases_have_every_method_and_every_option(self) -> None:
-        methods = {name for name in dir(kernels) if name.startswith("prepare_")}
+        methods = {name for name in dir(type(kernels)) if name.startswith("prepare_")}
         self.assertLessEqual(methods, {case.method.__name__ for case in self.cases})
         for case in self.cases:
             parameters = inspect.signature(case.method).parameters.values()

@@ -7,12 +7,14 @@ y = kernels.attention(q, k, v, mask="causal")
 """
 
 from ._abi import Status, TilesmithError
+from ._accelerate import accelerate
 from ._attention import AttentionCall, AttentionOptions
 from ._call import Call, GeneralInstanceWarning, Selection
 from ._checkpoints import LoadOptions
 from ._flatmm import FlatmmCall, FlatmmOptions
 from ._gemm import GemmCall, GemmOptions, ProductCall
 from ._moe import Experts, MoeCall, MoeOptions, SortedTokens
+from ._report import Report
 from ._set import KernelSet
 from ._single_pass import SinglePassCall
 from ._weights import ActivationTypeWarning, PackedWeights
@@ -34,9 +36,11 @@ __all__ = [
     "MoeOptions",
     "PackedWeights",
     "ProductCall",
+    "Report",
     "Selection",
     "SinglePassCall",
     "SortedTokens",
     "Status",
     "TilesmithError",
+    "accelerate",
 ]

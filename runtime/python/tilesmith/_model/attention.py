@@ -1,0 +1,166 @@
+"""Attention, by way of transformers' AttentionInterface."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from transformers import AttentionInterface, AttentionMaskInterface, masking_utils
+
+from .._abi import TilesmithError
+from .._descriptions import declared
+from .._tensors import Tensor
+from . import masks
+from .parts import Left, Module, Replacement, Setting, code_of
+
+NAME, _TRIAL = "tilesmith", "tilesmith_trial"
+# Beside what `forward` takes: these say again what the mask says, or are not for attention.
+_WITHOUT_EFFECT = {"sliding_window", "is_causal", "position_ids", "cache_position", "use_cache"}
+_WITHOUT_EFFECT |= {"output_attentions", "output_hidden_states", "output_router_logits"}
+_WITHOUT_EFFECT |= {"return_dict", "cache", "past_key_values"}
+
+
+def _packed(cache: Tensor) -> Tensor:
+    """[batch, heads, keys, dim] as [tokens, heads, dim], where sequences begin heads * keys apart."""
+    batch, heads, keys, dim = cache.shape
+    tokens = (batch - 1) * heads * keys + keys
+    return cache.contiguous().as_strided((tokens, heads, dim), (dim, keys * dim, 1))
+
+
+def _rows(heads: Tensor) -> Tensor:
+    return (heads if heads.stride(-1) == 1 else heads.contiguous()).transpose(1, 2)
+
+
+def forward(
+    module: Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    dropout: float = 0.0,
+    scaling: float | None = None,
+    softcap: float | None = None,
+    s_aux: Tensor | None = None,
+    **_others: Any,
+) -> tuple[Tensor, None]:
+    if not hasattr(module, "attention_window"):
+        raise TilesmithError("this attention was not accelerated, but shares a config that was")
+    if dropout:
+        raise TilesmithError("an accelerated model has no dropout; call its eval()")
+    options: dict[str, Any] = {"softmax_scale": scaling, "softcap": softcap or 0.0, "sinks": s_aux}
+    batch, heads, keys, _ = key.shape
+    k, v, mask = _rows(key), _rows(value), attention_mask
+    if mask is not None and mask.dtype != torch.int32:
+        bias = mask[..., :keys]
+        options["bias"] = bias if bias.dtype == torch.bool else bias.to(query.dtype).contiguous()
+    else:
+        options |= {"mask": "causal", "window": module.attention_window}
+        if mask is not None:
+            options["kv_lens"] = mask[0, 0, 0]
+        if mask is not None and mask.shape[2] == 2:
+            k, v = _packed(key), _packed(value)
+            firsts = torch.arange(batch, dtype=torch.int32, device=key.device) * (heads * keys)
+            options["kv_starts"] = torch.nn.functional.pad(firsts + mask[0, 0, 1], (0, 1), value=len(k))
+            options["max_kv_len"] = keys
+    return module.kernels.attention(_rows(query), k, v, **options), None
+
+
+AttentionInterface.register(NAME, forward)
+AttentionMaskInterface.register(NAME, masks.make)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Layer:
+    keys: str  # of a problem line
+    window: int
+
+
+class _Trial:
+    """Learns what each layer asks of attention, by running the decoder on two tokens."""
+
+    def __init__(self, setting: Setting) -> None:
+        self._setting = setting
+        self._masks: list[tuple[Tensor, int | None]] = []
+        self.layers: dict[Module, _Layer] = {}
+
+    def mask(self, **options: Any) -> Tensor:
+        options |= {"allow_is_causal_skip": False, "allow_is_bidirectional_skip": False}
+        made = masking_utils.sdpa_mask(**options)
+        self._masks.append((made, masks.window_of(options["mask_function"])))
+        return made
+
+    def attend(
+        self, module: Module, query: Tensor, key: Tensor, value: Tensor, *rest: Any, **options: Any
+    ) -> tuple[Tensor, None]:
+        (mask,) = rest or (options.pop("attention_mask"),)
+        windows = [window for made, window in self._masks if made is mask]
+        if not windows:
+            raise Left("the model makes or changes its masks itself")
+        given = {name for name, it in options.items() if it is not None}
+        if unknown := given - _WITHOUT_EFFECT - {"dropout", "scaling", "softcap", "s_aux"}:
+            raise Left(f"it takes {', '.join(sorted(unknown))}")
+        if {query.dtype, key.dtype, value.dtype} != {self._setting.dtype}:
+            raise Left(f"its Q, K and V are not all {self._setting.type}")
+        (batch, heads, tokens, dim), v_dim = query.shape, value.shape[-1]
+        widest = declared("constants", "TS_ATTENTION_WIDEST_V_DIM")["value"]
+        if max(dim, v_dim) > widest or key.shape[1] != value.shape[1]:
+            raise Left(f"its heads are wider than {widest}, or K and V differ in their number")
+        keys = f"heads={heads} kv_heads={key.shape[1]} dim={dim} v_dim={v_dim}"
+        keys += f" dtype={self._setting.type} softcap={options.get('softcap') or 0}"
+        layer = _Layer(f"{keys} sink={'s_aux' in given:d}", windows[0] or 0)
+        if self.layers.setdefault(module, layer) != layer:
+            raise Left("a module attends in more than one way")
+        return query.new_zeros(batch, tokens, heads, v_dim), None
+
+
+@contextlib.contextmanager
+def _tried_with(trial: _Trial, decoder: Module) -> Iterator[None]:
+    before = decoder.config._attn_implementation
+    AttentionInterface.register(_TRIAL, trial.attend)
+    AttentionMaskInterface.register(_TRIAL, trial.mask)
+    decoder.config._attn_implementation_internal = _TRIAL
+    try:
+        yield
+    finally:
+        decoder.config._attn_implementation_internal = before
+        for interface in (AttentionInterface, AttentionMaskInterface):
+            del interface._global_mapping[_TRIAL]
+
+
+def _problems(layer: _Layer, setting: Setting) -> list[str]:
+    most, start = setting.max_tokens, f"attention {layer.keys} layout=bhsd"
+    causal = f"{start} mask=causal window={layer.window}"
+    lines = setting.at_each_count(f"{causal} q_len={{0}} kv_len={{0}}")
+    for batch in (1, 8, 64):
+        for keys in sorted({min(most, 1024), most}):
+            lines.append(f"{causal} batch={batch} q_len=1 kv_len={keys} max_kv_len={keys} cache=padded")
+    return lines + [f"{start} bias=full q_len={count} kv_len={most}" for count in (1, most)]
+
+
+def modules_of(decoder: Module) -> list[Module]:
+    return [it for it in decoder.modules() if "ALL_ATTENTION_FUNCTIONS" in code_of(type(it))]
+
+
+def plan(decoder: Module, setting: Setting) -> dict[Module, Replacement]:
+    """For all layers or none, since they share their masks."""
+    if not modules_of(decoder) or not decoder._can_set_attn_implementation():
+        raise Left("the model does not use transformers' AttentionInterface")
+    trial, ids = _Trial(setting), torch.zeros(1, 2, dtype=torch.long, device=setting.device)
+    try:
+        with _tried_with(trial, decoder):
+            decoder(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False)
+    except Left:
+        raise
+    except Exception as error:
+        raise Left(f"the decoder did not run on two tokens: {error}") from error
+    if any(module not in trial.layers for module in modules_of(decoder)):
+        raise Left("some layers attend to other inputs than text")
+
+    def replacement(module: Module, layer: _Layer) -> Replacement:
+        def apply(kernels: Any) -> None:
+            module.kernels, module.attention_window = kernels, layer.window
+
+        return Replacement("attention", _problems(layer, setting), apply)
+
+    return {module: replacement(module, layer) for module, layer in trial.layers.items()}

@@ -1,0 +1,114 @@
+"""What every kind of replacement shares."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import torch
+
+from .._abi import TilesmithError
+from .._set import KernelSet
+from .._tensors import Tensor, type_name
+from .._weights import TENSOR_FIELDS, PackedWeights
+
+Module: TypeAlias = Any  # torch.nn.Module
+
+
+class Left(Exception):
+    """Why a module stays as it is."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Setting:
+    dtype: Any  # of the model's activations
+    device: Any
+    has_fp8: bool  # whether the architecture multiplies it
+    max_tokens: int
+    code: str  # of the `forward` of every class in the model
+
+    @property
+    def type(self) -> str:
+        return type_name("the model", self.dtype)
+
+    def at_each_count(self, line: str) -> list[str]:
+        """The problem, with `{}` for the tokens of a call. Counts between these run as well."""
+        counts = [1, *(1 << power for power in range(4, self.max_tokens.bit_length()))]
+        return [line.format(count) for count in dict.fromkeys([*counts, self.max_tokens])]
+
+
+@dataclasses.dataclass(frozen=True)
+class Replacement:
+    """Planning changes nothing, so a set that fails to build leaves the model as it was."""
+
+    what: str  # for the report
+    problems: list[str]
+    apply: Callable[[KernelSet], None]
+    covers: tuple[Module, ...] = ()  # further modules that need no replacement of their own
+
+
+@functools.cache
+def code_of(kind: Any) -> str:
+    try:
+        return inspect.getsource(kind.forward)
+    except (OSError, TypeError):
+        return ""
+
+
+@functools.cache
+def _mixed(ours: type, theirs: type) -> type:
+    return type(theirs.__name__, (ours, theirs), {"their_forward": staticmethod(theirs.forward)})  # type: ignore[attr-defined]
+
+
+def mix_in(module: Module, ours: type, kernels: KernelSet) -> None:
+    """The module keeps its name, its hooks and what `isinstance` says of it."""
+    module.__class__ = _mixed(ours, type(module))
+    module.kernels = kernels
+
+
+def check_own_forward(module: Module) -> None:
+    if "forward" in vars(module):
+        raise Left("another library has replaced its `forward`")
+
+
+def has_hooks(module: Module) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks)
+
+
+def takes_one_input(module: Module) -> bool:
+    return len(inspect.signature(module.forward).parameters) == 1
+
+
+def is_plain(tensor: Tensor) -> bool:
+    """Subclasses, such as sharded or quantised tensors, hold other bytes than they show."""
+    return type(tensor) in (torch.Tensor, torch.nn.Parameter)
+
+
+def refuse_gradients(x: Tensor) -> None:
+    if x.requires_grad and torch.is_grad_enabled():
+        raise TilesmithError("an accelerated model has no backward pass; use torch.no_grad()")
+
+
+def _refuse_to_save(*_arguments: Any) -> None:
+    raise TilesmithError("this model's weights are packed, so it has no state to save; load it anew")
+
+
+def hold(module: Module, name: str, packed: PackedWeights) -> PackedWeights:
+    """Its tensors then count as the module's, and a compiled graph does not copy them."""
+    for field in TENSOR_FIELDS:
+        if (tensor := getattr(packed, field)) is not None:
+            module.register_buffer(f"{name}_{field}", tensor, persistent=False)
+            torch._dynamo.mark_static_address(tensor)
+    module.register_state_dict_pre_hook(_refuse_to_save)
+    return packed
+
+
+class StandIn:
+    """A module with some attributes changed, to pass to its `forward` as `self`."""
+
+    def __init__(self, module: Module, changed: dict[str, Any]) -> None:
+        self._module, self._changed = module, changed
+
+    def __getattr__(self, name: str) -> Any:
+        return self._changed[name] if name in self._changed else getattr(self._module, name)

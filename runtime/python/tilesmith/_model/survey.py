@@ -1,0 +1,142 @@
+"""Decides for each module of a model whether it is replaced, and by what."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from .._report import Entry
+from .._set import KernelSet
+from . import attention, experts, linear, mlp, norm, stored
+from .parts import Left, Module, Replacement, Setting, check_own_forward, code_of
+
+_WITHOUT_FP8 = ("gfx90a", "gfx11")
+
+
+class Survey:
+    def __init__(self, model: Module, arch: str, max_tokens: int) -> None:
+        self._model, self._names = model, {module: name for name, module in model.named_modules()}
+        self._planned: list[tuple[Module, Replacement]] = []
+        self._switches: list[Callable[[], None]] = []
+        self.left: list[Entry] = []
+        self._decoder = decoder = model.get_decoder()
+        code = "".join(code_of(kind) for kind in {type(module) for module in self._names})
+        has_fp8 = not arch.startswith(_WITHOUT_FP8)
+        self._setting = Setting(decoder.dtype, decoder.device, has_fp8, max_tokens, code)
+        try:
+            self._check_whole()
+        except Left as reason:
+            self._leave(model, reason)
+            return
+        self._plan_modules()
+        self._plan_experts()
+        self._plan_attention()
+        self._note_the_rest()
+
+    def _check_whole(self) -> None:
+        if self._setting.dtype not in (torch.bfloat16, torch.float16):
+            raise Left(f"it is in {self._setting.dtype}; load it in bfloat16 or float16")
+        if {it.device for it in self._model.parameters()} != {self._setting.device}:
+            raise Left("it is spread over several devices")
+        if self._model.config.is_encoder_decoder:
+            raise Left("it has an encoder")
+
+    def _leave(self, module: Module, reason: object) -> None:
+        self.left.append(Entry(self._names[module] or "the model", str(reason)))
+
+    def _served(self) -> list[Module]:
+        head = self._model.get_output_embeddings()
+        return list(dict.fromkeys([*self._decoder.modules(), *([head] if head else [])]))
+
+    def _replacement(self, module: Module) -> Replacement | None:
+        if stored.is_linear(module):
+            return linear.plan(self._names[module], module, self._setting)
+        if norm.is_one(module):
+            check_own_forward(module)
+            return norm.plan(module, self._setting)
+        try:
+            return mlp.plan(module, self._setting) or linear.plan_joined(module, self._setting)
+        except Left as reason:
+            raise Left(f"the activation between its projections, since {reason}") from None
+
+    def _plan_modules(self) -> None:
+        covered: set[Module] = set()
+        for module in self._served():
+            try:
+                if module not in covered and (found := self._replacement(module)):
+                    self._planned.append((module, found))
+                    covered.update(found.covers)
+            except Left as reason:
+                self._leave(module, reason)
+
+    def _plan_experts(self) -> None:
+        """All or none, since the config names one implementation."""
+        modules = [it for it in self._decoder.modules() if experts.is_one(it)]
+        try:
+            self._planned += [(module, experts.plan(module, self._setting)) for module in modules]
+        except Left as reason:
+            for module in modules:
+                self._leave(module, reason)
+            return
+        for config in {id(it.config): it.config for it in modules}.values():
+            self._switches.append(
+                lambda config=config: setattr(config, "_experts_implementation", experts.NAME)  # type: ignore[misc]
+            )
+
+    @contextlib.contextmanager
+    def _without_replaced_products(self) -> Iterator[None]:
+        """Those of a quantised model may need kernels that this machine lacks."""
+        widths = {}
+        for module, planned in self._planned:
+            if stored.is_linear(module):
+                widths[module] = module.out_features
+            elif planned.what.startswith(("moe", "flatmm")):
+                widths[module] = None
+
+        def zeros(width: int | None) -> Callable[..., Any]:
+            return lambda x, *_, **__: x.new_zeros(*x.shape[:-1], width or x.shape[-1])
+
+        for module, width in widths.items():
+            module.forward = zeros(width)
+        try:
+            yield
+        finally:
+            for module in widths:
+                del module.forward
+
+    def _plan_attention(self) -> None:
+        try:
+            with self._without_replaced_products():
+                self._planned += attention.plan(self._decoder, self._setting).items()
+            self._switches.append(lambda: self._decoder.set_attn_implementation(attention.NAME))
+        except Left as reason:
+            named = [it for it in self._decoder.modules() if "Attention" in type(it).__name__]
+            for module in attention.modules_of(self._decoder) or named:
+                self._leave(module, f"its attention, since {reason}")
+
+    def _note_the_rest(self) -> None:
+        """Every other module that has weights of its own."""
+        served, left = set(self._served()), {entry.module for entry in self.left}
+        done = {part for module, it in self._planned for part in (module, *it.covers)}
+        for module, name in self._names.items():
+            has_weights = next(module.parameters(recurse=False), None) is not None
+            if has_weights and module not in done and name not in left:
+                kind = f"we have no kernel for {type(module).__name__}"
+                self._leave(module, kind if module in served else "it is outside the text decoder")
+
+    @property
+    def replaced(self) -> list[Entry]:
+        return [Entry(self._names[module], it.what) for module, it in self._planned]
+
+    @property
+    def problems(self) -> str:
+        lines = dict.fromkeys(line for _, it in self._planned for line in it.problems)
+        return "".join(f"{line}\n" for line in lines)
+
+    def apply(self, kernels: KernelSet) -> None:
+        self._model.requires_grad_(False)
+        for _, replacement in self._planned:
+            replacement.apply(kernels)
+        for switch in self._switches:
+            switch()

@@ -1,0 +1,268 @@
+"""Accelerated models against their own logits.
+
+The truth is the model in float32, and the yardstick is the error of that model in PyTorch's bf16.
+Ours may be 1.5 times that as a root mean square.
+"""
+
+import copy
+import os
+import shutil
+import tempfile
+import unittest
+import weakref
+from pathlib import Path
+from unittest import mock
+
+import tilesmith
+import torch
+import transformers
+from families import FAMILIES, small_model
+from machine import BACKEND, DEVICE, ON_GPU, SIMULATE
+
+RMS_FACTOR = 1.5
+TOKENS = 40 if ON_GPU else 7
+PADDING = 3
+
+
+def accelerate(model):
+    return tilesmith.accelerate(model, max_tokens=16, simulate=SIMULATE or None, verbose=False)
+
+
+def three_of(model):
+    """The truth, PyTorch's bf16, and ours with its report."""
+    model = model.to(DEVICE)
+    theirs, ours = (copy.deepcopy(model).bfloat16() for _ in range(2))
+    return (model, theirs, ours), accelerate(ours)
+
+
+def prompts():
+    return torch.randint(2, 128, (2, TOKENS), generator=torch.Generator().manual_seed(1)).to(DEVICE)
+
+
+def padded(columns):
+    mask = torch.ones(2, TOKENS, dtype=torch.long, device=DEVICE)
+    mask[1, columns] = 0
+    return mask
+
+
+def in_steps(model, mask, cache, forward=None):
+    """The logits of the tokens that count, of which the last two are decoded one at a time."""
+    ids, parts = prompts(), []
+    for start, end in ((0, TOKENS - 2), (TOKENS - 2, TOKENS - 1), (TOKENS - 1, TOKENS)):
+        given = model.prepare_inputs_for_generation(
+            ids[:, start:end],
+            past_key_values=cache,
+            attention_mask=mask[:, :end],
+            position_ids=(mask.cumsum(-1) - 1).clamp(min=0)[:, start:end],
+            use_cache=True,
+        )
+        parts.append((forward if forward and start else model)(**given).logits.clone())
+    return torch.cat(parts, 1)[mask.bool()]
+
+
+def dynamic(model):
+    return transformers.DynamicCache(config=model.config)
+
+
+def static(model):
+    return transformers.StaticCache(config=model.config, max_cache_len=TOKENS + 5)
+
+
+SCENES = {
+    "no mask": lambda model: model(prompts(), use_cache=False).logits,
+    "left padding": lambda model: in_steps(model, padded(slice(PADDING)), dynamic(model)),
+    "a static cache": lambda model: in_steps(model, padded([]), static(model)),
+    "a static cache and padding": lambda it: in_steps(it, padded(slice(PADDING)), static(it)),
+    "holes in the mask": lambda model: in_steps(model, padded([1, 3]), dynamic(model)),
+}
+
+
+class Judged(unittest.TestCase):
+    def setUp(self):
+        self.enterContext(torch.no_grad())
+
+    def assert_as_close(self, label, truth, theirs, ours):
+        errors = [(it.float() - truth).square().mean().sqrt().item() for it in (theirs, ours)]
+        if os.environ.get("TILESMITH_TEST_VERBOSE"):
+            print(f"{label}: {errors[1] / errors[0]:.2f} of PyTorch's error")
+        self.assertLess(errors[0], truth.std().item() / 10, "the yardstick measures nothing")
+        self.assertLess(errors[1], RMS_FACTOR * errors[0])
+
+
+class Families(Judged):
+    def check(self, family):
+        models, report = three_of(small_model(family))
+        for module, reason in report.left:
+            self.assertRegex(reason, "no kernel for .*(Embedding|Router)", module)
+        for name, scene in SCENES.items():
+            with self.subTest(name):
+                self.assert_as_close(f"{family}, {name}", *map(scene, models))
+
+
+for _family in FAMILIES:
+    setattr(Families, f"test_{_family}", lambda self, family=_family: self.check(family))
+
+
+def quantise_to_fp8(model):
+    """As transformers loads such a checkpoint. Returns a copy that has the values in float32."""
+    from transformers.integrations.finegrained_fp8 import replace_with_fp8_linear
+
+    truth, config = copy.deepcopy(model), transformers.FineGrainedFP8Config()
+    plain = dict(truth.named_parameters())
+    replace_with_fp8_linear(model.bfloat16(), ["lm_head"], config)
+    for name, parameter in list(model.named_parameters()):
+        if parameter.dtype == torch.float8_e4m3fn:
+            blocks = plain[name].unflatten(-1, (-1, 128)).unflatten(-3, (-1, 128))
+            scales = blocks.abs().amax((-3, -1), keepdim=True) / 448 * (1 + torch.rand(()))
+            codes = (blocks / scales).to(parameter.dtype)
+            blocks.copy_(codes.float() * scales)
+            owner, _, leaf = name.rpartition(".")
+            for ending, it in (("", codes.view_as(plain[name])), ("_scale_inv", scales[..., 0, :, 0])):
+                setattr(model.get_submodule(owner), leaf + ending, torch.nn.Parameter(it, False))
+    return truth.to(DEVICE), model.to(DEVICE).eval()
+
+
+def round_to_fp8(x):
+    blocks = x.float().unflatten(-1, (-1, 128))
+    scales = blocks.abs().amax(-1, keepdim=True).clamp(min=1e-30) / 448
+    return ((blocks / scales).to(torch.float8_e4m3fn).float() * scales).flatten(-2).to(x.dtype)
+
+
+class Quantised(Judged):
+    def test_fp8_projections_and_experts(self):
+        """The yardstick rounds its activations to fp8 too, as the checkpoint asks."""
+        sizes = {"mlp_only_layers": [0], "head_dim": 128}
+        truth, ours = quantise_to_fp8(small_model("qwen3_moe", **sizes))
+        theirs = copy.deepcopy(truth).bfloat16()
+        for name, module in theirs.named_modules():
+            if name.endswith(("_proj", ".experts")):
+                module.register_forward_pre_hook(lambda _, x: (round_to_fp8(x[0]), *x[1:]))
+        report = accelerate(ours)
+        self.assertLessEqual({"flatmm", "flatmm with silu", "moe"}, {*dict(report.replaced).values()})
+        self.assertNotIn(torch.float8_e4m3fn, {it.dtype for it in ours.parameters()})
+        self.assert_as_close("fp8", *map(SCENES["left padding"], (truth, theirs, ours)))
+
+
+class Compiled(Judged):
+    def check(self, family):
+        (truth, theirs, ours), _ = three_of(small_model(family))
+        torch._dynamo.reset()
+        options = {"mode": "reduce-overhead"} if ON_GPU else {"backend": BACKEND}
+        forward = torch.compile(ours.__call__, fullgraph=True, **options)
+        mask = padded(slice(PADDING))
+        logits = [in_steps(model, mask, static(model)) for model in (truth, theirs)]
+        self.assert_as_close(family, *logits, in_steps(ours, mask, static(ours), forward))
+
+    def test_a_model_with_experts_decodes_in_one_graph(self):
+        self.check("qwen3_moe")
+
+    @unittest.skipUnless(ON_GPU, "takes long on the simulator")
+    def test_a_dense_one_too(self):
+        self.check("llama")
+
+
+ODD_NORM = {"forward": lambda self, x: self.weight * x / x.abs().amax(-1, keepdim=True)}
+
+
+def odd_attention(self, *inputs, attention_mask, **options):
+    return super(type(self), self).forward(*inputs, attention_mask=attention_mask.clone(), **options)
+
+
+class Behaviour(Judged):
+    def llama(self, **changes):
+        return small_model("llama", **changes).to(DEVICE).bfloat16()
+
+    def test_generate_samples_from_the_right_logits(self):
+        (truth, theirs, ours), _ = three_of(small_model("llama"))
+        given = {"input_ids": prompts(), "attention_mask": padded(slice(PADDING))}
+        options = {"max_new_tokens": 3, "return_dict_in_generate": True, "output_logits": True}
+        made = ours.generate(**given, **options, do_sample=True)
+        mask = torch.nn.functional.pad(given["attention_mask"], (0, 3), value=1)
+        whole = {"attention_mask": mask, "position_ids": (mask.cumsum(-1) - 1).clamp(min=0)}
+        logits = [it(made.sequences, **whole).logits[:, -4:-1] for it in (truth, theirs)]
+        self.assert_as_close("sampling", *logits, torch.stack(made.logits, 1))
+
+    def test_takes_the_caller_s_own_mask_and_packed_sequences(self):
+        models, _ = three_of(small_model("llama"))
+        seen = torch.rand(2, 1, TOKENS, TOKENS, device=DEVICE) < 0.5
+        seen |= torch.eye(TOKENS, dtype=torch.bool, device=DEVICE)
+        positions = (torch.arange(TOKENS, device=DEVICE) % 4).expand(2, -1)
+
+        def added(model):
+            return (~seen * torch.finfo(model.dtype).min).to(model.dtype)
+
+        logits = [it(prompts(), attention_mask=added(it)).logits for it in models]
+        self.assert_as_close("own mask", *logits)
+        self.assert_as_close("bool", *logits[:2], models[2](prompts(), attention_mask=seen).logits)
+        logits = [it(prompts(), position_ids=positions, use_cache=False).logits for it in models]
+        self.assert_as_close("packed", *logits)
+
+    def test_keeps_one_copy_of_each_weight(self):
+        def size(model):
+            storages = (it.untyped_storage() for it in (*model.parameters(), *model.buffers()))
+            return sum({it.data_ptr(): it.nbytes() for it in storages}.values())
+
+        for family in ("llama", "qwen3_moe"):
+            model = small_model(family).to(DEVICE).bfloat16()
+            before, weights = size(model), [weakref.ref(it) for it in model.parameters()]
+            report = accelerate(model)
+            self.assertEqual(size(model), before)
+            alive = {id(it()) for it in weights if it() is not None}
+            self.assertEqual(alive, set(map(id, model.parameters())), report)
+
+    def test_leaves_what_it_cannot_run_and_says_why(self):
+        model = small_model("llama", hidden_act="mish")
+        layer = model.model.layers[0]
+        layer.input_layernorm.__class__ = type("OddNorm", (type(layer.input_layernorm),), ODD_NORM)
+        layer.self_attn.__class__ = type("Odd", (type(layer.self_attn),), {"forward": odd_attention})
+        models, report = three_of(model)
+        self.assertRegex(str(report), r"layers\.\*\.mlp \(2\): .* activation is none of ours")
+        self.assertRegex(str(report), "input_layernorm: it is neither an RMS nor a layer norm")
+        self.assertRegex(str(report), "self_attn: .* changes its masks itself")
+        self.assertEqual(models[2].config._attn_implementation, "eager")
+        self.assert_as_close("odd", *map(SCENES["left padding"], models))
+
+    def test_leaves_a_model_in_float32_whole(self):
+        report = accelerate(small_model("llama").to(DEVICE))
+        self.assertEqual((report.replaced, report.folder), ([], None))
+        self.assertRegex(str(report), "the model: it is in torch.float32")
+
+    def test_builds_once_and_a_failed_build_changes_nothing(self):
+        first, model = accelerate(self.llama()), self.llama()
+        with mock.patch("subprocess.Popen", side_effect=AssertionError("it builds again")):
+            self.assertEqual(accelerate(self.llama()).folder, first.folder)
+        before = model(prompts()).logits
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "sh").symlink_to("/bin/sh")
+            for name in "cat cksum mkdir mktemp rm sed stat tr uname".split():
+                Path(folder, name).symlink_to(shutil.which(name))
+            bare = dict.fromkeys(("PATH", "ROCM_PATH", "CUDA_PATH", "TILESMITH_CACHE"), folder)
+            with mock.patch.dict(os.environ, bare), self.refused("no compiler for .*(clang|nvcc)"):
+                accelerate(model)
+        self.assertTrue(torch.equal(model(prompts()).logits, before))
+
+    def test_writes_the_same_set_out(self):
+        report = accelerate(self.llama())
+        with tempfile.TemporaryDirectory() as folder:
+            report.write_set(folder, "--prefix", "llm")
+            self.assertTrue(Path(folder, "CMakeLists.txt").exists())
+            self.assertEqual({it.stem for it in Path(folder).glob("*/*.hip")}, {*report.kernels.instances()})
+            self.assertEqual(Path(folder, "problems.txt").read_text(), report.problems)
+
+    def refused(self, message):
+        return self.assertRaisesRegex(tilesmith.TilesmithError, message)
+
+    def test_refuses_what_would_go_wrong_unnoticed(self):
+        model = self.llama()
+        with self.refused("eval"):
+            accelerate(model.train())
+        with self.refused("move it to a GPU first"):
+            tilesmith.accelerate(small_model("llama"))
+        accelerate(model.eval())
+        with self.refused("accelerated already"):
+            accelerate(model)
+        with self.refused("no state to save"):
+            model.state_dict()
+        embedded = torch.ones(1, 2, 128, dtype=torch.bfloat16, device=DEVICE, requires_grad=True)
+        with torch.enable_grad(), self.refused("no backward pass"):
+            model(inputs_embeds=embedded)
