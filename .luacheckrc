@@ -4,7 +4,7 @@ max_line_length = 120
 local config = {
   read_globals = {
     "activation", "attention", "config_format", "each", "elementwise", "epilogue", "flatmm", "gemm", "include", "moe",
-    "norm", "quantise",
+    "norm", "quantise", "rope", "route",
   },
 }
 files["configs"] = config

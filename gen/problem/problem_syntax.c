@@ -1,5 +1,7 @@
 #include "gen/problem/problem_syntax.h"
 
+#include "runtime/core/names.h"
+
 void line_arguments(const ts_schema *schema, const void *line, void *args) {
   memcpy(args, schema->defaults, schema->args_size);
   for (const ts_key *key = schema->keys; key->name; ++key) {
@@ -13,6 +15,10 @@ void line_arguments(const ts_schema *schema, const void *line, void *args) {
     else if (*(const int64_t *)field != TS_UNSET)
       ts_set_number(args, key->member, *(const int64_t *)field);
   }
+}
+
+void *made_up_address(int64_t offset, ts_type type) {
+  return (void *)(uintptr_t)(MADE_UP_ADDRESS + offset * ts_type_bytes(type)); // NOLINT
 }
 
 bool accepted(ts_status status, failure *why) {

@@ -55,5 +55,6 @@ bool accepted(ts_status status, failure *why);
 
 // A line's pointers are made up: they lie its `offset` past this address, or past NULL.
 enum { MADE_UP_ADDRESS = 256, MAX_PADDING = 1 << 20 };
+void *made_up_address(int64_t offset, ts_type type);
 
 #endif

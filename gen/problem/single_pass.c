@@ -31,9 +31,9 @@ static void lay_out(pass_plan *plan, const ts_tensor *tensor, failure *idle) {
   if (__builtin_mul_overflow(t->rows, ld, &matrix))
     matrix = INT64_MAX; // the runtime's check names the overflow
   const int64_t stride = take_stride(plan, "stride_", tensor, matrix, idle);
-  const uintptr_t address = MADE_UP_ADDRESS + (uintptr_t)(plan->offset * ts_type_bytes(t->type));
   if (t->type)
-    *ts_pass_argument(plan->args, tensor) = (ts_input){(void *)address, ld, stride}; // NOLINT
+    *ts_pass_argument(plan->args, tensor) =
+        (ts_input){made_up_address(plan->offset, t->type), ld, stride};
 }
 
 static bool complete(const ts_operator *op, void *fields, const ts_set *set, failure *idle,

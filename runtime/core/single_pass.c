@@ -258,6 +258,16 @@ static int64_t blocks_of(const ts_instance *instance, const ts_pass_problem *pro
   return items < most ? items : most;
 }
 
+double ts_pass_us(const ts_instance *instance, const ts_machine *machine, double bytes,
+                  bool has_vectors, int64_t blocks, double cycles) {
+  const double memory_us = bytes / (machine->memory_gbps * 1e3 * (has_vectors ? 1 : NARROW_RATE));
+  const int64_t rounds = tiles_of(blocks, machine->compute_units * instance->blocks_per_cu);
+  const double blocks_us = (double)rounds * cycles / machine->target->megahertz;
+  // The shorter of the two mostly hides behind the longer.
+  const double us = memory_us > blocks_us ? memory_us + blocks_us / 8 : blocks_us + memory_us / 8;
+  return LAUNCH_US + us + instance->general;
+}
+
 ts_estimate ts_pass_cost(const ts_instance *instance, const void *checked,
                          const ts_machine *machine, int64_t split) {
   (void)split;
@@ -271,18 +281,11 @@ ts_estimate ts_pass_cost(const ts_instance *instance, const void *checked,
     bytes += (double)t->batches * (double)t->rows * (double)t->columns * ts_type_bytes(t->type) *
              ((tensor->role != TS_TENSOR_OUTPUT) * launches + (tensor->role != TS_TENSOR_INPUT));
   }
-  const double memory_us =
-      bytes / (machine->memory_gbps * 1e3 * (row->vector > 1 ? 1 : NARROW_RATE));
-  const int64_t rounds =
-      tiles_of(work_items(row, problem), machine->compute_units * instance->blocks_per_cu);
-  const double blocks_us =
-      (double)rounds * launches * row->block_cycles / machine->target->megahertz;
-  // The shorter of the two mostly hides behind the longer.
-  const double us = memory_us > blocks_us ? memory_us + blocks_us / 8 : blocks_us + memory_us / 8;
+  const double us = ts_pass_us(instance, machine, bytes, row->vector > 1, work_items(row, problem),
+                               launches * row->block_cycles);
   const size_t magnitudes = tallies ? (size_t)blocks_of(instance, problem, machine) : 0;
-  return (ts_estimate){.us = launches * LAUNCH_US + us + instance->general,
-                       .split_k = 1,
-                       .workspace_size = magnitudes * sizeof(float)};
+  return (ts_estimate){
+      .us = us + tallies * LAUNCH_US, .split_k = 1, .workspace_size = magnitudes * sizeof(float)};
 }
 
 // The kernel's arguments are the count of blocks, the call's own after the workspace, and a

@@ -34,6 +34,9 @@ ts_input *ts_pass_argument(void *args, const ts_tensor *tensor);
 // Where a line has the key that is a tensor's name after `prefix`; NULL if it has none.
 int64_t *ts_pass_key(const ts_schema *schema, void *line, const char *prefix, const char *name);
 bool ts_pass_has_whole_vectors(const ts_pass_problem *problem, int32_t vector);
+// Of a launch that moves so many bytes, in blocks of which each takes at least `cycles`.
+double ts_pass_us(const ts_instance *instance, const ts_machine *machine, double bytes,
+                  bool has_vectors, int64_t blocks, double cycles);
 
 ts_check_fn ts_pass_check;
 ts_check_launch_fn ts_pass_check_launch;

@@ -82,6 +82,16 @@ template <class T, class Run> TS_DEVICE void ts_write_first(char *at, const Run 
   }
 }
 
+template <int LANES> TS_DEVICE unsigned ts_row_greatest(unsigned word) {
+#ifdef TS_WAVE_GREATEST_LANES
+  if constexpr (LANES == TS_WAVE_GREATEST_LANES) return ts_wave_greatest(word);
+#endif
+  TS_UNROLL for (int flip = 1; flip < LANES; flip *= 2) {
+    word = ts_greatest(word, ts_as_bits(ts_swap_lanes(ts_as_float(word), flip)));
+  }
+  return word;
+}
+
 template <int LANES, bool SUM> TS_DEVICE float ts_row_reduce(float value) {
   return SUM ? ts_row_sum<LANES>(value) : ts_row_magnitude<LANES>(value);
 }

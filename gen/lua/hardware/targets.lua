@@ -325,4 +325,9 @@ for _, row in ipairs(list) do
   named[row.arch] = row
 end
 
-return { list = list, named = named, atoms_for = atoms_for, blocks_in_lds = blocks_in_lds }
+local architectures = {}
+for i, it in ipairs(list) do architectures[i] = it.arch end
+
+return {
+  list = list, named = named, architectures = architectures, atoms_for = atoms_for, blocks_in_lds = blocks_in_lds,
+}

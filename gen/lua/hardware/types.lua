@@ -44,6 +44,7 @@ for i, row in ipairs {
     doc = "e2m1, low nibble first, with an e8m0 scale for each 32. Strides count bytes" },
   { name = "mxfp8", bits = 8, code = 12, elements = "e4m3", doc = "OCP's e4m3, with an e8m0 scale for each 32" },
   { name = "e8m0", bits = 8, code = 13, python = "float8_e8m0fnu", doc = "of scales: 2^(byte - 127); 255 is NaN" },
+  { name = "i64", bits = 64, code = 14, python = "int64", doc = "of indices" },
 } do
   row.bytes, row.device = (row.bits + 7) // 8, "ts_" .. row.name
   types.list[i], types.named[row.name] = row, row

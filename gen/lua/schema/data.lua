@@ -23,7 +23,8 @@ end
 ---@param op Description
 ---@return table
 function data.of(op)
-  local result = { name = op.name, doc = op.doc, members = {}, reference = op.reference }
+  local result = { name = op.name, doc = op.doc, members = {} }
+  result.reference = op.reference or op.is_single_pass and {} or nil -- that one's is in tools/ops/NAME/
   result.entry, result.quantised = op.entry, op.quantised
   for i, member in ipairs(op.members) do result.members[i] = member_data(member, member.name) end
   for _, item in ipairs(op.declarations) do

@@ -22,6 +22,7 @@ local describe = {}
 ---@field row Group[]|string likewise
 ---@field traits string[]
 ---@field config fun(): Operator its config keys, and its plan
+---@field is_single_pass? boolean with code of its own. Its tensors list their axes, which is all that a binding needs
 ---@field reference? string[] only a single-pass operator has these six
 ---@field config_keys? Key[]
 ---@field plan? fun(plan: table): string?
@@ -102,6 +103,7 @@ local function complete(op, named)
   op.members = one_by_one(op.arguments, op.name)
   for _, member in ipairs(op.members) do
     if member.kind == "choice" or member.kind == "type" then member.words = words_of(member.enum or member) end
+    member.is_tensor = words.tensor_kinds[member.kind]
   end
   op.line = one_by_one(op.keys, op.name .. "'s problem line")
   for _, key in ipairs(op.line) do complete_key(key, op.members) end

@@ -13,7 +13,7 @@ local single_pass = {}
 -- The limits of runtime/core/schema.h.
 local MOST = { scalar = 16, type = 4, tensor = 8 }
 local MOST_AXES = 3
-local TENSORS = { input = true, output = true, update = true }
+local TENSORS = words.tensor_kinds
 local SCALARS = { size = true, real = true, type = true, choice = true }
 local ELEMENT_TYPES = { "bf16", "f16", "f32" }
 
@@ -120,10 +120,8 @@ end
 ---@param op Description
 ---@return Operator
 local function config_of(op)
-  local architectures = {}
-  for i, target in ipairs(targets.list) do architectures[i] = target.arch end
   local keys = {
-    { name = "arch", type = "string", values = architectures },
+    { name = "arch", type = "string", values = targets.architectures },
     { name = "general", type = "boolean" },
     { name = "aligned", type = "boolean", fills = true },
   }

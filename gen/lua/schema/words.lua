@@ -45,6 +45,7 @@ words.text = word("text", "const char *")
 words.input = word("input", "ts_input")
 words.output = word("output", "ts_output")
 words.update = word("update", "ts_output") -- read, and then written
+words.tensor_kinds = { input = true, output = true, update = true }
 -- Names the result, whose type may then list these. It adds `scale`, `scale_type` and `scales`.
 words.quantised = word "quantised"
 words.quantised_types = { "fp8", "e4m3", "e4m3fnuz", "e5m2", "e5m2fnuz", "i8", "mxfp4", "mxfp8" }

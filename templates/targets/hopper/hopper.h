@@ -26,6 +26,8 @@ TS_DEVICE unsigned ts_block() { return blockIdx.x; }
 TS_DEVICE int ts_uniform(int value) { return __shfl_sync(~0u, value, 0); }
 // The value of the lane whose number differs by these bits.
 TS_DEVICE float ts_swap_lanes(float value, int bits) { return __shfl_xor_sync(~0u, value, bits); }
+#define TS_WAVE_GREATEST_LANES 32
+TS_DEVICE unsigned ts_wave_greatest(unsigned word) { return __reduce_max_sync(~0u, word); }
 
 template <class Args> TS_DEVICE const Args &ts_reread(const Args &args) { return args; }
 

@@ -5,7 +5,7 @@
 #include "runtime/core/names.h"
 #include "runtime/core/pass_quantised.h"
 #include "tools/harness/numbers.h"
-#include "tools/verify/checker.h"
+#include "tools/ops/single_pass/trial.h"
 
 // Enough rows for each kind of hard values, and the row of an instance that takes any.
 enum { HARD_ROWS = 9, USUAL_COLUMNS = 2048 };
@@ -134,19 +134,10 @@ static void write_line(buffer *line, const ts_schema *schema, const ts_pass_row 
 
 static bool add_shape(device *dev, const ts_instance *instance, sketch s, shape_list *shapes,
                       failure *why) {
-  problem_list *list = &shapes->problems;
   buffer line = {0};
-  ts_selection selection;
   write_line(&line, ts_operator_named(&dev->one_target, instance->op)->schema, &instance->row.pass,
              s);
-  const bool added = problem_list_add_line(list, line.data, &dev->one_target, why);
-  buffer_free(&line);
-  if (added && problem_select(list->items[list->count - 1], dev->context, instance->name,
-                              &selection) != TS_OK) {
-    problem_list_drop_last(list);
-    ++shapes->refused;
-  }
-  return added;
+  return pass_add_shape(dev, instance, &line, shapes, why);
 }
 
 bool single_pass_edge_shapes(device *dev, const ts_instance *instance, shape_list *shapes,
