@@ -5,10 +5,12 @@ Ours may be 1.5 times that as a root mean square.
 """
 
 import copy
+import importlib.util
 import os
 import shutil
 import tempfile
 import unittest
+import warnings
 import weakref
 from pathlib import Path
 from unittest import mock
@@ -80,6 +82,8 @@ SCENES = {
 class Judged(unittest.TestCase):
     def setUp(self):
         self.enterContext(torch.no_grad())
+        self.enterContext(warnings.catch_warnings())
+        warnings.simplefilter("error", tilesmith.GeneralInstanceWarning)
 
     def assert_as_close(self, label, truth, theirs, ours):
         errors = [(it.float() - truth).square().mean().sqrt().item() for it in (theirs, ours)]
@@ -93,7 +97,8 @@ class Families(Judged):
     def check(self, family):
         models, report = three_of(small_model(family))
         for module, reason in report.left:
-            self.assertRegex(reason, "no kernel for .*(Embedding|Router)", module)
+            self.assertRegex(reason, "no kernel for .*Embedding|router has more", module)
+        self.assertLessEqual({"attention", "norm"}, {entry.text for entry in report.replaced})
         for name, scene in SCENES.items():
             with self.subTest(name):
                 self.assert_as_close(f"{family}, {name}", *map(scene, models))
@@ -128,6 +133,23 @@ def round_to_fp8(x):
     return ((blocks / scales).to(torch.float8_e4m3fn).float() * scales).flatten(-2).to(x.dtype)
 
 
+def save_compressed(model, scheme, folder):
+    from compressed_tensors import ModelCompressor, quantization
+
+    config = quantization.QuantizationConfig(config_groups={scheme: ["Linear"]}, ignore=["lm_head"])
+    quantization.apply_quantization_config(model, config)
+    for module in model.modules():
+        if hasattr(module, "weight_scale"):
+            weights, scale = module.quantization_scheme.weights, module.weight_scale
+            largest = module.weight.unflatten(-1, (scale.shape[-1], -1)).abs().amax(-1)
+            scale.copy_(largest / (448 if weights.num_bits == 8 else 6))
+            module.weight_zero_point.copy_(torch.randint(-1, 2, scale.shape) * (not weights.symmetric))
+    compressor = ModelCompressor.from_pretrained_model(model)
+    compressor.compress_model(model)
+    model.save_pretrained(folder)
+    compressor.update_config(folder)
+
+
 class Quantised(Judged):
     def test_fp8_projections_and_experts(self):
         """The yardstick rounds its activations to fp8 too, as the checkpoint asks."""
@@ -141,6 +163,23 @@ class Quantised(Judged):
         self.assertLessEqual({"flatmm", "flatmm with silu", "moe"}, {*dict(report.replaced).values()})
         self.assertNotIn(torch.float8_e4m3fn, {it.dtype for it in ours.parameters()})
         self.assert_as_close("fp8", *map(SCENES["left padding"], (truth, theirs, ours)))
+
+    @unittest.skipUnless(importlib.util.find_spec("compressed_tensors"), "needs compressed-tensors")
+    def test_checkpoints_of_compressed_tensors(self):
+        """The yardstick is that library's own model, which expands the weights."""
+        for scheme in ("W4A16", "W4A16_ASYM", "FP8_DYNAMIC"):
+            with self.subTest(scheme), tempfile.TemporaryDirectory() as folder:
+                save_compressed(small_model("llama").bfloat16(), scheme, folder)
+                truth, theirs, ours = (
+                    transformers.AutoModelForCausalLM.from_pretrained(folder).to(DEVICE)
+                    for _ in range(3)
+                )
+                truth(prompts())
+                for module in torch.nn.Module.float(truth).modules():
+                    module.quantization_enabled = False
+                report = accelerate(ours)
+                self.assertEqual([entry.module for entry in report.left], ["model.embed_tokens"])
+                self.assert_as_close(scheme, *map(SCENES["left padding"], (truth, theirs, ours)))
 
 
 class Compiled(Judged):
@@ -196,6 +235,17 @@ class Behaviour(Judged):
         self.assert_as_close("bool", *logits[:2], models[2](prompts(), attention_mask=seen).logits)
         logits = [it(prompts(), position_ids=positions, use_cache=False).logits for it in models]
         self.assert_as_close("packed", *logits)
+
+    def test_routes_each_token_to_its_own_experts(self):
+        """One block on one input, so that all three see the same logits but for rounding."""
+        for renormalises in (False, True):
+            changes = {"num_experts_per_tok": 2, "norm_topk_prob": renormalises}
+            models, report = three_of(small_model("qwen3_moe", **changes))
+            self.assertIn(("model.layers.0.mlp.gate", "gemm and route"), report.replaced)
+            x = torch.randn(1, 32, 128).bfloat16().to(DEVICE)
+            ranked = models[0].model.layers[0].mlp.gate(x.float())[0].sort().values
+            x = x[:, ranked[:, 2] - ranked[:, 1] > 0.1]
+            self.assert_as_close("route", *(it.model.layers[0].mlp(x.to(it.dtype)) for it in models))
 
     def test_keeps_one_copy_of_each_weight(self):
         def size(model):

@@ -23,6 +23,8 @@ moe { general = true }
 attention { general = true }
 norm { general = true, out = each { "bf16", "fp8" } }
 quantise { general = true, dtype = each { "fp8", "mxfp4" } }
+rope { general = true }
+route { general = true }
 softcap { general = true }
 """
 
@@ -70,30 +72,30 @@ def products(kernels):
         lambda n: (random(2, 3, n, 32), random(24, 32), random(24), random(2, 3, n, 24)),
         lambda x, w, bias, d: kernels.gemm(x, w.T, epilogue="bias+add", d=[bias, d]),
         lambda x, w, bias, d: F.linear(x.float(), w.float(), bias.float()) + d,
-    )  # fmt: skip
+    )
     yield "gemm of a batch that shares a D", Case(
         lambda n: (random(2, n, 32), random(32, 24), random(n, 24)),
         lambda x, w, d: kernels.gemm(x, w, epilogue="add", d=[d], out_dtype=torch.bfloat16),
         lambda x, w, d: x.float() @ w.float() + d,
-    )  # fmt: skip
+    )
     yield "gemm of rows that must be copied", Case(
         lambda n: (random(n, 2, 32), random(24, 32)),
         lambda x, w: kernels.gemm(x.transpose(0, 1), w.T, split_k=2, out_dtype=torch.float32),
         lambda x, w: F.linear(x.float(), w.float()).transpose(0, 1),
-    )  # fmt: skip
+    )
     yield "gemm in place", Case(
         lambda n: (random(n, 32), random(24, 32), random(n, 24)),
         in_place,
         lambda x, w, total: total.add_(F.linear(x, w)),
-    )  # fmt: skip
+    )
     yield "gemm with the scales of _scaled_mm", Case(
         lambda n: (random(n, 32, dtype=FP8), random(16, 32, dtype=FP8), positive(n, 1), positive(1, 16)),
         lambda x, w, a, b: kernels.gemm(x, w.T, scale="row", a_scale=a, b_scale=b),
         lambda x, w, a, b: F.linear(x.float(), w.float()) * a * b,
-    )  # fmt: skip
+    )
     yield "flatmm", Case(
         lambda n: (random(2, n, 32),), lambda x: kernels.flatmm(x, packed, gated="silu"), gate
-    )  # fmt: skip
+    )
 
 
 def experts(kernels):
@@ -112,7 +114,7 @@ def experts(kernels):
         lambda n: (random(2, n, 32), torch.rand(2, n, 4, device=DEVICE).argsort().bfloat16()),
         lambda x, logits: kernels.moe(x, w1, w2, *reversed(logits.topk(2))),
         truth,
-    )  # fmt: skip
+    )
 
 
 def attentions(kernels):
@@ -131,12 +133,12 @@ def attentions(kernels):
         lambda n: (*qkv(n), random(2, 1, n, 9) > 0, random(4)),
         lambda q, k, v, seen, sinks: kernels.attention(q, k, v, bias=seen, sinks=sinks),
         lambda *given: attend(*given)[0],
-    )  # fmt: skip
+    )
     yield "attention with int64 lengths, which writes lse", Case(
         lambda n: (*qkv(n), torch.randint(1, 9, (2,), device=DEVICE), positive(2, n, 4)),
         with_lse,
         lse_truth,
-    )  # fmt: skip
+    )
 
 
 def single_passes(kernels):
@@ -149,6 +151,10 @@ def single_passes(kernels):
         nibbles = torch.stack([codes & 15, codes >> 4], -1).flatten(-2).long()
         return torch.cat([sizes, -sizes])[nibbles] * torch.exp2(scales.float() - 127)
 
+    def rotated(x, angles):
+        (a, b), (cos, sin) = x.float().chunk(2, -1), angles.unsqueeze(-2).chunk(2, -1)
+        return torch.cat([a * cos - b * sin, b * cos + a * sin], -1)
+
     def norm(x, weight):
         return F.rms_norm(x.float(), x.shape[-1:], weight.float(), 1e-6)
 
@@ -156,30 +162,41 @@ def single_passes(kernels):
         lambda n: (random(2, n, 40), random(40), random(2, n, 40)),
         lambda x, weight, stream: kernels.norm(x, weight, residual=stream),
         lambda x, weight, stream: norm(stream.add_(x), weight),
-    )  # fmt: skip
+    )
     yield "norm with new scales", Case(
         lambda n: (random(n, 40), random(40)),
         lambda x, weight: restored(*kernels.norm(x, weight, out_dtype=FP8, scale="row")),
         norm,
         0.07,
-    )  # fmt: skip
+    )
     yield "quantise into the caller's scales", Case(
         lambda n: (random(n, 32), positive(n)),
         lambda x, scales: restored(*kernels.quantise(x, FP8, scale="row", scales=scales)),
         lambda x, scales: (scales.copy_(x.abs().amax(-1) / torch.finfo(FP8).max), x)[1],
         0.07,
-    )  # fmt: skip
+    )
     yield "quantise to mxfp4", Case(
         lambda n: (random(2, n, 32),),
         lambda x: from_mxfp4(*kernels.quantise(x, "mxfp4")),
         lambda x: x,
         0.26,
-    )  # fmt: skip
+    )
+    yield "rope, which writes K beside its result", Case(
+        lambda n: (random(2, n, 4, 16), random(2, n, 2, 16), random(9, 16), torch.randint(9, (2, n), device=DEVICE), random(2, n, 2, 16)),
+        lambda q, k, table, at, k_out: kernels.rope(q, k, cos_sin=table, positions=at, k_out=k_out),
+        lambda q, k, table, at, k_out: (k_out.copy_(rotated(k, table[at])), rotated(q, table[at]))[1],
+    )
+    yield "route", Case(
+        lambda n: (torch.rand(2, n, 8, device=DEVICE).argsort().bfloat16() / 4,),
+        lambda logits: torch.stack(kernels.route(logits, topk=3, renormalise=False)),
+        lambda logits: torch.stack(logits.float().softmax(-1).topk(3)[::-1]),
+        0.001,
+    )
     yield "an operator of the set's own", Case(
         lambda n: (random(n, 32) * 4,),
         lambda x: kernels.softcap(x, cap=3.0),
         lambda x: 3 * torch.tanh(x.float() / 3),
-    )  # fmt: skip
+    )
 
 
 class Calls(TorchDispatchMode):

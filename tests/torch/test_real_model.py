@@ -1,6 +1,7 @@
 """A small real model, which it downloads, must choose PyTorch's next tokens."""
 
 import unittest
+import warnings
 
 import tilesmith
 import torch
@@ -19,6 +20,8 @@ class RealModel(unittest.TestCase):
         theirs = model.generate(**prompt, **options)
         report = tilesmith.accelerate(model, max_tokens=16, simulate=SIMULATE or None)
         self.assertEqual([entry.module for entry in report.left], ["model.embed_tokens"])
+        self.enterContext(warnings.catch_warnings())
+        warnings.simplefilter("error", tilesmith.GeneralInstanceWarning)
         ours = model.generate(**prompt, **options)
         self.assertTrue(torch.equal(ours, theirs), tokenizer.batch_decode([*ours, *theirs]))
         self.assertIn("Paris", tokenizer.decode(ours[0]))

@@ -10,7 +10,7 @@ from ._report import Report
 from ._set import KernelSet
 
 
-def _arch_of(device: Any, simulate: str | None) -> str:
+def arch_of(device: Any, simulate: str | None) -> str:
     torch = _tensors.torch()
     if simulate is not None:
         if not isinstance(simulate, str) or not simulate.startswith("gfx") or device.type != "cpu":
@@ -42,7 +42,7 @@ def accelerate(
     if not 1 <= _values.whole("max_tokens", max_tokens) <= 1 << 20:
         raise TilesmithError(f"max_tokens is {max_tokens}, not from 1 to 2^20")
     torch, device = _tensors.torch(), model.get_decoder().device
-    arch = _arch_of(device, simulate)
+    arch = arch_of(device, simulate)
     from . import ops  # noqa: F401  (defined now, so that no call has to)
     from ._model.survey import Survey
 

@@ -98,14 +98,21 @@ def _attention(prepare: Callable[..., Any], inputs: Inputs, options: Options) ->
 def _single_pass(
     prepare: Callable[..., Any], op: Description, inputs: Inputs, options: Options
 ) -> None:
-    read = [it for it in op["members"] if it["kind"] == "input"]
-    given = [it for it in op["members"] if it["kind"] in ("input", "update")]
-    required = [it for it in given if not it.get("optional")]
-    if len(inputs) == len(required):
-        pairs = zip(inputs, required, strict=True)
-        inputs = tuple(_as(tensor, it["type"]) if it in read else tensor for tensor, it in pairs)
-    options |= {it["name"]: _as(options[it["name"]], it["type"]) for it in read if it["name"] in options}
-    prepare(*inputs, **options)
+    read = {it["name"]: it for it in op["members"] if it["kind"] in ("input", "update")}
+    firsts = {it["axes"][0] for it in read.values() if len(it["axes"]) > 1}
+
+    def adapted(name: str, value: Any) -> Any:
+        if not isinstance(value, Recorded) or read.get(name, {}).get("kind") != "input":
+            return value
+        axes = read[name]["axes"]
+        if len(axes) == 1 and axes[0] in firsts:  # as positions of [batch, tokens]
+            value = value.changed(lambda tensor: tensor.flatten().contiguous())
+        return _as(value, read[name]["type"])
+
+    names = [name for name, it in read.items() if not it.get("optional")]
+    if len(inputs) == len(names):
+        inputs = tuple(map(adapted, names, inputs))
+    prepare(*inputs, **{name: adapted(name, value) for name, value in options.items()})
 
 
 def prepare(

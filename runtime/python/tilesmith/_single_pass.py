@@ -62,6 +62,7 @@ class _Arguments:
         self._op, self._members = op, {member["name"]: member for member in op["members"]}
         self._settled: dict[str, tuple[Any, str]] = {}
         self._shapes: dict[tuple[str, ...], tuple[int, ...]] = {}
+        self._leads: dict[str, tuple[int, ...]] = {}  # the dimensions that make up a first axis
 
     def settle(self, key: str, value: Any, source: str) -> None:
         known, first = self._settled.setdefault(key, (value, source))
@@ -98,6 +99,7 @@ class _Arguments:
             self.settle(axis, size, name)
         if shape != (known := self._shapes.setdefault(tuple(member["axes"]), shape)):
             raise TilesmithError(f"{name} has shape {shape}, not {known}")
+        self._leads.setdefault(member["axes"][0], shape[: len(shape) - len(sizes) + 1])
         if member["type"] in _abi.TYPES and member["type"] != found:
             raise TilesmithError(f"{name} is {found}, not {member['type']}")
         self.settle(member["type"], found, name)
@@ -116,7 +118,8 @@ class _Arguments:
         return self._type(like) if like else str(self._members[name]["words"][0])
 
     def _shape(self, member: Member) -> tuple[int, ...]:
-        sizes = tuple(getattr(self.args, axis) for axis in member["axes"])
+        first, *rest = (getattr(self.args, axis) for axis in member["axes"])
+        sizes = (*self._leads.get(member["axes"][0], (first,)), *rest)
         return self._shapes.get(tuple(member["axes"]), sizes)
 
     def new_output(self, member: Member, like: Tensor) -> Tensor:

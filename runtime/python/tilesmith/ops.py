@@ -14,7 +14,7 @@ from ._tensors import MX_TYPES
 
 _LIBRARY = torch.library.Library("tilesmith", "DEF")
 _MX_WORDS = (*MX_TYPES, "float4_e2m1fn_x2")
-_SIGNATURES: dict[str, Signature] = {}
+SIGNATURES: dict[str, Signature] = {}
 _DESCRIBED: dict[str, Description] = {}
 
 
@@ -62,7 +62,7 @@ def _makes_scales(options: Options) -> bool:
 
 
 def _register(name: str, signature: Signature) -> None:
-    _SIGNATURES[name] = signature
+    SIGNATURES[name] = signature
     for with_scales in (False, True)[: 1 + signature.may_quantise]:
         _define(name, signature, with_scales)
 
@@ -85,7 +85,7 @@ def call(kernels: Running, name: str, inputs: Inputs, options: Options) -> Any:
     """What the set's method of that name does, in steps that torch.compile can follow."""
     if name in kernels._redefined:
         raise TilesmithError(f"torch.ops.tilesmith.{name} is another set's, with other arguments")
-    signature, out = _SIGNATURES[name], options.get("out")
+    signature, out = SIGNATURES[name], options.get("out")
     options = {word: it for word, it in options.items() if word != "out"}
     if out is not None and signature.out_type and options.get(signature.out_type) is None:
         options[signature.out_type] = out.dtype

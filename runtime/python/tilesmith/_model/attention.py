@@ -11,7 +11,7 @@ from transformers import AttentionInterface, AttentionMaskInterface, masking_uti
 from .._abi import TilesmithError
 from .._descriptions import declared
 from .._tensors import Tensor
-from . import masks
+from . import masks, rotary
 from .parts import Left, Module, Replacement, Setting, code_of
 
 NAME, _TRIAL = "tilesmith", "tilesmith_trial"
@@ -74,6 +74,7 @@ AttentionMaskInterface.register(NAME, masks.make)
 class _Layer:
     keys: str  # of a problem line
     window: int
+    heads: tuple[int, int, int]  # of Q, of K, and their size
 
 
 class _Trial:
@@ -83,6 +84,10 @@ class _Trial:
         self._setting = setting
         self._masks: list[tuple[Tensor, int | None]] = []
         self.layers: dict[Module, _Layer] = {}
+        self.angles: dict[Module, Any] = {}
+
+    def note_angles(self, module: Module, _inputs: Any, options: dict[str, Any]) -> None:
+        self.angles[module] = options.get("position_embeddings")
 
     def mask(self, **options: Any) -> Tensor:
         options |= {"allow_is_causal_skip": False, "allow_is_bidirectional_skip": False}
@@ -108,7 +113,7 @@ class _Trial:
             raise Left(f"its heads are wider than {widest}, or K and V differ in their number")
         keys = f"heads={heads} kv_heads={key.shape[1]} dim={dim} v_dim={v_dim}"
         keys += f" dtype={self._setting.type} softcap={options.get('softcap') or 0}"
-        layer = _Layer(f"{keys} sink={'s_aux' in given:d}", windows[0] or 0)
+        layer = _Layer(f"{keys} sink={'s_aux' in given:d}", windows[0] or 0, (heads, key.shape[1], dim))
         if self.layers.setdefault(module, layer) != layer:
             raise Left("a module attends in more than one way")
         return query.new_zeros(batch, tokens, heads, v_dim), None
@@ -120,9 +125,15 @@ def _tried_with(trial: _Trial, decoder: Module) -> Iterator[None]:
     AttentionInterface.register(_TRIAL, trial.attend)
     AttentionMaskInterface.register(_TRIAL, trial.mask)
     decoder.config._attn_implementation_internal = _TRIAL
+    hooks = [
+        module.register_forward_pre_hook(trial.note_angles, with_kwargs=True)
+        for module in modules_of(decoder)
+    ]
     try:
         yield
     finally:
+        for hook in hooks:
+            hook.remove()
         decoder.config._attn_implementation_internal = before
         for interface in (AttentionInterface, AttentionMaskInterface):
             del interface._global_mapping[_TRIAL]
@@ -142,8 +153,8 @@ def modules_of(decoder: Module) -> list[Module]:
     return [it for it in decoder.modules() if "ALL_ATTENTION_FUNCTIONS" in code_of(type(it))]
 
 
-def plan(decoder: Module, setting: Setting) -> dict[Module, Replacement]:
-    """For all layers or none, since they share their masks."""
+def plan(decoder: Module, joined: set[Module], setting: Setting) -> list[tuple[Module, Replacement]]:
+    """For all layers or none, since they share their masks. Those in `joined` may get `rope`."""
     if not modules_of(decoder) or not decoder._can_set_attn_implementation():
         raise Left("the model does not use transformers' AttentionInterface")
     trial, ids = _Trial(setting), torch.zeros(1, 2, dtype=torch.long, device=setting.device)
@@ -163,4 +174,9 @@ def plan(decoder: Module, setting: Setting) -> dict[Module, Replacement]:
 
         return Replacement("attention", _problems(layer, setting), apply)
 
-    return {module: replacement(module, layer) for module, layer in trial.layers.items()}
+    planned = []
+    for module, layer in trial.layers.items():
+        angles = trial.angles.get(module) if module in joined else None
+        found = rotary.plan(module, layer.heads, angles, setting), replacement(module, layer)
+        planned += [(module, it) for it in found if it]
+    return planned

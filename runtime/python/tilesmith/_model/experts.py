@@ -30,6 +30,10 @@ for _interface in (ALL_EXPERTS_FUNCTIONS, ALL_FP8_EXPERTS_FUNCTIONS):
     _interface.register(NAME, forward)
 
 
+def switch(module: Module) -> None:
+    module.config._experts_implementation = NAME
+
+
 def is_one(module: Module) -> bool:
     return hasattr(module, "is_transposed") and hasattr(module, "has_gate")
 

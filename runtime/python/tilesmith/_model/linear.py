@@ -21,6 +21,7 @@ from .parts import (
 )
 
 QKV = ("q_proj", "k_proj", "v_proj")
+JOINED = "gemm of Q, K and V together"
 
 
 def _product(kernels: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -55,7 +56,9 @@ class JoinedProjections:
         qkv = _product(self.kernels, hidden_states, self.qkv_weight, self.qkv_bias)
         q, k, v = qkv.split(self.qkv_widths, -1)
         done = {"q_proj": lambda _: q, "k_proj": lambda _: k, "v_proj": lambda _: v}
-        return self.their_forward(StandIn(self, done), hidden_states, *inputs, **options)
+        # The compiler fuses the rotation with the norms before it and the cache's write after it.
+        rest = self.their_forward if torch.compiler.is_compiling() else self.eager_forward
+        return rest(StandIn(self, done), hidden_states, *inputs, **options)
 
 
 def _lines(operator: str, n: int, weights: stored.Stored, bias: Any, setting: Setting) -> list[str]:
@@ -103,6 +106,16 @@ def _can_join(module: Module) -> bool:
     )
 
 
+def _join(parameters: list[Tensor]) -> Tensor | None:
+    """Each becomes a view of the result."""
+    if parameters[0] is None:
+        return None
+    joined = torch.cat(parameters)
+    for parameter, view in zip(parameters, joined.split([len(it) for it in parameters]), strict=True):
+        parameter.data = view
+    return joined
+
+
 def plan_joined(module: Module, setting: Setting) -> Replacement | None:
     """None if each projection is to be planned by itself."""
     parts = [module._modules.get(name) for name in QKV]
@@ -119,15 +132,12 @@ def plan_joined(module: Module, setting: Setting) -> Replacement | None:
 
     def apply(kernels: Any) -> None:
         for name in ("weight", "bias"):
-            tensors = [getattr(part, name) for part in parts]
-            joined = None if tensors[0] is None else torch.cat(tensors)
+            joined = _join([getattr(part, name) for part in parts])
             module.register_buffer(f"qkv_{name}", joined, persistent=False)
-            for tensor, view in zip(tensors, () if joined is None else joined.split(widths)):  # noqa: B905
-                tensor.data = view
         for part in parts:
             mix_in(part, Linear, kernels)
         mix_in(module, JoinedProjections, kernels)
-        module.qkv_widths = widths
+        module.qkv_widths, module.eager_forward = widths, module.their_forward
 
     lines = _lines("gemm", sum(widths), each[0], parts[0].bias, setting)
-    return Replacement("gemm of Q, K and V together", lines, apply, tuple(parts))
+    return Replacement(JOINED, lines, apply, tuple(parts))

@@ -58,8 +58,10 @@ def plan(module: Module, setting: Setting) -> Replacement | None:
         raise Left("its gate or up has a bias or a hook")
     for name in names:
         linear.check_unread(name, setting)
+    if others and "act_order=1" in weights.keys and not torch.equal(*(it.weight_g_idx for it in parts)):
+        raise Left("its gate and up have different orders of K")
     n = weights.n if others else weights.n // 2
-    if weights.format == "fp8" and not others and n % 128:
+    if "scale=block" in weights.keys and not others and n % 128:
         raise Left("a block of scales spans gate and up")
     act, limit = gates.identify(module, n, lambda gate, up: _trial(module, gate, up))
     if limit and act == "silu":

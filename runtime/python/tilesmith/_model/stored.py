@@ -1,7 +1,7 @@
 """How a projection's weights lie in a loaded model: in 16 bits, or as a checkpoint has them."""
 
 import dataclasses
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
@@ -10,7 +10,12 @@ from .._tensors import Tensor
 from .._weights import PackedWeights
 from .parts import Left, Module, Setting, check_own_forward, is_plain
 
+Names: TypeAlias = tuple[tuple[str, str], ...]  # of tensors: for load_weights, and in the module
+
 _BLOCK = 128
+_INT4_TENSORS = {f"weight_{it}" for it in ("packed", "scale", "shape", "zero_point", "g_idx")}
+# By these that library would expand the weights at the first call.
+_OF_COMPRESSED_TENSORS = ("forward", "quantization_scheme", "quantization_status")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,7 +26,7 @@ class Stored:
     k: int
     keys: str  # of a problem line
     format: str | None = None  # as load_weights names it
-    names: tuple[tuple[str, str], ...] = (("weight", "weight"),)  # for that, and in the module
+    names: Names = (("weight", "weight"),)
     options: tuple[tuple[str, Any], ...] = ()
 
     def tensors(self, module: Module) -> dict[str, Tensor]:
@@ -41,6 +46,8 @@ class Stored:
     def drop(self, module: Module) -> None:
         for _, name in self.names:
             delattr(module, name)
+        for name in _OF_COMPRESSED_TENSORS:
+            vars(module).pop(name, None)
 
 
 def of_fp8(module: Module, weight: str, scale: str, setting: Setting) -> Stored:
@@ -50,13 +57,44 @@ def of_fp8(module: Module, weight: str, scale: str, setting: Setting) -> Stored:
         raise Left(f"its weights are not e4m3 in blocks of {_BLOCK} x {_BLOCK}")
     if module.activation_scheme != "dynamic":
         raise Left("it has a static scale of activations beside block scales")
-    n, k = values.shape[-2:]
-    names, options = (("weight", weight), ("weight_scale_inv", scale)), {"scale": "block"}
-    if setting.has_fp8:
-        keys = f"dtype=fp8 x_type={setting.type} scale=block"
+    names = ("weight", weight), ("weight_scale_inv", scale)
+    return _eight_bits(values, "fp8", names, "block", setting.has_fp8, setting)
+
+
+def _eight_bits(
+    values: Tensor, format: str, names: Names, scale: str, quantises: bool, setting: Setting
+) -> Stored:
+    options: dict[str, Any] = {"scale": scale}
+    if quantises:
+        keys = f"dtype=fp8 x_type={setting.type} scale={scale}"
     else:
-        keys, options["dtype"] = f"dtype={setting.type} weights=fp8 scale=block", setting.dtype
-    return Stored(n, k, keys, "fp8", names, tuple(options.items()))
+        keys, options["dtype"] = f"dtype={setting.type} weights=fp8 scale={scale}", setting.dtype
+    n, k = values.shape[-2:]
+    return Stored(n, k, keys, format, names, tuple(options.items()))
+
+
+def _of_compressed_tensors(module: Module, setting: Setting) -> Stored:
+    scheme, format = module.quantization_scheme, "compressed-tensors"
+    weights, inputs = scheme.weights, scheme.input_activations
+    tensors = {name: it for name, it in module.named_parameters() if name != "bias"}
+    names = tuple((name, name) for name in tensors)
+    if module.quantization_status != "compressed" or not weights or scheme.output_activations:
+        raise Left("its weights have been expanded, or its results are quantised")
+    kind = weights.type, weights.num_bits
+    if kind == ("int", 4) and not inputs and tensors.keys() <= _INT4_TENSORS:
+        n, k = module.out_features, module.in_features
+        group = weights.group_size if weights.strategy == "group" else k
+        if weights.strategy == "channel" or group in (32 << power for power in range(16)):
+            zeros, act_order = "weight_zero_point" in tensors, "weight_g_idx" in tensors
+            keys = f"dtype={setting.type} weights=int4 group={group} zeros={zeros:d}"
+            options = ("dtype", setting.dtype), ("zeros", zeros), ("act_order", act_order)
+            return Stored(n, k, f"{keys} act_order={act_order:d}", format, names, (*options, ("group", group)))
+    if kind == ("float", 8) and tensors.keys() == {"weight", "weight_scale"}:
+        in_blocks = list(weights.block_structure or ()) == [_BLOCK, _BLOCK]
+        if in_blocks or weights.strategy in ("channel", "tensor"):
+            scale, quantises = "block" if in_blocks else "row", bool(inputs) and setting.has_fp8
+            return _eight_bits(module.weight, format, names, scale, quantises, setting)
+    raise Left("of compressed-tensors' schemes we take W4A16, and fp8 without static inputs")
 
 
 def is_linear(module: Module) -> bool:
@@ -65,6 +103,8 @@ def is_linear(module: Module) -> bool:
 
 def of_linear(module: Module, setting: Setting) -> Stored:
     kind = type(module)
+    if kind is torch.nn.Linear and hasattr(module, "quantization_scheme"):
+        return _of_compressed_tensors(module, setting)
     check_own_forward(module)
     if kind.__name__ == "FP8Linear" and kind.__module__.startswith("transformers."):
         return of_fp8(module, "weight", "weight_scale_inv", setting)

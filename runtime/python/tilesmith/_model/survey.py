@@ -1,17 +1,20 @@
 """Decides for each module of a model whether it is replaced, and by what."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
+from unittest import mock
 
 import torch
 
 from .._report import Entry
 from .._set import KernelSet
-from . import attention, experts, linear, mlp, norm, stored
+from . import attention, experts, linear, mlp, norm, router, stored
 from .parts import Left, Module, Replacement, Setting, check_own_forward, code_of
 
 _WITHOUT_FP8 = ("gfx90a", "gfx11")
+_ALIGNMENT = 16  # which specialised instances need
 
 
 class Survey:
@@ -79,36 +82,35 @@ class Survey:
             for module in modules:
                 self._leave(module, reason)
             return
-        for config in {id(it.config): it.config for it in modules}.values():
-            self._switches.append(
-                lambda config=config: setattr(config, "_experts_implementation", experts.NAME)  # type: ignore[misc]
-            )
+        for module in modules:
+            self._switches.append(functools.partial(experts.switch, module))
+        for block in self._decoder.modules():
+            if block._modules.get("experts") in modules and (found := router.of_block(block)):
+                try:
+                    self._planned.append((found, router.plan(found, self._setting)))
+                except Left as reason:
+                    self._leave(found, reason)
 
     @contextlib.contextmanager
-    def _without_replaced_products(self) -> Iterator[None]:
+    def _without_products(self) -> Iterator[None]:
         """Those of a quantised model may need kernels that this machine lacks."""
-        widths = {}
-        for module, planned in self._planned:
-            if stored.is_linear(module):
-                widths[module] = module.out_features
-            elif planned.what.startswith(("moe", "flatmm")):
-                widths[module] = None
 
         def zeros(width: int | None) -> Callable[..., Any]:
             return lambda x, *_, **__: x.new_zeros(*x.shape[:-1], width or x.shape[-1])
 
-        for module, width in widths.items():
-            module.forward = zeros(width)
-        try:
+        with contextlib.ExitStack() as stack:
+            for module in self._decoder.modules():
+                is_linear = isinstance(module, torch.nn.Linear)
+                if is_linear or experts.is_one(module):
+                    stub = zeros(module.out_features if is_linear else None)
+                    stack.enter_context(mock.patch.object(module, "forward", stub))
             yield
-        finally:
-            for module in widths:
-                del module.forward
 
     def _plan_attention(self) -> None:
         try:
-            with self._without_replaced_products():
-                self._planned += attention.plan(self._decoder, self._setting).items()
+            joined = {module for module, it in self._planned if it.what == linear.JOINED}
+            with self._without_products():
+                self._planned += attention.plan(self._decoder, joined, self._setting)
             self._switches.append(lambda: self._decoder.set_attn_implementation(attention.NAME))
         except Left as reason:
             named = [it for it in self._decoder.modules() if "Attention" in type(it).__name__]
@@ -136,7 +138,10 @@ class Survey:
 
     def apply(self, kernels: KernelSet) -> None:
         self._model.requires_grad_(False)
-        for _, replacement in self._planned:
+        for module, replacement in self._planned:
+            for parameter in module.parameters(recurse=False):
+                if parameter.data_ptr() % _ALIGNMENT:  # as in a mapped file
+                    parameter.data = parameter.clone()
             replacement.apply(kernels)
         for switch in self._switches:
             switch()
