@@ -1,5 +1,6 @@
 """Where these tests run: on the GPU if there is one, and else on simulated gfx942."""
 
+import os
 import subprocess
 import sys
 
@@ -14,7 +15,7 @@ if ON_GPU and torch.version.hip:
     ARCH = torch.cuda.get_device_properties().gcnArchName.partition(":")[0]
 FP8 = torch.float8_e4m3fnuz if ARCH == "gfx942" else torch.float8_e4m3fn
 # On the CPU, Inductor spends most of its time in the C++ compiler.
-BACKEND = "inductor" if ON_GPU else "aot_eager"
+BACKEND = os.environ.get("TILESMITH_TEST_BACKEND", "inductor" if ON_GPU else "aot_eager")
 
 
 def open_set(config, folder, *options):

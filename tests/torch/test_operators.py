@@ -261,6 +261,9 @@ class Operators(unittest.TestCase):
             if all(getattr(it, "dtype", None) != FP8 for it in args):
                 tests.append("test_schema")
             torch.library.opcheck(op, args, options, test_utils=tests)
+            # Inductor fails on an operator that could write to a tensor, but is given none.
+            written = [it.name for it in op._schema.arguments if it.is_write]
+            self.assertEqual(bool(written), any(name in options for name in written))
             checked.add(op.overloadpacket.__name__)
 
         self.each(check)

@@ -81,10 +81,11 @@ def single_pass(op: Description, given: Options) -> Any:
         results.append(new((*rows, columns // 2 if ours == "mxfp4" else columns), ours))
         if name != op.get("quantised", {}).get("output") or "scales" in given:
             continue
+        # With a symbol for a count of blocks that is 1, Inductor would not broadcast the scales.
         if ours in MX_TYPES:
-            scales = [new((*rows, _scales.blocks(columns, _scales.MX_GROUP)), "e8m0")]
+            scales = [new((*rows, _scales.blocks(int(columns), _scales.MX_GROUP)), "e8m0")]
         elif scale != "none":
-            shapes = {"row": tuple(rows), "block": (*rows, _scales.blocks(columns))}
+            shapes = {"row": tuple(rows), "block": (*rows, _scales.blocks(int(columns)))}
             scales = [new(shapes.get(scale, (1,)), _type("scale_type", members, given))]
     results += scales
     return results[0] if len(results) == 1 else tuple(results)

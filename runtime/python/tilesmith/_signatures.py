@@ -36,14 +36,19 @@ class Signature:
     may_quantise: bool = False  # whether scales may follow the results
     out_type: str | None = "out_dtype"  # the option that names the first result's type
 
-    def schema(self, with_scales: bool = False) -> str:
+    @property
+    def written_options(self) -> list[str]:
+        return [name for name in self.written if name in self.options]
+
+    def schema(self, with_scales: bool, writing: bool) -> str:
         def declared(name: str, kind: str, optional: bool) -> str:
             alias = f"(a{self.written.index(name)}!)" if name in self.written else ""
             spelled = {"type": "str", "weights": "Tensor", "experts": "Tensor"}.get(kind, kind)
             return f"{spelled}{alias}? {name}=None" if optional else f"{spelled}{alias} {name}"
 
         first = [declared(name, kind, False) for name, kind in self.inputs.items()]
-        rest = [declared(name, kind, True) for name, kind in self.options.items()]
+        options = (it for it in self.options.items() if writing or it[0] not in self.written)
+        rest = [declared(name, kind, True) for name, kind in options]
         for name, kind in self.inputs.items():
             if kind in ("weights", "experts"):
                 rest += [f"str {name}_format"]

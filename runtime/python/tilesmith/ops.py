@@ -13,20 +13,23 @@ from ._signatures import Signature
 from ._tensors import MX_TYPES
 
 _LIBRARY = torch.library.Library("tilesmith", "DEF")
+# By whether it returns new scales, and whether it takes the optional tensors that are written.
+# Inductor fails on an operator that may write to its arguments, but is given none of those.
+_OVERLOADS = (("default", "writing"), ("quantised", "quantised_writing"))
 _MX_WORDS = (*MX_TYPES, "float4_e2m1fn_x2")
 SIGNATURES: dict[str, Signature] = {}
 _DESCRIBED: dict[str, Description] = {}
 
 
-def _define(name: str, signature: Signature, with_scales: bool) -> None:
-    overload = f"{name}.quantised" if with_scales else name
+def _define(name: str, signature: Signature, with_scales: bool, writing: bool) -> None:
+    overload = f"{name}.{_OVERLOADS[with_scales][writing]}".removesuffix(".default")
     key, count = f"tilesmith::{overload}", signature.result_count + with_scales
     may_give_more = signature.may_quantise and not with_scales
 
     def checked(flat: Inputs, options: Options) -> tuple[Inputs, Options]:
         if signature.may_quantise and _makes_scales(options) != with_scales:
-            other = f"{name}.default" if with_scales else f"{name}.quantised"
-            raise TilesmithError(f"new scales come from `quantised`, and only they: call {other}")
+            other = f"{name}.{_OVERLOADS[not with_scales][writing]}"
+            raise TilesmithError(f"only an overload `quantised` gives new scales: call {other}")
         return signature.unflattened(flat, options)
 
     def trimmed(made: Any) -> Any:
@@ -49,7 +52,7 @@ def _define(name: str, signature: Signature, with_scales: bool) -> None:
         return signature.results(*checked(inputs, options))
 
     tags = torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides
-    _LIBRARY.define(overload + signature.schema(with_scales), tags=tags)
+    _LIBRARY.define(overload + signature.schema(with_scales, writing), tags=tags)
     _LIBRARY.impl(overload, run, "CompositeExplicitAutograd")
     _LIBRARY.impl(overload, torch.library.fallthrough_kernel, "Autograd")  # results have no grad
     torch.library.register_fake(key, fake, lib=_LIBRARY)
@@ -64,7 +67,8 @@ def _makes_scales(options: Options) -> bool:
 def _register(name: str, signature: Signature) -> None:
     SIGNATURES[name] = signature
     for with_scales in (False, True)[: 1 + signature.may_quantise]:
-        _define(name, signature, with_scales)
+        for writing in (False, True)[: 1 + bool(signature.written_options)]:
+            _define(name, signature, with_scales, writing)
 
 
 def _register_single_pass(op: Description) -> None:
@@ -90,9 +94,10 @@ def call(kernels: Running, name: str, inputs: Inputs, options: Options) -> Any:
     if out is not None and signature.out_type and options.get(signature.out_type) is None:
         options[signature.out_type] = out.dtype
     flat, given = signature.flattened(inputs, options)
-    operator = getattr(torch.ops.tilesmith, name)
     makes_scales = signature.may_quantise and _makes_scales(given)
-    made = (operator.quantised if makes_scales else operator.default)(kernels.handle, *flat, **given)
+    writing = any(word in given for word in signature.written_options)
+    operator = getattr(getattr(torch.ops.tilesmith, name), _OVERLOADS[int(makes_scales)][int(writing)])
+    made = operator(kernels.handle, *flat, **given)
     results = list(made) if isinstance(made, tuple | list) else [made]
     if out is not None:
         if out.shape != results[0].shape or out.dtype != results[0].dtype:
