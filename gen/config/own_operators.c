@@ -9,7 +9,7 @@
 #include "runtime/core/names.h"
 #include "runtime/core/pass_quantised.h"
 
-enum { MAX_WORDS = 32, CALL_MEMBERS = 4, ROW_NUMBERS = 5, MAX_NAME = 64 };
+enum { MAX_WORDS = 32, CALL_MEMBERS = 4, ROW_NUMBERS = 6, MAX_NAME = 64 };
 
 #define BAD(...) fail_with(why, EXIT_BAD_INPUT, __VA_ARGS__)
 
@@ -239,7 +239,8 @@ static bool read_operator(own_operator *own, const json_t *description, failure 
   }
   static const ts_field numbers[ROW_NUMBERS] = {NUMBER(rows_per_block), NUMBER(tile_columns),
                                                 NUMBER(most_columns), NUMBER(vector),
-                                                NUMBER(block_cycles)};
+                                                NUMBER(block_cycles),
+ {"starts_early", TS_INT, offsetof(ts_pass_row, starts_early), true}};
   ts_schema *schema = &own->schema;
   memcpy(own->fields, numbers, sizeof numbers);
   own->op = (ts_operator){.schema = schema, TS_SINGLE_PASS};

@@ -115,6 +115,7 @@ typedef struct ts_pass_row {
       most_columns;                // 0 for whole rows, and for rows of any length
   int32_t vector;                  // elements; pointers, strides and rows must be multiples
   int32_t block_cycles;            // the least that a block takes
+  int32_t starts_early;            // 1 if the kernel itself waits for the launch before it
   const char *types[TS_MAX_TYPES]; // in the order of the arguments
 } ts_pass_row;
 

@@ -299,6 +299,7 @@ int ts_pass_steps(const ts_instance *instance, const void *checked, const ts_mac
   *steps = (ts_step){.blocks = (uint32_t)blocks,
                      .threads = (uint32_t)instance->threads,
                      .dynamic_lds = (uint32_t)instance->dynamic_lds,
+                     .starts_early = instance->row.pass.starts_early,
                      .args_size = sizeof blocks + problem->schema->args_size - first};
   memcpy(steps->args.pass, &blocks, sizeof blocks);
   memcpy(steps->args.pass + sizeof blocks, (const char *)call + first,

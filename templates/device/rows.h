@@ -84,9 +84,12 @@ template <class T, class Run> TS_DEVICE void ts_write_first(char *at, const Run 
 
 template <int LANES> TS_DEVICE unsigned ts_row_greatest(unsigned word) {
 #ifdef TS_WAVE_GREATEST_LANES
-  if constexpr (LANES == TS_WAVE_GREATEST_LANES) return ts_wave_greatest(word);
+  constexpr bool AT_ONCE = LANES == TS_WAVE_GREATEST_LANES;
+  if constexpr (AT_ONCE) word = ts_wave_greatest(word);
+#else
+  constexpr bool AT_ONCE = false;
 #endif
-  TS_UNROLL for (int flip = 1; flip < LANES; flip *= 2) {
+  TS_UNROLL for (int flip = AT_ONCE ? LANES : 1; flip < LANES; flip *= 2) {
     word = ts_greatest(word, ts_as_bits(ts_swap_lanes(ts_as_float(word), flip)));
   }
   return word;

@@ -23,7 +23,8 @@ local describe = {}
 ---@field traits string[]
 ---@field config fun(): Operator its config keys, and its plan
 ---@field is_single_pass? boolean with code of its own. Its tensors list their axes, which is all that a binding needs
----@field reference? string[] only a single-pass operator has these six
+---@field reference? string[] only a single-pass operator has these seven
+---@field starts_early? boolean whether its launch may overlap the last, for which `pass.open` then waits
 ---@field config_keys? Key[]
 ---@field plan? fun(plan: table): string?
 ---@field tensors Member[]

@@ -29,6 +29,7 @@ end
 
 local ROW = {
   words.row_number "rows_per_block tile_columns most_columns vector block_cycles",
+  words.row_number "starts_early" { later = true },
 }
 
 local function options_of(group)
@@ -177,6 +178,7 @@ local function config_of(op)
     if choices.aligned == false and (alignment or 1) > 1 then return nil, "its plan needs aligned rows" end
     if plan.unaligned then plan.name = plan.name .. (plan.general and "_general" or "_unaligned") end
     for _, field in ipairs(ROW[1].names) do plan.row[field] = plan[field] or 0 end
+    plan.row.starts_early = op.starts_early and 1 or 0
     plan.row.rows_per_block, plan.row.vector = plan.rows_per_block or 1, alignment or 0
     plan.instance = {
       general = plan.general and 1 or 0, threads = plan.threads, dynamic_lds = plan.dynamic_lds or 0,

@@ -10,6 +10,7 @@ RMS or layer normalisation of each row:
 
 An 8-bit or MX y is first rounded to `dtype`, and then quantised.]],
   released_through = "y",
+  starts_early = true,
 
   s.size "rows" { doc = "any count from 0" },
   s.size "columns" { in_config = true, doc = "the length of a row" },

@@ -5,6 +5,7 @@ return s.operator "quantise" {
 Quantises a matrix on the device, to the same bits as ts_quantise and ts_quantise_mx on the host.
 The values and scales are a product's A and a_scale. NaN or infinity makes its group's scale NaN.]],
   entry = "ts_quantise_on_device", -- ts_quantise is the host's
+  starts_early = true,
 
   s.size "rows" { doc = "any count from 0" },
   s.size "columns" { in_config = true, doc = "the values of a row; for an MX type, a multiple of 32" },

@@ -42,7 +42,7 @@ local function make_plan(choices)
     row = { dtype = dtype, kv = kv, dim = dim, vector = vector, lanes = lanes, bundle = bundle },
     instance = {
       general = general and 1 or 0, threads = THREADS, dynamic_lds = 0,
-      blocks_per_cu = (runs > 1 and 512 or bundle > 2 and 640 or 1024) // THREADS,
+      blocks_per_cu = (runs > 1 and 512 or bundle > 2 and 640 or bundle > 1 and 768 or 1024) // THREADS,
     },
   }
 end

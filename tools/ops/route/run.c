@@ -56,6 +56,8 @@ static bool make_operand(pass_trial *x, int tensor, uint64_t seed, trial_kind tr
   for (int64_t e = 0; tensor == ROUTE_BIAS && e < item->columns; ++e)
     ((float *)item->values)[e] /= p->score == TS_ROUTE_SCORE_SIGMOID ? 16 : (float)p->experts;
   if (trial == HARD && tensor == ROUTE_LOGITS) pass_harden(item, seed);
+  if (trial == HARD && tensor == ROUTE_LOGITS && item->rows > 1) // NaNs with every bit set
+    memset(item->values, 0xff, operand_packed_size(item) / (size_t)item->rows);
   if (trial == TIES) fill_with_ties(item, tensor, seed);
   return true;
 }
