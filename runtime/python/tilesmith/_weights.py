@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import operator
 from typing import Any, Self
 
 from . import _abi, _call, _scales, _tensors, _values
@@ -45,7 +46,10 @@ class PackedWeights:
     @property
     def format(self) -> str:
         """All that is no tensor, as the operators of `tilesmith.ops` take it."""
-        return " ".join([f"{name}={getattr(self, name)}" for name in FORMAT_FIELDS])
+        values = [getattr(self, name) for name in FORMAT_FIELDS]
+        # Under torch.compile a number may be a symbol, until it is used as an index.
+        values = [it if isinstance(it, (str, bool)) else operator.index(it) for it in values]
+        return " ".join([f"{name}={it}" for name, it in zip(FORMAT_FIELDS, values, strict=True)])
 
     def to(self, device: Any) -> Self:
         tensors = {name: getattr(self, name) for name in TENSOR_FIELDS}
