@@ -82,7 +82,8 @@ int find_compiler(const char *folder, const ts_target *on, const char *wanted, c
   return status;
 }
 
-// A machine with only a kernel compiler may lack `cc`. AMD's compilers take C too, and nvcc needs gcc.
+// A machine with only a kernel compiler may lack `cc`. AMD's compilers take C too, and nvcc needs
+// gcc.
 static void choose_c_compiler(const ts_target *on, const char *kernel_compiler) {
   const char *arguments[] = {"sh", "-c", "command -v cc >/dev/null", NULL};
   failure ignored;

@@ -122,7 +122,10 @@ def quantise_to_fp8(model):
             codes = (blocks / scales).to(parameter.dtype)
             blocks.copy_(codes.float() * scales)
             owner, _, leaf = name.rpartition(".")
-            for ending, it in (("", codes.view_as(plain[name])), ("_scale_inv", scales[..., 0, :, 0])):
+            for ending, it in (
+                ("", codes.view_as(plain[name])),
+                ("_scale_inv", scales[..., 0, :, 0]),
+            ):
                 setattr(model.get_submodule(owner), leaf + ending, torch.nn.Parameter(it, False))
     return truth.to(DEVICE), model.to(DEVICE).eval()
 
@@ -143,7 +146,9 @@ def save_compressed(model, scheme, folder):
             weights, scale = module.quantization_scheme.weights, module.weight_scale
             largest = module.weight.unflatten(-1, (scale.shape[-1], -1)).abs().amax(-1)
             scale.copy_(largest / (448 if weights.num_bits == 8 else 6))
-            module.weight_zero_point.copy_(torch.randint(-1, 2, scale.shape) * (not weights.symmetric))
+            module.weight_zero_point.copy_(
+                torch.randint(-1, 2, scale.shape) * (not weights.symmetric)
+            )
     compressor = ModelCompressor.from_pretrained_model(model)
     compressor.compress_model(model)
     model.save_pretrained(folder)
@@ -160,7 +165,9 @@ class Quantised(Judged):
             if name.endswith(("_proj", ".experts")):
                 module.register_forward_pre_hook(lambda _, x: (round_to_fp8(x[0]), *x[1:]))
         report = accelerate(ours)
-        self.assertLessEqual({"flatmm", "flatmm with silu", "moe"}, {*dict(report.replaced).values()})
+        self.assertLessEqual(
+            {"flatmm", "flatmm with silu", "moe"}, {*dict(report.replaced).values()}
+        )
         self.assertNotIn(torch.float8_e4m3fn, {it.dtype for it in ours.parameters()})
         self.assert_as_close("fp8", *map(SCENES["left padding"], (truth, theirs, ours)))
 
@@ -204,7 +211,9 @@ ODD_NORM = {"forward": lambda self, x: self.weight * x / x.abs().amax(-1, keepdi
 
 
 def odd_attention(self, *inputs, attention_mask, **options):
-    return super(type(self), self).forward(*inputs, attention_mask=attention_mask.clone(), **options)
+    return super(type(self), self).forward(
+        *inputs, attention_mask=attention_mask.clone(), **options
+    )
 
 
 class Behaviour(Judged):
@@ -245,7 +254,9 @@ class Behaviour(Judged):
             x = torch.randn(1, 32, 128).bfloat16().to(DEVICE)
             ranked = models[0].model.layers[0].mlp.gate(x.float())[0].sort().values
             x = x[:, ranked[:, 2] - ranked[:, 1] > 0.1]
-            self.assert_as_close("route", *(it.model.layers[0].mlp(x.to(it.dtype)) for it in models))
+            self.assert_as_close(
+                "route", *(it.model.layers[0].mlp(x.to(it.dtype)) for it in models)
+            )
 
     def test_keeps_one_copy_of_each_weight(self):
         def size(model):
@@ -264,7 +275,9 @@ class Behaviour(Judged):
         model = small_model("llama", hidden_act="mish")
         layer = model.model.layers[0]
         layer.input_layernorm.__class__ = type("OddNorm", (type(layer.input_layernorm),), ODD_NORM)
-        layer.self_attn.__class__ = type("Odd", (type(layer.self_attn),), {"forward": odd_attention})
+        layer.self_attn.__class__ = type(
+            "Odd", (type(layer.self_attn),), {"forward": odd_attention}
+        )
         models, report = three_of(model)
         self.assertRegex(str(report), r"layers\.\*\.mlp \(2\): .* activation is none of ours")
         self.assertRegex(str(report), "input_layernorm: it is neither an RMS nor a layer norm")
@@ -284,7 +297,7 @@ class Behaviour(Judged):
         before = model(prompts()).logits
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "sh").symlink_to("/bin/sh")
-            for name in "cat cksum mkdir mktemp rm sed stat tr uname".split():
+            for name in ("cat", "cksum", "mkdir", "mktemp", "rm", "sed", "stat", "tr", "uname"):
                 Path(folder, name).symlink_to(shutil.which(name))
             bare = dict.fromkeys(("PATH", "ROCM_PATH", "CUDA_PATH", "TILESMITH_CACHE"), folder)
             with mock.patch.dict(os.environ, bare), self.refused("no compiler for .*(clang|nvcc)"):
@@ -296,7 +309,9 @@ class Behaviour(Judged):
         with tempfile.TemporaryDirectory() as folder:
             report.write_set(folder, "--prefix", "llm")
             self.assertTrue(Path(folder, "CMakeLists.txt").exists())
-            self.assertEqual({it.stem for it in Path(folder).glob("*/*.hip")}, {*report.kernels.instances()})
+            self.assertEqual(
+                {it.stem for it in Path(folder).glob("*/*.hip")}, {*report.kernels.instances()}
+            )
             self.assertEqual(Path(folder, "problems.txt").read_text(), report.problems)
 
     def refused(self, message):

@@ -68,33 +68,56 @@ def products(kernels):
     def in_place(x, w, total):
         return kernels.gemm(x, w.T, epilogue="add", d=[total], out=total)
 
-    yield "gemm with leading axes", Case(
-        lambda n: (random(2, 3, n, 32), random(24, 32), random(24), random(2, 3, n, 24)),
-        lambda x, w, bias, d: kernels.gemm(x, w.T, epilogue="bias+add", d=[bias, d]),
-        lambda x, w, bias, d: F.linear(x.float(), w.float(), bias.float()) + d,
+    yield (
+        "gemm with leading axes",
+        Case(
+            lambda n: (random(2, 3, n, 32), random(24, 32), random(24), random(2, 3, n, 24)),
+            lambda x, w, bias, d: kernels.gemm(x, w.T, epilogue="bias+add", d=[bias, d]),
+            lambda x, w, bias, d: F.linear(x.float(), w.float(), bias.float()) + d,
+        ),
     )
-    yield "gemm of a batch that shares a D", Case(
-        lambda n: (random(2, n, 32), random(32, 24), random(n, 24)),
-        lambda x, w, d: kernels.gemm(x, w, epilogue="add", d=[d], out_dtype=torch.bfloat16),
-        lambda x, w, d: x.float() @ w.float() + d,
+    yield (
+        "gemm of a batch that shares a D",
+        Case(
+            lambda n: (random(2, n, 32), random(32, 24), random(n, 24)),
+            lambda x, w, d: kernels.gemm(x, w, epilogue="add", d=[d], out_dtype=torch.bfloat16),
+            lambda x, w, d: x.float() @ w.float() + d,
+        ),
     )
-    yield "gemm of rows that must be copied", Case(
-        lambda n: (random(n, 2, 32), random(24, 32)),
-        lambda x, w: kernels.gemm(x.transpose(0, 1), w.T, split_k=2, out_dtype=torch.float32),
-        lambda x, w: F.linear(x.float(), w.float()).transpose(0, 1),
+    yield (
+        "gemm of rows that must be copied",
+        Case(
+            lambda n: (random(n, 2, 32), random(24, 32)),
+            lambda x, w: kernels.gemm(x.transpose(0, 1), w.T, split_k=2, out_dtype=torch.float32),
+            lambda x, w: F.linear(x.float(), w.float()).transpose(0, 1),
+        ),
     )
-    yield "gemm in place", Case(
-        lambda n: (random(n, 32), random(24, 32), random(n, 24)),
-        in_place,
-        lambda x, w, total: total.add_(F.linear(x, w)),
+    yield (
+        "gemm in place",
+        Case(
+            lambda n: (random(n, 32), random(24, 32), random(n, 24)),
+            in_place,
+            lambda x, w, total: total.add_(F.linear(x, w)),
+        ),
     )
-    yield "gemm with the scales of _scaled_mm", Case(
-        lambda n: (random(n, 32, dtype=FP8), random(16, 32, dtype=FP8), positive(n, 1), positive(1, 16)),
-        lambda x, w, a, b: kernels.gemm(x, w.T, scale="row", a_scale=a, b_scale=b),
-        lambda x, w, a, b: F.linear(x.float(), w.float()) * a * b,
+    yield (
+        "gemm with the scales of _scaled_mm",
+        Case(
+            lambda n: (
+                random(n, 32, dtype=FP8),
+                random(16, 32, dtype=FP8),
+                positive(n, 1),
+                positive(1, 16),
+            ),
+            lambda x, w, a, b: kernels.gemm(x, w.T, scale="row", a_scale=a, b_scale=b),
+            lambda x, w, a, b: F.linear(x.float(), w.float()) * a * b,
+        ),
     )
-    yield "flatmm", Case(
-        lambda n: (random(2, n, 32),), lambda x: kernels.flatmm(x, packed, gated="silu"), gate
+    yield (
+        "flatmm",
+        Case(
+            lambda n: (random(2, n, 32),), lambda x: kernels.flatmm(x, packed, gated="silu"), gate
+        ),
     )
 
 
@@ -110,10 +133,13 @@ def experts(kernels):
         down = torch.einsum("btsk,btsnk->btsn", F.silu(gate) * up, second[ids].float())
         return ((down + bias[ids][..., :32]) * weights[..., None]).sum(-2)
 
-    yield "moe with int64 ids and bf16 weights", Case(
-        lambda n: (random(2, n, 32), torch.rand(2, n, 4, device=DEVICE).argsort().bfloat16()),
-        lambda x, logits: kernels.moe(x, w1, w2, *reversed(logits.topk(2))),
-        truth,
+    yield (
+        "moe with int64 ids and bf16 weights",
+        Case(
+            lambda n: (random(2, n, 32), torch.rand(2, n, 4, device=DEVICE).argsort().bfloat16()),
+            lambda x, logits: kernels.moe(x, w1, w2, *reversed(logits.topk(2))),
+            truth,
+        ),
     )
 
 
@@ -129,15 +155,21 @@ def attentions(kernels):
         lse.copy_(sums)
         return out
 
-    yield "attention with a boolean mask and bf16 sinks", Case(
-        lambda n: (*qkv(n), random(2, 1, n, 9) > 0, random(4)),
-        lambda q, k, v, seen, sinks: kernels.attention(q, k, v, bias=seen, sinks=sinks),
-        lambda *given: attend(*given)[0],
+    yield (
+        "attention with a boolean mask and bf16 sinks",
+        Case(
+            lambda n: (*qkv(n), random(2, 1, n, 9) > 0, random(4)),
+            lambda q, k, v, seen, sinks: kernels.attention(q, k, v, bias=seen, sinks=sinks),
+            lambda *given: attend(*given)[0],
+        ),
     )
-    yield "attention with int64 lengths, which writes lse", Case(
-        lambda n: (*qkv(n), torch.randint(1, 9, (2,), device=DEVICE), positive(2, n, 4)),
-        with_lse,
-        lse_truth,
+    yield (
+        "attention with int64 lengths, which writes lse",
+        Case(
+            lambda n: (*qkv(n), torch.randint(1, 9, (2,), device=DEVICE), positive(2, n, 4)),
+            with_lse,
+            lse_truth,
+        ),
     )
 
 
@@ -158,44 +190,76 @@ def single_passes(kernels):
     def norm(x, weight):
         return F.rms_norm(x.float(), x.shape[-1:], weight.float(), 1e-6)
 
-    yield "norm, which writes its residual", Case(
-        lambda n: (random(2, n, 40), random(40), random(2, n, 40)),
-        lambda x, weight, stream: kernels.norm(x, weight, residual=stream),
-        lambda x, weight, stream: norm(stream.add_(x), weight),
+    yield (
+        "norm, which writes its residual",
+        Case(
+            lambda n: (random(2, n, 40), random(40), random(2, n, 40)),
+            lambda x, weight, stream: kernels.norm(x, weight, residual=stream),
+            lambda x, weight, stream: norm(stream.add_(x), weight),
+        ),
     )
-    yield "norm with new scales", Case(
-        lambda n: (random(n, 40), random(40)),
-        lambda x, weight: restored(*kernels.norm(x, weight, out_dtype=FP8, scale="row")),
-        norm,
-        0.07,
+    yield (
+        "norm with new scales",
+        Case(
+            lambda n: (random(n, 40), random(40)),
+            lambda x, weight: restored(*kernels.norm(x, weight, out_dtype=FP8, scale="row")),
+            norm,
+            0.07,
+        ),
     )
-    yield "quantise into the caller's scales", Case(
-        lambda n: (random(n, 32), positive(n)),
-        lambda x, scales: restored(*kernels.quantise(x, FP8, scale="row", scales=scales)),
-        lambda x, scales: (scales.copy_(x.abs().amax(-1) / torch.finfo(FP8).max), x)[1],
-        0.07,
+    yield (
+        "quantise into the caller's scales",
+        Case(
+            lambda n: (random(n, 32), positive(n)),
+            lambda x, scales: restored(*kernels.quantise(x, FP8, scale="row", scales=scales)),
+            lambda x, scales: (scales.copy_(x.abs().amax(-1) / torch.finfo(FP8).max), x)[1],
+            0.07,
+        ),
     )
-    yield "quantise to mxfp4", Case(
-        lambda n: (random(2, n, 32),),
-        lambda x: from_mxfp4(*kernels.quantise(x, "mxfp4")),
-        lambda x: x,
-        0.26,
+    yield (
+        "quantise to mxfp4",
+        Case(
+            lambda n: (random(2, n, 32),),
+            lambda x: from_mxfp4(*kernels.quantise(x, "mxfp4")),
+            lambda x: x,
+            0.26,
+        ),
     )
-    yield "rope, which writes K beside its result", Case(
-        lambda n: (random(2, n, 4, 16), random(2, n, 2, 16), random(9, 16), torch.randint(9, (2, n), device=DEVICE), random(2, n, 2, 16)),
-        lambda q, k, table, at, k_out: kernels.rope(q, k, cos_sin=table, positions=at, k_out=k_out),
-        lambda q, k, table, at, k_out: (k_out.copy_(rotated(k, table[at])), rotated(q, table[at]))[1],
+    yield (
+        "rope, which writes K beside its result",
+        Case(
+            lambda n: (
+                random(2, n, 4, 16),
+                random(2, n, 2, 16),
+                random(9, 16),
+                torch.randint(9, (2, n), device=DEVICE),
+                random(2, n, 2, 16),
+            ),
+            lambda q, k, table, at, k_out: kernels.rope(
+                q, k, cos_sin=table, positions=at, k_out=k_out
+            ),
+            lambda q, k, table, at, k_out: (
+                k_out.copy_(rotated(k, table[at])),
+                rotated(q, table[at]),
+            )[1],
+        ),
     )
-    yield "route", Case(
-        lambda n: (torch.rand(2, n, 8, device=DEVICE).argsort().bfloat16() / 4,),
-        lambda logits: torch.stack(kernels.route(logits, topk=3, renormalise=False)),
-        lambda logits: torch.stack(logits.float().softmax(-1).topk(3)[::-1]),
-        0.001,
+    yield (
+        "route",
+        Case(
+            lambda n: (torch.rand(2, n, 8, device=DEVICE).argsort().bfloat16() / 4,),
+            lambda logits: torch.stack(kernels.route(logits, topk=3, renormalise=False)),
+            lambda logits: torch.stack(logits.float().softmax(-1).topk(3)[::-1]),
+            0.001,
+        ),
     )
-    yield "an operator of the set's own", Case(
-        lambda n: (random(n, 32) * 4,),
-        lambda x: kernels.softcap(x, cap=3.0),
-        lambda x: 3 * torch.tanh(x.float() / 3),
+    yield (
+        "an operator of the set's own",
+        Case(
+            lambda n: (random(n, 32) * 4,),
+            lambda x: kernels.softcap(x, cap=3.0),
+            lambda x: 3 * torch.tanh(x.float() / 3),
+        ),
     )
 
 

@@ -14,7 +14,9 @@ MODEL, NEW_TOKENS = "HuggingFaceTB/SmolLM2-135M-Instruct", 2
 class RealModel(unittest.TestCase):
     def test_generates_the_same_tokens(self):
         tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
-        model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype="bfloat16").to(DEVICE)
+        model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype="bfloat16").to(
+            DEVICE
+        )
         prompt = tokenizer("The capital of France is", return_tensors="pt").to(DEVICE)
         options = {"max_new_tokens": NEW_TOKENS, "do_sample": False}
         theirs = model.generate(**prompt, **options)

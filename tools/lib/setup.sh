@@ -60,3 +60,11 @@ need_tilesmith() {
   "$1/tools/build"
   TILESMITH=$1/build/tilesmith
 }
+
+# Dozens of the tests' sets compile the same runtime, and the same general instances.
+use_ccache() {
+  command -v ccache >/dev/null || return 0
+  export CC="ccache cc" CCACHE_DIR=$PWD/build/ccache PATH=$PWD/build/cached:$PATH
+  mkdir -p build/cached
+  ln -sf "$(command -v ccache)" build/cached/clang-22
+}

@@ -21,7 +21,9 @@ def arch_of(device: Any, simulate: str | None) -> str:
             f"the model is on {device}; move it to a GPU first, or give simulate='gfx942'"
         )
     card = torch.cuda.get_device_properties(device)
-    return card.gcnArchName.partition(":")[0] if torch.version.hip else f"sm_{card.major}{card.minor}"
+    return (
+        card.gcnArchName.partition(":")[0] if torch.version.hip else f"sm_{card.major}{card.minor}"
+    )
 
 
 def accelerate(
@@ -41,7 +43,7 @@ def accelerate(
         raise TilesmithError("the model has been accelerated already")
     if not 1 <= _values.whole("max_tokens", max_tokens) <= 1 << 20:
         raise TilesmithError(f"max_tokens is {max_tokens}, not from 1 to 2^20")
-    torch, device = _tensors.torch(), model.get_decoder().device
+    torch, device = _tensors.torch(), model.device
     arch = arch_of(device, simulate)
     from . import ops  # noqa: F401  (defined now, so that no call has to)
     from ._model.survey import Survey

@@ -60,7 +60,7 @@ class Recording:
 
     def finish(self, function: str, args: Any, out: Any, also_written: Any) -> None:
         self.function, self.args, self.out, self.also_written = function, args, out, also_written
-        # For each pointer in `args`: its index in words, its tensor's slot, and the bytes into that.
+        # For each pointer in `args`: its word, its tensor's slot, and the bytes into that.
         self.pointers = [
             (offset // 8, (address >> _SLOT_SHIFT) - 1, address % (1 << _SLOT_SHIFT))
             for offset, address in _pointers(args)

@@ -125,9 +125,7 @@ class Replays:
         prepare(*_arguments.mapped(given, recording.add))
         return _Replay(self._context, recording, tensors[0].device)
 
-    def run(
-        self, name: str, prepare: Prepare, inputs: Inputs, options: Options
-    ) -> Any:
+    def run(self, name: str, prepare: Prepare, inputs: Inputs, options: Options) -> Any:
         """`name` stands for `prepare`, which makes a Call of the other two."""
         parts: list[Any] = [name, *options]
         tensors: list[Tensor] = []

@@ -29,9 +29,7 @@ class Running:
         prepare = getattr(self, f"prepare_{name}")
         _at_hand.prepare(prepare, name, self._single_pass.get(name), inputs, options)
 
-    def _replay(
-        self, key: str, prepare: Prepare, inputs: Inputs, options: Options
-    ) -> Any:
+    def _replay(self, key: str, prepare: Prepare, inputs: Inputs, options: Options) -> Any:
         if self._replays is None:
             self._replays = Replays(self._context)
         return self._replays.run(key, prepare, inputs, options)
@@ -45,4 +43,6 @@ class Running:
             from . import ops
 
             return ops.call(self, name, inputs, options)
-        return self._replay(name, lambda *given: self._prepare_at_hand(name, *given), inputs, options)
+        return self._replay(
+            name, lambda *given: self._prepare_at_hand(name, *given), inputs, options
+        )

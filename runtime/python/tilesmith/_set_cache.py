@@ -25,7 +25,9 @@ def _run(folder: Path, *arguments: str, shows_progress: bool) -> None:
     with open(ours, "rb", buffering=0) as terminal:
         with open(theirs, "wb") as output:
             options = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-            process = subprocess.Popen([PROGRAM, *arguments], cwd=folder, env=environment(), **options)  # type: ignore[call-overload]
+            process = subprocess.Popen(
+                [PROGRAM, *arguments], cwd=folder, env=environment(), **options
+            )  # type: ignore[call-overload]
         with process, contextlib.suppress(OSError):  # which is how a terminal ends
             while text := terminal.read(4096).decode(errors="replace"):
                 said += text

@@ -15,7 +15,6 @@ from ._moe import Experts, MoeOptions
 from ._tensors import Tensor
 from ._weights import FORMAT_FIELDS, TENSOR_FIELDS, PackedWeights
 
-
 _BY_ANNOTATION: dict[object, str] = {int: "SymInt", float: "float", bool: "bool", str: "str"}
 _BY_ANNOTATION |= {int | None: "SymInt", float | None: "float", bool | None: "bool"}
 _BY_ANNOTATION |= {str | None: "str", Tensor | None: "Tensor", Sequence[Tensor]: "Tensor[]"}
@@ -89,7 +88,9 @@ class Signature:
                 value = Experts(value, *parts[-2:]) if kind == "experts" else value
             inputs.append(value)
         rest = {word: value for word, value in rest.items() if value is not None}
-        types = {word: _dtype(word, it) for word, it in rest.items() if self.options[word] == "type"}
+        types = {
+            word: _dtype(word, it) for word, it in rest.items() if self.options[word] == "type"
+        }
         return tuple(inputs), rest | types
 
 
@@ -128,8 +129,12 @@ def _options_of(options: Any) -> dict[str, str]:
 
 _TENSOR, _SCALARS = "Tensor", {name: _BY_KIND[it["kind"]] for name, it in SCALAR_OPTIONS.items()}
 WITH_OWN_LAUNCHES = {
-    "gemm": Signature({"a": _TENSOR, "b": _TENSOR}, _options_of(_gemm.GemmOptions), _results.product),
-    "flatmm": Signature({"a": _TENSOR, "b": "weights"}, _options_of(FlatmmOptions), _results.product),
+    "gemm": Signature(
+        {"a": _TENSOR, "b": _TENSOR}, _options_of(_gemm.GemmOptions), _results.product
+    ),
+    "flatmm": Signature(
+        {"a": _TENSOR, "b": "weights"}, _options_of(FlatmmOptions), _results.product
+    ),
     "moe": Signature(
         {"x": _TENSOR, "w1": "experts", "w2": "experts", "ids": _TENSOR, "ids_weights": _TENSOR},
         {"expert_map": _TENSOR, **_options_of(MoeOptions)},
@@ -148,13 +153,17 @@ def of_single_pass(op: Description) -> Signature:
     tensors = [it for it in op["members"] if "axes" in it]
     required = [it for it in tensors if not it.get("optional") and not it.get("of_scales")]
     scalars = {**_BY_KIND, "type": "type"}
-    options = {_results.keyword(it): scalars[it["kind"]] for it in op["members"] if it["kind"] in scalars}
+    options = {
+        _results.keyword(it): scalars[it["kind"]] for it in op["members"] if it["kind"] in scalars
+    }
     inputs = {it["name"]: _TENSOR for it in required if it["kind"] != "output"}
     results = [it for it in required if it["kind"] == "output"]
     return Signature(
         inputs,
         {it["name"]: _TENSOR for it in tensors if it not in required} | options,
-        lambda tensors, given: _results.single_pass(op, dict(zip(inputs, tensors, strict=True)) | given),
+        lambda tensors, given: _results.single_pass(
+            op, dict(zip(inputs, tensors, strict=True)) | given
+        ),
         len(results),
         tuple(
             it["name"]
@@ -162,5 +171,7 @@ def of_single_pass(op: Description) -> Signature:
             if it["kind"] == "update" or (it["kind"] == "output" and it not in required)
         ),
         "quantised" in op,
-        next((_results.keyword(it) for it in op["members"] if it["name"] == results[0]["type"]), None),
+        next(
+            (_results.keyword(it) for it in op["members"] if it["name"] == results[0]["type"]), None
+        ),
     )

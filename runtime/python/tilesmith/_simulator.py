@@ -36,7 +36,7 @@ def _find_library() -> str:
     """Where the program `tilesmith` looks; else the bare name, for the loader to find."""
     if named := os.environ.get("TILESMITH_HIP_LIBRARY"):
         return named
-    for program in filter(None, (PROGRAM, shutil.which("tilesmith"))):
+    for program in filter(None, (str(PROGRAM), shutil.which("tilesmith"))):
         folder = Path(program).resolve().parent
         for path in (folder / _FILE, folder.parent / "lib" / _FILE):
             if path.exists():

@@ -96,7 +96,9 @@ def call(kernels: Running, name: str, inputs: Inputs, options: Options) -> Any:
     flat, given = signature.flattened(inputs, options)
     makes_scales = signature.may_quantise and _makes_scales(given)
     writing = any(word in given for word in signature.written_options)
-    operator = getattr(getattr(torch.ops.tilesmith, name), _OVERLOADS[int(makes_scales)][int(writing)])
+    operator = getattr(
+        getattr(torch.ops.tilesmith, name), _OVERLOADS[int(makes_scales)][int(writing)]
+    )
     made = operator(kernels.handle, *flat, **given)
     results = list(made) if isinstance(made, tuple | list) else [made]
     if out is not None:

@@ -22,7 +22,7 @@ _WITHOUT_EFFECT |= {"return_dict", "cache", "past_key_values"}
 
 
 def _packed(cache: Tensor) -> Tensor:
-    """[batch, heads, keys, dim] as [tokens, heads, dim], where sequences begin heads * keys apart."""
+    """[batch, heads, keys, dim] as [tokens, heads, dim], with sequences heads * keys apart."""
     batch, heads, keys, dim = cache.shape
     tokens = (batch - 1) * heads * keys + keys
     return cache.contiguous().as_strided((tokens, heads, dim), (dim, keys * dim, 1))
@@ -61,7 +61,9 @@ def forward(
         if mask is not None and mask.shape[2] == 2:
             k, v = _packed(key), _packed(value)
             firsts = torch.arange(batch, dtype=torch.int32, device=key.device) * (heads * keys)
-            options["kv_starts"] = torch.nn.functional.pad(firsts + mask[0, 0, 1], (0, 1), value=len(k))
+            options["kv_starts"] = torch.nn.functional.pad(
+                firsts + mask[0, 0, 1], (0, 1), value=len(k)
+            )
             options["max_kv_len"] = keys
     return module.kernels.attention(_rows(query), k, v, **options), None
 
@@ -113,7 +115,9 @@ class _Trial:
             raise Left(f"its heads are wider than {widest}, or K and V differ in their number")
         keys = f"heads={heads} kv_heads={key.shape[1]} dim={dim} v_dim={v_dim}"
         keys += f" dtype={self._setting.type} softcap={options.get('softcap') or 0}"
-        layer = _Layer(f"{keys} sink={'s_aux' in given:d}", windows[0] or 0, (heads, key.shape[1], dim))
+        layer = _Layer(
+            f"{keys} sink={'s_aux' in given:d}", windows[0] or 0, (heads, key.shape[1], dim)
+        )
         if self.layers.setdefault(module, layer) != layer:
             raise Left("a module attends in more than one way")
         return query.new_zeros(batch, tokens, heads, v_dim), None
@@ -145,15 +149,19 @@ def _problems(layer: _Layer, setting: Setting) -> list[str]:
     lines = setting.at_each_count(f"{causal} q_len={{0}} kv_len={{0}}")
     for batch in (1, 8, 64):
         for keys in sorted({min(most, 1024), most}):
-            lines.append(f"{causal} batch={batch} q_len=1 kv_len={keys} max_kv_len={keys} cache=padded")
+            lines.append(
+                f"{causal} batch={batch} q_len=1 kv_len={keys} max_kv_len={keys} cache=padded"
+            )
     return lines + [f"{start} bias=full q_len={count} kv_len={most}" for count in (1, most)]
 
 
 def modules_of(decoder: Module) -> list[Module]:
-    return [it for it in decoder.modules() if "ALL_ATTENTION_FUNCTIONS" in code_of(type(it))]
+    return [it for it in decoder.modules() if "ALL_ATTENTION_FUNCTIONS" in code_of(it)]
 
 
-def plan(decoder: Module, joined: set[Module], setting: Setting) -> list[tuple[Module, Replacement]]:
+def plan(
+    decoder: Module, joined: set[Module], setting: Setting
+) -> list[tuple[Module, Replacement]]:
     """For all layers or none, since they share their masks. Those in `joined` may get `rope`."""
     if not modules_of(decoder) or not decoder._can_set_attn_implementation():
         raise Left("the model does not use transformers' AttentionInterface")

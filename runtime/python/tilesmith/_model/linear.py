@@ -91,7 +91,7 @@ def plan(name: str, module: Module, setting: Setting) -> Replacement:
 
 def _can_join(module: Module) -> bool:
     """Whether its code projects its own input, and takes rows with gaps from each projection."""
-    code = code_of(type(module))
+    code = code_of(module)
     body = code.partition("def forward(")[2]
     takes_it_first = body.replace(" ", "").replace("\n", "").startswith("self,hidden_states")
     return (
@@ -111,7 +111,9 @@ def _join(parameters: list[Tensor]) -> Tensor | None:
     if parameters[0] is None:
         return None
     joined = torch.cat(parameters)
-    for parameter, view in zip(parameters, joined.split([len(it) for it in parameters]), strict=True):
+    for parameter, view in zip(
+        parameters, joined.split([len(it) for it in parameters]), strict=True
+    ):
         parameter.data = view
     return joined
 

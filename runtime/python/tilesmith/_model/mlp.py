@@ -58,7 +58,11 @@ def plan(module: Module, setting: Setting) -> Replacement | None:
         raise Left("its gate or up has a bias or a hook")
     for name in names:
         linear.check_unread(name, setting)
-    if others and "act_order=1" in weights.keys and not torch.equal(*(it.weight_g_idx for it in parts)):
+    if (
+        others
+        and "act_order=1" in weights.keys
+        and not torch.equal(*(it.weight_g_idx for it in parts))
+    ):
         raise Left("its gate and up have different orders of K")
     n = weights.n if others else weights.n // 2
     if "scale=block" in weights.keys and not others and n % 128:
@@ -70,7 +74,7 @@ def plan(module: Module, setting: Setting) -> Replacement | None:
         raise Left(f"its {act} has a limit")
 
     def apply(kernels: Any) -> None:
-        packed = weights.pack(kernels, *parts, gated=True)
+        packed = weights.pack(kernels, parts[0], parts[1] if others else None, gated=True)
         for name, part in zip(names, parts, strict=True):
             weights.drop(part)
             delattr(module, name)

@@ -7,7 +7,16 @@ import torch.nn.functional as F
 
 from .._tensors import Tensor
 from . import gates
-from .parts import Left, Module, Replacement, Setting, is_plain, mix_in, refuse_gradients, takes_one_input
+from .parts import (
+    Left,
+    Module,
+    Replacement,
+    Setting,
+    is_plain,
+    mix_in,
+    refuse_gradients,
+    takes_one_input,
+)
 
 _EPSILONS = ("variance_epsilon", "eps", "epsilon")
 

@@ -49,21 +49,25 @@ class Replacement:
 
 
 @functools.cache
-def code_of(kind: Any) -> str:
+def _source(function: Any) -> str:
     try:
-        return inspect.getsource(kind.forward)
+        return inspect.getsource(function)
     except (OSError, TypeError):
         return ""
 
 
+def code_of(module: Module) -> str:
+    return _source(type(module).forward)
+
+
 @functools.cache
-def _mixed(ours: type, theirs: type) -> type:
-    return type(theirs.__name__, (ours, theirs), {"their_forward": staticmethod(theirs.forward)})  # type: ignore[attr-defined]
+def _mixed(ours: Any, theirs: Any) -> type:
+    return type(theirs.__name__, (ours, theirs), {"their_forward": staticmethod(theirs.forward)})
 
 
-def mix_in(module: Module, ours: type, kernels: KernelSet) -> None:
+def mix_in(module: Module, ours: Any, kernels: KernelSet) -> None:
     """The module keeps its name, its hooks and what `isinstance` says of it."""
-    module.__class__ = _mixed(ours, type(module))
+    module.__class__ = _mixed(ours, module.__class__)
     module.kernels = kernels
 
 
@@ -91,7 +95,9 @@ def refuse_gradients(x: Tensor) -> None:
 
 
 def _refuse_to_save(*_arguments: Any) -> None:
-    raise TilesmithError("this model's weights are packed, so it has no state to save; load it anew")
+    raise TilesmithError(
+        "this model's weights are packed, so it has no state to save; load it anew"
+    )
 
 
 def hold(module: Module, name: str, packed: PackedWeights) -> PackedWeights:

@@ -36,8 +36,9 @@ def _rotate(kernels: Any, q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> tup
 
 
 def _rebound(function: Any, rotate: Callable[..., Any]) -> Any:
-    """A copy that calls `rotate`, inside copies of its decorators. Other models keep the original."""
-    inner, names, cells = getattr(function, "__wrapped__", None), function.__globals__, function.__closure__
+    """A copy that calls `rotate`, inside copies of its decorators. Others keep the original."""
+    inner = getattr(function, "__wrapped__", None)
+    names, cells = function.__globals__, function.__closure__
     if inner is None:
         names = names | {_NAME: rotate}
     else:
@@ -65,7 +66,7 @@ def plan(
     """For a module whose projections are joined. `angles` are what it got for two tokens."""
     forward, (q_heads, kv_heads, dim) = type(module).forward, heads
     theirs = inspect.unwrap(forward).__globals__.get(_NAME)
-    if _CALL not in code_of(type(module)) or not isinstance(angles, tuple) or len(angles) != 2:
+    if _CALL not in code_of(module) or not isinstance(angles, tuple) or len(angles) != 2:
         return None
     if dim % 2 or angles[0].dtype not in (setting.dtype, torch.float32):
         return None

@@ -24,7 +24,7 @@ class Router:
 
 def of_block(block: Module) -> Module | None:
     """Its router, if only the experts see what that chooses, since ours gives other types."""
-    code = code_of(type(block))
+    code = code_of(block)
     found = _CALL.search(code)
     if found and all(len(re.findall(rf"\b{name}\b", code)) == 2 for name in found.group(1, 2)):
         return block._modules.get(found[3])
@@ -49,11 +49,18 @@ def _renormalises(module: Module, topk: int) -> bool:
 
 
 def plan(module: Module, setting: Setting) -> Replacement:
-    tensors, topk = dict(module.named_parameters()) | dict(module.named_buffers()), getattr(module, "top_k", 0)
+    tensors, topk = (
+        dict(module.named_parameters()) | dict(module.named_buffers()),
+        getattr(module, "top_k", 0),
+    )
     if tensors.keys() != {"weight"} or not is_plain(module.weight) or "forward" in vars(module):
         raise Left("this router has more than a plain matrix")
     experts, hidden = module.weight.shape
-    if module.weight.dtype != setting.dtype or experts > _MOST_EXPERTS or not 0 < topk <= _MOST_TOPK:
+    if (
+        module.weight.dtype != setting.dtype
+        or experts > _MOST_EXPERTS
+        or not 0 < topk <= _MOST_TOPK
+    ):
         raise Left(f"this router is not in {setting.type}, or has too many experts")
     renormalise = int(_renormalises(module, topk))
 

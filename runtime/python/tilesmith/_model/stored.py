@@ -47,7 +47,7 @@ class Stored:
         for _, name in self.names:
             delattr(module, name)
         for name in _OF_COMPRESSED_TENSORS:
-            vars(module).pop(name, None)
+            module.__dict__.pop(name, None)
 
 
 def of_fp8(module: Module, weight: str, scale: str, setting: Setting) -> Stored:
@@ -87,14 +87,15 @@ def _of_compressed_tensors(module: Module, setting: Setting) -> Stored:
         if weights.strategy == "channel" or group in (32 << power for power in range(16)):
             zeros, act_order = "weight_zero_point" in tensors, "weight_g_idx" in tensors
             keys = f"dtype={setting.type} weights=int4 group={group} zeros={zeros:d}"
-            options = ("dtype", setting.dtype), ("zeros", zeros), ("act_order", act_order)
-            return Stored(n, k, f"{keys} act_order={act_order:d}", format, names, (*options, ("group", group)))
+            keys += f" act_order={act_order:d}"
+            options = dict(dtype=setting.dtype, zeros=zeros, act_order=act_order, group=group)
+            return Stored(n, k, keys, format, names, tuple(options.items()))
     if kind == ("float", 8) and tensors.keys() == {"weight", "weight_scale"}:
         in_blocks = list(weights.block_structure or ()) == [_BLOCK, _BLOCK]
         if in_blocks or weights.strategy in ("channel", "tensor"):
             scale, quantises = "block" if in_blocks else "row", bool(inputs) and setting.has_fp8
             return _eight_bits(module.weight, format, names, scale, quantises, setting)
-    raise Left("of compressed-tensors' schemes we take W4A16, and fp8 without static inputs")
+    raise Left("of compressed-tensors' schemes only W4A16 and fp8 without static inputs run")
 
 
 def is_linear(module: Module) -> bool:
@@ -114,4 +115,5 @@ def of_linear(module: Module, setting: Setting) -> Stored:
         raise Left(f"its weights are no plain tensors of {setting.type}")
     if "weight" not in module._parameters or not module.weight.is_contiguous():
         raise Left("its weight is computed, or has gaps")
-    return Stored(*module.weight.shape, f"dtype={setting.type}")
+    n, k = module.weight.shape
+    return Stored(n, k, f"dtype={setting.type}")

@@ -23,10 +23,11 @@ class Survey:
         self._planned: list[tuple[Module, Replacement]] = []
         self._switches: list[Callable[[], None]] = []
         self.left: list[Entry] = []
-        self._decoder = decoder = model.get_decoder()
-        code = "".join(code_of(kind) for kind in {type(module) for module in self._names})
+        decoder = model.get_decoder()  # which in some families is the output projection
+        self._decoder = decoder = decoder if hasattr(decoder, "config") else model.base_model
+        code = "".join({code_of(module) for module in self._names})
         has_fp8 = not arch.startswith(_WITHOUT_FP8)
-        self._setting = Setting(decoder.dtype, decoder.device, has_fp8, max_tokens, code)
+        self._setting = Setting(decoder.dtype, model.device, has_fp8, max_tokens, code)
         try:
             self._check_whole()
         except Left as reason:
@@ -124,7 +125,7 @@ class Survey:
         for module, name in self._names.items():
             has_weights = next(module.parameters(recurse=False), None) is not None
             if has_weights and module not in done and name not in left:
-                kind = f"we have no kernel for {type(module).__name__}"
+                kind = f"there is no kernel for {type(module).__name__}"
                 self._leave(module, kind if module in served else "it is outside the text decoder")
 
     @property
