@@ -216,6 +216,13 @@ def odd_attention(self, *inputs, attention_mask, **options):
     )
 
 
+def late_attention(self, hidden_states, attention_mask, **options):
+    attention_interface = transformers.modeling_utils.ALL_ATTENTION_FUNCTIONS["sdpa"]
+    if hidden_states.shape[1] > 4:
+        attention_mask = attention_mask.tril(-1)
+    return attention_interface(self, *[hidden_states[:, None]] * 3, attention_mask)
+
+
 class Behaviour(Judged):
     def llama(self, **changes):
         return small_model("llama", **changes).to(DEVICE).bfloat16()
@@ -284,6 +291,12 @@ class Behaviour(Judged):
         self.assertRegex(str(report), "self_attn: .* changes its masks itself")
         self.assertEqual(models[2].config._attn_implementation, "eager")
         self.assert_as_close("odd", *map(SCENES["left padding"], models))
+
+    def test_leaves_attention_that_changes_its_mask_only_for_long_inputs(self):
+        model = self.llama()
+        module = model.model.layers[0].self_attn
+        module.__class__ = type("Late", (type(module),), {"forward": late_attention})
+        self.assertRegex(str(accelerate(model)), "self_attn.*reads or changes its masks")
 
     def test_leaves_a_model_in_float32_whole(self):
         report = accelerate(small_model("llama").to(DEVICE))

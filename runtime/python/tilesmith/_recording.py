@@ -27,13 +27,27 @@ def _pointers(value: Any, start: int = 0) -> Iterator[tuple[int, int]]:
                 yield offset, part
 
 
+def allocation(shape: tuple[int, ...], dtype: Any, device: Any) -> Step:
+    """As Inductor's code allocates, which takes half the time of torch.empty."""
+    torch = _tensors.torch()
+    strides, index = torch.empty(shape, device="meta").stride(), device.index
+    quick, current = torch._C._dynamo.guards._empty_strided_cpu, lambda: None
+    if device.type == "cuda":
+        quick, current = torch._C._dynamo.guards._empty_strided_cuda, torch._C._cuda_getDevice
+    return lambda _: (
+        quick(shape, strides, dtype)
+        if current() == index
+        else torch.empty(shape, dtype=dtype, device=device)
+    )
+
+
 class Recording:
     """The call's tensors have the first slots, and each step adds one."""
 
     def __init__(self, simulated: bool) -> None:
         self.simulated, self.slots = simulated, 0
         self.steps: dict[int, Step] = {}
-        self._new: dict[int, tuple[Callable[..., Tensor], Tensor]] = {}
+        self._new: set[int] = set()
 
     def add(self, tensor: Tensor, step: Step | None = None) -> "Recorded":
         if step:
@@ -41,22 +55,18 @@ class Recording:
         self.slots += 1
         return Recorded(self, self.slots - 1, tensor)
 
-    def add_new(self, make: Callable[..., Tensor], tensor: Tensor) -> "Recorded":
-        self._new[self.slots] = make, tensor
-        added = self.add(tensor)
-        self.reshape_new(added, tuple(tensor.shape))
-        return added
+    def add_new(self, tensor: Tensor) -> "Recorded":
+        self._new.add(self.slots)
+        return self.add(tensor, allocation(tuple(tensor.shape), tensor.dtype, tensor.device))
 
     def reshape_new(self, tensor: "Recorded", shape: tuple[int, ...]) -> None:
         """Each replay allocates it with that shape. A tensor of the caller's keeps its own."""
         if tensor.slot in self._new:
-            make, like = self._new[tensor.slot]
-            dtype, device = like.dtype, like.device
-            self.steps[tensor.slot] = lambda _: make(shape, dtype=dtype, device=device)
+            self.steps[tensor.slot] = allocation(shape, tensor.dtype, tensor.device)
 
     def forget_from(self, slot: int) -> None:
         self.slots, self.steps = slot, {at: it for at, it in self.steps.items() if at < slot}
-        self._new = {at: it for at, it in self._new.items() if at < slot}
+        self._new = {at for at in self._new if at < slot}
 
     def finish(self, function: str, args: Any, out: Any, also_written: Any) -> None:
         self.function, self.args, self.out, self.also_written = function, args, out, also_written
@@ -100,9 +110,8 @@ class Recorded:
         return self.changed(lambda tensor: tensor.to(dtype=dtype))
 
     def new_empty(self, shape: int | tuple[int, ...], dtype: Any) -> "Recorded":
-        made = self.tensor.new_empty(shape, dtype=dtype)
-        return self.recording.add_new(_tensors.torch().empty, made)
+        return self.recording.add_new(self.tensor.new_empty(shape, dtype=dtype))
 
     def new_zeros(self, shape: int | tuple[int, ...], dtype: Any) -> "Recorded":
-        made = self.tensor.new_empty(shape, dtype=dtype)
-        return self.recording.add_new(_tensors.torch().zeros, made)
+        slot, made = self.slot, self.tensor.new_empty(shape, dtype=dtype)
+        return self.recording.add(made, lambda tensors: tensors[slot].new_zeros(shape, dtype=dtype))

@@ -14,7 +14,7 @@ from ._abi import Status, TilesmithError
 from ._arguments import Inputs, Options
 from ._context import Context
 from ._moe import Experts
-from ._recording import Recording
+from ._recording import Recording, allocation
 from ._staging import Staged, Staging
 from ._tensors import Tensor
 from ._weights import FORMAT_FIELDS, TENSOR_FIELDS, PackedWeights
@@ -32,7 +32,7 @@ class _Replay:
     def __init__(self, context: Context, recording: Recording, device: Any) -> None:
         torch, args, out = _tensors.torch(), recording.args, recording.out
         self._context, self._device, self._function = context, device, recording.function
-        self._empty, self._bytes = torch.empty, torch.uint8
+        self._index = device.index
         self._steps, self._pointers = list(recording.steps.values()), recording.pointers
         self._args, self._words = args, array.array("Q", bytes(args))  # `args` owns the strings
         self._workspace_at, self._workspace_size = type(args).workspace.offset // 8, -1
@@ -46,7 +46,9 @@ class _Replay:
 
     def _load(self, words: "array.array[int]") -> None:
         args = type(self._args).from_buffer(words)
-        self._workspace_size = _call.load(self._context, self._function, args).workspace_size
+        size = _call.load(self._context, self._function, args).workspace_size
+        self._new_workspace = allocation((size,), _tensors.torch().uint8, self._device)
+        self._workspace_size = size
 
     def _failure(self, status: int) -> TilesmithError:
         message = self._context.library.ts_last_error().decode(errors="replace")
@@ -78,9 +80,9 @@ class _Replay:
         if self._workspace_size < 0:
             self._load(words)
         if size := self._workspace_size:
-            workspace = self._empty(size, dtype=self._bytes, device=self._device)
+            workspace = self._new_workspace(tensors)
             words[self._workspace_at], words[self._workspace_at + 1] = workspace.data_ptr(), size
-        stream = self._stream(self._device.index)
+        stream = self._stream(self._index)
         if status := self._enqueue(self._context.handle, words.buffer_info()[0], stream):
             raise self._failure(status)
         return self._result(tensors)

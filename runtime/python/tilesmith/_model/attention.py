@@ -1,7 +1,9 @@
 """Attention, by way of transformers' AttentionInterface."""
 
+import ast
 import contextlib
 import dataclasses
+import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -51,7 +53,9 @@ def forward(
     options: dict[str, Any] = {"softmax_scale": scaling, "softcap": softcap or 0.0, "sinks": s_aux}
     batch, heads, keys, _ = key.shape
     k, v, mask = _rows(key), _rows(value), attention_mask
-    if mask is not None and mask.dtype != torch.int32:
+    if mask is not None and not masks.has_lengths(mask, batch):
+        if not (mask.dtype == torch.bool or mask.is_floating_point()):
+            raise TilesmithError("a mask of four axes is boolean, or is added to the scores")
         bias = mask[..., :keys]
         options["bias"] = bias if bias.dtype == torch.bool else bias.to(query.dtype).contiguous()
     else:
@@ -159,12 +163,28 @@ def modules_of(decoder: Module) -> list[Module]:
     return [it for it in decoder.modules() if "ALL_ATTENTION_FUNCTIONS" in code_of(it)]
 
 
+def _only_passes_mask_on(module: Module) -> bool:
+    """Some change it only for longer inputs than the trial's."""
+    nodes = list(ast.walk(ast.parse(textwrap.dedent(code_of(module)))))
+    calls = [it for it in nodes if isinstance(it, ast.Call)]
+    passed = [
+        argument
+        for call in calls
+        if ast.unparse(call.func) == "attention_interface"
+        for argument in (*call.args, *(it.value for it in call.keywords))
+    ]
+    uses = [it for it in nodes if isinstance(it, ast.Name) and it.id == "attention_mask"]
+    return all(it in passed for it in uses)
+
+
 def plan(
     decoder: Module, joined: set[Module], setting: Setting
 ) -> list[tuple[Module, Replacement]]:
     """For all layers or none, since they share their masks. Those in `joined` may get `rope`."""
     if not modules_of(decoder) or not decoder._can_set_attn_implementation():
         raise Left("the model does not use transformers' AttentionInterface")
+    if not all(map(_only_passes_mask_on, modules_of(decoder))):
+        raise Left("the model reads or changes its masks itself")
     trial, ids = _Trial(setting), torch.zeros(1, 2, dtype=torch.long, device=setting.device)
     try:
         with _tried_with(trial, decoder):

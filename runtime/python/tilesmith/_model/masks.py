@@ -19,6 +19,10 @@ from .._tensors import Tensor
 _WINDOW = masking_utils.sliding_window_causal_mask_function(1)
 
 
+def has_lengths(mask: Tensor, batch: int) -> bool:
+    return mask.dtype == torch.int32 and tuple(mask.shape) in ((1, 1, 1, batch), (1, 1, 2, batch))
+
+
 def _parts(function: Any) -> Any:
     return function.__closure__[0].cell_contents
 
