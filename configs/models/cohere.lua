@@ -2,7 +2,7 @@
 family "cohere" {
   defaults = {
     vocab_size = 256000, hidden_size = 8192, num_hidden_layers = 40, num_attention_heads = 64,
-    intermediate_size = 22528,
+    intermediate_size = 22528, rotates_adjacent = true,
   },
 }
 
@@ -10,7 +10,8 @@ family "cohere2" {
   wrappers = { "aya_vision", "cohere2_vision" },
   defaults = {
     vocab_size = 256000, hidden_size = 8192, num_hidden_layers = 40, num_attention_heads = 64,
-    sliding_window = 4096, intermediate_size = 22528, sliding_window_pattern = 4,
+    sliding_window = 4096, intermediate_size = 22528, sliding_window_pattern = 4, rotates_adjacent = true,
+    has_rope = function(c) return c.layer_types == "sliding_attention" end,
   },
 }
 
@@ -28,11 +29,18 @@ family "cohere2_moe" {
         or (c.layer - dense + 1) % math.max(c.sliding_window_pattern, 1)
       return place == 0 and "full_attention" or "sliding_attention"
     end,
+    rotates_adjacent = true,
+    has_rope = function(c)
+      local is_forced = c.mlp_layer_types == "dense" and c.prefix_dense_sliding_window_pattern == 1
+      return is_forced or c.layer_types == "sliding_attention"
+    end,
+    has_choice_bias = false,
   },
   rules = {
     intermediate_size = function(c)
       local is_own = c.mlp_layer_types == "dense" and c.prefix_dense_intermediate_size > 0
       return is_own and c.prefix_dense_intermediate_size or nil
     end,
+    norm_topk_prob = function(c) return c.scoring_func == "softmax" or nil end,
   },
 }

@@ -31,6 +31,7 @@ family "mpt" {
     intermediate_size = function(c) return math.floor(c.expansion_ratio * c.hidden_size) end,
     attention_bias = function(c) return not c.no_bias end,
     mlp_bias = function(c) return not c.no_bias end,
+    has_rope = false,
   },
   rules = { num_key_value_heads = function(c) return c.attn_type == "multiquery_attention" and 1 or nil end },
   modules = {

@@ -1,18 +1,24 @@
 -- DeepSeek, from its first model with experts to V4, and others' models that are built like V3.
-family "deepseek" { defaults = { has_experts = true } }
+family "deepseek" {
+  defaults = { has_experts = true, norm_topk_prob = false },
+}
 
 family "deepseek_v2" {
-  keys = { use_mla = "switch" },
+  keys = { use_mla = "switch", rotates_adjacent = "switch", topk_method = "name" },
+  spellings = { rotates_adjacent = "rope_interleave" },
   defaults = {
     vocab_size = 102400, hidden_size = 4096, num_hidden_layers = 32, num_attention_heads = 32, v_head_dim = 128,
     q_lora_rank = 1536, kv_lora_rank = 512, qk_nope_head_dim = 128, qk_rope_head_dim = 64,
     intermediate_size = 11008, num_experts = 64, moe_intermediate_size = 1407, n_shared_experts = 2,
-    has_experts = true, use_mla = true,
+    has_experts = true, use_mla = true, rotates_adjacent = true, topk_method = "greedy",
+    ranks_groups_by_best = function(c) return c.topk_method == "group_limited_greedy" end,
   },
   -- DeepSeek-VL2 and -OCR switch to plain attention.
   rules = {
     kv_lora_rank = function(c) return c.kv_lora_rank > 0 and not c.use_mla and 0 or nil end,
     v_head_dim = function(c) return (not c.use_mla or c.kv_lora_rank == 0) and c.head_dim or nil end,
+    n_group = function(c) return c.topk_method == "greedy" and 1 or nil end,
+    norm_topk_prob = function(c) if c.topk_method:find "greedy" then return false end end,
   },
   parts = { full_attention = "latent_attention" },
 }
@@ -24,7 +30,8 @@ family "deepseek_v3" {
   defaults = {
     vocab_size = 129280, hidden_size = 7168, num_hidden_layers = 61, num_attention_heads = 128,
     intermediate_size = 18432, num_experts = 256, num_experts_per_tok = 8, moe_intermediate_size = 2048,
-    n_shared_experts = 1, first_k_dense_replace = 3,
+    n_shared_experts = 1, first_k_dense_replace = 3, scoring_func = "sigmoid", topk_method = "noaux_tc",
+    n_group = 8, topk_group = 4, routed_scaling_factor = 2.5,
   },
 }
 
@@ -57,15 +64,17 @@ family "sarvam_mla" {
   defaults = {
     vocab_size = 262144, num_attention_heads = 64, q_lora_rank = false, intermediate_size = 16384,
     num_experts = 128, num_experts_per_tok = 8, moe_intermediate_size = 2048, n_shared_experts = 1,
-    first_k_dense_replace = 1,
+    first_k_dense_replace = 1, scoring_func = "sigmoid", topk_method = "noaux_tc", routed_scaling_factor = 2.5,
   },
 }
 
 family "youtu" {
+  keys = { rotates_adjacent = "switch" },
+  spellings = { rotates_adjacent = "rope_interleave" },
   defaults = {
     vocab_size = 128256, hidden_size = 2048, num_hidden_layers = 32, num_attention_heads = 16, v_head_dim = 128,
     q_lora_rank = 1536, kv_lora_rank = 512, qk_nope_head_dim = 128, qk_rope_head_dim = 64,
-    intermediate_size = 6144,
+    intermediate_size = 6144, rotates_adjacent = true,
   },
   parts = { full_attention = "latent_attention" },
 }
@@ -97,7 +106,7 @@ local function shared_key_attention(c, add)
     "q up projection", k = c.q_lora_rank,
     { in_attention("wq_b", "q_b_proj"), add.split(heads, "attention heads", dim) },
   }
-  if c.layer_types == "sliding_attention" then add.attention { kv_heads = 1, dim = dim } end
+  if c.layer_types == "sliding_attention" then add.attention { kv_heads = 1, dim = dim, is_cached = true } end
   add.projection {
     "grouped output projection", k = heads * dim // c.o_groups, groups = add.split(c.o_groups, "output groups"),
     { in_attention("wo_a", "o_a_proj"), c.o_lora_rank },
@@ -159,6 +168,7 @@ family "deepseek_v4" {
     o_groups = 8, o_lora_rank = 1024, has_sinks = true, mlp_layer_types = "moe",
     compress_ratios = function(c) return c.layer > 2 and c.layer % 2 == 1 and 4 or 128 end,
     layer_types = function(c) return BY_RATIO[c.compress_ratios] or "heavily_compressed_attention" end,
+    scoring_func = "sqrtsoftplus",
   },
   rules = { shared_expert_intermediate_size = function(c) return c.moe_intermediate_size end },
   parts = {

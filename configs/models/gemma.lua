@@ -26,7 +26,7 @@ family "gemma2" {
 family "gemma3_text" {
   like = "gemma2",
   wrappers = { "gemma3", "shieldgemma2" },
-  defaults = { vocab_size = 262208, sliding_window_pattern = 6 },
+  defaults = { vocab_size = 262208, sliding_window_pattern = 6, head_norm = "offset" },
   rules = { attn_logit_softcapping = 0 },
 }
 
@@ -75,7 +75,7 @@ family "gemma3n_text" {
     num_key_value_heads = 2, head_dim = 256, sliding_window = 512, intermediate_size = 16384,
     hidden_act = "gelu_pytorch_tanh",
     sliding_window_pattern = 5, hidden_size_per_layer_input = 256, num_kv_shared_layers = 15,
-    altup_num_inputs = 4, laurel_rank = 64, softmax_scale = 1, has_keys = has_keys,
+    altup_num_inputs = 4, laurel_rank = 64, softmax_scale = 1, has_keys = has_keys, head_norm = "rms",
   },
   parts = { every_layer = { altup_and_laurel, layer_input }, model = { altup_and_laurel, layer_input } },
 }
@@ -99,6 +99,7 @@ family "gemma4_text" {
     num_experts = 0, has_keys = has_keys,
     has_values = function(c) return not c.attention_k_eq_v or c.layer_types ~= "full_attention" end,
     mlp_layer_types = function(c) return c.enable_moe_block and "sparse" or "dense" end,
+    head_norm = "rms",
   },
   rules = {
     layer_types = function(c) return c.layer == c.num_hidden_layers - 1 and "full_attention" or nil end,
@@ -110,6 +111,7 @@ family "gemma4_text" {
     intermediate_size = function(c)
       return c.use_double_wide_mlp and not c.has_keys and 2 * c.intermediate_size or nil
     end,
+    rotary_dim = function(c) return c.head_dim end,
   },
   parts = { sparse = { "mlp", "experts" }, every_layer = layer_input, model = layer_input },
   modules = { router = "router.proj", experts = { "experts", "moe.experts", "moe" } },

@@ -6,7 +6,10 @@ family "chatglm" {
     intermediate_size = "ffn_hidden_size", head_dim = "kv_channels", num_key_value_heads = "multi_query_group_num",
     attention_bias = "add_bias_linear", mlp_bias = "add_bias_linear",
   },
-  defaults = { base_has_head = true, qkv_bias = function(c) return c.add_qkv_bias or c.attention_bias end },
+  defaults = {
+    base_has_head = true, qkv_bias = function(c) return c.add_qkv_bias or c.attention_bias end,
+    rotates_adjacent = true, partial_rotary_factor = 0.5,
+  },
   rules = { num_key_value_heads = function(c) return not c.multi_query_attention and c.num_attention_heads or nil end },
   modules = {
     layers = "transformer.encoder.layers", head = "output_layer", embedding = "embedding.word_embeddings",
@@ -20,6 +23,7 @@ family "glm4" {
   defaults = {
     vocab_size = 151552, hidden_size = 4096, num_hidden_layers = 40, num_attention_heads = 32,
     num_key_value_heads = 2, head_dim = 128, attention_bias = true, intermediate_size = 13696,
+    rotates_adjacent = true, partial_rotary_factor = 0.5,
   },
   rules = { attention_out_bias = false },
   modules = { gate = false, up = false },
@@ -29,15 +33,19 @@ family "glm4v_text" {
   like = "glm4",
   also = "glm4v",
   wrappers = "glm46v",
-  defaults = { head_dim = false, attention_bias = false },
+  defaults = { head_dim = false, attention_bias = false, partial_rotary_factor = 1 },
   rules = { qkv_bias = true },
 }
 
 family "glm4_moe" {
+  keys = { use_qk_norm = "switch" },
   defaults = {
     vocab_size = 151552, hidden_size = 4096, num_hidden_layers = 46, num_attention_heads = 96,
     num_key_value_heads = 8, intermediate_size = 10944, num_experts = 128, num_experts_per_tok = 8,
     moe_intermediate_size = 1408, n_shared_experts = 1, first_k_dense_replace = 1, has_experts = true,
+    partial_rotary_factor = 0.5,
+    head_norm = function(c) return c.use_qk_norm and "rms" or "" end,
+    scoring_func = "sigmoid",
   },
   rules = { attention_out_bias = false },
 }
@@ -52,7 +60,7 @@ family "solar_open" {
   like = "glm4_moe",
   defaults = {
     vocab_size = 196608, num_hidden_layers = 48, num_attention_heads = 64, head_dim = 128,
-    intermediate_size = false, moe_intermediate_size = 1280, first_k_dense_replace = false,
+    intermediate_size = false, moe_intermediate_size = 1280, first_k_dense_replace = false, partial_rotary_factor = 1,
   },
 }
 
@@ -61,7 +69,8 @@ family "glm4_moe_lite" {
   defaults = {
     vocab_size = 154880, hidden_size = 2048, num_hidden_layers = 47, num_attention_heads = 20, v_head_dim = 256,
     q_lora_rank = 768, qk_nope_head_dim = 192, intermediate_size = 10240, num_experts_per_tok = 4,
-    moe_intermediate_size = 1536, n_shared_experts = 1, first_k_dense_replace = 1,
+    moe_intermediate_size = 1536, n_shared_experts = 1, first_k_dense_replace = 1, scoring_func = "sigmoid",
+    topk_method = "noaux_tc", routed_scaling_factor = 1.8,
   },
 }
 
@@ -69,7 +78,7 @@ family "glm_moe_dsa" {
   like = "deepseek_v32",
   defaults = {
     vocab_size = 154880, hidden_size = 6144, num_hidden_layers = 78, num_attention_heads = 64, v_head_dim = 256,
-    q_lora_rank = 2048, qk_nope_head_dim = 192, index_n_heads = 32, intermediate_size = 12288,
+    q_lora_rank = 2048, qk_nope_head_dim = 192, index_n_heads = 32, intermediate_size = 12288, n_group = 1,
   },
 }
 
@@ -94,6 +103,7 @@ family "glm5_next_text" {
     swiglu_limit = 10, num_experts = 288,
     first_k_dense_replace = 3, linear_num_value_heads = 64, linear_value_head_dim = 128,
     layer_types = function(c) return c.layer % 4 == 3 and "indexed_attention" or "linear_attention" end,
+    n_group = 1,
   },
   parts = {
     indexed_attention = { "latent_attention", "indexer", pooling_gate }, linear_attention = "kimi_delta_attention",

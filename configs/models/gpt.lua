@@ -17,6 +17,7 @@ family "gpt2" {
       if not c.scale_attn_by_inverse_layer_idx then return c.scale_attn_weights and 0 or 1 end
       return (c.scale_attn_weights and c.head_dim ^ -0.5 or 1) / (c.layer + 1)
     end,
+    has_rope = false,
   },
   rules = { attention_bias = true, mlp_bias = true },
   modules = {
@@ -37,7 +38,7 @@ family "gptj" {
   also = "codegen",
   defaults = {
     vocab_size = 50400, hidden_size = 4096, num_hidden_layers = 28, num_attention_heads = 16,
-    transposed = false,
+    transposed = false, rotates_adjacent = true, has_rope = true, rotary_dim = 64,
   },
   rules = { attention_bias = false, lm_head_bias = true },
   modules = {
@@ -50,6 +51,7 @@ family "gpt_neox" {
   defaults = {
     vocab_size = 50432, hidden_size = 6144, num_hidden_layers = 44, num_attention_heads = 64,
     attention_bias = true, intermediate_size = 24576, hidden_act = "gelu", gated = false,
+    partial_rotary_factor = 0.25,
   },
   rules = { mlp_bias = true },
   modules = {
@@ -64,7 +66,7 @@ family "persimmon" {
   wrappers = "fuyu",
   defaults = {
     vocab_size = 262144, hidden_size = 4096, num_hidden_layers = 36, attention_bias = false,
-    intermediate_size = 16384, hidden_act = "relu2",
+    intermediate_size = 16384, hidden_act = "relu2", partial_rotary_factor = 0.5,
   },
   rules = { attention_bias = true },
   modules = { layers = "model.layers", head = "lm_head", embedding = "embed_tokens", attention = "self_attn" },
@@ -103,6 +105,7 @@ family "opt" {
     intermediate_size = 3072, hidden_act = "relu", attention_bias = true, mlp_bias = true, gated = false,
     word_embed_proj_dim = function(c) return c.hidden_size end,
     head_input_size = function(c) return c.word_embed_proj_dim end,
+    has_rope = false,
   },
   parts = { model = embedding_projections },
   modules = { layers = "model.decoder.layers", o = "$attention.out_proj", up = "fc1", down = "fc2" },

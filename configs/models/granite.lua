@@ -41,10 +41,12 @@ family "granitemoe_swa" {
 -- Without experts, what would be the shared expert is the MLP.
 family "granitemoehybrid" {
   like = "granitemoe",
+  keys = { position_embedding_type = "name" },
   spellings = { layer_types = { "layer_types", "layers_block_type" } },
   defaults = {
     shared_expert_intermediate_size = 1024, mamba_expand = 2, mamba_n_heads = 128, mamba_n_groups = 1,
     mamba_d_state = 256, layer_types = "mamba",
+    has_rope = function(c) return c.position_embedding_type == "rope" end,
   },
   rules = {
     intermediate_size = function(c) return c.num_experts == 0 and c.shared_expert_intermediate_size or nil end,

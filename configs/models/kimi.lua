@@ -18,6 +18,7 @@ family "kimi_linear" {
       if c.full_attn_layers then is_full = c.full_attn_layers[c.layer + 1] end -- these count from 1
       return is_full and "full_attention" or "linear_attention"
     end,
+    has_rope = false, scoring_func = "sigmoid", routed_scaling_factor = 2.446,
   },
   parts = { full_attention = "latent_attention", linear_attention = "kimi_delta_attention" },
   modules = { mlp = { "mlp", "block_sparse_moe" } },

@@ -23,6 +23,7 @@ family "lfm2" {
     layer_types = function(c)
       return (not c.full_attn_idxs or c.full_attn_idxs[c.layer]) and "full_attention" or "conv"
     end,
+    head_norm = "rms",
   },
   rules = {
     intermediate_size = function(c)
@@ -42,9 +43,11 @@ family "lfm2" {
 
 family "lfm2_moe" {
   like = "lfm2",
+  keys = { has_choice_bias = "switch" },
+  spellings = { has_choice_bias = "use_expert_bias" },
   defaults = {
     hidden_size = 2048, intermediate_size = 7168, num_experts = 32, num_experts_per_tok = 4,
-    moe_intermediate_size = 1792, first_k_dense_replace = 2, has_experts = true,
+    moe_intermediate_size = 1792, first_k_dense_replace = 2, has_experts = true, scoring_func = "sigmoid",
   },
   rules = { block_auto_adjust_ff_dim = false },
 }

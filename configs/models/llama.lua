@@ -10,7 +10,10 @@ family "llama" {
 
 family "llama4_text" {
   wrappers = "llama4",
-  keys = { moe_layers = "indices", no_rope_layers = "count", no_rope_layer_interval = "size" },
+  keys = {
+    moe_layers = "indices", no_rope_layers = "count", no_rope_layer_interval = "size",
+    use_qk_norm = "switch",
+  },
   spellings = { intermediate_size = "intermediate_size_mlp", moe_intermediate_size = "intermediate_size" },
   defaults = {
     vocab_size = 202048, hidden_size = 5120, num_hidden_layers = 48, num_attention_heads = 40,
@@ -24,6 +27,10 @@ family "llama4_text" {
     layer_types = function(c)
       return c.no_rope_layers > 0 and c.attention_chunk_size > 0 and "chunked_attention" or "full_attention"
     end,
+    rotates_adjacent = true,
+    has_rope = function(c) return c.no_rope_layers > 0 end,
+    use_qk_norm = true, scoring_func = "sigmoid", has_choice_bias = false, norm_topk_prob = false,
+    head_norm = function(c) return c.use_qk_norm and c.has_rope and "plain" or "" end,
   },
   rules = {
     mlp_layer_types = function(c)
@@ -78,13 +85,14 @@ family "smollm3" {
     layer_types = function(c)
       return c.sliding_window > 0 and c.no_rope_layers == 0 and "sliding_attention" or "full_attention"
     end,
+    has_rope = function(c) return c.no_rope_layers > 0 end,
   },
 }
 
 family "helium" {
   defaults = {
     vocab_size = 48000, hidden_size = 2560, num_hidden_layers = 24, num_attention_heads = 20,
-    num_key_value_heads = 20, head_dim = 128, intermediate_size = 7040,
+    num_key_value_heads = 20, head_dim = 128, intermediate_size = 7040, rotates_adjacent = true,
   },
   rules = { attention_out_bias = false },
 }
@@ -107,6 +115,6 @@ family "seed_oss" {
 family "stablelm" {
   defaults = {
     vocab_size = 50304, hidden_size = 2560, num_hidden_layers = 32, num_attention_heads = 32,
-    num_key_value_heads = 32, intermediate_size = 6912,
+    num_key_value_heads = 32, intermediate_size = 6912, partial_rotary_factor = 0.25,
   },
 }

@@ -28,7 +28,7 @@ family "bamba" {
   defaults = {
     vocab_size = 128000, hidden_size = 4096, num_hidden_layers = 32, num_attention_heads = 32,
     num_key_value_heads = 8, intermediate_size = 14336, mamba_expand = 2, mamba_n_heads = 128,
-    mamba_n_groups = 1, mamba_d_state = 256,
+    mamba_n_groups = 1, mamba_d_state = 256, partial_rotary_factor = 0.5,
   },
   rules = {
     layer_types = function(c)
@@ -48,7 +48,7 @@ family "jamba" {
     vocab_size = 65536, hidden_size = 4096, num_hidden_layers = 32, num_attention_heads = 32,
     num_key_value_heads = 8, intermediate_size = 14336, num_experts = 16, num_experts_per_tok = 2,
     mamba_expand = 2, mamba_d_state = 16, attn_layer_period = 8, attn_layer_offset = 4, expert_layer_period = 2,
-    expert_layer_offset = 1,
+    expert_layer_offset = 1, has_rope = false, norm_topk_prob = false,
   },
   rules = {
     layer_types = function(c)

@@ -40,6 +40,6 @@ family "mistral4" {
   defaults = {
     vocab_size = 131072, num_hidden_layers = 36, q_lora_rank = 1024, kv_lora_rank = 256, qk_nope_head_dim = 64,
     intermediate_size = 12288, num_experts = 128, num_experts_per_tok = 4, moe_intermediate_size = 2048,
-    n_shared_experts = 1, rope_factor = 128, mscale_all_dim = 1,
+    n_shared_experts = 1, rope_factor = 128, mscale_all_dim = 1, topk_method = "noaux_tc",
   },
 }

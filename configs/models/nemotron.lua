@@ -2,7 +2,7 @@
 family "nemotron" {
   defaults = {
     vocab_size = 256000, hidden_size = 6144, num_hidden_layers = 32, num_attention_heads = 48,
-    intermediate_size = 24576, hidden_act = "relu2", gated = false,
+    intermediate_size = 24576, hidden_act = "relu2", gated = false, partial_rotary_factor = 0.5,
   },
 }
 
@@ -28,6 +28,7 @@ family "nemotron_h" {
       local letter = c.hybrid_override_pattern:sub(c.layer + 1, c.layer + 1)
       return BY_LETTER[letter] or letter
     end,
+    has_rope = false, scoring_func = "sigmoid",
   },
   rules = {
     num_hidden_layers = function(c) return c.listed_layers > 0 and c.listed_layers or #c.hybrid_override_pattern end,

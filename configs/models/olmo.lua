@@ -17,14 +17,14 @@ family "olmo3" {
 family "olmoe" {
   defaults = {
     vocab_size = 50304, hidden_size = 2048, num_hidden_layers = 16, num_attention_heads = 16,
-    intermediate_size = 2048, num_experts = 64, num_experts_per_tok = 8, has_experts = true,
+    intermediate_size = 2048, num_experts = 64, num_experts_per_tok = 8, has_experts = true, norm_topk_prob = false,
   },
 }
 
 family "flex_olmo" {
   defaults = {
     vocab_size = 100352, hidden_size = 4096, num_hidden_layers = 32, num_attention_heads = 32,
-    intermediate_size = 11008, num_experts = 7, num_experts_per_tok = 5, has_experts = true,
+    intermediate_size = 11008, num_experts = 7, num_experts_per_tok = 5, has_experts = true, norm_topk_prob = false,
   },
 }
 

@@ -2,7 +2,7 @@
 family "phi" {
   defaults = {
     vocab_size = 51200, hidden_size = 2048, num_hidden_layers = 24, num_attention_heads = 32,
-    intermediate_size = 8192, hidden_act = "gelu_new", gated = false,
+    intermediate_size = 8192, hidden_act = "gelu_new", gated = false, partial_rotary_factor = 0.5,
   },
   rules = { attention_bias = true, mlp_bias = true, lm_head_bias = true },
   modules = { o = "$attention.dense", up = "$mlp.fc1", down = "$mlp.fc2" },
@@ -25,5 +25,5 @@ family "phi4_multimodal" {
 
 family "phimoe" {
   like = "mixtral",
-  defaults = { vocab_size = 32064, intermediate_size = 6400, num_experts = 16 },
+  defaults = { vocab_size = 32064, intermediate_size = 6400, num_experts = 16, scoring_func = "sparsemixer" },
 }

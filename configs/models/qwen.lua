@@ -52,6 +52,7 @@ family "qwen2_moe" {
       local slides = c.sliding_window > 0 and c.layer % 2 == 0 and c.layer < c.max_window_layers
       return slides and "sliding_attention" or "full_attention"
     end,
+    norm_topk_prob = false,
   },
   rules = { attention_out_bias = false },
   modules = { shared = "$moe.shared_expert" },
@@ -62,7 +63,7 @@ family "qwen3" {
   defaults = {
     vocab_size = 151936, hidden_size = 4096, num_hidden_layers = 32, num_attention_heads = 32,
     num_key_value_heads = 32, head_dim = 128, use_sliding_window = false, sliding_window = 4096,
-    intermediate_size = 22016, max_window_layers = 28, layer_types = windows_in_late_layers,
+    intermediate_size = 22016, max_window_layers = 28, layer_types = windows_in_late_layers, head_norm = "rms",
   },
 }
 
@@ -70,7 +71,7 @@ family "qwen3_vl_text" {
   wrappers = "qwen3_vl",
   defaults = {
     vocab_size = 151936, hidden_size = 4096, num_hidden_layers = 32, num_attention_heads = 32,
-    num_key_value_heads = 32, head_dim = 128, intermediate_size = 22016,
+    num_key_value_heads = 32, head_dim = 128, intermediate_size = 22016, head_norm = "rms",
   },
   rules = { sliding_window = 0 },
 }
@@ -79,7 +80,8 @@ family "qwen3_moe" {
   defaults = {
     vocab_size = 151936, hidden_size = 2048, num_hidden_layers = 24, num_attention_heads = 32,
     num_key_value_heads = 4, use_sliding_window = false, sliding_window = 4096, intermediate_size = 6144,
-    num_experts = 128, num_experts_per_tok = 8, moe_intermediate_size = 768, has_experts = true,
+    num_experts = 128, num_experts_per_tok = 8, moe_intermediate_size = 768, has_experts = true, head_norm = "rms",
+    norm_topk_prob = false,
   },
 }
 
@@ -88,7 +90,7 @@ family "qwen3_vl_moe_text" {
   defaults = {
     vocab_size = 151936, hidden_size = 2048, num_hidden_layers = 24, num_attention_heads = 16,
     num_key_value_heads = 16, intermediate_size = 5632, num_experts = 60, num_experts_per_tok = 4,
-    moe_intermediate_size = 1408, has_experts = true,
+    moe_intermediate_size = 1408, has_experts = true, head_norm = "rms",
   },
   rules = { sliding_window = 0 },
 }
@@ -97,7 +99,7 @@ family "qwen3_omni_moe_text" {
   defaults = {
     vocab_size = 3584, hidden_size = 2048, num_hidden_layers = 28, num_attention_heads = 28,
     num_key_value_heads = 4, intermediate_size = 18944, num_experts = 128, num_experts_per_tok = 8,
-    moe_intermediate_size = 768, has_experts = true,
+    moe_intermediate_size = 768, has_experts = true, head_norm = "rms",
   },
   rules = { sliding_window = 0 },
 }
@@ -114,6 +116,7 @@ family "qwen3_5_text" {
     layer_types = function(c)
       return (c.layer + 1) % c.full_attention_interval == 0 and "full_attention" or "linear_attention"
     end,
+    partial_rotary_factor = 0.25, head_norm = "offset",
   },
   parts = { linear_attention = "gated_delta_net" },
   modules = {

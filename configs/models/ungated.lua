@@ -9,7 +9,7 @@ family "arcee" {
 family "apertus" {
   defaults = {
     vocab_size = 131072, hidden_size = 4096, num_hidden_layers = 32, num_attention_heads = 32,
-    intermediate_size = 14336, hidden_act = "xielu", gated = false,
+    intermediate_size = 14336, hidden_act = "xielu", gated = false, head_norm = "rms",
   },
 }
 

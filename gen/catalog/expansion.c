@@ -99,9 +99,10 @@ static bool read_tuning(expansion *result, word_list tables, failure *why) {
 }
 
 // Before anything is narrowed: a row is only out of date if the config itself lacks its instance.
-static void note_unusable_tuning(const expansion *result) {
+static void fit_to_config(expansion *result, bool has_tuning) {
   ts_set registry = catalog_registry(&result->all, &result->source);
-  report_unusable_tuning(&registry, &result->tuning);
+  if (has_tuning) report_unusable_tuning(&registry, &result->tuning);
+  drop_optional_calls(&result->problems, &registry);
   catalog_registry_free(&registry);
 }
 
@@ -135,7 +136,7 @@ bool expand_for_problems(expansion *result, const char *path, const expansion_op
       (options->for_this_gpu && !find_gpu(result, why)) ||
       !build_for_archs(result, path, options, why))
     return false;
-  if (options->tables.count) note_unusable_tuning(result);
+  fit_to_config(result, options->tables.count > 0);
   return !options->globs.count || keep_matching(&result->all, options->globs, why);
 }
 

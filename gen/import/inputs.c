@@ -72,6 +72,7 @@ bool read_input_problems(const input_options *options, const ts_set *set, proble
   import_report report = {0};
   const bool ok = import_inputs(options, set, list, &report, why) &&
                   check_imported(options, &report, list->count - before, why);
+  if (ok) drop_optional_calls(list, set);
   import_report_free(&report);
   return ok;
 }

@@ -70,3 +70,27 @@ void note_fallbacks(const problem_list *list, const ts_target *target) {
   }
   json_decref(said);
 }
+
+static bool lacks_operator(const ts_set *set, const char *op) {
+  for (size_t i = 0; i < set->instance_count; ++i)
+    if (!strcmp(set->instances[i].op, op)) return false;
+  return set->instance_count > 0;
+}
+
+void drop_optional_calls(problem_list *list, const ts_set *set) {
+  static const char *const optional[] = {"rope", "route", NULL};
+  for (const char *const *op = optional; set && *op; ++op) {
+    if (!lacks_operator(set, *op)) continue;
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; ++i) {
+      problem *item = list->items[i];
+      if (item->pattern && !strcmp(problem_operator(item), *op)) continue;
+      list->items[i] = list->items[kept];
+      list->items[kept++] = item;
+    }
+    if (kept < list->count)
+      (void)fprintf(stderr, "tilesmith: note: there is no %s instance, so the model's calls of it are left out\n", *op);
+    while (list->count > kept)
+      problem_list_drop_last(list);
+  }
+}

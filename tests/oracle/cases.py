@@ -22,7 +22,9 @@ ODD_SIZES = {
     "moe_latent_size word_embed_proj_dim": 104,
     "num_experts num_local_experts n_routed_experts moe_num_experts": 10,
     "num_experts_per_tok num_experts_per_token moe_k moe_topk top_k_experts": 3,
-    "n_group topk_group num_expert_group": 1,
+    "n_group num_expert_group": 5,
+    "topk_group": 2,
+    "routed_scaling_factor route_scale router_scaling_factor moe_routed_scaling_factor": 1.7,
     "n_shared_experts num_shared_experts moe_num_shared_experts": 5,
     "first_k_dense_replace num_dense_layers moe_layer_start_index": 2,
     "decoder_sparse_step interleave_moe_layer_step moe_layer_interval": 2,
@@ -64,7 +66,7 @@ ODD_SIZES = {
     "pad_token_id": None,
 }
 ODD = {key: value for keys, value in ODD_SIZES.items() for key in keys.split()}
-FLIPPED = re.compile(r"bias$|^multi_query$|^enable_moe|_k_eq_v$|^use_double|^scale_attn")
+FLIPPED = re.compile(r"bias$|^multi_query$|^enable_moe|_k_eq_v$|^use_double|^scale_attn|^norm_topk|_?qk_(layer)?norm$|^rope_interl|^moe_renorm")
 
 DBRX_ROPE = {"rope_theta": 1e4, "clip_qkv": 8.0}
 SECTIONS = {"rope_type": "default", "mrope_section": [4, 5, 5]}
@@ -139,7 +141,7 @@ ODD_TOO = {
 
 # Further configs, as changes to the odd one.
 FURTHER = {
-    "deepseek_v2": [{"q_lora_rank": None, "rope_scaling": YARN}],
+    "deepseek_v2": [{"q_lora_rank": None, "rope_scaling": YARN, "topk_method": "group_limited_greedy"}],
     "falcon": [{"new_decoder_architecture": True}, {"multi_query": True, "alibi": True}],
     "gemma4_text": [{"attention_k_eq_v": False, "hidden_size_per_layer_input": 0}],
     "granitemoehybrid": [

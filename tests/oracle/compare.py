@@ -15,6 +15,7 @@ import warnings
 from collections import Counter, defaultdict
 from pathlib import Path
 
+import simulated
 import transformers
 from cases import configs
 from traced import PROBES, Layer, Traced
@@ -23,6 +24,7 @@ ROOT = Path(__file__).resolve().parents[2]
 CONTEXT = 1 << 20
 LEAST_TYPES = 90
 MAX_DIM = 512
+WORKERS = min(os.cpu_count() or 1, 8)
 
 ACTIVATIONS = {
     "silu": lambda x: x / (1 + math.exp(-x)),
@@ -74,6 +76,19 @@ def experts_of(keys):
     }
 
 
+def rope_of(keys):
+    dim, norm = int(keys["dim"]), "offset" if "weight_offset" in keys else "rms"
+    return {
+        "heads": int(keys["heads"]),
+        "kv_heads": int(keys.get("kv_heads", keys["heads"])),
+        "dim": dim,
+        "v_dim": int(keys.get("v_dim", dim)),
+        "rotary": int(keys.get("rotary", dim)),
+        "adjacent": "pairs" in keys,
+        "qk_norm": "" if "qk_norm" not in keys else "plain" if "weights" in keys else norm,
+    }
+
+
 def our_layers(lines):
     layers = defaultdict(Layer)
     # transformers never absorbs the latents' up projection.
@@ -85,6 +100,10 @@ def our_layers(lines):
                 layer.matrices.append((n, int(keys["k"]), keys.get("epilogue") == "bias"))
             elif line["op"] == "moe":
                 layer.experts.append(experts_of(keys))
+            elif line["op"] == "rope":
+                layer.rope.append(rope_of(keys))
+            elif line["op"] == "route":
+                layer.routing = keys
             elif line["role"].endswith("decode"):
                 layer.attention.append(attention_of(keys, line["role"]))
     return layers
@@ -118,6 +137,10 @@ def compare(lines, traced):
     said = "\n".join(line["unserved"] for line in lines if "unserved" in line)
     total = len(traced.layers) - 1
     unserved = Counter()
+
+    def is_noted(op):
+        return any(line.get("note", "").startswith(f"{op} is not listed") for line in lines)
+
     for number in sorted(ours.keys() | traced.layers.keys()):
         mine, theirs = ours[number], traced.layers[number]
         unserved.update(theirs.unserved)
@@ -130,6 +153,11 @@ def compare(lines, traced):
             unserved["attention decode"] += len(theirs.attention) - len(attention)
         if not are_close(mine.attention, attention):
             yield f"layer {number} has the attention {attention}, not {mine.attention}"
+        if mine.rope != theirs.rope and (mine.rope or not is_noted("rope")) and attention:
+            yield f"layer {number} has the rope {theirs.rope}, not {mine.rope}"
+        is_routed = theirs.routing and (mine.routing or not is_noted("route"))
+        if is_routed and not simulated.routes_alike(mine.routing, theirs.routing):
+            yield f"layer {number} does not route by {mine.routing}"
         if theirs.experts and not mine.experts and not has_our_activation(theirs.experts[0]):
             unserved["experts with"] += 1
         elif not are_close(mine.experts, theirs.experts):
@@ -198,8 +226,11 @@ def main():
     warnings.simplefilter("ignore")
     transformers.logging.set_verbosity_error()
     types = sys.argv[1:] or shared_types()
-    with multiprocessing.get_context("fork").Pool(min(os.cpu_count() or 1, 8)) as pool:
+    with simulated.built(), multiprocessing.get_context("fork").Pool(WORKERS) as pool:
+        rotated = pool.map_async(simulated.rotation_differences, simulated.ROTATING.keys() & types)
         results = pool.map(check, types, chunksize=1)
+        wrong = list(itertools.chain(*rotated.get()))
+    print(*wrong, sep="\n", end="\n" * bool(wrong))
     for _, found in results:
         for text in found:
             print(text)
@@ -207,7 +238,7 @@ def main():
     built = sum(count for count, _ in results)
     print(f"{len(types) - failed} model types agree, {failed} differ; {built} models were built")
     assert sys.argv[1:] or len(types) >= LEAST_TYPES, "configs/models/ has lost families"
-    return 1 if failed else 0
+    return 1 if failed or wrong else 0
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import torch
 import transformers
+from passes import Rotations, routing_of
 from transformers.core_model_loading import revert_weight_conversion
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 from transformers.pytorch_utils import Conv1D
@@ -25,6 +26,8 @@ class Layer:
     matrices: list = field(default_factory=list)  # (n, k, has a bias)
     attention: list = field(default_factory=list)
     experts: list = field(default_factory=list)
+    rope: list = field(default_factory=list)
+    routing: object = None  # a Routing, in the last layer of experts
     unserved: set = field(default_factory=set)
 
 
@@ -63,6 +66,7 @@ def attend(module, query, key, value, attention_mask, scaling=None, **options):
     reach = getattr(attention_mask, "reach", {"window": options.get("sliding_window") or 0})
     if type(module).__name__ == "OPTAttention":
         scaling = module.scaling  # it has scaled the queries itself
+    module.rope += module.rotations.take(module, query, key, value)
     module.calls.append(
         {
             "heads": query.shape[1],
@@ -161,16 +165,20 @@ class Traced:
         self.config._attn_implementation = "traced" if is_traceable else "eager"
         with torch.device("meta"):
             self.model = chosen(self.config).eval()
-        self.layers = defaultdict(Layer)
+        self.layers, self.blocks = defaultdict(Layer), []
+        self.rotations = Rotations(sys.modules[chosen.__module__])
         for name, module in self.decoder_modules():
             self.watch(name, module, is_traceable)
         if self.model.get_output_embeddings() is None:
             rows, columns = self.model.get_input_embeddings().weight.shape
             self.layers[OUTSIDE].matrices.append((rows, columns, False))
         if is_traceable:
-            with torch.no_grad():
+            with torch.no_grad(), self.rotations:
                 token = torch.zeros(1, 1, dtype=torch.long, device="meta")
                 self.model(input_ids=token, attention_mask=torch.ones_like(token), use_cache=False)
+        self.state = self.model.state_dict()
+        for layer, block in self.blocks[-1:]:
+            layer.routing = routing_of(block, self.config.hidden_size)
 
     def decoder_modules(self):
         for name, module in self.model.named_modules():
@@ -180,13 +188,17 @@ class Traced:
     def watch(self, name, module, is_traceable):
         number = re.search(r"\b(?:layers|h|blocks)\.(\d+)", name)
         layer = self.layers[int(number[1]) if number else OUTSIDE]
-        module.calls = layer.attention
+        module.calls, module.rope, module.rotations = layer.attention, layer.rope, self.rotations
         if name.endswith(".experts"):
-            trace_experts(module, self.model.get_submodule(name.rpartition(".")[0]), layer)
+            block = self.model.get_submodule(name.rpartition(".")[0])
+            trace_experts(module, block, layer)
+            self.blocks += [] if getattr(block, "is_hash", False) else [(layer, block)]
         elif not isinstance(module, torch.nn.Embedding) and not name.endswith("norm"):
             layer.matrices += matrices_of(module)
         if not is_traceable and type(module).__name__.endswith("Attention"):
             layer.attention.append(alibi_attention(module))
+            sizes = {key: layer.attention[-1][key] for key in ("heads", "kv_heads", "dim", "v_dim")}
+            layer.rope.append(sizes | {"rotary": 0, "adjacent": False, "qk_norm": ""})
         kind = unserved_kind(module)
         if kind:
             layer.unserved.add(kind)
@@ -198,12 +210,13 @@ class Traced:
             is_paired = "Lightning" in class_name
 
             def skip(hidden_states, *_, **__):
+                self.rotations.events.append(module)
                 return (hidden_states, None) if is_paired else hidden_states
 
             module.forward = skip
 
     def tensors(self):
         """Their shapes by name: as the model holds them, and as it saves them."""
-        held = self.model.state_dict()
+        held = self.state
         for tensors in (held, revert_weight_conversion(self.model, dict(held))):
             yield {name: list(tensor.shape) for name, tensor in tensors.items()}

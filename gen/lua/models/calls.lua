@@ -1,6 +1,7 @@
 -- The problem lines of one rank's steps, each once, with the layers that make it.
 local conversion = require "models.conversion"
 local formats = require "models.formats"
+local pass_calls = require "models.pass_calls"
 local report = require "models.report"
 
 local calls = {}
@@ -159,6 +160,7 @@ function emitters.experts(rank, step)
 end
 
 emitters.attention = require "models.attention_calls"
+emitters.rope, emitters.route = pass_calls.rope, pass_calls.route
 
 ---Puts the roles that a layer brings before the next one of its roles that is known already.
 ---@param order string[]

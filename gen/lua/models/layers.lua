@@ -38,8 +38,8 @@ local ACTIVATIONS = {
 ---@field format Format? as it is stored; nil for 16 bits
 ---@field is_found boolean? among the weights
 
----@class ModelStep a product, an attention or a layer of experts
----@field kind "projection"|"attention"|"experts"|"unused"
+---@class ModelStep a product, an attention, a layer of experts, or a pass before one
+---@field kind "projection"|"attention"|"experts"|"rope"|"route"|"unused"
 ---@field role string
 ---@field layer integer|false
 ---@field place Place
@@ -162,10 +162,26 @@ local function builder(model, c, deployed, steps)
   ---@field window integer?
   ---@field latent integer? the width of the row from which keys and values are expanded
   ---@field rotary integer? what a key has beside that, as a part of `dim`
+  ---@field is_cached boolean? by other means than rope
+
+  ---A latent cache is written as a K that is all rotated, and a V that is the latent.
+  ---@param given Heads
+  local function add_rope(given)
+    if not c.has_keys or given.is_cached or given.latent and (given.rotary or 0) == 0 then
+      return report.note("rope is not listed for layers that cache no keys, or none that it could rotate")
+    end
+    local step = {
+      heads = add.split(c.num_attention_heads, "attention heads").share, is_adjacent = c.rotates_adjacent,
+      kv_heads = given.latent and 1 or add.replicate(given.kv_heads, "KV heads").share, norm = c.head_norm,
+      dim = given.latent and given.rotary or given.dim, v_dim = given.latent or c.v_head_dim,
+    }
+    step.rotary = c.has_rope and (given.latent and given.rotary or c.rotary_dim) or 0
+    add_step("rope", step.rotary > 0 and "rope and cache write" or "cache write", step)
+  end
 
   ---@param given Heads
   function add.attention(given)
-    check_members(given, { "kv_heads", "dim", "softmax_scale", "window", "latent", "rotary" })
+    check_members(given, { "kv_heads", "dim", "softmax_scale", "window", "latent", "rotary", "is_cached" })
     measure(given.kv_heads)
     measure(given.dim)
     if given.latent then measure(given.latent) end
@@ -180,6 +196,7 @@ local function builder(model, c, deployed, steps)
     if not c.is_causal or c.use_bidirectional_attention == "true" or c.use_bidirectional_attention == "all" then
       return add.unserved("bidirectional attention", "write its calls as problem lines, with mask=none")
     end
+    add_rope(given)
     add_step("attention", "attention", {
       heads = add.split(heads, "attention heads").share, kv_heads = add.replicate(given.kv_heads, "KV heads").share,
       dim = given.dim, v_dim = c.v_head_dim, softmax_scale = given.softmax_scale or 0,
@@ -208,6 +225,12 @@ local function builder(model, c, deployed, steps)
     if c.gated then table.insert(matrices, 1, matrix("gate", width, hidden, fused)) end
     local ours, theirs = activation(c)
     if not ours then add.unserved("experts with " .. theirs) end
+    local groups = c.topk_group > 0 and c.topk_group < c.n_group and c.n_group or 1
+    add_step("route", "routing", {
+      count = c.num_experts, topk = c.num_experts_per_tok, score = c.scoring_func, has_bias = c.has_choice_bias,
+      groups = groups, top_groups = groups > 1 and c.topk_group or 1, by_best = c.ranks_groups_by_best,
+      renormalise = c.norm_topk_prob, factor = c.routed_scaling_factor,
+    })
     add_step("experts", "experts", {
       matrices = matrices, container = names "experts", hidden = hidden, width = width, count = c.num_experts,
       local_count = share_out(c.num_experts, "experts", deployed.ep, "--ep"),

@@ -27,6 +27,7 @@ return {
     sliding_window = "count", use_sliding_window = "switch", sliding_window_pattern = "count",
     attention_chunk_size = "count", attn_logit_softcapping = "real", query_pre_attn_scalar = "real",
     attention_multiplier = "real", use_bidirectional_attention = "word", is_causal = "switch",
+    partial_rotary_factor = "real", rotary_dim = "integer", full_rotary_factor = "real", sliding_rotary_factor = "real",
 
     q_lora_rank = "count", kv_lora_rank = "count", qk_nope_head_dim = "size", qk_rope_head_dim = "count",
     rope_factor = "real", mscale_all_dim = "real",
@@ -40,6 +41,8 @@ return {
     n_shared_experts = "count", shared_expert_intermediate_size = "count", moe_latent_size = "count",
     first_k_dense_replace = "count", moe_layer_freq = "count", decoder_sparse_step = "size",
     mlp_only_layers = "indices", expert_dtype = "name",
+    scoring_func = "name", norm_topk_prob = "switch", routed_scaling_factor = "real",
+    n_group = "integer", topk_group = "integer",
 
     linear_num_key_heads = "size", linear_num_value_heads = "size",
     linear_key_head_dim = "size", linear_value_head_dim = "size",
@@ -54,6 +57,8 @@ return {
     has_experts = "switch", expert_bias = "switch", router_bias = "switch", router_size = "size",
     weight_on_input = "switch", weighs_shared_expert = "switch", limit_after_act = "switch",
     embedding_rows = "size", base_has_head = "switch",
+    has_rope = "switch", rotates_adjacent = "switch", head_norm = "name",
+    has_choice_bias = "switch", ranks_groups_by_best = "switch",
   },
 
   spellings = {
@@ -65,6 +70,18 @@ return {
     },
     rope_factor = { "rope_scaling.factor", "rope_parameters.factor" },
     mscale_all_dim = { "rope_scaling.mscale_all_dim", "rope_parameters.mscale_all_dim" },
+    partial_rotary_factor = {
+      "rope_parameters.partial_rotary_factor", "partial_rotary_factor", "partial_rotary_factors", "rotary_pct",
+    },
+    full_rotary_factor = { "rope_parameters.full_attention.partial_rotary_factor" },
+    sliding_rotary_factor = { "rope_parameters.sliding_attention.partial_rotary_factor" },
+    scoring_func = { "scoring_func", "score_function", "moe_router_activation_func", "expert_selection_fn" },
+    norm_topk_prob = { "norm_topk_prob", "moe_renormalize" },
+    routed_scaling_factor = {
+      "routed_scaling_factor", "route_scale", "router_scaling_factor", "moe_router_scaling_factor",
+      "moe_routed_scaling_factor",
+    },
+    n_group = { "n_group", "num_expert_group" },
     num_experts = { "num_local_experts", "n_routed_experts", "num_experts", "moe_num_experts" },
     num_experts_per_tok = {
       "num_experts_per_tok", "experts_per_token", "num_experts_per_token", "moe_topk", "moe_top_k", "moe_k",
@@ -86,6 +103,13 @@ return {
     num_key_value_heads = function(c) return c.num_attention_heads end,
     head_dim = function(c) return c.hidden_size // c.num_attention_heads end,
     v_head_dim = function(c) return c.head_dim end,
+    partial_rotary_factor = always(1), has_rope = function(c) return not c.alibi end,
+    rotary_dim = function(c)
+      local own = c.layer_types == "sliding_attention" and c.sliding_rotary_factor or c.full_rotary_factor
+      return math.floor(c.head_dim * math.min(math.max(own > 0 and own or c.partial_rotary_factor, 0), 1))
+    end,
+    scoring_func = "softmax", norm_topk_prob = true, routed_scaling_factor = always(1),
+    has_choice_bias = function(c) return c.scoring_func == "sigmoid" end,
     qkv_bias = function(c) return c.attention_bias end,
     attention_out_bias = function(c) return c.attention_bias end,
     embedding_rows = function(c) return c.vocab_size end,
