@@ -97,7 +97,7 @@ class Families(Judged):
     def check(self, family):
         models, report = three_of(small_model(family))
         for module, reason in report.left:
-            self.assertRegex(reason, "no kernel for .*Embedding|router has more", module)
+            self.assertRegex(reason, "no kernel for .*Embedding|GptOssTopKRouter", module)
         self.assertLessEqual({"attention", "norm"}, {entry.text for entry in report.replaced})
         for name, scene in SCENES.items():
             with self.subTest(name):

@@ -1,9 +1,11 @@
 """Every operator on PyTorch's tensors: replayed, through the dispatcher, compiled and captured."""
 
 import dataclasses
+import gc
 import tempfile
 import unittest
 import warnings
+import weakref
 from pathlib import Path
 
 import tilesmith
@@ -365,6 +367,16 @@ class Operators(unittest.TestCase):
         x, y = random(8, 8), random(8, 8)
         self.kernels.gemm(x, x)
         torch.testing.assert_close(self.kernels.gemm(x, y), x @ y)
+
+    def test_weights_are_freed_and_not_mistaken_for_later_ones(self):
+        x = random(2, 32)
+        for n in (16, 32, 48):
+            packed = self.kernels.pack_weights(random(2 * n, 32), gated=True)
+            self.assertEqual(self.kernels.flatmm(x, packed, gated="silu").shape, (2, n))
+            data = weakref.ref(packed.data)
+            del packed
+            gc.collect()
+            self.assertIsNone(data())
 
     def test_a_replay_is_refused_like_a_first_call(self):
         x, weight, stream = random(2, 8), random(8), random(2, 8)

@@ -15,6 +15,8 @@ Value = TypeVar("Value")
 Inputs: TypeAlias = tuple[Any, ...]  # a call's arguments by position
 Options: TypeAlias = dict[str, Any]  # and by keyword
 
+MIXED = "NumPy arrays and PyTorch tensors do not go together in one call"
+
 
 def mapped(value: Any, change: Callable[[Tensor], Tensor]) -> Any:
     """`value` with each tensor in it changed."""
@@ -42,7 +44,7 @@ def adapted(*values: Any) -> Any:
         raise TilesmithError(f"expected a PyTorch tensor or a NumPy array, not {type(values[0])}")
     kinds = {_numpy.is_array(tensor) for tensor in tensors_in(values)}
     if len(kinds) > 1:
-        raise TilesmithError("NumPy arrays and PyTorch tensors do not go together in one call")
+        raise TilesmithError(MIXED)
     return mapped(values, _numpy.Array) if True in kinds else values
 
 

@@ -27,6 +27,12 @@ def _pointers(value: Any, start: int = 0) -> Iterator[tuple[int, int]]:
                 yield offset, part
 
 
+def _slot_at(address: int) -> int:
+    number, offset = divmod(address, 1 << _SLOT_SHIFT)
+    assert not offset, "a replay cannot point into the middle of a tensor"
+    return number - 1
+
+
 def allocation(shape: tuple[int, ...], dtype: Any, device: Any) -> Step:
     """As Inductor's code allocates, which takes half the time of torch.empty."""
     torch = _tensors.torch()
@@ -70,11 +76,8 @@ class Recording:
 
     def finish(self, function: str, args: Any, out: Any, also_written: Any) -> None:
         self.function, self.args, self.out, self.also_written = function, args, out, also_written
-        # For each pointer in `args`: its word, its tensor's slot, and the bytes into that.
-        self.pointers = [
-            (offset // 8, (address >> _SLOT_SHIFT) - 1, address % (1 << _SLOT_SHIFT))
-            for offset, address in _pointers(args)
-        ]
+        # For each pointer in `args`, its word there and its tensor's slot.
+        self.pointers = [(at // 8, _slot_at(address)) for at, address in _pointers(args)]
 
 
 class Recorded:

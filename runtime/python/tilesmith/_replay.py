@@ -6,10 +6,12 @@ import array
 import ctypes
 import dataclasses
 import operator
-from collections.abc import Callable
+import sys
+import weakref
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
-from . import _arguments, _call, _tensors
+from . import _arguments, _call, _numpy, _tensors
 from ._abi import Status, TilesmithError
 from ._arguments import Inputs, Options
 from ._context import Context
@@ -17,15 +19,15 @@ from ._moe import Experts
 from ._recording import Recording, allocation
 from ._staging import Staged, Staging
 from ._tensors import Tensor
-from ._weights import FORMAT_FIELDS, TENSOR_FIELDS, PackedWeights
+from ._weights import PackedWeights
 
-Prepare: TypeAlias = Callable[[Inputs, Options], object]
+Prepare: TypeAlias = Callable[[str, Inputs, Options], object]
 
 # A cache that grows by a token at each step brings new shapes without end.
 MOST_REPLAYS = 4096
 
 _LAUNCH = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)
-_format_of, _tensors_of = operator.attrgetter(*FORMAT_FIELDS), operator.attrgetter(*TENSOR_FIELDS)
+_WEIGHTS = (PackedWeights, Experts)
 
 
 class _Replay:
@@ -44,11 +46,13 @@ class _Replay:
         slots = [it.slot for it in _arguments.tensors_in(out)]
         self._result = operator.itemgetter(*slots) if slots else lambda _: out
 
-    def _load(self, words: "array.array[int]") -> None:
+    def _load(self, words: "array.array[int]") -> int:
+        """Returns the size of the workspace."""
         args = type(self._args).from_buffer(words)
         size = _call.load(self._context, self._function, args).workspace_size
         self._new_workspace = allocation((size,), _tensors.torch().uint8, self._device)
         self._workspace_size = size
+        return size
 
     def _failure(self, status: int) -> TilesmithError:
         message = self._context.library.ts_last_error().decode(errors="replace")
@@ -57,11 +61,10 @@ class _Replay:
     def _simulate(self, tensors: list[Tensor]) -> None:
         context, words = self._context, self._words[:]
         staging = Staging(context, tensors)
-        for at, slot, offset in self._pointers:
-            words[at] = staging.device_address(tensors[slot].data_ptr()) + offset
-        self._load(words)
-        words[self._workspace_at] = staging.allocate(self._workspace_size)
-        words[self._workspace_at + 1] = self._workspace_size
+        for at, slot in self._pointers:
+            words[at] = staging.device_address(tensors[slot].data_ptr())
+        size = self._load(words)
+        words[self._workspace_at], words[self._workspace_at + 1] = staging.allocate(size), size
         with context.turn():
             staging.upload()
             if status := self._enqueue(context.handle, words.buffer_info()[0], None):
@@ -75,11 +78,10 @@ class _Replay:
             self._simulate(tensors)
             return self._result(tensors)
         words = self._words[:]
-        for at, slot, offset in self._pointers:
-            words[at] = tensors[slot].data_ptr() + offset
-        if self._workspace_size < 0:
-            self._load(words)
+        for at, slot in self._pointers:
+            words[at] = tensors[slot].data_ptr()
         if size := self._workspace_size:
+            size = self._load(words) if size < 0 else size
             workspace = self._new_workspace(tensors)
             words[self._workspace_at], words[self._workspace_at + 1] = workspace.data_ptr(), size
         stream = self._stream(self._index)
@@ -96,46 +98,57 @@ class Replays:
         self._context, self._tensor = context, torch.Tensor
         self._plain = {str, int, float, bool, type(None), torch.dtype}
         self._known: dict[tuple[Any, ...], _Replay] = {}
+        # Weights are frozen and long-lived, so each is described once. By `id`, while it lives.
+        self._weights: dict[int, tuple[str, list[Tensor]]] = {}
 
-    def _describe(self, values: Any, key: list[Any], tensors: list[Tensor]) -> None:
+    def _note_weights(self, weights: PackedWeights | Experts) -> tuple[str, list[Tensor]]:
+        key: list[Any] = []
+        tensors: list[Tensor] = []
+        self._describe(vars(weights).values(), key, tensors)
+        noted = self._weights[id(weights)] = sys.intern(repr(key)), tensors
+        weakref.finalize(weights, self._weights.pop, id(weights), None)
+        return noted
+
+    def _describe(self, values: Iterable[Any], key: list[Any], tensors: list[Tensor]) -> None:
         """Adds all that a recording depends on to `key`. Tensors come in the order of `mapped`."""
+        tensor, plain = self._tensor, self._plain
         for it in values:
             kind = type(it)
-            if kind in self._plain:
+            if kind in plain:
                 key.append(it)
-            elif isinstance(it, self._tensor):
+            elif kind is tensor or isinstance(it, tensor):
                 key += it.shape, it.stride(), it.dtype, it.get_device(), it.data_ptr() & 15
                 tensors.append(it)
-            elif isinstance(it, PackedWeights):
-                key.append(_format_of(it))
-                self._describe(_tensors_of(it), key, tensors)
-            elif isinstance(it, Experts):
-                self._describe((it.packed, it.scale, it.bias), key, tensors)
+            elif isinstance(it, _WEIGHTS):
+                text, held = self._weights.get(id(it)) or self._note_weights(it)
+                key.append(text)
+                tensors += held
             elif isinstance(it, (list, tuple)):
                 key.append(len(it))
                 self._describe(it, key, tensors)
+            elif _numpy.is_array(it):
+                raise TilesmithError(_arguments.MIXED)
             elif dataclasses.is_dataclass(it) or _arguments.tensors_in(it):
-                _arguments.adapted(tensors, it)  # which refuses NumPy's arrays among tensors
                 raise TilesmithError(f"a call takes no {kind.__name__} there")
             else:
                 key += kind, repr(it)
 
-    def _record(self, prepare: Prepare, given: Any, tensors: list[Tensor]) -> _Replay:
+    def _record(self, prepare: Prepare, name: str, given: Any, tensors: list[Tensor]) -> _Replay:
         recording = Recording(simulated=bool(self._context.simulator))
         if recording.simulated:
             _arguments.check_on_host(tensors)
-        prepare(*_arguments.mapped(given, recording.add))
+        prepare(name, *_arguments.mapped(given, recording.add))
         return _Replay(self._context, recording, tensors[0].device)
 
-    def run(self, name: str, prepare: Prepare, inputs: Inputs, options: Options) -> Any:
-        """`name` stands for `prepare`, which makes a Call of the other two."""
+    def run(self, prepare: Prepare, name: str, inputs: Inputs, options: Options) -> Any:
+        """`prepare` makes a Call of the other three, the same one whenever `name` is the same."""
         parts: list[Any] = [name, *options]
         tensors: list[Tensor] = []
-        self._describe((*inputs, *options.values()), parts, tensors)
+        self._describe((*inputs, *options.values()) if options else inputs, parts, tensors)
         key = tuple(parts)
         replay = self._known.get(key)
         if replay is None:
             if len(self._known) >= MOST_REPLAYS:
                 self._known.clear()
-            replay = self._known[key] = self._record(prepare, (inputs, options), tensors)
+            replay = self._known[key] = self._record(prepare, name, (inputs, options), tensors)
         return replay.run(tensors)

@@ -9,7 +9,7 @@ from . import _at_hand
 from ._arguments import Inputs, Options
 from ._context import Context
 from ._descriptions import Description
-from ._replay import Prepare, Replays
+from ._replay import Replays
 
 OPEN_SETS: "weakref.WeakValueDictionary[int, Running]" = weakref.WeakValueDictionary()
 _handles = itertools.count(1)
@@ -29,20 +29,18 @@ class Running:
         prepare = getattr(self, f"prepare_{name}")
         _at_hand.prepare(prepare, name, self._single_pass.get(name), inputs, options)
 
-    def _replay(self, key: str, prepare: Prepare, inputs: Inputs, options: Options) -> Any:
-        if self._replays is None:
-            self._replays = Replays(self._context)
-        return self._replays.run(key, prepare, inputs, options)
+    def _start_replays(self) -> Replays:
+        self._replays = Replays(self._context)
+        return self._replays
 
     def _run(self, name: str, inputs: Inputs, options: Options) -> Any:
         if not inputs or not hasattr(inputs[0], "requires_grad"):  # which only PyTorch's have
             return getattr(self, f"prepare_{name}")(*inputs, **options)()
         torch = sys.modules["torch"]
-        # The dispatcher takes longer than a launch, so a call passes it only if something listens.
-        if torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack():
+        # The dispatcher takes as long as a launch, so a call passes it only if something listens.
+        if torch.compiler.is_dynamo_compiling() or torch._C._len_torch_dispatch_stack():
             from . import ops
 
             return ops.call(self, name, inputs, options)
-        return self._replay(
-            name, lambda *given: self._prepare_at_hand(name, *given), inputs, options
-        )
+        replays = self._replays or self._start_replays()
+        return replays.run(self._prepare_at_hand, name, inputs, options)

@@ -24,7 +24,7 @@ _DESCRIBED: dict[str, Description] = {}
 def _define(name: str, signature: Signature, with_scales: bool, writing: bool) -> None:
     overload = f"{name}.{_OVERLOADS[with_scales][writing]}".removesuffix(".default")
     key, count = f"tilesmith::{overload}", signature.result_count + with_scales
-    may_give_more = signature.may_quantise and not with_scales
+    may_give_more = signature.may_quantise and writing and not with_scales
 
     def checked(flat: Inputs, options: Options) -> tuple[Inputs, Options]:
         if signature.may_quantise and _makes_scales(options) != with_scales:
@@ -34,7 +34,7 @@ def _define(name: str, signature: Signature, with_scales: bool, writing: bool) -
 
     def trimmed(made: Any) -> Any:
         """An operator returns none of its arguments."""
-        if may_give_more and isinstance(made, tuple):
+        if isinstance(made, tuple):
             return made[0] if count == 1 else made[:count]
         return made
 
@@ -43,10 +43,11 @@ def _define(name: str, signature: Signature, with_scales: bool, writing: bool) -
         if kernels is None:
             raise TilesmithError(f"{handle} is the handle of no open set")
 
-        def prepare(flat: Inputs, given: Options) -> None:
+        def prepare(_key: str, flat: Inputs, given: Options) -> None:
             kernels._prepare_at_hand(name, *checked(flat, given))
 
-        return trimmed(kernels._replay(key, prepare, inputs, options))
+        made = (kernels._replays or kernels._start_replays()).run(prepare, key, inputs, options)
+        return trimmed(made) if may_give_more else made
 
     def fake(handle: int, *inputs: Any, **options: Any) -> Any:
         return signature.results(*checked(inputs, options))

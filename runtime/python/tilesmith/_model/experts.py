@@ -75,7 +75,7 @@ def _pack(kernels: Any, module: Module, name: str, weights: stored.Stored, dtype
     if module.has_bias:
         parameter = getattr(module, f"{name}_bias")
         parameter.data = in_our_order(parameter.detach()).to(dtype).contiguous()
-        bias = parameter
+        bias = parameter.detach()
     return Experts(hold(module, f"packed_{name}", packed), bias=bias)
 
 
