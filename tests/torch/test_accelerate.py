@@ -206,6 +206,10 @@ class Compiled(Judged):
     def test_a_dense_one_too(self):
         self.check("llama")
 
+    @unittest.skipUnless(ON_GPU, "takes long on the simulator")
+    def test_and_one_with_a_window(self):
+        self.check("mistral")
+
 
 ODD_NORM = {"forward": lambda self, x: self.weight * x / x.abs().amax(-1, keepdim=True)}
 
@@ -251,6 +255,12 @@ class Behaviour(Judged):
         self.assert_as_close("bool", *logits[:2], models[2](prompts(), attention_mask=seen).logits)
         logits = [it(prompts(), position_ids=positions, use_cache=False).logits for it in models]
         self.assert_as_close("packed", *logits)
+
+    def test_the_window_is_the_mask_s_whoever_made_it(self):
+        """Llama ignores this key, but the masks that are made for a static cache do not."""
+        models, _ = three_of(small_model("llama", sliding_window=4))
+        for name in ("left padding", "a static cache and padding"):
+            self.assert_as_close(name, *map(SCENES[name], models))
 
     def test_routes_each_token_to_its_own_experts(self):
         """One block on one input, so that all three see the same logits but for rounding."""

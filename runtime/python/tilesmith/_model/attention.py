@@ -18,7 +18,7 @@ from .parts import Left, Module, Replacement, Setting, code_of
 
 NAME, _TRIAL = "tilesmith", "tilesmith_trial"
 # Beside what `forward` takes: these say again what the mask says, or are not for attention.
-_WITHOUT_EFFECT = {"sliding_window", "is_causal", "position_ids", "cache_position", "use_cache"}
+_WITHOUT_EFFECT = {"sliding_window", "position_ids", "cache_position", "use_cache"}
 _WITHOUT_EFFECT |= {"output_attentions", "output_hidden_states", "output_router_logits"}
 _WITHOUT_EFFECT |= {"return_dict", "cache", "past_key_values"}
 
@@ -34,6 +34,11 @@ def _rows(heads: Tensor) -> Tensor:
     return (heads if heads.stride(-1) == 1 else heads.contiguous()).transpose(1, 2)
 
 
+def _is_causal(module: Module, stated: bool | None) -> bool:
+    """What having no mask means, as for transformers' own `sdpa`."""
+    return bool(getattr(module, "is_causal", True) if stated is None else stated)
+
+
 def forward(
     module: Module,
     query: Tensor,
@@ -44,9 +49,10 @@ def forward(
     scaling: float | None = None,
     softcap: float | None = None,
     s_aux: Tensor | None = None,
+    is_causal: bool | None = None,
     **_others: Any,
 ) -> tuple[Tensor, None]:
-    if not hasattr(module, "attention_window"):
+    if not hasattr(module, "kernels"):
         raise TilesmithError("this attention was not accelerated, but shares a config that was")
     if dropout:
         raise TilesmithError("an accelerated model has no dropout; call its eval()")
@@ -58,17 +64,15 @@ def forward(
             raise TilesmithError("a mask of four axes is boolean, or is added to the scores")
         bias = mask[..., :keys]
         options["bias"] = bias if bias.dtype == torch.bool else bias.to(query.dtype).contiguous()
-    else:
-        options |= {"mask": "causal", "window": module.attention_window}
-        if mask is not None:
-            options["kv_lens"] = mask[0, 0, 0]
-        if mask is not None and mask.shape[2] == 2:
+    elif mask is not None:
+        options |= {"mask": "causal", "window": mask.shape[1] - 1, "kv_lens": mask[0, 0, 0]}
+        if mask.shape[2] == 2:
             k, v = _packed(key), _packed(value)
             firsts = torch.arange(batch, dtype=torch.int32, device=key.device) * (heads * keys)
-            options["kv_starts"] = torch.nn.functional.pad(
-                firsts + mask[0, 0, 1], (0, 1), value=len(k)
-            )
-            options["max_kv_len"] = keys
+            starts = torch.nn.functional.pad(firsts + mask[0, 0, 1], (0, 1), value=k.shape[0])
+            options |= {"kv_starts": starts, "max_kv_len": keys}
+    elif _is_causal(module, is_causal):
+        options["mask"] = "causal"
     return module.kernels.attention(_rows(query), k, v, **options), None
 
 
@@ -108,8 +112,10 @@ class _Trial:
         windows = [window for made, window in self._masks if made is mask]
         if not windows:
             raise Left("the model makes or changes its masks itself")
+        if windows[0] is not None and not _is_causal(module, options.get("is_causal")):
+            raise Left("it has a causal mask, but says that it is not causal")
         given = {name for name, it in options.items() if it is not None}
-        if unknown := given - _WITHOUT_EFFECT - {"dropout", "scaling", "softcap", "s_aux"}:
+        if unknown := given - _WITHOUT_EFFECT - {"dropout", "scaling", "softcap", "s_aux", "is_causal"}:
             raise Left(f"it takes {', '.join(sorted(unknown))}")
         if {query.dtype, key.dtype, value.dtype} != {self._setting.dtype}:
             raise Left(f"its Q, K and V are not all {self._setting.type}")
@@ -198,7 +204,7 @@ def plan(
 
     def replacement(module: Module, layer: _Layer) -> Replacement:
         def apply(kernels: Any) -> None:
-            module.kernels, module.attention_window = kernels, layer.window
+            module.kernels = kernels
 
         return Replacement("attention", _problems(layer, setting), apply)
 

@@ -1,12 +1,12 @@
 """Masks, by way of transformers' AttentionMaskInterface. A mask is one of these:
 
 - None: causal, and every key counts.
-- int32 [1, 1, 1, batch]: causal, and each sequence has so many keys.
-- int32 [1, 1, 2, batch]: likewise, after as many keys of padding as the second row says.
+- int32 [1, 1 + window, 1, batch]: causal, and each sequence has so many keys.
+- int32 [1, 1 + window, 2, batch]: likewise, after as many keys of padding as the second row says.
 - [batch, 1, queries, keys] in the model's type, which is added to the scores: any other.
 
-Each has four axes, by which transformers knows a finished mask. The first three leave a sliding
-window to the layer.
+transformers knows a finished mask by its four axes. A sliding window is one's size, since the host
+needs it without waiting for the device.
 """
 
 from typing import Any
@@ -20,7 +20,8 @@ _WINDOW = masking_utils.sliding_window_causal_mask_function(1)
 
 
 def has_lengths(mask: Tensor, batch: int) -> bool:
-    return mask.dtype == torch.int32 and tuple(mask.shape) in ((1, 1, 1, batch), (1, 1, 2, batch))
+    one, _, rows, sequences = mask.shape
+    return bool(mask.dtype == torch.int32 and one == 1 and rows <= 2 and sequences == batch)
 
 
 def _parts(function: Any) -> Any:
@@ -67,7 +68,8 @@ def make(
 ) -> Tensor | None:
     end = q_offset + (q_length - kv_offset)  # a static cache counts on the device
     is_known = not isinstance(end, torch.Tensor)
-    is_regular = window_of(mask_function) is not None and not (is_known and end > kv_length)
+    window = window_of(mask_function)
+    is_regular = window is not None and not (is_known and end > kv_length)
     padding = None
     if is_regular and attention_mask is not None:
         is_regular = _can_read(attention_mask)
@@ -78,8 +80,11 @@ def make(
         sizes = batch_size, q_length, kv_length, q_offset, kv_offset
         seen = masking_utils.sdpa_mask(*sizes, mask_function, attention_mask, **options)
         return seen.new_full(seen.shape, -torch.inf, dtype=options["dtype"]).masked_fill_(seen, 0)
+    window = window if window and window < kv_length else 0
     if padding is not None:
-        return torch.stack([end - padding, padding]).int()[None, None]
-    if is_known and end == kv_length:
+        lengths = torch.stack([end - padding, padding]).int()
+    elif is_known and end == kv_length and not window:
         return None
-    return torch.zeros(1, 1, 1, batch_size, dtype=torch.int32, device=options["device"]).add_(end)
+    else:
+        lengths = torch.zeros(1, batch_size, dtype=torch.int32, device=options["device"]).add_(end)
+    return lengths.repeat(1, 1 + window, 1, 1) if window else lengths[None, None]
