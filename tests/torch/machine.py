@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 
 import tilesmith
 import torch
@@ -21,5 +20,5 @@ BACKEND = os.environ.get("TILESMITH_TEST_BACKEND", "inductor" if ON_GPU else "ao
 def open_set(config, folder, *options):
     (folder / "c.lua").write_text(config)
     command = [PROGRAM, "build", "c.lua", "--arch", ARCH, "-o", "set", *options]
-    subprocess.run(command, cwd=folder, env=environment(), stdout=sys.stderr, check=True)
+    subprocess.run(command, cwd=folder, env=environment(), stdout=subprocess.DEVNULL, check=True)
     return tilesmith.KernelSet(folder / "set", simulate=SIMULATE)
