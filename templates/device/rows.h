@@ -84,19 +84,20 @@ template <class T, class Run> TS_DEVICE void ts_write_first(char *at, const Run 
 
 template <int LANES> TS_DEVICE unsigned ts_row_greatest(unsigned word) {
 #ifdef TS_WAVE_GREATEST_LANES
-  constexpr bool AT_ONCE = LANES == TS_WAVE_GREATEST_LANES;
-  if constexpr (AT_ONCE) word = ts_wave_greatest(word);
+  if constexpr (LANES == TS_WAVE_GREATEST_LANES) word = ts_wave_greatest(word);
+  constexpr int SWAPPED = LANES == TS_WAVE_GREATEST_LANES ? 1 : LANES;
 #else
-  constexpr bool AT_ONCE = false;
+  constexpr int SWAPPED = LANES;
 #endif
-  TS_UNROLL for (int flip = AT_ONCE ? LANES : 1; flip < LANES; flip *= 2) {
+  TS_UNROLL for (int flip = 1; flip < SWAPPED; flip *= 2) {
     word = ts_greatest(word, ts_as_bits(ts_swap_lanes(ts_as_float(word), flip)));
   }
   return word;
 }
 
+// The sum, or the largest of magnitudes. By their bits, that is NaN if any is.
 template <int LANES, bool SUM> TS_DEVICE float ts_row_reduce(float value) {
-  return SUM ? ts_row_sum<LANES>(value) : ts_row_magnitude<LANES>(value);
+  return SUM ? ts_row_sum<LANES>(value) : ts_as_float(ts_row_greatest<LANES>(ts_as_bits(value)));
 }
 
 // Over the LANES consecutive threads that share a row, for each of them. Past one wave, the whole

@@ -17,6 +17,7 @@ TEST(splits_a_dense_model_among_ranks) {
   assert_string_equal(
       MODEL("dense.json", .tp = 2, .context = 2, .page = 64)->lines,
       "qkv projection: gemm m=1 n=256 k=384 dtype=f16 epilogue=bias\n" // (6 + 1 + 1) * 32
+      "rope and cache write: rope tokens=1 heads=6 kv_heads=1 dim=32 dtype=f16 page=64\n"
       "attention prefill: attention " HEADS "1 dim=32 dtype=f16 mask=causal\n"
       "attention prefill from the cache: attention " HEADS
       "2 dim=32 dtype=f16 mask=causal page=64\n"
@@ -42,6 +43,8 @@ TEST(reads_latent_attention_and_shared_experts) {
                   "q and kv down projection: gemm m=1 n=704 k=640" FP8 // 384 + 256 + 64
                   "q up projection: gemm m=1 n=768 k=384" FP8          // 4 * (128 + 64)
                   "kv up projection: gemm m=1 n=1024 k=256" FP8        // 4 * (128 + 128)
+                  "rope and cache write: rope tokens=1 heads=4 kv_heads=1 dim=64 v_dim=256 "
+                  "dtype=bf16 pairs=adjacent page=16\n"
                   "attention prefill: attention heads=4 q_len=1 kv_len=1 dim=192 v_dim=128 "
                   "dtype=bf16 softmax_scale=0.135233"); // (1 + ln(40) / 10)^2 / sqrt(192)
   assert_contains(
@@ -49,6 +52,8 @@ TEST(reads_latent_attention_and_shared_experts) {
       "output projection: gemm m=1 n=640 k=512" FP8
       "gate and up projection: gemm m=1 n=1792 k=640" FP8
       "down projection: gemm m=1 n=640 k=896" FP8 "router: gemm m=1 n=16 k=640 dtype=bf16\n"
+      "routing: route tokens=1 experts=16 topk=3 dtype=bf16 score=sigmoid groups=8 top_groups=4 "
+      "bias=1 factor=2.5\n"
       "experts: moe tokens=1 hidden=640 inter=128 experts=16 topk=3 dtype=fp8 scale=block\n"
       "shared expert gate and up: gemm m=1 n=512 k=640" FP8
       "shared expert down: gemm m=1 n=640 k=256" FP8
@@ -99,6 +104,7 @@ TEST(knows_what_a_family_leaves_unsaid) {
   assert_contains(got->lines, "mask=causal window=24 sink=1 page=16\n");
   assert_contains(got->lines, "output projection: gemm m=1 n=160 k=256 dtype=bf16 epilogue=bias\n"
                               "router: gemm m=1 n=8 k=160 dtype=bf16 epilogue=bias\n"
+                              "routing: route tokens=1 experts=8 topk=2 dtype=bf16\n"
                               "experts: moe tokens=1 hidden=160 inter=96 experts=8 topk=2 "
                               "dtype=bf16 weights=mxfp4 act=swiglu_clamp limit=5 bias=1\n"
                               "output head: gemm m=1 n=512 k=160 dtype=bf16\n");
@@ -153,6 +159,18 @@ TEST(has_situ_only_with_its_usual_betas) {
   assert_contains(SITU("2.0")->remarks, "experts with SiTU whose activation_situ_beta");
 }
 
+TEST(lists_rope_with_the_cache_and_only_notes_what_rope_and_route_lack) {
+  assert_contains(DENSE_WITH("\"partial_rotary_factor\": 0.5", .kv = "fp8")->lines,
+                  "dim=32 dtype=f16 rotary=16 page=16 kv=fp8\n");
+  assert_contains(DENSE_WITH("\"alibi\": true")->lines, "\ncache write: rope tokens=1 ");
+  const imported *odd = DENSE_WITH("\"rotary_dim\": 7");
+  assert_lacks(odd->lines, "rope");
+  assert_contains(odd->remarks, "rope is not listed: it cannot rotate 7 elements in heads of 32");
+  odd = EDITED("latent.json", "\"vocab_size\"", "\"n_group\": 5, \"vocab_size\"");
+  assert_lacks(odd->lines, "route ");
+  assert_contains(odd->remarks, "it has no choice of 3 among 16 experts in 5 groups");
+}
+
 TEST(stands_for_every_count_once) {
   const imported *got =
       import_text("m", input_fixture("dense.json", NULL, NULL), (deployment){.max_tokens = 100});
@@ -164,7 +182,7 @@ TEST(stands_for_every_count_once) {
     next = counts.last % (has_decodes ? 100 - 15 : 100) + 1;
     series += next == 1;
   }
-  assert_int_equal(series, 10);
+  assert_int_equal(series, 11);
   assert_contains(got->lines, "attention batch=100 heads=12 kv_heads=2 q_len=1 kv_len=100 ");
 }
 
@@ -289,6 +307,7 @@ int main(void) {
       cmocka_unit_test(follows_the_switches_of_windows),
       cmocka_unit_test(lets_options_replace_the_types),
       cmocka_unit_test(has_situ_only_with_its_usual_betas),
+      cmocka_unit_test(lists_rope_with_the_cache_and_only_notes_what_rope_and_route_lack),
       cmocka_unit_test(stands_for_every_count_once),
       cmocka_unit_test(gives_a_whole_model_or_a_message_for_any_values),
       cmocka_unit_test(names_the_cause),

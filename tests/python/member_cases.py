@@ -208,6 +208,48 @@ ATTENTIONS = {
     ),
 }
 
+# ---- rope and route
+
+RopeArgs, RouteArgs = (type(_abi.new_args(_abi.BUILT_IN[name])) for name in ("rope", "route"))
+ROPE = {"tokens": 3, "heads": 2, "kv_heads": 2, "dim": 16, "epsilon": 1e-6}
+ROPE |= matrix("q", 20, 50) | matrix("k", 20, 50) | matrix("q_out", 20, 50)
+CACHED = {"pages": 2, "page": 2, "slots.data": [3, 0, 4], "kv_type": TYPES["e4m3fnuz"], "v_dim": 8}
+CACHED |= {"k_scale.data": SMALL, "v_scale.data": SMALL, "scale_count": 2} | matrix("v", 20, 50)
+for name in ("k_cache", "v_cache"):
+    CACHED |= {f"{name}.data": MEMORY, f"{name}.batch_stride": 200}
+    CACHED |= {f"{name}.head_stride": 20, f"{name}.token_stride": 50}
+NO_ROWS = "[ps]*s.[lb]* ?_weight.[lb]* ?_scale.[lb]* cos_sin.batch_stride: there is no such axis\n"
+NO_WORKSPACE = "workspace workspace_size: it needs none\n"
+
+PASSES = {
+    "rope": Case(
+        "ts_rope",
+        RopeArgs,
+        ROPE
+        | matrix("k_out", 20, 50)
+        | matrix("cos_sin", 12)
+        | {"rotary": 8, "table_rows": 4, "positions.data": [3, 4, 1], "qk_norm": 1}
+        | {"q_weight.data": MEMORY, "k_weight.data": MEMORY},
+        NO_WORKSPACE + NO_ROWS + "v.[lb]* ?_cache.*stride: the tensor is absent",
+    ),
+    "rope into a cache": Case(
+        "ts_rope",
+        RopeArgs,
+        ROPE | CACHED,
+        NO_WORKSPACE + NO_ROWS + "cos_sin.ld k_out.[lb]*: the tensor is absent",
+    ),
+    "route": Case(
+        "ts_route",
+        RouteArgs,
+        {"tokens": 9, "experts": 24, "topk": 3, "groups": 4, "top_groups": 1, "factor": 1}
+        | {"bias.data": SMALL}
+        | matrix("logits", 30)
+        | matrix("ids", 5)
+        | matrix("weights", 5),
+        NO_WORKSPACE + "*.batch_stride bias.ld: there is no such axis",
+    ),
+}
+
 # ---- The functions that run on the host
 
 SIDES = "matrix", "up"
@@ -249,7 +291,7 @@ HOST = {
     ),
 }
 
-CASES = PRODUCTS | LAYERS | ATTENTIONS | HOST
+CASES = PRODUCTS | LAYERS | ATTENTIONS | PASSES | HOST
 
 # What a member changes to. Other numbers go up and down by 1, and other pointers move.
 OTHER_VALUES: dict[str, list[Any]] = {

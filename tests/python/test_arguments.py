@@ -27,7 +27,7 @@ import tilesmith
 from fake_torch import Tensor, bfloat16, float32, int8, int32, tensor, uint8
 from member_cases import MEMORY, OTHER_VALUES, SMALL, Case
 from option_cases import integers, varied
-from tilesmith import _abi, _arguments
+from tilesmith import _abi, _arguments, _library
 
 ROOT = Path(__file__).resolve().parents[2]
 CONFIG = """
@@ -40,6 +40,8 @@ flatmm { arch = arch, general = true, dtype = "i8", scale = "block", gated = "re
 moe { arch = arch, general = true }
 moe { arch = arch, general = true, dtype = "i8", scale = "block" }
 attention { arch = arch, general = true, kv = each { "dtype", "fp8" } }
+rope { arch = arch, general = true, kv = each { "dtype", "fp8" } }
+route { arch = arch, general = true }
 """
 UNSET_WORD = bytes([fake_torch.UNSET] * 4)
 kernels: tilesmith.KernelSet
@@ -124,6 +126,8 @@ class Members(unittest.TestCase):
             library.ts_open(library.ts_linked_set(), args, other)
             self.addCleanup(library.ts_close, other)
             return library.ts_compute_units(other)
+        if function not in vars(library):
+            _library.declare(library, _abi.operator_functions(function, type(args)))
         getattr(library, function)(handle, args, None)
         return library.ts_synchronize(handle, None)
 

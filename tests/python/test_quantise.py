@@ -102,6 +102,12 @@ class Quantise(simulated.OnSimulator):
                     found = self.quantise(x, dtype, scale=scale, instance=name)
                     self.assert_as_on_host(found, x, dtype, BLOCKS[scale])
 
+    def test_quotients_that_f32_only_just_rounds_off_a_tie(self):
+        pairs = (("0x1.49fffap+8", "0x1.12fffcp+8"), ("0x1.2bfffcp+8", "0x1.a3fffcp+7"))
+        x = matrix([[float.fromhex(it) for it in pair] * 4 for pair in pairs], float32)
+        for scale in ("row", "block"):
+            self.assert_as_on_host(self.quantise(x, fp8, scale=scale), x, fp8, BLOCKS[scale])
+
     def test_mx_types_are_the_hosts(self):
         pairs = ((bfloat16, "mxfp4"), (float32, "mxfp4"), (float16, "mxfp8"))
         for (x_type, dtype), ending in itertools.product(pairs, ("c512_r2", "general")):

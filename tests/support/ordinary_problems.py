@@ -82,7 +82,21 @@ def norm():
     return keys | sometimes(0.4, kind="layer", bias=1) | sometimes(0.4, residual=1)
 
 
+def rope():
+    kv_heads, dim = draw.choice((1, 2, 8)), draw.choice((40, 64, 80, 96, 128, 128, 256))
+    keys = {"tokens": size(8192, 40), "heads": kv_heads * draw.choice((1, 7)), "kv_heads": kv_heads}
+    keys |= {"dim": dim, "dtype": draw.choice(HALVES)} | sometimes(0.3, rotary=dim // 4)
+    return keys | sometimes(0.3, qk_norm=1) | sometimes(0.3, kv="fp8") | sometimes(0.6, page=16)
+
+
+def route():
+    experts = draw.choice((8, 60, 64, 128, 160, 256, 288, 384, 512))
+    keys = {"tokens": size(8192, 60), "experts": experts, "topk": min(draw.randint(1, 10), experts)}
+    keys |= {"dtype": draw.choice((*HALVES, "f32"))} | sometimes(0.4, score="sigmoid", bias=1)
+    return keys | sometimes(0.3 * (experts % 32 == 0), groups=8, top_groups=4)
+
+
 makers = {"gemm": lambda: product(False), "flatmm": lambda: product(True)}
-makers |= {"moe": moe, "attention": attention, "norm": norm}
-for name in draw.choices(list(makers), (3, 3, 2, 3, 1), k=int(sys.argv[2])):
+makers |= {"moe": moe, "attention": attention, "norm": norm, "rope": rope, "route": route}
+for name in draw.choices(list(makers), (3, 3, 2, 3, 1, 1, 1), k=int(sys.argv[2])):
     print(name, *(f"{key}={value}" for key, value in makers[name]().items()))

@@ -60,4 +60,9 @@ typedef struct bad_config {
 // Lists each as c.lua with the fixture operator. The list ends with a zeroed one.
 void assert_configs_refused(const bad_config *configs);
 
+// Builds the config's instances that match `glob` for gfx942. They must verify, and fail to after
+// each mistake: a file of the set, and sed's edit of it.
+void assert_verify_finds(const char *config, const char *glob, const char *const mistakes[][2],
+                         size_t count);
+
 #endif

@@ -19,7 +19,7 @@ TEST(prints_several_kinds_at_once) {
   assert_runs("tilesmith problems m --max-tokens 7 --json");
   assert_contains(shell_output(), "\"m/config.json:4\"");
   assert_contains(shell_output(), "\"output head\"");
-  assert_prints("67\n",
+  assert_prints("74\n",
                 "tilesmith problems m --max-tokens 7 --all-counts | tilesmith problems - | wc -l");
   assert_refused("empty.csv gives no problem", "tilesmith problems empty.csv");
   assert_refused("--tp 8 goes only with --for",
@@ -61,8 +61,10 @@ TEST(keeps_few_instances_that_serve_every_count_near_the_best) {
                     "attention { arch = 'gfx942', dtype = 'f16', dim = 32, paged = true,\n"
                     "  tile = { each { 64, 128 }, 64 } }");
 #define MODEL INPUTS "dense.json --max-tokens 1500"
-  assert_runs("tilesmith problems " MODEL " --all-counts >all.txt");
+  assert_runs("tilesmith problems " MODEL " --all-counts | grep -v ^rope >all.txt");
   assert_runs("tilesmith generate c.lua -o few --for " MODEL);
+  assert_contains(shell_errors(), "there is no rope instance, so the model's calls of it are left");
+  assert_runs("tilesmith select few --for " MODEL);
   assert_runs("tilesmith generate c.lua -o best --for all.txt");
   assert_runs("test $(ls few/gfx942/*.hip | wc -l) -lt $(ls best/gfx942/*.hip | wc -l)");
   assert_runs("for s in few best; do tilesmith select $s --for all.txt --json --runners-up 0 | "

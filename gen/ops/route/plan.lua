@@ -35,6 +35,8 @@ local function make_plan(choices)
   local vector = is_unaligned and 1 or math.min(held, 16 // dtype.bytes)
   local clump = vector >= CLUMP and held >= 32 and 2 * kept * CLUMP <= held and CLUMP or 1
   if held // clump > 32 then return nil, ("a thread lacks the registers for %d experts"):format(held) end
+  local words = held * dtype.bytes // 4 + 3 * (held // clump) -- that a thread keeps in registers
+  local resident = words > 96 and 256 or words > 48 and 512 or words > 24 and 768 or 1024 -- threads
   local shape = ("_e%d_k%d_h%d"):format(lanes * held, lanes * kept, held)
   if is_unaligned and held > 1 then shape = shape .. "_unaligned" end
   return {
@@ -44,7 +46,7 @@ local function make_plan(choices)
     row = { dtype = dtype.name, lanes = lanes, held = held, vector = vector, topk = lanes * kept },
     instance = {
       general = general and 1 or 0, threads = THREADS, dynamic_lds = 0,
-      blocks_per_cu = (held // clump > 16 and 256 or held > 32 and 512 or held > 8 and 768 or 1024) // THREADS,
+      blocks_per_cu = resident // THREADS,
     },
   }
 end

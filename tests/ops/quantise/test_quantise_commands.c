@@ -60,20 +60,6 @@ TEST(only_a_rows_scale_needs_the_whole_row_and_only_a_tensors_a_workspace) {
   assert_prints("0", WORKSPACE("rows=1 columns=2048 scale=tensor"));
 }
 
-// Each is a file of the set, and an edit of it.
-static void assert_all_are_found(const char *config, const char *const mistakes[][2],
-                                 size_t count) {
-  put_file("c.lua", config);
-  assert_runs(BUILD "--only '*_c*' && tilesmith verify set");
-  for (size_t i = 0; i < count; ++i) {
-    assert_runs("file=$(echo set/%s) && cp $file right && sed -i '%s' $file && "
-                "! cmp -s right $file && ninja -C set",
-                mistakes[i][0], mistakes[i][1]);
-    if (shell("tilesmith verify set") != 1) fail_msg("%s passed", mistakes[i][1]);
-    assert_runs("cp right set/%s", mistakes[i][0]);
-  }
-}
-
 #define KERNEL "gfx942/*_c*.hip"
 #define STEPS "include/quantised_rows.h"
 #define HELPERS "include/quantise.h"
@@ -81,17 +67,17 @@ static void assert_all_are_found(const char *config, const char *const mistakes[
 TEST(verify_holds_quantise_to_the_bit) {
   static const char *const mistakes[][2] = {
       {HELPERS, "s/turn < 2/turn < 0/"}, // by the reciprocal
+      {STEPS, "s/values\\[i\\] \\* by.low/0/"},
       {HELPERS, "s|magnitude / T::largest()|magnitude * (1 / T::largest())|"},
       {HELPERS, "s/ + 0x7fffff) >> 23/ + 0x800000) >> 23/"},
       {HELPERS, "s/return ts_as_float(0x7fc00000u)/return 1/"},
       {HELPERS, "s/0x1p-126f) : 1/0x1p-126f) : 2/"},
       {"include/amd_float8.h", "s/return KEEPS_NAN.*/return x;/"},
       {STEPS, "s/block < blocks/block < blocks - 1/"},
-      {STEPS, "s/ts_row_magnitude<LANES>/ts_row_magnitude<LANES \\/ 2>/"},
+      {STEPS, "s/ts_row_reduce<LANES/ts_row_reduce<LANES \\/ 2/"},
       {KERNEL, "s/row \\* a.scales.ld/row/"},
   };
-  assert_all_are_found("quantise { x_type = 'f32', columns = 256 }", mistakes,
-                       sizeof mistakes / sizeof *mistakes);
+  assert_verify_finds("quantise { x_type = 'f32', columns = 256 }", "*_c*", mistakes, sizeof mistakes / sizeof *mistakes);
 }
 
 TEST(verify_knows_ties_and_the_sign_of_zero) {
@@ -99,8 +85,7 @@ TEST(verify_knows_ties_and_the_sign_of_zero) {
       {HELPERS, "s/values\\[i\\] \\* factor/values[i] * factor * 0x1.000002p0f/"},
       {KERNEL, "s/y = x;/y = x == 0 ? 0 : x;/"},
   };
-  assert_all_are_found("quantise { x_type = 'f32', dtype = 'mxfp4', columns = 256 }", mistakes,
-                       sizeof mistakes / sizeof *mistakes);
+  assert_verify_finds("quantise { x_type = 'f32', dtype = 'mxfp4', columns = 256 }", "*_c*", mistakes, sizeof mistakes / sizeof *mistakes);
 }
 
 TEST(verify_bounds_a_quantised_norm) {
@@ -113,8 +98,7 @@ TEST(verify_bounds_a_quantised_norm) {
       {KERNEL, "s/h\\[run\\] = ts_pack.*/for (int i = 0; i < 4; ++i) h[run][i] = "
                "ts_bf16::pack_short(y + 2 * i);/"},
   };
-  assert_all_are_found("norm { out = 'i8', columns = 256 }", mistakes,
-                       sizeof mistakes / sizeof *mistakes);
+  assert_verify_finds("norm { out = 'i8', columns = 256 }", "*_c*", mistakes, sizeof mistakes / sizeof *mistakes);
 }
 
 TEST(tune_predict_and_inspect_take_quantised_instances) {

@@ -14,7 +14,8 @@ typedef struct sketch {
 } sketch;
 
 static void write_line(buffer *line, const ts_route_row *row, sketch s) {
-  const int64_t groups = least(s.groups, row->lanes), top_groups = least(s.top_groups, groups);
+  const int64_t groups = least(s.groups, row->lanes);
+  const int64_t top_groups = least(s.top_groups, (groups + 1) / 2);
   int64_t lanes = row->lanes;
   while (lanes * groups > row->lanes)
     lanes /= 2;
