@@ -211,10 +211,10 @@ ATTENTIONS = {
 # ---- rope and route
 
 RopeArgs, RouteArgs = (type(_abi.new_args(_abi.BUILT_IN[name])) for name in ("rope", "route"))
-ROPE = {"tokens": 3, "heads": 2, "kv_heads": 2, "dim": 16, "epsilon": 1e-6}
+ROPE = {"tokens": 3, "heads": 2, "kv_heads": 2, "dim": 16, "epsilon": 1e-6, "dtype": TYPES["bf16"]}
 ROPE |= matrix("q", 20, 50) | matrix("k", 20, 50) | matrix("q_out", 20, 50)
 CACHED = {"pages": 2, "page": 2, "slots.data": [3, 0, 4], "kv_type": TYPES["e4m3fnuz"], "v_dim": 8}
-CACHED |= {"k_scale.data": SMALL, "v_scale.data": SMALL, "scale_count": 2} | matrix("v", 20, 50)
+CACHED |= {"k_scale.data": MEMORY, "v_scale.data": MEMORY, "scale_count": 2} | matrix("v", 20, 50)
 for name in ("k_cache", "v_cache"):
     CACHED |= {f"{name}.data": MEMORY, f"{name}.batch_stride": 200}
     CACHED |= {f"{name}.head_stride": 20, f"{name}.token_stride": 50}
@@ -229,7 +229,7 @@ PASSES = {
         | matrix("k_out", 20, 50)
         | matrix("cos_sin", 12)
         | {"rotary": 8, "table_rows": 4, "positions.data": [3, 4, 1], "qk_norm": 1}
-        | {"q_weight.data": MEMORY, "k_weight.data": MEMORY},
+        | {"q_weight.data": MEMORY, "k_weight.data": MEMORY, "kv_type": TYPES["bf16"]},
         NO_WORKSPACE + NO_ROWS + "v.[lb]* ?_cache.*stride: the tensor is absent",
     ),
     "rope into a cache": Case(
@@ -242,7 +242,7 @@ PASSES = {
         "ts_route",
         RouteArgs,
         {"tokens": 9, "experts": 24, "topk": 3, "groups": 4, "top_groups": 1, "factor": 1}
-        | {"bias.data": SMALL}
+        | {"bias.data": SMALL, "dtype": TYPES["bf16"]}
         | matrix("logits", 30)
         | matrix("ids", 5)
         | matrix("weights", 5),
