@@ -149,7 +149,7 @@ class PublicInputs(unittest.TestCase):
         for glob, (ranks, projections, heads, experts) in MODELS.items():
             with self.subTest(glob):
                 found = model(glob, ranks)
-                expanded = (row for row in found if "heads" in row and "latent" not in row)
+                expanded = (row for row in found if "q_len" in row and "latent" not in row)
                 calls = [{"kv_heads": row["heads"], **row} for row in expanded]
                 self.assertEqual(sizes(found, "n", "k"), projections)
                 self.assertEqual(set(sizes(calls, "heads", "kv_heads", "dim")), {heads})

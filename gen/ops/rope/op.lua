@@ -129,7 +129,7 @@ In q, k, v, q_out and k_out, `ld` leads to the next head and `batch_stride` to t
         s.c "ts_rope_heads" "from to cache",
         s.c "const char *" "weight scales",
         s.c "int" "blocks heads dim",
-        s.c "int" "bundles" { doc = "in a token. A bundle is the heads that the same threads take" },
+        s.c "int" "bundles" { doc = "in a token. A bundle is the heads, or pieces of them, that the same threads take" },
       },
     },
     s.c "ts_rope_part" "q k v",
@@ -144,7 +144,7 @@ In q, k, v, q_out and k_out, `ld` leads to the next head and `batch_stride` to t
 
   row = {
     s.row_text "dtype kv",
-    s.row_number "dim" { doc = "the longest head" },
+    s.row_number "dim" { doc = "the longest head of q and k" },
     s.row_number "vector" { doc = "elements; pointers and strides must be multiples, and dims of twice as many" },
     s.row_number "lanes" { doc = "threads that share a head" },
     s.row_number "bundle" { doc = "heads of a token that they take together" },

@@ -157,7 +157,7 @@ static void list_needs(const problem *item, json_t *needs) {
   set_word(need, "dtype", ts_type_name((ts_type)p->dtype), "");
   if (p->kv_type != p->dtype) set_word(need, "kv", "fp8", "");
   json_array_append_new(needs, need_with(need, "general", json_true()));
-  json_object_set_new(need, "dim", json_integer(p->dim > p->v_dim ? p->dim : p->v_dim));
+  json_object_set_new(need, "dim", json_integer(p->dim));
   if (!p->has_vectors) json_object_set_new(need, "aligned", json_false());
   json_array_append_new(needs, need);
 }

@@ -29,14 +29,20 @@ static const char *refusal(const ts_instance *instance, const void *checked) {
   wanted_row(p, &wanted);
   if (strcmp(row->dtype, wanted.rope.dtype) != 0 || strcmp(row->kv, wanted.rope.kv) != 0)
     return "it is for other types";
-  if (p->dim > row->dim || p->v_dim > row->dim) return "it is for shorter heads";
+  if (p->dim > row->dim) return "it is for shorter heads";
+  if (p->tokens * (p->heads + p->kv_heads * (1 + divide_up(p->v_dim, row->dim))) > TS_ROPE_MOST_HEADS)
+    return "it cuts V into too many pieces";
   if (row->vector == 1 || p->has_vectors) return NULL;
   return "pointers and strides must be multiples of 8 elements, and dims and rotary of 16";
 }
 
-static int blocks_for(const ts_instance *instance, int64_t tokens, int64_t heads) {
+static int64_t bundles_of(const ts_rope_row *row, int64_t heads, int64_t dim) {
+  return divide_up(heads, row->bundle) * divide_up(dim, row->dim);
+}
+
+static int64_t blocks_for(const ts_instance *instance, int64_t tokens, int64_t heads, int64_t dim) {
   const ts_rope_row *row = &instance->row.rope;
-  return (int)divide_up(tokens * divide_up(heads, row->bundle), instance->threads / row->lanes);
+  return divide_up(tokens * bundles_of(row, heads, dim), instance->threads / row->lanes);
 }
 
 static ts_estimate cost(const ts_instance *instance, const void *checked, const ts_machine *machine,
@@ -47,11 +53,12 @@ static ts_estimate cost(const ts_instance *instance, const void *checked, const 
   const int64_t cached = p->page ? (p->dim + p->v_dim) * ts_type_bytes((ts_type)p->kv_type) : 0;
   const int64_t token_bytes =
       4 * p->heads * p->dim + p->kv_heads * (2 * (p->dim * (1 + p->has_k_out) + p->v_dim) + cached);
-  const int64_t blocks = blocks_for(instance, p->tokens, p->heads) +
-                         blocks_for(instance, p->tokens, p->kv_heads) * (p->v_dim ? 2 : 1);
+  const int64_t blocks = blocks_for(instance, p->tokens, p->heads, p->dim) +
+                         blocks_for(instance, p->tokens, p->kv_heads, p->dim) +
+                         blocks_for(instance, p->tokens, p->kv_heads, p->v_dim);
   const int runs = row->bundle * row->dim / (2 * row->lanes * row->vector);
   return (ts_estimate){.us = ts_pass_us(instance, machine, (double)(p->tokens * token_bytes),
-                                        row->vector > 1, blocks, LATENCY + RUN * runs),
+                                        row->vector > 1, blocks, LATENCY + RUN * runs + row->lanes),
                        .split_k = 1};
 }
 
@@ -67,10 +74,10 @@ static ts_rope_heads heads_of(const ts_used_view *of) {
 static ts_rope_part part_of(const ts_instance *instance, const ts_used_view *from) {
   const int64_t heads = from->view.data ? from->view.axes[0].size : 0;
   return (ts_rope_part){.from = heads_of(from),
-                        .blocks = blocks_for(instance, from->view.axes[1].size, heads),
+                        .blocks = (int)blocks_for(instance, from->view.axes[1].size, heads, from->view.run),
                         .heads = (int)heads,
                         .dim = (int)from->view.run,
-                        .bundles = (int)divide_up(heads, instance->row.rope.bundle)};
+                        .bundles = (int)bundles_of(&instance->row.rope, heads, from->view.run)};
 }
 
 static int list_steps(const ts_instance *instance, const void *checked, const ts_machine *machine,

@@ -26,6 +26,8 @@ enum {
 
 // A head's elements move in pairs of runs of so many, where they are aligned.
 enum { TS_ROPE_VECTOR = 8, TS_ROPE_CHUNK_BYTES = 16 };
+// Of Q, K and V together, so that the blocks of any instance fit a grid.
+enum { TS_ROPE_MOST_HEADS = 1 << 26 };
 
 // `v_dim` is 0 without V, and `rotary` without a table.
 typedef struct ts_rope_problem {

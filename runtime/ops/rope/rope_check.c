@@ -3,8 +3,7 @@
 
 #include "names.h"
 
-// So that the blocks of any instance fit a grid, and a chunked head's bytes 32 bits.
-enum { MOST_HEADS_BITS = 26, CHUNKED_PAGE_BITS = 16 };
+enum { CHUNKED_PAGE_BITS = 16 }; // so that a head's bytes fit 32 bits
 
 TS_CHECK_PROBLEM_TYPE(ts_rope_problem);
 
@@ -129,9 +128,8 @@ static ts_status check_sizes(const ts_rope_args *a) {
   if (a->rotary > a->dim || a->rotary % 2)
     return TS_INVALID("rotary (%lld) must be even, and at most dim (%lld)", (long long)a->rotary,
                       (long long)a->dim);
-  if (a->tokens * (a->heads + 2 * a->kv_heads) > 1 << MOST_HEADS_BITS)
-    return TS_INVALID("tokens * (heads + 2 * kv_heads) is above the limit of 2^%d",
-                      MOST_HEADS_BITS);
+  if (a->tokens * (a->heads + 2 * a->kv_heads) > TS_ROPE_MOST_HEADS)
+    return TS_INVALID("tokens * (heads + 2 * kv_heads) is above the limit of 2^26");
   if (a->scale_count > 1 && a->scale_count != a->kv_heads)
     return TS_INVALID("scale_count (%lld) must be 1 or kv_heads (%lld)", (long long)a->scale_count,
                       (long long)a->kv_heads);

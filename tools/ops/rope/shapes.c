@@ -1,8 +1,9 @@
 // Problem lines of rope that are made for one instance.
+#include "runtime/core/arithmetic.h"
 #include "tools/harness/numbers.h"
 #include "tools/ops/single_pass/trial.h"
 
-enum { CHUNK = 16, HARD_TOKENS = 10 };
+enum { LARGEST_DIM = 576, CHUNK = 16, HARD_TOKENS = 10 };
 
 typedef struct sketch {
   int64_t tokens, heads, kv_heads, dim, rotary;
@@ -24,10 +25,11 @@ static buffer line_of(const ts_rope_row *row, sketch s) {
 
 bool rope_edge_shapes(device *dev, const ts_instance *instance, shape_list *shapes, failure *why) {
   const ts_rope_row *row = &instance->row.rope;
-  const int64_t unit = 2 * (int64_t)row->vector, full = row->dim, bundle = row->bundle;
+  const int64_t unit = 2 * (int64_t)row->vector, full = least(row->dim, LARGEST_DIM), bundle = row->bundle;
   const int64_t shorter = full > unit ? full - (row->vector > 1 ? unit : 1) : full;
   const int64_t part = (shorter / unit + 1) / 2 * unit, chunked = full / CHUNK * CHUNK;
   const int64_t block = instance->threads / row->lanes;
+  const int64_t longer = least(2 * full + unit, LARGEST_DIM);
   const bool is_fp8 = has_fp8_cache(row);
   const sketch sketches[] = {
       {1, 1, 1, unit, unit, ""},
@@ -45,7 +47,7 @@ bool rope_edge_shapes(device *dev, const ts_instance *instance, shape_list *shap
     if (!sketches[i].dim) continue; // too short for a chunk
     buffer line = line_of(row, sketches[i]);
     if (i >= 2 && i <= 4) buffer_printf(&line, " gap=%d offset=%d", row->vector, row->vector);
-    if (i == 3) buffer_printf(&line, " table_type=%s v_dim=%lld", row->dtype, (long long)full);
+    if (i == 3) buffer_printf(&line, " table_type=%s v_dim=%lld", row->dtype, (long long)longer);
     ok = pass_add_shape(dev, instance, &line, shapes, why);
   }
   return ok;
@@ -69,12 +71,12 @@ bool rope_random_shape(device *dev, const ts_instance *instance, uint64_t seed, 
                        failure *why) {
   const ts_rope_row *row = &instance->row.rope;
   const int64_t unit = 2 * (int64_t)row->vector, step = row->vector > 1 ? unit : 1;
-  const int64_t dim = unit + step * below(seed, "dim", (row->dim - unit) / step + 1);
+  const int64_t dim = unit + step * below(seed, "dim", (least(row->dim, LARGEST_DIM) - unit) / step + 1);
   const int64_t rotary = unit * (1 + below(seed, "rotary", dim / unit));
   buffer line = line_of(row, (sketch){1 + below(seed, "tokens", 20), 1 + below(seed, "heads", 9),
                                       1 + below(seed, "kv_heads", 5), dim, rotary, ""});
   buffer_printf(&line, " v_dim=%lld gap=%lld offset=%lld",
-                (long long)(step * (1 + below(seed, "v_dim", row->dim / step))),
+                (long long)(step * (1 + below(seed, "v_dim", least(3 * (int64_t)row->dim, LARGEST_DIM) / step))),
                 (long long)(row->vector * below(seed, "gap", 3)),
                 (long long)(row->vector * below(seed, "offset", 2)));
   if (below(seed, "table_type", 2)) buffer_printf(&line, " table_type=%s", row->dtype);
@@ -97,8 +99,8 @@ bool rope_random_shape(device *dev, const ts_instance *instance, uint64_t seed, 
 void rope_whole_tile(buffer *line, const ts_set *set, const ts_instance *instance, int steps) {
   (void)set, (void)steps;
   const ts_rope_row *row = &instance->row.rope;
-  buffer own = line_of(row, (sketch){instance->threads / row->lanes, row->bundle, row->bundle,
-                                     row->dim, row->dim, "slots=none"});
+  const int64_t dim = least(row->dim, LARGEST_DIM);
+  buffer own = line_of(row, (sketch){instance->threads / row->lanes, row->bundle, row->bundle, dim, dim, "slots=none"});
   buffer_printf(line, "%s", own.data);
   buffer_free(&own);
 }
