@@ -262,6 +262,21 @@ class Behaviour(Judged):
         for name in ("left padding", "a static cache and padding"):
             self.assert_as_close(name, *map(SCENES[name], models))
 
+    def test_an_image_s_encoder_stays_and_its_tokens_see_each_other(self):
+        vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
+        vision |= {"num_attention_heads": 1, "image_size": 8, "patch_size": 4}
+        text = small_model("gemma3_text").config.to_dict()
+        config = transformers.Gemma3Config(text_config=text, vision_config=vision, mm_tokens_per_image=4, image_token_index=1)
+        model = transformers.Gemma3ForConditionalGeneration(config).eval().bfloat16().float()
+        models, report = three_of(model)
+        self.assertRegex(str(report), "vision_tower.*outside the text decoder")
+        self.assertIn("attention", dict(report.replaced).values())
+        ids, images = prompts(), torch.randn(2, 3, 8, 8, device=DEVICE)
+        ids[:, 1:5] = 1
+        given = {"input_ids": ids, "token_type_ids": (ids == 1).long()}
+        logits = [it(**given, pixel_values=images.to(it.dtype)).logits for it in models]
+        self.assert_as_close("image", *logits)
+
     def test_routes_each_token_to_its_own_experts(self):
         """One block on one input, so that all three see the same logits but for rounding."""
         for renormalises in (False, True):

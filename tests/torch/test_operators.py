@@ -246,6 +246,22 @@ def single_passes(kernels):
             )[1],
         ),
     )
+    def into_cache(qkv, table, slots, caches):
+        q, k, v = qkv.split([4, 2, 2], 1)
+        pages = {"k_cache": caches[0].transpose(1, 2), "v_cache": caches[1].transpose(1, 2)}
+        return kernels.rope(q, k, v=v, cos_sin=table, slots=slots, out=q, **pages)
+
+    def cached(qkv, table, slots, caches):
+        q, k, v = qkv.split([4, 2, 2], 1)
+        caches[0, slots // 4, :, slots % 4] = rotated(k, table[: len(q)]).to(k.dtype)
+        caches[1, slots // 4, :, slots % 4] = v
+        return q.copy_(rotated(q, table[: len(q)]))
+
+    yield "rope in place on slices of one product, and into views of one cache", Case(
+        lambda n: (random(n, 8, 16), random(9, 16), torch.randperm(12)[:n].to(DEVICE), random(2, 3, 2, 4, 16)),
+        into_cache,
+        cached,
+    )
     yield (
         "route",
         Case(

@@ -31,7 +31,7 @@ for _interface in (ALL_EXPERTS_FUNCTIONS, ALL_FP8_EXPERTS_FUNCTIONS):
 
 
 def switch(module: Module) -> None:
-    module.config._experts_implementation = NAME
+    module.config._experts_implementation_internal = NAME  # not that of the configs within it
 
 
 def is_one(module: Module) -> bool:

@@ -112,7 +112,8 @@ class Survey:
             joined = {module for module, it in self._planned if it.what == linear.JOINED}
             with self._without_products():
                 self._planned += attention.plan(self._decoder, joined, self._setting)
-            self._switches.append(lambda: self._decoder.set_attn_implementation(attention.NAME))
+            own = {"": attention.NAME}  # and not that of encoders in its config
+            self._switches.append(lambda: self._decoder.set_attn_implementation(own))
         except Left as reason:
             named = [it for it in self._decoder.modules() if "Attention" in type(it).__name__]
             for module in attention.modules_of(self._decoder) or named:
