@@ -169,7 +169,8 @@ static void load(memory *host) {
 }
 
 // Runs the tokens from `first` on. Returns the largest error of a token, as a share of its size.
-static double step(memory *host, const void *input, int first, int tokens, double expected[][HIDDEN]) {
+static double step(memory *host, const void *input, int first, int tokens,
+                   double expected[][HIDDEN]) {
   struct step *own = &host->step;
   *own = (struct step){.page_table = {2, 0}, .length = first + tokens};
   for (int i = 0, position = first; i < tokens; ++i, ++position) {

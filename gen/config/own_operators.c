@@ -237,10 +237,10 @@ static bool read_operator(own_operator *own, const json_t *description, failure 
   {                                                                                                \
     #name, TS_INT, offsetof(ts_pass_row, name), false                                              \
   }
-  static const ts_field numbers[ROW_NUMBERS] = {NUMBER(rows_per_block), NUMBER(tile_columns),
-                                                NUMBER(most_columns), NUMBER(vector),
-                                                NUMBER(block_cycles),
- {"starts_early", TS_INT, offsetof(ts_pass_row, starts_early), true}};
+  static const ts_field numbers[ROW_NUMBERS] = {
+      NUMBER(rows_per_block), NUMBER(tile_columns),
+      NUMBER(most_columns),   NUMBER(vector),
+      NUMBER(block_cycles),   {"starts_early", TS_INT, offsetof(ts_pass_row, starts_early), true}};
   ts_schema *schema = &own->schema;
   memcpy(own->fields, numbers, sizeof numbers);
   own->op = (ts_operator){.schema = schema, TS_SINGLE_PASS};

@@ -89,7 +89,10 @@ void drop_optional_calls(problem_list *list, const ts_set *set) {
       list->items[kept++] = item;
     }
     if (kept < list->count)
-      (void)fprintf(stderr, "tilesmith: note: there is no %s instance, so the model's calls of it are left out\n", *op);
+      (void)fprintf(
+          stderr,
+          "tilesmith: note: there is no %s instance, so the model's calls of it are left out\n",
+          *op);
     while (list->count > kept)
       problem_list_drop_last(list);
   }

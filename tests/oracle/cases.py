@@ -66,7 +66,9 @@ ODD_SIZES = {
     "pad_token_id": None,
 }
 ODD = {key: value for keys, value in ODD_SIZES.items() for key in keys.split()}
-FLIPPED = re.compile(r"bias$|^multi_query$|^enable_moe|_k_eq_v$|^use_double|^scale_attn|^norm_topk|_?qk_(layer)?norm$|^rope_interl|^moe_renorm")
+FLIPPED = re.compile(
+    r"bias$|^multi_query$|^enable_moe|_k_eq_v$|^use_double|^scale_attn|^norm_topk|_?qk_(layer)?norm$|^rope_interl|^moe_renorm"
+)
 
 DBRX_ROPE = {"rope_theta": 1e4, "clip_qkv": 8.0}
 SECTIONS = {"rope_type": "default", "mrope_section": [4, 5, 5]}
@@ -141,7 +143,9 @@ ODD_TOO = {
 
 # Further configs, as changes to the odd one.
 FURTHER = {
-    "deepseek_v2": [{"q_lora_rank": None, "rope_scaling": YARN, "topk_method": "group_limited_greedy"}],
+    "deepseek_v2": [
+        {"q_lora_rank": None, "rope_scaling": YARN, "topk_method": "group_limited_greedy"}
+    ],
     "falcon": [{"new_decoder_architecture": True}, {"multi_query": True, "alibi": True}],
     "gemma4_text": [{"attention_k_eq_v": False, "hidden_size_per_layer_input": 0}],
     "granitemoehybrid": [

@@ -1,4 +1,4 @@
-"""How a model of transformers rotates its heads and routes its tokens, found by probing its code."""
+"""How a model of transformers rotates its heads and routes its tokens, found by probing it."""
 
 import contextlib
 import inspect

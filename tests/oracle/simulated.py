@@ -99,7 +99,9 @@ def rotation_differences(model_type):
     kind = ["sliding_attention"] if model_type == "gemma3_text" else []
     angles = model.rotary_emb(torch.zeros(1), torch.arange(200)[None], *kind)
     halves = (it.chunk(2, -1)[0] for it in angles)
-    table = torch.cat(tuple(halves) if isinstance(angles, tuple) else (angles.real, angles.imag), -1)
+    table = torch.cat(
+        tuple(halves) if isinstance(angles, tuple) else (angles.real, angles.imag), -1
+    )
     k = torch.empty_like(seen["k"])
     q = kernels().rope(*seen.values(), cos_sin=table[0], positions=positions, k_out=k, **options)
     return [

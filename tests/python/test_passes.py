@@ -58,7 +58,9 @@ class Rope(unittest.TestCase):
             kernels.route(np.zeros((2, 8), np.float32), topk=2, groups=2, top_groups=1)
             kernels.log_problems(None)
             lines = log.read()
-        self.assertIn("rope tokens=3 heads=2 dim=32 dtype=bf16 rotary=16 qk_norm=1 cache=none\n", lines)
+        self.assertIn(
+            "rope tokens=3 heads=2 dim=32 dtype=bf16 rotary=16 qk_norm=1 cache=none\n", lines
+        )
         self.assertIn("route tokens=2 experts=8 topk=2 dtype=f32 groups=2 top_groups=1\n", lines)
 
 

@@ -122,7 +122,8 @@ double figure(const char *key) {
 void assert_verify_finds(const char *config, const char *glob, const char *const mistakes[][2],
                          size_t count) {
   put_file("c.lua", config);
-  assert_runs("tilesmith build c.lua --arch gfx942 -o set --only '%s' && tilesmith verify set", glob);
+  assert_runs("tilesmith build c.lua --arch gfx942 -o set --only '%s' && tilesmith verify set",
+              glob);
   for (size_t i = 0; i < count; ++i) {
     assert_runs("file=$(echo set/%s) && cp $file right && sed -i '%s' $file && "
                 "! cmp -s right $file && ninja -C set",

@@ -129,7 +129,7 @@ In q, k, v, q_out and k_out, `ld` leads to the next head and `batch_stride` to t
         s.c "ts_rope_heads" "from to cache",
         s.c "const char *" "weight scales",
         s.c "int" "blocks heads dim",
-        s.c "int" "bundles" { doc = "in a token. A bundle is the heads, or pieces of them, that the same threads take" },
+        s.c "int" "bundles" { doc = "in a token. A bundle is what the same threads take of its heads" },
       },
     },
     s.c "ts_rope_part" "q k v",

@@ -30,7 +30,8 @@ static const char *refusal(const ts_instance *instance, const void *checked) {
   if (strcmp(row->dtype, wanted.rope.dtype) != 0 || strcmp(row->kv, wanted.rope.kv) != 0)
     return "it is for other types";
   if (p->dim > row->dim) return "it is for shorter heads";
-  if (p->tokens * (p->heads + p->kv_heads * (1 + divide_up(p->v_dim, row->dim))) > TS_ROPE_MOST_HEADS)
+  if (p->tokens * (p->heads + p->kv_heads * (1 + divide_up(p->v_dim, row->dim))) >
+      TS_ROPE_MOST_HEADS)
     return "it cuts V into too many pieces";
   if (row->vector == 1 || p->has_vectors) return NULL;
   return "pointers and strides must be multiples of 8 elements, and dims and rotary of 16";
@@ -73,11 +74,12 @@ static ts_rope_heads heads_of(const ts_used_view *of) {
 
 static ts_rope_part part_of(const ts_instance *instance, const ts_used_view *from) {
   const int64_t heads = from->view.data ? from->view.axes[0].size : 0;
-  return (ts_rope_part){.from = heads_of(from),
-                        .blocks = (int)blocks_for(instance, from->view.axes[1].size, heads, from->view.run),
-                        .heads = (int)heads,
-                        .dim = (int)from->view.run,
-                        .bundles = (int)bundles_of(&instance->row.rope, heads, from->view.run)};
+  return (ts_rope_part){
+      .from = heads_of(from),
+      .blocks = (int)blocks_for(instance, from->view.axes[1].size, heads, from->view.run),
+      .heads = (int)heads,
+      .dim = (int)from->view.run,
+      .bundles = (int)bundles_of(&instance->row.rope, heads, from->view.run)};
 }
 
 static int list_steps(const ts_instance *instance, const void *checked, const ts_machine *machine,

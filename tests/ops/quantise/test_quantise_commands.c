@@ -77,7 +77,8 @@ TEST(verify_holds_quantise_to_the_bit) {
       {STEPS, "s/ts_row_reduce<LANES/ts_row_reduce<LANES \\/ 2/"},
       {KERNEL, "s/row \\* a.scales.ld/row/"},
   };
-  assert_verify_finds("quantise { x_type = 'f32', columns = 256 }", "*_c*", mistakes, sizeof mistakes / sizeof *mistakes);
+  assert_verify_finds("quantise { x_type = 'f32', columns = 256 }", "*_c*", mistakes,
+                      sizeof mistakes / sizeof *mistakes);
 }
 
 TEST(verify_knows_ties_and_the_sign_of_zero) {
@@ -85,7 +86,8 @@ TEST(verify_knows_ties_and_the_sign_of_zero) {
       {HELPERS, "s/values\\[i\\] \\* factor/values[i] * factor * 0x1.000002p0f/"},
       {KERNEL, "s/y = x;/y = x == 0 ? 0 : x;/"},
   };
-  assert_verify_finds("quantise { x_type = 'f32', dtype = 'mxfp4', columns = 256 }", "*_c*", mistakes, sizeof mistakes / sizeof *mistakes);
+  assert_verify_finds("quantise { x_type = 'f32', dtype = 'mxfp4', columns = 256 }", "*_c*",
+                      mistakes, sizeof mistakes / sizeof *mistakes);
 }
 
 TEST(verify_bounds_a_quantised_norm) {
@@ -98,7 +100,8 @@ TEST(verify_bounds_a_quantised_norm) {
       {KERNEL, "s/h\\[run\\] = ts_pack.*/for (int i = 0; i < 4; ++i) h[run][i] = "
                "ts_bf16::pack_short(y + 2 * i);/"},
   };
-  assert_verify_finds("norm { out = 'i8', columns = 256 }", "*_c*", mistakes, sizeof mistakes / sizeof *mistakes);
+  assert_verify_finds("norm { out = 'i8', columns = 256 }", "*_c*", mistakes,
+                      sizeof mistakes / sizeof *mistakes);
 }
 
 TEST(tune_predict_and_inspect_take_quantised_instances) {

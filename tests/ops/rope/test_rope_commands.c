@@ -7,7 +7,8 @@
 TEST(the_layers_lines_pass_on_both_sizes_of_wave) {
   assert_runs("grep ^ro $ROOT/tests/problems/layer.txt >p.txt");
   put_file("c.lua", "include 'rope' include 'route'");
-  assert_runs("tilesmith build c.lua --arch gfx950,gfx1201 --for p.txt --only '*_[de][0-9]*' -o set");
+  assert_runs(
+      "tilesmith build c.lua --arch gfx950,gfx1201 --for p.txt --only '*_[de][0-9]*' -o set");
   assert_runs("tilesmith verify set --for p.txt --simulate");
   assert_contains(shell_output(), "8 passed, 0 failed");
 }
@@ -74,7 +75,8 @@ TEST(the_example_runs_a_layer_and_notices_a_wrong_one) {
               "tilesmith build full --arch gfx942 --for problems.txt --only '*_general*' -o set");
   assert_runs(COMPILE_AND_RUN);
   assert_contains(shell_output(), ": right\n");
-  assert_status(1, "sed -i 's/positions\\[i\\] = position/positions[i] = i/' main.c && " COMPILE_AND_RUN);
+  assert_status(
+      1, "sed -i 's/positions\\[i\\] = position/positions[i] = i/' main.c && " COMPILE_AND_RUN);
   assert_contains(shell_output(), ": wrong\n");
 }
 

@@ -25,7 +25,8 @@ static buffer line_of(const ts_rope_row *row, sketch s) {
 
 bool rope_edge_shapes(device *dev, const ts_instance *instance, shape_list *shapes, failure *why) {
   const ts_rope_row *row = &instance->row.rope;
-  const int64_t unit = 2 * (int64_t)row->vector, full = least(row->dim, LARGEST_DIM), bundle = row->bundle;
+  const int64_t unit = 2 * (int64_t)row->vector, full = least(row->dim, LARGEST_DIM),
+                bundle = row->bundle;
   const int64_t shorter = full > unit ? full - (row->vector > 1 ? unit : 1) : full;
   const int64_t part = (shorter / unit + 1) / 2 * unit, chunked = full / CHUNK * CHUNK;
   const int64_t block = instance->threads / row->lanes;
@@ -71,12 +72,14 @@ bool rope_random_shape(device *dev, const ts_instance *instance, uint64_t seed, 
                        failure *why) {
   const ts_rope_row *row = &instance->row.rope;
   const int64_t unit = 2 * (int64_t)row->vector, step = row->vector > 1 ? unit : 1;
-  const int64_t dim = unit + step * below(seed, "dim", (least(row->dim, LARGEST_DIM) - unit) / step + 1);
+  const int64_t dim =
+      unit + step * below(seed, "dim", (least(row->dim, LARGEST_DIM) - unit) / step + 1);
   const int64_t rotary = unit * (1 + below(seed, "rotary", dim / unit));
   buffer line = line_of(row, (sketch){1 + below(seed, "tokens", 20), 1 + below(seed, "heads", 9),
                                       1 + below(seed, "kv_heads", 5), dim, rotary, ""});
   buffer_printf(&line, " v_dim=%lld gap=%lld offset=%lld",
-                (long long)(step * (1 + below(seed, "v_dim", least(3 * (int64_t)row->dim, LARGEST_DIM) / step))),
+                (long long)(step * (1 + below(seed, "v_dim",
+                                              least(3 * (int64_t)row->dim, LARGEST_DIM) / step))),
                 (long long)(row->vector * below(seed, "gap", 3)),
                 (long long)(row->vector * below(seed, "offset", 2)));
   if (below(seed, "table_type", 2)) buffer_printf(&line, " table_type=%s", row->dtype);
@@ -100,7 +103,8 @@ void rope_whole_tile(buffer *line, const ts_set *set, const ts_instance *instanc
   (void)set, (void)steps;
   const ts_rope_row *row = &instance->row.rope;
   const int64_t dim = least(row->dim, LARGEST_DIM);
-  buffer own = line_of(row, (sketch){instance->threads / row->lanes, row->bundle, row->bundle, dim, dim, "slots=none"});
+  buffer own = line_of(row, (sketch){instance->threads / row->lanes, row->bundle, row->bundle, dim,
+                                     dim, "slots=none"});
   buffer_printf(line, "%s", own.data);
   buffer_free(&own);
 }
