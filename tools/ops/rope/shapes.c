@@ -77,11 +77,11 @@ bool rope_random_shape(device *dev, const ts_instance *instance, uint64_t seed, 
   const int64_t rotary = unit * (1 + below(seed, "rotary", dim / unit));
   buffer line = line_of(row, (sketch){1 + below(seed, "tokens", 20), 1 + below(seed, "heads", 9),
                                       1 + below(seed, "kv_heads", 5), dim, rotary, ""});
-  buffer_printf(&line, " v_dim=%lld gap=%lld offset=%lld",
-                (long long)(step * (1 + below(seed, "v_dim",
-                                              least(3 * (int64_t)row->dim, LARGEST_DIM) / step))),
-                (long long)(row->vector * below(seed, "gap", 3)),
-                (long long)(row->vector * below(seed, "offset", 2)));
+  const int64_t longest = least(3 * (int64_t)row->dim, LARGEST_DIM);
+  const int64_t v_dim = step * (1 + below(seed, "v_dim", longest / step));
+  buffer_printf(&line, " v_dim=%lld gap=%d offset=%d", (long long)v_dim,
+                row->vector * (int)below(seed, "gap", 3),
+                row->vector * (int)below(seed, "offset", 2));
   if (below(seed, "table_type", 2)) buffer_printf(&line, " table_type=%s", row->dtype);
   if (has_fp8_cache(row)) choose(&line, seed, "kv_scale", "one|head|none");
   if (dim % CHUNK == 0 && below(seed, "kv_layout", 2))

@@ -64,7 +64,9 @@ static bool group_wins(const token *t, int64_t one, int64_t other) {
 static bounded group_merit(const token *t, int64_t group) {
   const int64_t size = t->p->experts / t->p->groups;
   double best = -INFINITY, second = -INFINITY, error = 0;
-  for (const bounded *it = t->merits + group * size; it < t->merits + (group + 1) * size; ++it) {
+  for (int64_t e = 0; e < t->p->experts; ++e) {
+    if (e / size != group) continue;
+    const bounded *it = &t->merits[e];
     second = fmax(second, fmin(best, it->value));
     best = fmax(best, it->value);
     error = fmax(error, it->error);
