@@ -40,6 +40,23 @@ class Rope(unittest.TestCase):
             kernels.rope(self.q, self.k, out=self.q, k_out=self.k, **options)
             np.testing.assert_array_equal(self.qkv.astype(float), expected)
 
+    def test_writes_each_layout_of_a_cache(self):
+        slots, pages, places = np.int32([5, -1, 2]), [1, 0], [1, 2]
+        call = {"v": self.v, "slots": slots, "cos_sin": QUARTERS, "positions": np.int32([0, 0, 0])}
+        k, v = np.zeros((2, 2, 2, 4, 32), bfloat16).transpose(0, 1, 3, 2, 4)  # heads first
+        kernels.rope(self.q, self.k, k_cache=k, v_cache=v, **call)
+        for cache, rows in ((k, self.k), (v, self.v)):
+            expected = np.zeros(cache.shape)
+            expected[pages, places] = rows[[0, 2]]
+            np.testing.assert_array_equal(cache.astype(float), expected)
+        runs, columns = np.zeros((2, 2, 4, 4, 8), bfloat16), np.zeros((2, 2, 32, 4), bfloat16)
+        call |= {"k_cache": runs, "v_cache": columns}
+        kernels.rope(self.q, self.k, kv_layout="chunked", **call)
+        np.testing.assert_array_equal(runs.transpose(0, 3, 1, 2, 4).reshape(k.shape), k)
+        np.testing.assert_array_equal(columns.transpose(0, 3, 1, 2), v)
+        with self.assertRaisesRegex(tilesmith.TilesmithError, "k_cache has shape .*'rows'"):
+            kernels.rope(self.q, self.k, **call)
+
     def test_refuses_what_would_be_lost_or_overwritten(self):
         for message, options in {
             "k needs k_out or k_cache": {"cos_sin": QUARTERS},

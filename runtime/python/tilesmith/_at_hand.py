@@ -105,7 +105,7 @@ def _single_pass(
         if not isinstance(value, Recorded) or read.get(name, {}).get("kind") != "input":
             return value
         axes = read[name]["axes"]
-        if len(axes) == 1 and axes[0] in firsts:  # as positions of [batch, tokens]
+        if len(axes) == 1 and (axes[0] in firsts or not value.dim()):  # as positions, or one scale
             value = value.changed(lambda tensor: tensor.flatten().contiguous())
         return _as(value, read[name]["type"])
 

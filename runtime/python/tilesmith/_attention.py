@@ -142,11 +142,7 @@ def _set_chunked(args: AttentionArgs, k: Tensor, v: Tensor) -> int:
     run = 16 // k.element_size()
     _require_shape("k", k, (pages, args.kv_heads, args.dim // run, page, run))
     for name, cache in (("k", k), ("v", v)):
-        inside = 1
-        for size, stride in reversed(list(zip(cache.shape, cache.stride(), strict=True))[2:]):
-            if size > 1 and stride != inside:
-                raise TilesmithError(f"{name} has strides {cache.stride()}, with gaps in a head")
-            inside *= size
+        _tensors.check_dense_heads(name, cache)
         setattr(args, name, Rows(cache.data_ptr(), *cache.stride()[:2], 0))
     args.kv_layout = _CHUNKED
     return int(page)

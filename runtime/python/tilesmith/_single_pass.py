@@ -105,6 +105,27 @@ class _Arguments:
         self.settle(member["type"], found, name)
         self._point(member, tensor, pairs[:-1])
 
+    def add_cache(self, member: Member, tensor: Tensor, is_chunked: bool) -> None:
+        """As attention takes it. The axes of a chunked one are in another order, and K has five."""
+        name, shape, strides = member["name"], tuple(tensor.shape), tuple(tensor.stride())
+        is_in_runs = is_chunked and name.startswith("k")
+        if len(shape) != 4 + is_in_runs:
+            layout = "chunked" if is_chunked else "rows"
+            raise TilesmithError(f"{name} has shape {shape}, which kv_layout={layout!r} does not")
+        sizes, steps = shape, (strides[0], strides[2], strides[1])
+        if is_chunked:
+            _tensors.check_dense_heads(name, tensor)
+            run = 16 // tensor.element_size() if is_in_runs else 1
+            if is_in_runs and shape[4] != run:
+                raise TilesmithError(f"{name} has runs of {shape[4]} elements, not of {run}")
+            sizes, steps = (shape[0], shape[3], shape[1], shape[2] * run), (*strides[:2], 0)
+        else:
+            _strides(name, tensor, 4)
+        for axis, size in zip(member["axes"], sizes, strict=True):
+            self.settle(axis, size, name)
+        self.settle(member["type"], _tensors.type_name(name, tensor.dtype), name)
+        setattr(self.args, name, _abi.Rows(tensor.data_ptr(), *steps))
+
     def _point(self, member: Member, tensor: Tensor, outer: list[tuple[int, int]]) -> None:
         strides = [stride for _, stride in reversed(outer)]
         setattr(self.args, member["name"], _abi.Operand(tensor.data_ptr(), *strides))
@@ -193,7 +214,10 @@ class SinglePassCall(Call[Any]):
             if isinstance(value, str) and value in _HELD_IN:
                 call.set_type(word, value)
         for member in tensors:
-            if (word := keywords[member["name"]]) in given:
+            word = keywords[member["name"]]
+            if word in given and member["ctype"] == "ts_attention_output":
+                call.add_cache(member, given[word], options.get("kv_layout") == "chunked")
+            elif word in given:
                 call.add(member, word, given[word])
         for word, value in options.items():
             if not call.set_type(word, value):

@@ -118,6 +118,15 @@ def rows_are_contiguous(matrix: Tensor) -> bool:
     return bool(matrix.stride(-1) == 1 or matrix.shape[-1] <= 1 or matrix.numel() == 0)
 
 
+def check_dense_heads(name: str, cache: Tensor) -> None:
+    """Of a chunked cache, whose axes after the pages and heads have no strides of their own."""
+    inside = 1
+    for size, stride in reversed(list(zip(cache.shape, cache.stride(), strict=True))[2:]):
+        if size > 1 and stride != inside:
+            raise TilesmithError(f"{name} has strides {cache.stride()}, with gaps in a head")
+        inside *= size
+
+
 def check_shape(name: str, tensor: Tensor, shape: tuple[int, ...], batch: int) -> None:
     if tuple(tensor.shape) not in (shape, (batch, *shape)):
         raise TilesmithError(
