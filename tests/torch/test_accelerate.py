@@ -266,7 +266,9 @@ class Behaviour(Judged):
         vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
         vision |= {"num_attention_heads": 1, "image_size": 8, "patch_size": 4}
         text = small_model("gemma3_text").config.to_dict()
-        config = transformers.Gemma3Config(text_config=text, vision_config=vision, mm_tokens_per_image=4, image_token_index=1)
+        config = transformers.Gemma3Config(
+            text_config=text, vision_config=vision, mm_tokens_per_image=4, image_token_index=1
+        )
         model = transformers.Gemma3ForConditionalGeneration(config).eval().bfloat16().float()
         models, report = three_of(model)
         self.assertRegex(str(report), "vision_tower.*outside the text decoder")

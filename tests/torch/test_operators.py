@@ -2,6 +2,8 @@
 
 import dataclasses
 import gc
+import json
+import shutil
 import tempfile
 import unittest
 import warnings
@@ -12,7 +14,7 @@ import tilesmith
 import tilesmith.ops
 import torch
 import torch.nn.functional as F
-from machine import BACKEND, DEVICE, FP8, ON_GPU, open_set
+from machine import BACKEND, DEVICE, FP8, ON_GPU, SIMULATE, open_set
 from tilesmith._descriptions import BUILT_IN
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -246,21 +248,30 @@ def single_passes(kernels):
             )[1],
         ),
     )
-    def into_cache(qkv, table, slots, caches):
+
+    def into_cache(qkv, table, slots, *caches):
         q, k, v = qkv.split([4, 2, 2], 1)
         pages = {"k_cache": caches[0].transpose(1, 2), "v_cache": caches[1].transpose(1, 2)}
         return kernels.rope(q, k, v=v, cos_sin=table, slots=slots, out=q, **pages)
 
-    def cached(qkv, table, slots, caches):
+    def cached(qkv, table, slots, *caches):
         q, k, v = qkv.split([4, 2, 2], 1)
-        caches[0, slots // 4, :, slots % 4] = rotated(k, table[: len(q)]).to(k.dtype)
-        caches[1, slots // 4, :, slots % 4] = v
+        caches[0][slots // 4, :, slots % 4] = rotated(k, table[: len(q)]).to(k.dtype)
+        caches[1][slots // 4, :, slots % 4] = v
         return q.copy_(rotated(q, table[: len(q)]))
 
-    yield "rope in place on slices of one product, and into views of one cache", Case(
-        lambda n: (random(n, 8, 16), random(9, 16), torch.randperm(12)[:n].to(DEVICE), random(2, 3, 2, 4, 16)),
-        into_cache,
-        cached,
+    yield (
+        "rope in place on slices of one product, and into caches with heads first",
+        Case(
+            lambda n: (
+                random(n, 8, 16),
+                random(9, 16),
+                torch.randperm(12)[:n].to(DEVICE),
+                *(random(3, 2, 4, 16) for _ in "kv"),
+            ),
+            into_cache,
+            cached,
+        ),
     )
     yield (
         "route",
@@ -304,7 +315,7 @@ class Operators(unittest.TestCase):
         torch.manual_seed(0)
         cls.enterClassContext(warnings.catch_warnings())
         warnings.simplefilter("ignore", tilesmith.GeneralInstanceWarning)
-        folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
+        cls.folder = folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
         cls.kernels = cls.enterClassContext(open_set(CONFIG, folder, "--templates", EXAMPLE))
         groups = products, experts, attentions, single_passes
         cls.cases = {name: case for group in groups for name, case in group(cls.kernels)}
@@ -393,6 +404,17 @@ class Operators(unittest.TestCase):
             del packed
             gc.collect()
             self.assertIsNone(data())
+
+    def test_an_operator_that_another_set_defined_otherwise_is_only_called_directly(self):
+        manifest = json.loads((self.folder / "set/manifest.json").read_text())
+        next(it for it in manifest["operators"][0]["members"] if it["name"] == "cap")["default"] = 2
+        other = shutil.copytree(self.folder / "set", self.folder / "other")
+        (other / "manifest.json").write_text(json.dumps(manifest))
+        with tilesmith.KernelSet(other, simulate=SIMULATE) as kernels:
+            x = random(2, 32)
+            self.assert_same_bits(kernels.softcap(x), self.kernels.softcap(x, cap=2))
+            with Calls(), self.assertRaisesRegex(tilesmith.TilesmithError, "another set's"):
+                kernels.softcap(x)
 
     def test_a_replay_is_refused_like_a_first_call(self):
         x, weight, stream = random(2, 8), random(8), random(2, 8)

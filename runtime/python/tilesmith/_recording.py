@@ -37,9 +37,9 @@ def allocation(shape: tuple[int, ...], dtype: Any, device: Any) -> Step:
     """As Inductor's code allocates, which takes half the time of torch.empty."""
     torch = _tensors.torch()
     strides, index = torch.empty(shape, device="meta").stride(), device.index
-    quick, current = torch._C._dynamo.guards._empty_strided_cpu, lambda: None
-    if device.type == "cuda":
-        quick, current = torch._C._dynamo.guards._empty_strided_cuda, torch._C._cuda_getDevice
+    if device.type != "cuda":
+        return lambda _: torch.empty(shape, dtype=dtype, device=device)
+    quick, current = torch._C._dynamo.guards._empty_strided_cuda, torch._C._cuda_getDevice
     return lambda _: (
         quick(shape, strides, dtype)
         if current() == index

@@ -115,7 +115,11 @@ class _Trial:
         if windows[0] is not None and not _is_causal(module, options.get("is_causal")):
             raise Left("it has a causal mask, but says that it is not causal")
         given = {name for name, it in options.items() if it is not None}
-        if unknown := given - _WITHOUT_EFFECT - {"dropout", "scaling", "softcap", "s_aux", "is_causal"}:
+        if (
+            unknown := given
+            - _WITHOUT_EFFECT
+            - {"dropout", "scaling", "softcap", "s_aux", "is_causal"}
+        ):
             raise Left(f"it takes {', '.join(sorted(unknown))}")
         if {query.dtype, key.dtype, value.dtype} != {self._setting.dtype}:
             raise Left(f"its Q, K and V are not all {self._setting.type}")
