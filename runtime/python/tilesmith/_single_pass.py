@@ -118,7 +118,8 @@ class _Arguments:
             run = 16 // tensor.element_size() if is_in_runs else 1
             if is_in_runs and shape[4] != run:
                 raise TilesmithError(f"{name} has runs of {shape[4]} elements, not of {run}")
-            sizes, steps = (shape[0], shape[3], shape[1], shape[2] * run), (strides[0], strides[1], 0)
+            sizes = shape[0], shape[3], shape[1], shape[2] * run
+            steps = strides[0], strides[1], 0
         else:
             _strides(name, tensor, 4)
         for axis, size in zip(member["axes"], sizes, strict=True):
