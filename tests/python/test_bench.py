@@ -57,6 +57,7 @@ class Bench(unittest.TestCase):
             "gemm m=1 n=1": "at least 1",
             "quantise rows=1 columns=8": "scale=none does not go with fp8",
             "norm rows=1 columns=8 out=mxfp4": "whole blocks of 32",
+            "route tokens=1 experts=8 topk=1": "bench-passes times route",
             "attention q_len=1 dim=8": "at least 1",
             "attention q_len=1,x kv_len=1 dim=8": "q_len takes numbers with commas",
             "attention q_len=1,2 kv_len=3,4,5 dim=8": "q_len has 2 lengths for 3 sequences",

@@ -31,6 +31,8 @@ def check_scales(op: Description, values: dict[str, Any]) -> None:
 
 
 def parse_single_pass(line: str, op: Description) -> SinglePassProblem:
+    if not op["reference"]:
+        raise ValueError(f"tools/bench-passes times {op['name']}")
     given = dict(pair.partition("=")[::2] for pair in line.split()[1:])
     values: dict[str, Any] = {}
     for member in op["members"]:
