@@ -13,7 +13,7 @@ local single_pass = {}
 -- The limits of runtime/core/schema.h.
 local MOST = { scalar = 16, type = 4, tensor = 8 }
 local MOST_AXES = 3
-local TENSORS = { input = true, output = true, update = true }
+local TENSORS = words.tensor_kinds
 local SCALARS = { size = true, real = true, type = true, choice = true }
 local ELEMENT_TYPES = { "bf16", "f16", "f32" }
 
@@ -29,6 +29,7 @@ end
 
 local ROW = {
   words.row_number "rows_per_block tile_columns most_columns vector block_cycles",
+  words.row_number "starts_early" { later = true },
 }
 
 local function options_of(group)
@@ -120,10 +121,8 @@ end
 ---@param op Description
 ---@return Operator
 local function config_of(op)
-  local architectures = {}
-  for i, target in ipairs(targets.list) do architectures[i] = target.arch end
   local keys = {
-    { name = "arch", type = "string", values = architectures },
+    { name = "arch", type = "string", values = targets.architectures },
     { name = "general", type = "boolean" },
     { name = "aligned", type = "boolean", fills = true },
   }
@@ -179,6 +178,7 @@ local function config_of(op)
     if choices.aligned == false and (alignment or 1) > 1 then return nil, "its plan needs aligned rows" end
     if plan.unaligned then plan.name = plan.name .. (plan.general and "_general" or "_unaligned") end
     for _, field in ipairs(ROW[1].names) do plan.row[field] = plan[field] or 0 end
+    plan.row.starts_early = op.starts_early and 1 or 0
     plan.row.rows_per_block, plan.row.vector = plan.rows_per_block or 1, alignment or 0
     plan.instance = {
       general = plan.general and 1 or 0, threads = plan.threads, dynamic_lds = plan.dynamic_lds or 0,

@@ -105,7 +105,7 @@ def check_restated(name: str, stated: Any, tensor_name: str, tensor: Tensor) -> 
 
 
 def check_device(name: str, tensor: Tensor, index: int) -> None:
-    if hasattr(tensor, "staging"):
+    if hasattr(tensor, "staging") or (hasattr(tensor, "recording") and tensor.recording.simulated):
         return
     if not hasattr(tensor, "is_cuda"):
         raise TilesmithError(f"{name} is a {type(tensor).__name__}, not a tensor like the others")
@@ -116,6 +116,15 @@ def check_device(name: str, tensor: Tensor, index: int) -> None:
 
 def rows_are_contiguous(matrix: Tensor) -> bool:
     return bool(matrix.stride(-1) == 1 or matrix.shape[-1] <= 1 or matrix.numel() == 0)
+
+
+def check_dense_heads(name: str, cache: Tensor) -> None:
+    """Of a chunked cache, whose axes after the pages and heads have no strides of their own."""
+    inside = 1
+    for size, stride in reversed(list(zip(cache.shape, cache.stride(), strict=True))[2:]):
+        if size > 1 and stride != inside:
+            raise TilesmithError(f"{name} has strides {cache.stride()}, with gaps in a head")
+        inside *= size
 
 
 def check_shape(name: str, tensor: Tensor, shape: tuple[int, ...], batch: int) -> None:
