@@ -33,7 +33,12 @@ namespace {
   typedef Chunk Weights[ROWS][(SCORES + 7) / 8];
 
   typedef unsigned Index;
-  TS_DEVICE Index quotient(Index x, Index y) { return x / y; }
+  // There are fewer than 2^22 items, so floats are off by at most one.
+  TS_DEVICE Index quotient(Index x, Index y) {
+    const Index near = (Index)(x * ts_reciprocal(y));
+    const int rest = x - near * y;
+    return near + (rest >= (int)y) - (rest < 0);
+  }
 
   TS_DEVICE char *address(const ts_kernel_tensor &tensor, int batch, int head, int token) {
     return tensor.data + batch * tensor.batch_stride + head * tensor.head_stride + token * tensor.token_stride;
@@ -81,8 +86,8 @@ namespace {
     return __builtin_bit_cast(ts_sequence, ts_read<ts_i32, 8>((const char *)(table + place)));
   }
 
-  TS_DEVICE unsigned tiles_of(const Args &args, const ts_sequence &sequence) {
-    return ((unsigned)sequence.q_count * args.group + TILE_Q - 1) / TILE_Q;
+  TS_DEVICE unsigned tiles_of(const Args &args, const ts_sequence &sequence, unsigned rows) {
+    return ((unsigned)sequence.q_count * args.group + rows - 1) / rows;
   }
 
   // A row is one token of one query head. The heads that share a KV head are adjacent rows.
@@ -111,7 +116,7 @@ namespace {
 
   TS_DEVICE void find_keys(const Args &args, Tile &tile, int split, int splits) {
     const Seen earliest = seen_by(args, tile, tile.token + tile.own);
-    const Seen latest = seen_by(args, tile, tile.token + tile.own + (unsigned)(tile.member + tile.rows - 1) / args.group);
+    const Seen latest = seen_by(args, tile, tile.token + tile.own + divide(tile.member + tile.rows - 1, args.by_group));
     int first = earliest.first;
     const int end = ts_greatest(first, latest.end);
     const unsigned steps = (unsigned)(end - first + TILE_KV - 1) / TILE_KV;
@@ -130,7 +135,7 @@ namespace {
     if (args.entries) { // then the same order holds within each sequence
       sequence = listed(args.entries, item / args.kv_heads);
       item -= sequence.first * args.kv_heads;
-      splits = sequence.splits, tiles = ts_greatest(tiles_of(args, sequence), 1u), all_pairs = args.kv_heads;
+      splits = sequence.splits, tiles = ts_greatest(tiles_of(args, sequence, TILE_Q), 1u), all_pairs = args.kv_heads;
       if (sequence.q_count == 0) item = 0;
     }
     const Index whole = quotient(item, splits), section_size = (Index)args.pairs_together * tiles;
@@ -142,7 +147,7 @@ namespace {
     const int split = ts_uniform(item - whole * splits), number = ts_uniform(quotient(pair, args.kv_heads));
     Tile tile;
     tile.kv_head = ts_uniform(pair - (Index)number * args.kv_heads);
-    tile.token = ts_uniform(quotient(row, args.group));
+    tile.token = ts_uniform(divide(row, args.by_group));
     tile.member = ts_uniform(row - (Index)tile.token * args.group);
     if (!args.entries) sequence = sequence_at(args, number);
     const Index rows = (Index)sequence.q_count * args.group;
@@ -163,7 +168,7 @@ namespace {
 
   // Past the tile's rows, the last one repeats.
   TS_DEVICE Row row_at(const Args &args, const Tile &tile, int index) {
-    const unsigned member = tile.member + ts_least(index, tile.rows - 1), later = member / args.group;
+    const unsigned member = tile.member + ts_least(index, tile.rows - 1), later = divide(member, args.by_group);
     return {tile.token + (int)later, tile.kv_head * args.group + (int)(member - later * args.group)};
   }
 
@@ -271,11 +276,11 @@ namespace {
 
   // The waves that split the keys take the output's atoms in turn.
   template <class Out>
-      TS_DEVICE void write_row(const Args &args, char *row, const Outputs &out, int r, float factor, int wave, int lane) {
+      TS_DEVICE void write_row(char *row, int v_dim, const Outputs &out, int r, float factor, int wave, int lane) {
     [[maybe_unused]] constexpr int WIDTH = RUN;
     constexpr int PER_ATOM = OUTPUTS / ATOMS_OUT, ATOM = PER_ATOM * SHARERS;
     const int first_column = wave % KEY_WAVES * ATOM + lane_column(lane, 0);
-    const int columns = args.v_dim - first_column;
+    const int columns = v_dim - first_column;
     row += first_column * Out::BYTES;
     TS_UNROLL for (int first = 0; first < OUTPUTS; first += WIDTH) {
       const int column = first / PER_ATOM * KEY_WAVES * ATOM + lane_column(0, first % PER_ATOM);
@@ -289,6 +294,7 @@ namespace {
 
   TS_DEVICE void write_rows(const Args &args, const Tile &tile, const Softmax &softmax, const Outputs &out, int wave,
       int lane) {
+    const int columns = args.v_dim;
     const bool is_split = ts_uniform(tile.part) >= 0;
     const ts_kernel_tensor &o = is_split ? args.part_o : args.o, &lse = is_split ? args.part_lse : args.lse;
     TS_UNROLL for (int r = 0; r < ROWS; ++r) {
@@ -308,9 +314,9 @@ namespace {
       }
       char *const to = address(o, tile.sequence, row.head, token);
       if (is_split || args.out == TS_OUT_F32) {
-        write_row<ts_f32>(args, to, out, r, closing.factor, wave, lane);
+        write_row<ts_f32>(to, columns, out, r, closing.factor, wave, lane);
       } else {
-        write_row<In>(args, to, out, r, closing.factor, wave, lane);
+        write_row<In>(to, columns, out, r, closing.factor, wave, lane);
       }
     }
   }
@@ -476,6 +482,7 @@ TS_KERNEL(256, 2) attention_bf16_d64_64x32_w4x1_a16x16x32_lockstep1_spread(TS_PA
   TS_LDS(v_lds, 4096, 4096);
   const int lane = ts_thread() % 64, wave = ts_uniform(ts_thread() / 64);
   if (ts_block() >= args.blocks) return clear_spare_tokens(args);
+  ts_await_previous_launch();
   ts_let_next_launch_start();
   const Tile tile = locate(args, ts_block());
   if (tile.rows == 0) return;
@@ -572,13 +579,13 @@ TS_KERNEL(256, 2) attention_bf16_d64_64x32_w4x1_a16x16x32_lockstep1_spread(TS_PA
 // many, lanes that lie four apart take them in turn.
 TS_KERNEL(TS_FINISH_THREADS, 1) attention_bf16_d64_64x32_w4x1_a16x16x32_lockstep1_spread_finish(TS_PARAMETER Args args) {
   constexpr int COLUMNS = TS_WORKSPACE_RUN, AT_ONCE = 8; // splits whose loads overlap
-  const unsigned thread = ts_block() * TS_FINISH_THREADS + ts_thread(), runs = (args.v_dim + COLUMNS - 1) / COLUMNS;
+  const unsigned thread = ts_block() * TS_FINISH_THREADS + ts_thread();
   const unsigned item = (thread >> args.turn_bits & ~3u) + thread % 4;
   const int turns = 1 << args.turn_bits, turn = thread / 4 & (turns - 1);
   if (item >= args.work_items) return;
-  const unsigned row = item / runs, query = row / args.heads;
-  const int column = (item - row * runs) * COLUMNS, head = row - query * args.heads;
-  const ts_sequence own = args.entries ? listed(args.finished, query) : sequence_at(args, query / args.q_len);
+  const unsigned row = divide(item, args.by_runs), query = divide(row, args.by_heads);
+  const int column = (item - row * args.by_runs.value) * COLUMNS, head = row - query * args.heads;
+  const ts_sequence own = args.entries ? listed(args.finished, query) : sequence_at(args, divide(query, args.by_q_len));
   const int sequence = own.number, index = query - (args.entries ? own.first : sequence * args.q_len);
   if (index >= own.q_count) return ts_block() == 0 ? ts_await_previous_launch() : void(); // launches end in order
   const int token = own.q_start + index, splits = own.splits;
@@ -591,22 +598,22 @@ TS_KERNEL(TS_FINISH_THREADS, 1) attention_bf16_d64_64x32_w4x1_a16x16x32_lockstep
     float peaks[AT_ONCE], totals[AT_ONCE];
     ts_words<COLUMNS> parts[AT_ONCE];
     TS_UNROLL for (int i = 0; i < AT_ONCE; ++i) {
+      if (i % 2 == 0 && i > 0 && first + i * turns >= splits) break;
       const unsigned tokens = ts_least(first + i * turns, splits - 1) * split_tokens(args, own);
       const ts_words<2> both = ts_read<ts_f32, 2>(statistics + tokens * args.part_lse.token_stride);
       peaks[i] = ts_as_float(both[0]), totals[i] = ts_as_float(both[1]);
       parts[i] = ts_read<ts_f32, COLUMNS>(outputs + tokens * args.part_o.token_stride);
     }
-    float top = peak;
-    TS_UNROLL for (int i = 0; i < AT_ONCE; ++i) top = ts_max(top, peaks[i]);
-    const float carry = ts_exp(peak - top);
-    peak = top;
-    total *= carry;
-    TS_UNROLL for (int n = 0; n < COLUMNS; ++n) sums[n] *= carry;
-    TS_UNROLL for (int i = 0; i < AT_ONCE; ++i) {
-      const bool exists = first + i * turns < splits;
-      const float weight = exists ? totals[i] * ts_exp(peaks[i] - peak) : 0;
-      total += weight;
-      TS_UNROLL for (int n = 0; n < COLUMNS; ++n) sums[n] += weight * ts_as_float(exists ? parts[i][n] : 0);
+    TS_UNROLL for (int i = 0; i < AT_ONCE; i += 2) {
+      if (i > 0 && first + i * turns >= splits) break;
+      const bool is_pair = first + (i + 1) * turns < splits; // or its second repeats the last split
+      const float next = is_pair ? peaks[i + 1] : peaks[i], top = ts_max(peak, ts_max(peaks[i], next)), carry = ts_exp(peak - top);
+      const float weights[2] = {totals[i] * ts_exp(peaks[i] - top), is_pair ? totals[i + 1] * ts_exp(next - top) : 0};
+      peak = top;
+      total = total * carry + weights[0] + weights[1];
+      TS_UNROLL for (int n = 0; n < COLUMNS; ++n) {
+        sums[n] = sums[n] * carry + weights[0] * ts_as_float(parts[i][n]) + weights[1] * ts_as_float(is_pair ? parts[i + 1][n] : 0);
+      }
     }
   }
   TS_ROLLED for (int apart = 4; apart < 4 * turns; apart *= 2) {
@@ -649,11 +656,11 @@ namespace {
   };
 
   // Of its last tile, which no other exceeds by much.
-  TS_DEVICE unsigned steps_of(const Args &args, const ts_sequence &sequence) {
+  TS_DEVICE unsigned steps_of(const Args &args, const ts_work_list &work, const ts_sequence &sequence) {
     Tile tile;
     tile.kv_count = sequence.kv_count;
     const int last = (args.top_left ? sequence.q_count : sequence.kv_count) - 1;
-    const int first = last + 1 - ts_least(sequence.q_count, args.tile_tokens);
+    const int first = last + 1 - ts_least(sequence.q_count, work.tile_tokens);
     return (unsigned)(ts_greatest(0, seen_by(args, tile, last).end - seen_by(args, tile, first).first) + TILE_KV - 1) / TILE_KV;
   }
 
@@ -666,12 +673,12 @@ namespace {
   }
 
   // Sixteen threads fill a sequence's places.
-  TS_DEVICE void list_placed(const Args &args, const Ledger &ledger, unsigned thread, unsigned count) {
+  TS_DEVICE void list_placed(const Args &args, const ts_work_list &work, const Ledger &ledger, unsigned thread, unsigned count) {
     TS_ROLLED for (unsigned index = thread / 16; index < count; index += TS_SCHEDULE_THREADS / 16) {
       Placed own = ledger.placed[index];
-      list(args.entries, own.sequence.first + thread % 16, ts_least(own.sequence.first + own.entries, args.entry_room), 16, own.sequence);
-      own.sequence.first = own.first_finished;
-      list(args.finished, own.first_finished + thread % 16, ts_least(own.first_finished + own.finished, args.finished_room), 16, own.sequence);
+      list(args.entries + work.first_entry, own.sequence.first + thread % 16, ts_least(own.sequence.first + own.entries, work.entry_room), 16, own.sequence);
+      own.sequence.first = work.first_finished + own.first_finished;
+      list(args.finished + work.first_finished, own.first_finished + thread % 16, ts_least(own.first_finished + own.finished, work.finished_room), 16, own.sequence);
     }
   }
 
@@ -695,37 +702,41 @@ TS_KERNEL(TS_SCHEDULE_THREADS, 1) attention_bf16_d64_64x32_w4x1_a16x16x32_lockst
   TS_STATIC_LDS(lds, sizeof(Ledger));
   Ledger &ledger = *(Ledger *)lds;
   const unsigned thread = ts_thread();
+  const bool decodes = false;
+  const ts_work_list work = decodes ? ts_work_list(args.decode_list) : ts_work_list(args.list);
   // Clang would add up the lanes of an atomic one by one, if it saw that they have one address.
   unsigned *const totals = ledger.totals + ts_opaque(0);
+  ts_let_next_launch_start();
   ledger.before[thread] = 0;
   if (thread < 3) ledger.totals[thread] = 0;
   unsigned share = 1, entries = 0, steps, tiles; // a share is the steps that a split should have
   ts_sequence sequence;
   TS_ROLLED for (int pass = MEASURE; pass <= PLACE; ++pass) {
     ts_barrier();
-    if (pass == COUNT) share = ts_greatest((totals[STEPS] + args.wanted_entries - 1) / args.wanted_entries, args.least_steps);
+    if (pass == COUNT) share = ts_greatest((totals[STEPS] + work.wanted_entries - 1) / work.wanted_entries, work.least_steps);
     if (pass == PLACE) entries = lay_out_buckets(ledger, thread), ts_barrier();
     TS_ROLLED for (int first = 0; first < args.batch; first += TS_SCHEDULE_THREADS) {
       const unsigned count = ts_least<unsigned>(args.batch - first, TS_SCHEDULE_THREADS);
       if (thread < count) {
         if (pass == MEASURE || args.batch > TS_SCHEDULE_THREADS) {
           sequence = sequence_at(args, first + thread);
-          steps = steps_of(args, sequence), tiles = tiles_of(args, sequence);
+          if ((sequence.q_count <= args.decode_tokens) != decodes) sequence.q_count = 0;
+          steps = steps_of(args, work, sequence), tiles = tiles_of(args, sequence, work.tile_q);
         }
-        sequence.splits = ts_greatest(1u, ts_least<unsigned>((steps + share / 2) / share, args.splits));
+        sequence.splits = ts_greatest(1u, ts_least<unsigned>((steps + share / 2) / share, work.most_splits));
         const unsigned bucket = BUCKETS - 1 - ((ts_as_bits(steps * ts_reciprocal(sequence.splits) + 1) - ts_as_bits(1)) >> 20);
         if (pass == MEASURE) ts_lds_add(totals + STEPS, tiles * steps);
         else sequence.first = ts_lds_add(ledger.before + bucket, tiles * sequence.splits);
         if (pass == PLACE) {
           const unsigned tokens = sequence.splits > 1 ? sequence.q_count : 0;
-          sequence.part = ts_lds_add(totals + PARTS, tokens * sequence.splits);
+          sequence.part = work.first_part + ts_lds_add(totals + PARTS, tokens * sequence.splits);
           ledger.placed[thread] = {sequence, tiles * sequence.splits, ts_lds_add(totals + FINISHED, tokens), tokens};
         }
       }
-      if (pass == PLACE) ts_barrier(), list_placed(args, ledger, thread, count), ts_barrier();
+      if (pass == PLACE) ts_barrier(), list_placed(args, work, ledger, thread, count), ts_barrier();
     }
   }
   const ts_sequence none = {0, 0, 1};
-  list(args.entries, entries + thread, args.entry_room, TS_SCHEDULE_THREADS, none);
-  list(args.finished, totals[FINISHED] + thread, args.finished_room, TS_SCHEDULE_THREADS, none);
+  list(args.entries + work.first_entry, entries + thread, work.entry_room, TS_SCHEDULE_THREADS, none);
+  list(args.finished + work.first_finished, totals[FINISHED] + thread, work.finished_room, TS_SCHEDULE_THREADS, none);
 }

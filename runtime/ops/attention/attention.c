@@ -28,7 +28,8 @@ static const char *stride_refusal(const ts_attention_row *row, const ts_attentio
     return "the tokens of k and v must not overlap";
   if (cache->token_stride * cache->element_bytes * row->tile_kv > INT32_MAX)
     return "a step's keys must span less than 2 GiB";
-  return row->boxed && !cache->tokens ? "a tensor map cannot be empty, so there must be keys" : NULL;
+  return row->boxed && !cache->tokens ? "a tensor map cannot be empty, so there must be keys"
+                                      : NULL;
 }
 
 static const char *cache_refusal(const ts_attention_row *row, const ts_attention_problem *problem) {
@@ -37,6 +38,17 @@ static const char *cache_refusal(const ts_attention_row *row, const ts_attention
   if (problem->kv_layout == TS_KV_LAYOUT_CHUNKED)
     return row->chunked ? NULL : "it serves no chunked cache";
   return row->chunked == TS_ONLY_CHUNKED ? "it is for a chunked cache" : NULL;
+}
+
+// A caller who has room for q and o can be asked for as much again.
+static const char *widening_refusal(const ts_attention_row *row,
+                                    const ts_attention_problem *problem) {
+  if (problem->split_kv == 1) return "it needs a workspace, which split_kv=1 rules out";
+  if (!problem->kv_len) return "there must be keys";
+  const double bytes = widened_bytes(row, problem);
+  return bytes > larger(TS_MOST_SPLIT_BYTES, query_bytes(problem)) || bytes > INT32_MAX
+             ? "the widened cache must be at most 256 MB, or the size of q and o up to 2 GiB"
+             : NULL;
 }
 
 const char *ts_attention_refusal(const ts_instance *instance, const void *checked) {
@@ -59,11 +71,7 @@ const char *ts_attention_refusal(const ts_instance *instance, const void *checke
   if (problem->q_len * group_of(problem) > TS_ATTENTION_MAX_SIZE ||
       ts_attention_tiles(row, problem, false) * (double)problem->kv_heads > (double)TS_MOST_TILES)
     return "there are too many tiles";
-  if (row->widens && problem->split_kv == 1) return "it needs a workspace, which split_kv=1 rules out";
-  if (row->widens)
-    return problem->kv_len && widened_bytes(row, problem) <= TS_MOST_SPLIT_BYTES
-               ? NULL
-               : "there must be keys, and at most 256 MB of them once they are widened";
+  if (row->widens) return widening_refusal(row, problem);
   if (row->paged) return NULL;
   if (problem->page && !row->boxed) return "it serves no paged cache";
   // The swizzle repeats every eight rows, and a window would begin within a box.

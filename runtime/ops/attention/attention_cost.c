@@ -96,13 +96,14 @@ static ts_estimate estimate_split(const workload *load, int64_t splits) {
   const ts_attention_work work = work_of(load, splits);
   ts_estimate estimate = {.us = tiles_us(load, splits), .split_k = splits};
   estimate.us += work.scheduled ? schedule_us(machine)
-                 : (double)splits * ts_attention_idle_us(load->instance, load->problem, machine);
+                                : (double)splits *
+                                      ts_attention_idle_us(load->instance, load->problem, machine);
   if (work.splits > 1) estimate.us += FINISH_US + waiting_us(machine, FINISH_LOADS);
   if (splits > 1)
-    estimate.us += FINISH_US_PER_SPLIT * (double)(is_fitted(machine->target)
-                                                      ? least(splits, 8 + splits / 8)
-                                                      : splits) +
-                   2 * work.part_bytes / (machine->memory_gbps * 1e3);
+    estimate.us +=
+        FINISH_US_PER_SPLIT *
+            (double)(is_fitted(machine->target) ? least(splits, 8 + splits / 8) : splits) +
+        2 * work.part_bytes / (machine->memory_gbps * 1e3);
   estimate.workspace_size = in_bytes(work.bytes);
   return estimate;
 }
@@ -172,15 +173,13 @@ static workload workload_of(const ts_instance *instance, const ts_attention_prob
   const ts_attention_row *row = &instance->row.attention;
   const int64_t tokens = least(divide_up(row->tile_q, group_of(problem)), problem->q_len);
   const double rereading = row->widens ? 2 : problem->latent && !row->latent ? READ_TWICE : 1;
-  const double query_bytes = (double)(problem->heads * query_tokens(problem)) *
-                             (double)((problem->dim + problem->v_dim) * problem->q.element_bytes);
   return (workload){
       .instance = instance,
       .problem = problem,
       .machine = machine,
       .scheduled = scheduled,
       .tiles = all.tiles * (double)problem->kv_heads,
-      .memory_us = (all.bytes * (double)problem->kv_heads * rereading + query_bytes) /
+      .memory_us = (all.bytes * (double)problem->kv_heads * rereading + query_bytes(problem)) /
                    (machine->memory_gbps * 1e3),
       .slowing = slowing_of(instance, problem),
       .most_steps = divide_up(keys_seen(problem, tokens), row->tile_kv),
@@ -242,10 +241,13 @@ ts_estimate ts_attention_plan_launches(const ts_instance *instance,
   }
   const workload load = workload_of(instance, problem, machine, scheduled, all);
   ts_estimate estimate = best_split(&load, split);
-  launches->of[0] = (ts_attention_launch){*instance, work_of(&load, estimate.split_k), problem->q_len};
+  launches->of[0] =
+      (ts_attention_launch){*instance, work_of(&load, estimate.split_k), problem->q_len};
   const double widened = widened_bytes(row, problem); // from half as many
-  estimate.us += apart_us + (row->widens ? WIDEN_US : 0) + 1.5 * widened / (machine->memory_gbps * 1e3);
-  estimate.workspace_size = in_bytes(widened + launches->of[0].work.bytes + (apart_us > 0 ? launches->of[1].work.bytes : 0));
+  estimate.us +=
+      apart_us + (row->widens ? WIDEN_US : 0) + 1.5 * widened / (machine->memory_gbps * 1e3);
+  estimate.workspace_size = in_bytes(widened + launches->of[0].work.bytes +
+                                     (apart_us > 0 ? launches->of[1].work.bytes : 0));
   return estimate;
 }
 

@@ -125,7 +125,8 @@ static ts_step helper_step(ts_entry entry, int64_t blocks, uint32_t threads,
                    .args.attention = *args};
 }
 
-static ts_kernel_tensor padded_cache(char *data, const ts_attention_problem *problem, int64_t columns) {
+static ts_kernel_tensor padded_cache(char *data, const ts_attention_problem *problem,
+                                     int64_t columns) {
   const int64_t row = columns * HALF_BYTES, token = problem->kv_heads * row;
   return (ts_kernel_tensor){data, problem->kv_len * token, row, token};
 }
@@ -161,7 +162,8 @@ static ts_work_list add_list(ts_attention_work *all, const ts_attention_launch *
   };
   all->entries += work->entries, all->finished_tokens += work->finished_tokens;
   all->part_tokens += work->part_tokens, all->part_bytes += work->part_bytes;
-  all->splits = greatest(all->splits, work->scheduled ? least(work->splits, work->wanted_entries) : work->splits);
+  all->splits = greatest(all->splits, work->scheduled ? least(work->splits, work->wanted_entries)
+                                                      : work->splits);
   return list;
 }
 

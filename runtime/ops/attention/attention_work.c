@@ -26,8 +26,10 @@ double ts_attention_tiles(const ts_attention_row *row, const ts_attention_proble
 double ts_attention_idle_us(const ts_instance *instance, const ts_attention_problem *problem,
                             const ts_machine *machine) {
   const ts_attention_row *row = &instance->row.attention;
-  const double idle = ts_attention_tiles(row, problem, false) - ts_attention_tiles(row, problem, true);
-  return IDLE_BLOCK_US * idle * (double)problem->kv_heads / (double)(machine->compute_units * instance->blocks_per_cu);
+  const double idle =
+      ts_attention_tiles(row, problem, false) - ts_attention_tiles(row, problem, true);
+  return IDLE_BLOCK_US * idle * (double)problem->kv_heads /
+         (double)(machine->compute_units * instance->blocks_per_cu);
 }
 
 static bool is_short_of(int64_t tokens, int64_t most) {
@@ -91,13 +93,15 @@ static ts_attention_work with_bytes(ts_attention_work work, const ts_attention_p
       token_bytes * (double)(work.part_tokens + (work.scheduled && work.part_tokens % 2));
   work.bytes =
       work.part_bytes +
-      (work.scheduled ? (double)(work.entries + work.finished_tokens + 1) * sizeof(ts_sequence) : 0);
+      (work.scheduled ? (double)(work.entries + work.finished_tokens + 1) * sizeof(ts_sequence)
+                      : 0);
   return work;
 }
 
 ts_attention_work ts_attention_work_of(const ts_instance *instance,
                                        const ts_attention_problem *problem,
-                                       const ts_machine *machine, bool scheduled, int64_t likely_tiles, int64_t splits) {
+                                       const ts_machine *machine, bool scheduled,
+                                       int64_t likely_tiles, int64_t splits) {
   const ts_attention_row *row = &instance->row.attention;
   const int64_t tiles = (int64_t)ts_attention_tiles(row, problem, scheduled);
   const ts_attention_work whole = {scheduled, 1, tiles, .wanted_entries = 1, .least_steps = 1};
@@ -117,7 +121,9 @@ ts_attention_work ts_attention_work_of(const ts_instance *instance,
   work.splits = problem->split_kv ? splits
                 : are_prompts     ? 1
                                   : ts_attention_most_splits(row, problem, true);
-  work.wanted_entries = splits > 1 ? likely_tiles * splits : least(greatest(likely_tiles, places / problem->kv_heads), ample);
+  work.wanted_entries = splits > 1
+                            ? likely_tiles * splits
+                            : least(greatest(likely_tiles, places / problem->kv_heads), ample);
   if (!problem->split_kv && work.splits > 1)
     work.least_steps =
         least(divide_up(LEAST_KEYS, row->tile_kv), divide_up(most_steps(row, problem), splits));

@@ -36,7 +36,8 @@ int64_t ts_attention_most_splits(const ts_attention_row *row, const ts_attention
 // With a schedule, `splits` is for a sequence of average length, and there are `likely_tiles`.
 ts_attention_work ts_attention_work_of(const ts_instance *instance,
                                        const ts_attention_problem *problem,
-                                       const ts_machine *machine, bool scheduled, int64_t likely_tiles, int64_t splits);
+                                       const ts_machine *machine, bool scheduled,
+                                       int64_t likely_tiles, int64_t splits);
 
 // A launch of tiles.
 typedef struct ts_attention_launch {
@@ -52,8 +53,10 @@ typedef struct ts_attention_launches {
 } ts_attention_launches;
 
 // `split` is as for ts_cost_fn.
-ts_estimate ts_attention_plan_launches(const ts_instance *instance, const ts_attention_problem *problem,
-                                       const ts_machine *machine, int64_t split, ts_attention_launches *launches);
+ts_estimate ts_attention_plan_launches(const ts_instance *instance,
+                                       const ts_attention_problem *problem,
+                                       const ts_machine *machine, int64_t split,
+                                       ts_attention_launches *launches);
 
 enum { TS_SPLIT_LSE_BYTES = 2 * sizeof(float) };
 
@@ -72,6 +75,12 @@ static inline int64_t tiles_of_pair(const ts_attention_row *row,
 
 static inline int64_t query_tokens(const ts_attention_problem *problem) {
   return problem->o.batches * problem->o.tokens;
+}
+
+// Of q and o, in 16 bits.
+static inline double query_bytes(const ts_attention_problem *problem) {
+  return 2 * (double)(problem->heads * query_tokens(problem)) *
+         (double)(problem->dim + problem->v_dim);
 }
 
 static inline int64_t runs_in_row(const ts_attention_problem *problem) {
@@ -105,7 +114,8 @@ static inline bool is_ragged(const ts_attention_problem *problem) {
 }
 
 // With unequal sequences, only the device can share the tiles out evenly.
-static inline bool persists(const ts_attention_row *row, const ts_attention_problem *problem, bool scheduled) {
+static inline bool persists(const ts_attention_row *row, const ts_attention_problem *problem,
+                            bool scheduled) {
   return row->persistent && (scheduled || !is_ragged(problem));
 }
 
@@ -115,7 +125,8 @@ static inline int64_t box_keys(const ts_attention_row *row, const ts_attention_p
 }
 
 // Of the workspace: a padded cache in 16 bits.
-static inline double widened_bytes(const ts_attention_row *row, const ts_attention_problem *problem) {
+static inline double widened_bytes(const ts_attention_row *row,
+                                   const ts_attention_problem *problem) {
   return row->widens ? 2 * (double)(problem->batch * problem->kv_len) * (double)problem->kv_heads *
                            (double)(problem->dim + problem->v_dim)
                      : 0;

@@ -20,7 +20,9 @@ TS_DEVICE unsigned ts_count_up(unsigned *word) { return atomicAdd(word, 1u); }
 // A key of fp8 is too short a run for memory. The next head's block will find its own in L2.
 template <class Run> TS_DEVICE Run ts_stream(const char *from) {
   Run run;
-  asm volatile("ld.global.L1::no_allocate.L2::256B.v2.u32 {%0, %1}, [%2];" : "=r"(run[0]), "=r"(run[1]) : "l"(from));
+  asm volatile("ld.global.L1::no_allocate.L2::256B.v2.u32 {%0, %1}, [%2];"
+               : "=r"(run[0]), "=r"(run[1])
+               : "l"(from));
   return run;
 }
 

@@ -213,6 +213,7 @@ TEST(selects_by_shape_and_splits_only_where_the_device_would_idle) {
   check_choice("heads=32 kv_heads=8 q_len=4096 kv_len=4096 dim=128 kv=fp8 page=1", "_widened$");
   check_choice("heads=32 kv_heads=8 q_len=32 kv_len=4096 dim=128 kv=fp8 page=1", "_kve4m3$");
   check_choice("heads=32 kv_heads=8 q_len=4096 kv_len=4096 dim=128 kv=fp8 split_kv=1", "_kve4m3$");
+  check_choice("batch=4 heads=32 q_len=4096 kv_len=4096 dim=128 kv=fp8", "_widened$");
   check_choice("batch=64 heads=32 q_len=4096 kv_len=4096 dim=128 kv=fp8", "_kve4m3$");
   check_choice("batch=32 heads=128 kv_heads=1 q_len=1 kv_len=4096 dim=576 latent=1 v_dim=512",
                "_64x64_w4x2_.*latent$");

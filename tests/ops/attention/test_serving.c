@@ -29,11 +29,13 @@ TEST(decodes_beside_a_chunk_get_a_tile_of_their_own) {
   static const char chunk[] = "attention dim=128 page=16 mask=causal";
   put_file("c.lua", "attention { arch = 'gfx942', pipeline = 'pingpong', paged = true }");
   assert_runs("tilesmith build c.lua --compiler clang-22 -o set");
-  assert_runs("tilesmith predict set --json '%s heads=32 kv_heads=8 kv_len=4000 q_len='$(yes 1, | head -n 40 | "
+  assert_runs("tilesmith predict set --json '%s heads=32 kv_heads=8 kv_len=4000 q_len='$(yes 1, | "
+              "head -n 40 | "
               "tr -d '\\n')512",
               chunk);
   assert_contains(shell_output(), "_decode\"");
-  assert_runs("tilesmith predict set --json '%s heads=32 kv_heads=8 kv_len=4000 q_len=500,512,490'", chunk);
+  assert_runs("tilesmith predict set --json '%s heads=32 kv_heads=8 kv_len=4000 q_len=500,512,490'",
+              chunk);
   assert_null(strstr(shell_output(), "_decode"));
   // Short sequences of one tile and of two, split and whole, and a list that stays empty.
   assert_runs("for q in 1,8,50,1,9,0 20,20,20,20,20,70; do "

@@ -58,8 +58,8 @@ void attention_whole_tile(buffer *line, const ts_set *set, const ts_instance *in
   const ts_attention_row *row = &instance->row.attention;
   write_traits(line, row, 0);
   buffer_printf(line, " q_len=%d kv_len=%d dim=%d v_dim=%d %s latent=%d%s", row->tile_q,
-                steps * row->tile_kv, row->dim, row->v_dim, row->widens ? "" : "split_kv=1", row->latent,
-                row->chunked == TS_ONLY_CHUNKED ? " page=16 kv_layout=chunked" : "");
+                steps * row->tile_kv, row->dim, row->v_dim, row->widens ? "" : "split_kv=1",
+                row->latent, row->chunked == TS_ONLY_CHUNKED ? " page=16 kv_layout=chunked" : "");
 }
 
 static void write_lengths(buffer *line, const char *key, const int64_t *lengths, int64_t count) {
