@@ -9,6 +9,12 @@ static json_int_t padded_dim(int64_t dim) {
   return dim ? (dim + DIM_MULTIPLE - 1) / DIM_MULTIPLE * DIM_MULTIPLE : DIM_MULTIPLE;
 }
 
+// Where no tile can take V from K's rows, one that loads it again serves too.
+static void add_need(json_t *needs, json_t *need, const ts_attention_problem *p) {
+  if (p->latent) json_array_append_new(needs, need_with(need, "latent", json_true()));
+  json_array_append_new(needs, need);
+}
+
 void list_attention_needs(const ts_attention_problem *p, json_t *needs) {
   json_t *need = allocated(json_object());
   static const char *const uncapped[] = {
@@ -28,13 +34,15 @@ void list_attention_needs(const ts_attention_problem *p, json_t *needs) {
            : p->bias       ? "any"
                            : "softcap",
            "plain");
-  if (p->page || p->invariant) json_object_set_new(need, "paged", json_true());
   if (p->holes) json_object_set_new(need, "holes", json_true());
   if (p->kv_layout == TS_KV_LAYOUT_CHUNKED) set_word(need, "kv_layout", "chunked", "");
   if (!ts_attention_is_aligned(p)) json_object_set_new(need, "aligned", json_false());
-  // Where no tile can take V from K's rows, one that loads it again serves too.
-  if (p->latent) json_array_append_new(needs, need_with(need, "latent", json_true()));
-  json_array_append_new(needs, need);
+  if (p->page || p->invariant) add_need(needs, need_with(need, "paged", json_true()), p);
+  // TMA brings some pages, and a cache that is widened first may have any.
+  if (p->invariant || p->holes || p->kv_layout)
+    json_decref(need);
+  else
+    add_need(needs, need, p);
 }
 
 json_t *attention_tiles(void) {

@@ -170,9 +170,10 @@ local plan_instance ---@type fun(choices: table): AttentionPlan
 ---@return AttentionPlan?
 local function plan_decode(plan)
   if plan.pipeline == "producer" or plan.tile.q <= 64 or not plan.paged or plan.unaligned then return nil end
-  local alone = plan.target.wave == 64 and plan.dim + plan.v_dim <= 256 and not plan.chunked
+  local fits_one_wave = plan.target.wave == 64 and plan.dim + plan.v_dim <= 256 and not plan.chunked
+  local alone = { tile = { 16, 32 }, waves = { 1, 1 }, stages = 2, rescale = "lazy" }
   local shapes = {
-    alone and { tile = { 16, 32 }, waves = { 1, 1 }, stages = 2, rescale = "lazy" } or { tile = { 16, 64 }, stages = 2 },
+    fits_one_wave and alone or { tile = { 16, 64 }, stages = 2 },
     { tile = { 16, 32 }, stages = 2 },
     { tile = { 16, 64 } },
   }
@@ -197,7 +198,7 @@ function plan_instance(choices)
   pipelines[plan.pipeline].complete(plan)
   -- Registers hold too few steps of fp8 to keep memory busy.
   plan.loop.prefetches = plan.target.driver ~= "hip" and plan.kv ~= plan.dtype and plan.tile.q <= 64
-    and not (plan.unaligned or plan.holes or plan.chunked)
+    and (plan.pipeline == "lockstep" or plan.latent) and not (plan.unaligned or plan.holes or plan.chunked)
   plan.takes_pages = plan.paged or plan.k.source == "tma"
   -- A vote lets one row raise another's peak. Unaligned instances have no register to spare.
   plan.invariant = plan.paged and not plan.softmax.votes and (plan.general or not plan.unaligned)

@@ -81,7 +81,8 @@ local function map_lds(plan, q_slots)
   ring.weights_at = reserve("weights that pass", ring.halves and GROUP_THREADS * weight_bytes or 0)
   ring.work_tiles, ring.work_bytes = WORK_TILES, WORK_BYTES
   ring.work_at = reserve("posted tiles", ring.work_tiles * WORK_BYTES)
-  ring.barriers_at = reserve("the slots' barriers", MBARRIER_BYTES * (4 * plan.loop.stages + 2 * q_slots + WORK_TILES + 1))
+  local barriers = 4 * plan.loop.stages + 2 * q_slots + WORK_TILES + 1
+  ring.barriers_at = reserve("the slots' barriers", MBARRIER_BYTES * barriers)
 end
 
 --- The next tile's Q gets a slot of its own, unless that costs a CU its second block.
@@ -161,8 +162,8 @@ end
 
 ---@param plan AttentionPlan
 function producer.complete(plan)
-  -- The loading threads widen fp8 on the way, and then pages cost no more.
   unless(plan.stored == plan.kv or not plan.paged, "a cache that is widened first may have any pages, without `paged`")
+  -- The loading threads widen fp8 on the way, and then pages cost no more.
   local source = plan.kv ~= plan.dtype and "registers" or plan.paged and "direct" or "tma"
   plan.paged = source ~= "tma"
   plan.k, plan.v = stream.pair(plan, source)

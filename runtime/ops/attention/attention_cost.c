@@ -144,10 +144,11 @@ static sequences others_of(const ts_attention_row *row, const ts_attention_probl
   const int64_t decodes = likely_decodes(problem), count = problem->batch - decodes;
   const int64_t tokens = divide_up(row->tile_q, group_of(problem));
   int64_t q_len = problem->q_len, most = keys_seen(problem, least(tokens, q_len));
-  int64_t tiles = count * tiles_of_pair(row, problem), keys = count * keys_seen(problem, q_len);
+  int64_t keys = count * keys_seen(problem, q_len);
+  double tiles = (double)count * (double)tiles_of_pair(row, problem);
   if (problem->packed_q) {
     const int64_t all = greatest(query_tokens(problem) - decodes, count);
-    tiles = least(tiles, greatest(all * group_of(problem) / row->tile_q + count / 2, count));
+    tiles = fmin(tiles, (double)greatest(all * group_of(problem) / row->tile_q + count / 2, count));
     if (problem->kv_len <= q_len) { // a token's prompt is between the mean and the longest
       q_len = least(q_len, (int64_t)sqrt((double)q_len * (double)all / (double)count));
       most = least(most, q_len), keys = least(keys, all);
@@ -156,7 +157,7 @@ static sequences others_of(const ts_attention_row *row, const ts_attention_probl
   // Under a causal mask each earlier query sees one key fewer, and half of the last step is spare.
   const int64_t slope = problem->right < 0 ? 0 : least(q_len, most);
   const int64_t mean = least(most, most - (slope - tokens) / 2);
-  return (sequences){(double)tiles, (double)tiles * (double)divide_up(mean, row->tile_kv),
+  return (sequences){tiles, tiles * (double)divide_up(mean, row->tile_kv),
                      (double)keys * (double)key_bytes(problem)};
 }
 
