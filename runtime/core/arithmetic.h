@@ -25,6 +25,10 @@ static inline int64_t common_divisor(int64_t x, int64_t y) {
   return x;
 }
 
+static inline double smaller(double x, double y) {
+  return x < y ? x : y;
+}
+
 static inline double larger(double x, double y) {
   return x > y ? x : y;
 }

@@ -1,6 +1,4 @@
 // What an instance is expected to take for a problem of attention, and with how many splits.
-#include <math.h>
-
 #include "attention_work.h"
 
 static const double LAUNCH_US = 4.0, WIDEN_US = 3.0, FINISH_US = 2.0, FINISH_LOADS = 5,
@@ -134,9 +132,17 @@ static sequences decodes_of(const ts_attention_row *row, const ts_attention_prob
   const double count = (double)likely_decodes(problem);
   const double keys = DECODES_KEYS * (double)keys_seen(problem, 1);
   const double tiles = count * (double)divide_up(group_of(problem), row->tile_q);
-  const double share = row->persistent ? fmin(1, LONE_ROWS / row->tile_q) : 1;
+  const double share = row->persistent ? smaller(1, LONE_ROWS / row->tile_q) : 1;
   return (sequences){tiles, tiles * share * keys / row->tile_kv,
                      count * keys * (double)key_bytes(problem)};
+}
+
+// By Newton's method, since programs link a set without libm.
+static int64_t geometric_mean(int64_t low, int64_t high) {
+  int64_t mean = high;
+  while (mean * mean > low * high)
+    mean = (mean + low * high / mean) / 2;
+  return mean;
 }
 
 // All but those. Each counts as having the most keys, unless the count of tokens says otherwise.
@@ -148,9 +154,9 @@ static sequences others_of(const ts_attention_row *row, const ts_attention_probl
   double tiles = (double)count * (double)tiles_of_pair(row, problem);
   if (problem->packed_q) {
     const int64_t all = greatest(query_tokens(problem) - decodes, count);
-    tiles = fmin(tiles, (double)greatest(all * group_of(problem) / row->tile_q + count / 2, count));
+    tiles = smaller(tiles, (double)greatest(all * group_of(problem) / row->tile_q + count / 2, count));
     if (problem->kv_len <= q_len) { // a token's prompt is between the mean and the longest
-      q_len = least(q_len, (int64_t)sqrt((double)q_len * (double)all / (double)count));
+      q_len = geometric_mean(least(all / count, q_len), q_len);
       most = least(most, q_len), keys = least(keys, all);
     }
   }
@@ -184,7 +190,7 @@ static workload workload_of(const ts_instance *instance, const ts_attention_prob
                    (machine->memory_gbps * 1e3),
       .slowing = slowing_of(instance, problem),
       .most_steps = divide_up(keys_seen(problem, tokens), row->tile_kv),
-      .mean_steps = (int64_t)ceil(all.steps / all.tiles),
+      .mean_steps = (int64_t)(all.steps / all.tiles + 0.999),
   };
 }
 

@@ -1,7 +1,5 @@
 #include "attention_work.h"
 
-#include <math.h>
-
 enum { MOST_SPLITS = 1024, MOST_SCHEDULED_SEQUENCES = 8192 };
 // Fewer are not worth a split's start and its share of the last launch.
 enum { LEAST_KEYS = 256 };
@@ -22,7 +20,7 @@ double ts_attention_tiles(const ts_attention_row *row, const ts_attention_proble
   // Each sequence's last tile has at least one row.
   const int64_t rows = query_tokens(problem) * group_of(problem);
   const int64_t most = (rows + problem->batch * (row->tile_q - 1)) / row->tile_q;
-  return fmin(all_longest, (double)most);
+  return smaller(all_longest, (double)most);
 }
 
 double ts_attention_idle_us(const ts_instance *instance, const ts_attention_problem *problem,
