@@ -15,8 +15,9 @@ static const double BOX_CYCLES = 30;
 static const double LONE_ROWS = 90;
 // Of the longest, in a mixed batch.
 static const double DECODES_KEYS = 0.6;
-// An Instinct's is slower by up to this share, where CUs ask for fewer bytes at a time.
-static const double STARVED = 0.3, ENOUGH_IN_FLIGHT = 64 << 10;
+// An Instinct's is slower by up to this share, where a CU has fewer bytes in flight for each
+// nanosecond of latency.
+static const double STARVED = 0.3, ENOUGH_PER_NS = 128;
 static const int64_t AMPLE_IN_FLIGHT = 96 << 10;
 
 // Sequences that the host takes to be alike.
@@ -52,7 +53,7 @@ static double memory_slowing(const workload *load, int64_t blocks) {
   if (!is_fitted(load->machine->target))
     return least(divide_up(blocks, units), most) * in_flight > AMPLE_IN_FLIGHT ? FLOODED : 1;
   const double asked = (double)(least(blocks, units * most) * in_flight) / (double)units;
-  const double lacking = larger(1 - asked / ENOUGH_IN_FLIGHT, 0);
+  const double lacking = larger(1 - asked / (ENOUGH_PER_NS * load->machine->target->latency_ns), 0);
   return 1 + STARVED * lacking * lacking;
 }
 
@@ -154,7 +155,8 @@ static sequences others_of(const ts_attention_row *row, const ts_attention_probl
   double tiles = (double)count * (double)tiles_of_pair(row, problem);
   if (problem->packed_q) {
     const int64_t all = greatest(query_tokens(problem) - decodes, count);
-    tiles = smaller(tiles, (double)greatest(all * group_of(problem) / row->tile_q + count / 2, count));
+    tiles =
+        smaller(tiles, (double)greatest(all * group_of(problem) / row->tile_q + count / 2, count));
     if (problem->kv_len <= q_len) { // a token's prompt is between the mean and the longest
       q_len = geometric_mean(least(all / count, q_len), q_len);
       most = least(most, q_len), keys = least(keys, all);

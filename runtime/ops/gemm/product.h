@@ -53,10 +53,6 @@ void ts_product_step(const ts_product *product, const ts_machine *machine,
 void ts_finish_step(const ts_product *product, const ts_machine *machine,
                     const ts_gemm_kernel_args *args, int64_t slices, ts_step *step);
 
-static inline double smaller(double x, double y) {
-  return x < y ? x : y;
-}
-
 static inline bool a_is_transposed(const ts_gemm_problem *problem) {
   return problem->layout == TS_TN || problem->layout == TS_TT;
 }

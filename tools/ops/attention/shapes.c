@@ -1,5 +1,6 @@
 // Problems of attention made for one instance: around the edges of its tile, or at random.
 
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/kernel_args.h"
 #include "runtime/ops/attention/attention.h"
 #include "tools/harness/numbers.h"
@@ -25,10 +26,6 @@ typedef struct outline {
 } outline;
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
-
-static int64_t at_least(int64_t value, int64_t limit) {
-  return value > limit ? value : limit;
-}
 
 static bool has_fp8_cache(const ts_attention_row *row) {
   return strcmp(row->kv, row->dtype) != 0;
@@ -78,7 +75,7 @@ static cache_form cache_of(const ts_attention_row *row, const outline *s) {
   // Where tensor maps bring pages, a contiguous cache takes another path.
   const bool has_boxes = row->widens || (row->boxed && s->page % 8 == 0 && !s->window && !s->chunk);
   cache_form form = {.page = row->paged || (has_boxes && s->variant % 3 != 2) ? s->page : 0};
-  if (row->chunked == TS_ONLY_CHUNKED) form.page = (at_least(s->page, 1) + 7) / 8 * 8;
+  if (row->chunked == TS_ONLY_CHUNKED) form.page = (greatest(s->page, 1) + 7) / 8 * 8;
   form.chunked = row->chunked == TS_ONLY_CHUNKED || (row->chunked && form.page && s->variant % 2);
   form.latent = row->latent || (!form.chunked && s->variant % 8 == 4);
   form.holes = row->holes && form.page && s->variant % 4 != 1;
@@ -91,15 +88,15 @@ static void write_outline(buffer *line, const ts_attention_row *row, const outli
   write_traits(line, row, s->variant);
   write_lengths(line, "q_len", s->q_lens, s->sequences);
   write_lengths(line, "kv_len", s->kv_lens, s->sequences);
-  const int64_t kv_heads = at_least(s->kv_heads, 1), heads = kv_heads * at_least(s->group, 1);
+  const int64_t kv_heads = greatest(s->kv_heads, 1), heads = kv_heads * greatest(s->group, 1);
   const int64_t gap = s->gap * vector;
   // Far ones are equally wide, or the wider of K and V would take many times 4 GiB.
   const int64_t narrowest = row->dim < row->v_dim ? row->dim : row->v_dim;
   const cache_form form = cache_of(row, s);
   const int64_t run = form.chunked ? TS_CHUNKED_RUN_BYTES / (has_fp8_cache(row) ? 1 : 2) : 1;
-  const int64_t width = at_least((s->far ? narrowest : row->dim) - s->narrower * vector, vector);
-  const int64_t dim = at_least(width / run, 1) * run;
-  int64_t v_dim = at_least((s->far ? narrowest : row->v_dim) - s->v_narrower * vector, vector);
+  const int64_t width = greatest((s->far ? narrowest : row->dim) - s->narrower * vector, vector);
+  const int64_t dim = greatest(width / run, 1) * run;
+  int64_t v_dim = greatest((s->far ? narrowest : row->v_dim) - s->v_narrower * vector, vector);
   if (form.latent && v_dim > dim) v_dim = dim;
   buffer_printf(line, " heads=%lld kv_heads=%lld dim=%lld v_dim=%lld gap=%lld offset=%lld %s",
                 (long long)heads, (long long)kv_heads, (long long)dim, (long long)v_dim,
@@ -156,7 +153,7 @@ bool attention_edge_shapes(device *dev, const ts_instance *instance, shape_list 
       {"lse=1 split_kv=1", .q_lens = {m}, .kv_lens = {5 * n}},
       // A second tile, groups that straddle tiles, the diagonal, and rows that see no key.
       {"mask=causal lse=1 split_kv=1 layout=bhsd", .group = 3, .q_lens = {m / 3 + 1},
-       .kv_lens = {at_least(m / 3 - 2, 1)}, .gap = 1, .narrower = 1, .v_narrower = 3},
+       .kv_lens = {greatest(m / 3 - 2, 1)}, .gap = 1, .narrower = 1, .v_narrower = 3},
       // Packed sequences, also without keys or queries, and NaN after each.
       {"mask=causal sink=1 lse=1 split_kv=1 head_values=sequence", .group = 2, .sequences = 4,
        .q_lens = {3, 0, 2, 1}, .kv_lens = {n + 1, 5, 0, n - 1}, .page = 16, .cache = "spaced"},
@@ -167,7 +164,7 @@ bool attention_edge_shapes(device *dev, const ts_instance *instance, shape_list 
       {"mask=causal_top batch=2 out=f32 softmax_scale=0.05 split_kv=1", .kv_heads = 2,
        .q_lens = {9}, .kv_lens = {11}, .window = 4, .window_right = 3, .page = 1, .gap = 2},
       // Masked steps, then whole ones, then masked ones again.
-      {"mask=causal split_kv=1", .group = 4, .q_lens = {at_least(m / 4, 1)},
+      {"mask=causal split_kv=1", .group = 4, .q_lens = {greatest(m / 4, 1)},
        .kv_lens = {5 * n + 3}, .window = 3 * n + m / 4, .page = 16},
       // Loops too short to fill the ring of stages, and a split that is left without keys.
       {"lse=1 split_kv=2", .sequences = 3, .q_lens = {2, 1, 1}, .kv_lens = {n, 6 * n, 3 * n + 1},
@@ -240,7 +237,7 @@ static int64_t draw_length(uint64_t *state, int64_t tile, int64_t most_tiles) {
   if (manner < 2) return draw_below(state, 16) ? 1 + draw_below(state, 4) : 0;
   if (manner < 5) return 1 + draw_below(state, tile * most_tiles);
   const int64_t tiles = 1 + draw_below(state, most_tiles);
-  return at_least(tiles * tile + draw_below(state, 5) - 2, 1);
+  return greatest(tiles * tile + draw_below(state, 5) - 2, 1);
 }
 
 static void draw_keys(uint64_t *state, const ts_attention_row *row, int64_t sequences,
@@ -276,7 +273,7 @@ bool attention_random_shape(device *dev, const ts_instance *instance, uint64_t s
   s.group = groups[draw_below(&seed, COUNT(groups))];
   s.sequences = draw_below(&seed, 2) ? 1 : 2 + draw_below(&seed, MOST_SEQUENCES - 1);
   for (int64_t i = 0; i < s.sequences; ++i) {
-    s.q_lens[i] = draw_length(&seed, at_least(row->tile_q / s.group, 1), s.sequences > 1 ? 2 : 3);
+    s.q_lens[i] = draw_length(&seed, greatest(row->tile_q / s.group, 1), s.sequences > 1 ? 2 : 3);
     s.kv_lens[i] = draw_length(&seed, row->tile_kv, s.sequences > 1 ? 4 : 7);
   }
   s.window = draw_below(&seed, 3) ? 0 : draw_length(&seed, row->tile_kv, 4);
@@ -285,8 +282,8 @@ bool attention_random_shape(device *dev, const ts_instance *instance, uint64_t s
   s.cache = caches[draw_below(&seed, COUNT(caches))];
   // An unaligned instance narrows by elements, so it needs more of them to reach every width.
   const int64_t vector = row->unaligned ? 1 : TS_ATTENTION_VECTOR;
-  s.narrower = draw_below(&seed, 2) ? 0 : draw_below(&seed, at_least(row->dim / vector, 1));
-  s.v_narrower = draw_below(&seed, 2) ? 0 : draw_below(&seed, at_least(row->v_dim / vector, 1));
+  s.narrower = draw_below(&seed, 2) ? 0 : draw_below(&seed, greatest(row->dim / vector, 1));
+  s.v_narrower = draw_below(&seed, 2) ? 0 : draw_below(&seed, greatest(row->v_dim / vector, 1));
   s.gap = draw_below(&seed, 2) ? 0 : 1 + draw_below(&seed, 3);
   s.variant = (uint64_t)draw_below(&seed, 1 << 20);
   buffer keys = {0};
