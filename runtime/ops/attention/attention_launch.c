@@ -56,7 +56,6 @@ static ts_attention_kernel_args kernel_args(const ts_attention_problem *problem,
       .heads = (int)problem->heads,
       .kv_heads = (int)problem->kv_heads,
       .group = (int)(problem->heads / problem->kv_heads),
-      .by_group = divisor_of((uint64_t)(problem->heads ? group_of(problem) : 1)),
       .batch = (int)problem->batch,
       .q_tokens = (int)problem->o.tokens,
       .q_len = (int)problem->q_len,
@@ -205,7 +204,11 @@ int ts_attention_steps(const ts_instance *instance, const void *checked, const t
   ts_attention_kernel_args args = kernel_args(problem, call);
   ts_attention_pass_on(call, &args);
   ts_attention_launches launches = {1, {{.kernel = *instance}}};
-  if (problem->empty) return *steps = tiles_step(launches.of, problem, machine, args), 1;
+  if (problem->empty) { // it only clears
+    steps[0] = tiles_step(launches.of, problem, machine, args);
+    return 1;
+  }
+  args.by_group = divisor_of((uint64_t)group_of(problem));
   ts_attention_plan_launches(instance, problem, machine, estimate->split_k, &launches);
 
   ts_step *step = steps;
