@@ -21,6 +21,7 @@ static ts_kernel_tensor values_at(const ts_head_values *values) {
 }
 
 static ts_kernel_divisor divisor_of(uint64_t value) {
+  if (!value) return (ts_kernel_divisor){0};
   unsigned shift = 0;
   while (UINT64_C(1) << shift < value)
     ++shift;
@@ -66,7 +67,7 @@ static ts_attention_kernel_args kernel_args(const ts_attention_problem *problem,
       .right = (int)limit_of(problem->right),
       .top_left = problem->top_left,
       .page = divisor_of(problem->page ? (uint64_t)problem->page : UINT64_C(1) << 31),
-      .chunk = problem->chunk ? divisor_of((uint64_t)problem->chunk) : (ts_kernel_divisor){0},
+      .chunk = divisor_of((uint64_t)problem->chunk),
       .k_run_stride = (unsigned)(runs_apart * TS_CHUNKED_RUN_BYTES),
       .v_column_stride = (unsigned)(runs_apart * problem->v.element_bytes),
       .whole_steps = chunked || problem->invariant,
