@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "arithmetic.h"
 #include "names.h"
 #include "pass_quantised.h"
 #include "problem_line.h"
@@ -203,8 +204,8 @@ bool ts_pass_has_whole_vectors(const ts_pass_problem *problem, int32_t vector) {
     if (last_axis(tensor) != last_axis(&tensors[problem->result])) continue; // one value a row
     if (tensor == problem->schema->quantised.scales) continue;
     const int64_t bytes = ts_elements_for(t->type, vector) * ts_type_bytes(t->type);
-    if (has_elements(t) && (problem->columns % vector ||
-                            t->alignment < (bytes < MAX_ALIGNMENT ? bytes : MAX_ALIGNMENT)))
+    if (has_elements(t) &&
+        (problem->columns % vector || t->alignment < least(bytes, MAX_ALIGNMENT)))
       return false;
   }
   return true;
@@ -230,7 +231,7 @@ const char *ts_pass_refusal(const ts_instance *instance, const void *checked) {
 }
 
 static int64_t tiles_of(int64_t size, int64_t tile) {
-  return tile ? (size + tile - 1) / tile : size > 0;
+  return tile ? divide_up(size, tile) : size > 0;
 }
 
 static int64_t work_items(const ts_pass_row *row, const ts_pass_problem *problem) {
@@ -255,16 +256,16 @@ static int64_t blocks_of(const ts_instance *instance, const ts_pass_problem *pro
   const int64_t at_once = machine->compute_units * instance->blocks_per_cu;
   const bool tallies = scaling_on(&instance->row.pass, problem) == TS_SCALING_TENSOR;
   const int64_t most = tallies && at_once < MOST_BLOCKS ? at_once : MOST_BLOCKS;
-  return items < most ? items : most;
+  return least(items, most);
 }
 
 double ts_pass_us(const ts_instance *instance, const ts_machine *machine, double bytes,
                   bool has_vectors, int64_t blocks, double cycles) {
   const double memory_us = bytes / (machine->memory_gbps * 1e3 * (has_vectors ? 1 : NARROW_RATE));
-  const int64_t rounds = tiles_of(blocks, machine->compute_units * instance->blocks_per_cu);
+  const int64_t rounds = divide_up(blocks, machine->compute_units * instance->blocks_per_cu);
   const double blocks_us = (double)rounds * cycles / machine->target->megahertz;
   // The shorter of the two mostly hides behind the longer.
-  const double us = memory_us > blocks_us ? memory_us + blocks_us / 8 : blocks_us + memory_us / 8;
+  const double us = larger(memory_us, blocks_us) + smaller(memory_us, blocks_us) / 8;
   return LAUNCH_US + us + instance->general;
 }
 

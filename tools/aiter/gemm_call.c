@@ -1,13 +1,11 @@
 #include "tools/aiter/gemm_call.h"
 
+#include "runtime/core/arithmetic.h"
+
 enum { THREADS = 256, SEMAPHORES = 1024, MOST_BF16_SLICES = 16 };
 
 int64_t gemm_element_bits(const aiter_kernel *kernel) {
   return kernel->kind == KIND_GEMM_FP4 ? 4 : kernel->kind == KIND_GEMM_BF16 ? 16 : 8;
-}
-
-static int64_t smaller(int64_t a, int64_t b) {
-  return a < b ? a : b;
 }
 
 int64_t gemm_slices(const aiter_kernel *kernel, const gemm_shape *s) {
@@ -21,7 +19,7 @@ int64_t gemm_slices(const aiter_kernel *kernel, const gemm_shape *s) {
   if (s->n % kernel->tile_n) return 0;
   if (kernel->kind != KIND_GEMM_BF16)
     return !splits || parts_of(s->k, padded_to(parts_of(s->k, asked), 128)) == asked ? asked : 0;
-  const int64_t slices = smaller(smaller(asked, MOST_BF16_SLICES), s->k / 64);
+  const int64_t slices = least(least(asked, MOST_BF16_SLICES), s->k / 64);
   const int64_t tiles = s->n / kernel->tile_n * parts_of(s->m, kernel->tile_m);
   return s->k % 64 == 0 && splits == (slices > 1) && (!splits || tiles <= SEMAPHORES) ? slices : 0;
 }

@@ -27,7 +27,7 @@ local function name(plan)
   add(plan.holes and not plan.general, "holes")
   add(plan.chunked, "chunked")
   add(plan.stored ~= plan.dtype, "kv%s", plan.stored.name)
-  add(plan.stored ~= plan.kv, "widened")
+  add(plan.widens_first, "widened")
   add(plan.softmax.scores ~= "plain" and not plan.general, "%s", plan.softmax.scores)
   return table.concat(words, "_")
 end
@@ -49,7 +49,7 @@ return function(plan)
     holes = plan.holes and 1 or 0,
     chunked = plan.any_layout and 2 or plan.chunked and 1 or 0,
     invariant = plan.invariant and 1 or 0,
-    widens = plan.stored ~= plan.kv and 1 or 0,
+    widens = plan.widens_first and 1 or 0,
     boxed = plan.k.source == "tma" and 1 or 0,
     in_flight = plan.loop.in_flight * plan.tile.kv * work.loaded_columns(plan) * plan.kv.bytes,
   }

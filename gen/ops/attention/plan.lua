@@ -60,6 +60,7 @@ local unless = rejection.unless
 ---@field dtype Type
 ---@field stored Type of the cache
 ---@field kv Type of what the loop loads
+---@field widens_first boolean whether a launch before the loop turns the one into the other
 ---@field dim integer
 ---@field v_dim integer
 ---@field paged boolean whether it takes any pages
@@ -122,9 +123,10 @@ local function choose_mathematics(plan)
   plan.dtype = types.named[choices.dtype or "bf16"]
   unless(choices.kv ~= "fp8" or plan.target.fp8, "%s has no fp8", plan.arch)
   plan.stored = choices.kv == "fp8" and types.named[plan.target.fp8] or plan.dtype
-  plan.kv = choices.widen == "first" and plan.dtype or plan.stored
+  plan.widens_first = choices.widen == "first"
+  plan.kv = plan.widens_first and plan.dtype or plan.stored
   unless(not choices.widen or choices.kv == "fp8", "only an fp8 cache has a choice of widen")
-  unless(plan.kv == plan.stored or plan.pipeline == "producer" and not choices.latent,
+  unless(not plan.widens_first or plan.pipeline == "producer" and not choices.latent,
     "widen = first is for the producer pipeline, and not for a latent cache")
   for _, key in ipairs(plan.general and NOT_GENERAL or {}) do
     unless(choices[key] == nil, "a general instance has no choice of %s", key)

@@ -162,7 +162,7 @@ end
 
 ---@param plan AttentionPlan
 function producer.complete(plan)
-  unless(plan.stored == plan.kv or not plan.paged, "a cache that is widened first may have any pages, without `paged`")
+  unless(not (plan.widens_first and plan.paged), "a cache that is widened first may have any pages, without `paged`")
   -- The loading threads widen fp8 on the way, and then pages cost no more.
   local source = plan.kv ~= plan.dtype and "registers" or plan.paged and "direct" or "tma"
   plan.paged = source ~= "tma"

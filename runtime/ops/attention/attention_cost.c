@@ -15,8 +15,8 @@ static const double BOX_CYCLES = 30;
 static const double LONE_ROWS = 90;
 // Of the longest, in a mixed batch.
 static const double DECODES_KEYS = 0.6;
-// An Instinct's is slower by up to this share, where a CU has fewer bytes in flight for each
-// nanosecond of latency.
+// An Instinct's memory is slower by up to this share, where a CU has fewer bytes in flight for
+// each nanosecond of latency.
 static const double STARVED = 0.3, ENOUGH_PER_NS = 128;
 static const int64_t AMPLE_IN_FLIGHT = 96 << 10;
 
@@ -162,7 +162,7 @@ static sequences others_of(const ts_attention_row *row, const ts_attention_probl
       most = least(most, q_len), keys = least(keys, all);
     }
   }
-  // Under a causal mask each earlier query sees one key fewer, and half of the last step is spare.
+  // Under a causal mask each earlier query sees one key fewer.
   const int64_t slope = problem->right < 0 ? 0 : least(q_len, most);
   const int64_t mean = least(most, most - (slope - tokens) / 2);
   return (sequences){tiles, tiles * (double)divide_up(mean, row->tile_kv),

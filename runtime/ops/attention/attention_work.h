@@ -113,7 +113,7 @@ static inline bool is_ragged(const ts_attention_problem *problem) {
                                 problem->has_page_starts);
 }
 
-// With unequal sequences, only the device can share the tiles out evenly.
+// Unequal sequences need a schedule for that: the host could not share their tiles out evenly.
 static inline bool persists(const ts_attention_row *row, const ts_attention_problem *problem,
                             bool scheduled) {
   return row->persistent && (scheduled || !is_ragged(problem));

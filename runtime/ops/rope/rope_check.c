@@ -1,6 +1,7 @@
 // What rope's arguments must satisfy together.
 #include "rope.h"
 
+#include "arithmetic.h"
 #include "names.h"
 
 enum { CHUNKED_PAGE_BITS = 16 }; // so that a head's bytes fit 32 bits
@@ -158,7 +159,7 @@ static ts_status check_chunked(const ts_rope_args *a) {
 static bool has_vectors(const ts_rope_args *a, const ts_used_view *views) {
   for (int i = 0; i < TS_ROPE_POSITIONS; ++i) {
     const int64_t bytes = TS_ROPE_VECTOR * views[i].view.element_bytes;
-    if (ts_view_alignment(&views[i].view) < (bytes < 16 ? bytes : 16)) return false;
+    if (ts_view_alignment(&views[i].view) < least(bytes, 16)) return false;
   }
   return (a->dim | a->v_dim | a->rotary) % (2 * TS_ROPE_VECTOR) == 0;
 }

@@ -1,5 +1,6 @@
 // Mixture-of-experts problems made for one instance: around the edges of its tiles, or at random.
 #include "gen/ops/moe/problem.h"
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/names.h"
 #include "tools/harness/numbers.h"
 #include "tools/ops/gemm/gate.h"
@@ -39,10 +40,6 @@ static int64_t round_up(int64_t value, int64_t multiple) {
   return (value + multiple - 1) / multiple * multiple;
 }
 
-static int64_t larger(int64_t x, int64_t y) {
-  return x > y ? x : y;
-}
-
 static bool is(const char *trait, const char *value) {
   return strcmp(trait, value) == 0;
 }
@@ -52,7 +49,7 @@ static const char *or_else(const char *trait, const char *choice) {
 }
 
 static void write_types(buffer *line, const ts_moe_row *row, const sketch *s, concession c) {
-  const int64_t groups[] = {128, 32, 64, 256, larger(s->hidden, s->inter) + WIDEST_UNIT};
+  const int64_t groups[] = {128, 32, 64, 256, greatest(s->hidden, s->inter) + WIDEST_UNIT};
   const bool narrow = ts_type_bytes(ts_type_named(row->dtype)) == 1;
   const char *x_type = or_else(row->x_type, !narrow              ? row->dtype
                                             : s->variant / 2 % 2 ? "f16"
@@ -98,7 +95,7 @@ static void write_problem(buffer *line, const ts_set *set, const ts_instance *in
                   instance->row.moe.gate_up.tile_m * (c.plain ? 1 : 1 + (long long)s.blocks));
   if (s.scope == MOE_SORT_ONLY) return;
   const int64_t unit =
-      larger(c.unit, ts_is_mx(ts_type_named(instance->row.moe.dtype)) ? TS_MX_BLOCK : 1);
+      greatest(c.unit, ts_is_mx(ts_type_named(instance->row.moe.dtype)) ? TS_MX_BLOCK : 1);
   const long long hidden = round_up(s.hidden, unit), inter = round_up(s.inter, unit);
   const long long gap = s.gap * (c.unit == 1 ? 1 : WIDEST_VECTOR);
   buffer_printf(line, " hidden=%lld inter=%lld ldx=%lld ldo=%lld expert_gap=%lld offset=%lld",
@@ -112,7 +109,7 @@ void moe_whole_tile(buffer *line, const ts_set *set, const ts_instance *instance
   const ts_moe_row *row = &instance->row.moe;
   // The work grows with both depths, and must stay within what is simulated.
   const int64_t deepest_tile =
-      larger(tile_depth(&row->gate_up), is(row->form, "fused") ? 0 : tile_depth(&row->down));
+      greatest(tile_depth(&row->gate_up), is(row->form, "fused") ? 0 : tile_depth(&row->down));
   while (k_tiles > 1 && k_tiles * deepest_tile > DEEPEST_PROFILE)
     k_tiles /= 2;
   const int64_t down_k = tile_depth(&row->down) * (is(row->form, "fused") ? 1 : k_tiles);
@@ -135,7 +132,7 @@ static bool add_sketch(device *dev, const ts_instance *instance, sketch s, shape
     s.split_k = 0;
   }
   problem_list *list = &shapes->problems;
-  for (int64_t unit = 1; unit <= WIDEST_UNIT; unit = larger(8, 2 * unit))
+  for (int64_t unit = 1; unit <= WIDEST_UNIT; unit = greatest(8, 2 * unit))
     for (int plain = 0; plain <= 1; ++plain) {
       buffer line = {0};
       write_problem(&line, &dev->one_target, instance, s, (concession){unit, plain});
@@ -167,7 +164,7 @@ static bool add_large_shapes(device *dev, const ts_instance *instance, shape_lis
   const ts_moe_row *row = &instance->row.moe;
   const int64_t m = row->gate_up.tile_m;
   // Every block of a persistent grid takes at least two tiles.
-  const int64_t blocks = ts_compute_units(dev->context) * larger(1, instance->blocks_per_cu);
+  const int64_t blocks = ts_compute_units(dev->context) * greatest(1, instance->blocks_per_cu);
   const sketch sketches[] = {
       {2 * m + 3, 360, 1600, 5, 2, .routing = ROUTING_SKEWED},
       {m + 1, 19 * tile_depth(&row->gate_up) + 8, 360, 6, 3, ROUTING_UNROUTED, MOE_PARTS, .gap = 1},
@@ -182,11 +179,11 @@ bool moe_edge_shapes(device *dev, const ts_instance *instance, shape_list *shape
   const ts_moe_row *row = &instance->row.moe;
   const int64_t m = row->gate_up.tile_m, n1 = row->gate_up.tile_n, k1 = tile_depth(&row->gate_up);
   const int64_t n2 = row->down.tile_n, k2 = tile_depth(&row->down);
-  const int64_t long_inter = is(row->form, "fused") ? n1 + 1 : larger(n1 + 1, 5 * k2 - 17);
+  const int64_t long_inter = is(row->form, "fused") ? n1 + 1 : greatest(n1 + 1, 5 * k2 - 17);
   const sketch sketches[] = {
       {m, k1, n1, 2, 1, .routing = ROUTING_ONE},
       {m + 1, 96, 33, 3, 1, ROUTING_LAST, .gap = 1, .invariant = true},
-      {3, larger(n2 + 1, 5 * k1 - 17), 24, 1, 1, .routing = ROUTING_UNROUTED},
+      {3, greatest(n2 + 1, 5 * k1 - 17), 24, 1, 1, .routing = ROUTING_UNROUTED},
       {2, 17, long_inter, 2, 1, ROUTING_ONE, .gap = 2},
       {4, 40, 96, 2, 2, ROUTING_STALE, MOE_PARTS, .gap = 1},
       {2, 360, 192, 1, 1, ROUTING_UNIFORM, .split_k = 3},
@@ -223,7 +220,7 @@ static int64_t below(dice *d, int64_t limit) {
 static int64_t random_size(dice *d, int64_t tile, int64_t most_tiles) {
   if (below(d, 2)) return 1 + below(d, tile * most_tiles);
   const int64_t tiles = 1 + below(d, most_tiles);
-  return larger(1, tiles * tile + below(d, 5) - 2);
+  return greatest(1, tiles * tile + below(d, 5) - 2);
 }
 
 bool moe_random_shape(device *dev, const ts_instance *instance, uint64_t seed, shape_list *shapes,
