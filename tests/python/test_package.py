@@ -47,7 +47,7 @@ class Installed(unittest.TestCase):
         cls.python, cls.program = folder / "venv/bin/python", folder / "venv/bin/tilesmith"
 
         # A repository of the working tree's files, committed or not.
-        left_out = shutil.ignore_patterns(".git", "tests", "__pycache__")
+        left_out = shutil.ignore_patterns(".git", "tests", "__pycache__", "*.so")
         shutil.copytree(
             ROOT,
             folder / "source",
@@ -78,7 +78,7 @@ class Installed(unittest.TestCase):
 
     def test_the_wheel_is_named_for_its_version_and_platform(self):
         version = self.run_there(self.program, "--version").split()[1]
-        self.assertRegex(self.wheel.name, rf"^tilesmith-{version}-py3-none-manylinux_2_\d+_")
+        self.assertRegex(self.wheel.name, rf"^tilesmith-{version}-cp311-abi3-manylinux_2_\d+_")
 
     def test_sources_that_do_not_build_say_what_they_need(self):
         self.assertNotEqual(self.unbuilt.returncode, 0)
@@ -92,6 +92,7 @@ class Installed(unittest.TestCase):
         where = Path(self.run_there(self.python, "-c", script, PYTHONPATH="traps").strip())
         self.assertTrue(where.is_relative_to(self.folder / "venv"), where)
         self.assertTrue(where.with_name("py.typed").exists())
+        self.run_there(self.python, "-c", "import tilesmith._eager")
 
     def test_a_kernel_compiler_is_all_that_it_needs(self):
         stock = "build", "norm", "--only", "norm_bf16_c64_r1", "-o", "small", "--arch"

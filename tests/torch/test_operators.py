@@ -1,5 +1,6 @@
 """Every operator on PyTorch's tensors: replayed, through the dispatcher, compiled and captured."""
 
+import ctypes
 import dataclasses
 import gc
 import json
@@ -9,12 +10,14 @@ import unittest
 import warnings
 import weakref
 from pathlib import Path
+from unittest import mock
 
 import tilesmith
 import tilesmith.ops
 import torch
 import torch.nn.functional as F
 from machine import BACKEND, DEVICE, FP8, ON_GPU, SIMULATE, open_set
+from tilesmith import _eager, _replay
 from tilesmith._descriptions import BUILT_IN
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -395,6 +398,47 @@ class Operators(unittest.TestCase):
         self.kernels.gemm(x, x)
         torch.testing.assert_close(self.kernels.gemm(x, y), x @ y)
 
+    def test_calls_share_a_replay_only_if_all_but_their_addresses_is_the_same(self):
+        def key(*inputs, **options):
+            return _eager.describe("gemm", inputs, options, _replay._describe_other)[0]
+
+        x = random(4, 32)[:2, :16]
+        self.kernels.norm(x, x[0])
+        views = x, x[:1], x[None], random(4, 32)[:2, 1:17], x.contiguous(), x.view(torch.int16)
+        floats = torch.float8_e4m3fn, torch.float8_e4m3fnuz, torch.float8_e8m0fnu, torch.bool
+        codes = [x.view(it) for it in (*floats, torch.uint8, torch.float4_e2m1fn_x2)]
+        scalars = None, False, True, 0, 1, 1.0, 0.0, -0.0, 2**64, 2**65, "", "1", "\udc80", "a" * 999
+        nested = [], [[]], [x, x], [[x], x], [[x, x]], ["a", "b"], ["ab", ""]
+        values = *views, *codes, *floats, *scalars, *nested
+        keys = [key(it) for it in values] + [key(a=it) for it in values] + [key(b=x)]
+        self.assertEqual(len(set(keys)), len(keys))
+        self.assertEqual(key(x, d=[x]), key(random(4, 32)[2:, 8:24], d=(x,)))
+        (endless := []).append(endless)
+        self.assertRaises(RecursionError, key, endless)
+
+    def test_a_launch_gets_the_addresses_of_its_tensors(self):
+        @ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)
+        def function(context, args, stream):
+            seen.extend([context, *(ctypes.c_uint64 * 3).from_address(args), stream])
+            return 5
+
+        seen, a, b = [], random(8), random(8)[3:]
+        _eager.use(torch.Tensor)
+        address = ctypes.cast(function, ctypes.c_void_p).value
+        plan = (ctypes.c_uint64 * 10)(address, 3, 2, 0, 77, 0, 0, 1, 2, 0)
+        self.assertEqual(_eager.launch(ctypes.addressof(plan), [a, b], 11, 12), 5)
+        self.assertEqual(seen, [11, b.data_ptr(), 77, a.data_ptr(), 12])
+
+    def test_tensors_without_a_c_interface_are_checked_in_each_call(self):
+        class Hidden:
+            def __get__(self, tensor, kind):
+                raise AttributeError
+
+        old = type("Old", (torch.Tensor,), {"__dlpack_c_exchange_api__": Hidden()})
+        x = random(8, 8).as_subclass(old)
+        with mock.patch.object(_eager, "describe", side_effect=AssertionError):
+            torch.testing.assert_close(self.kernels.gemm(x, x), x @ x)
+
     def test_weights_are_freed_and_not_mistaken_for_later_ones(self):
         x = random(2, 32)
         for n in (16, 32, 48):
@@ -438,6 +482,7 @@ class Operators(unittest.TestCase):
             "not the `format`": lambda: ops.flatmm(handle, x, x, b_format="n=2"),
             "out has strides": lambda: self.kernels.gemm(random(2, 2, 2, 32), x.T, out=gaps),
             "do not go together": lambda: self.kernels.gemm(x, x.float().cpu().numpy()),
+            "sparse_coo tensor": lambda: self.kernels.gemm(x, x.T.to_sparse()),
             "is on meta": lambda: self.kernels.gemm(x, x.T.to("meta")),
         }.items():
             with self.subTest(message), self.assertRaisesRegex(tilesmith.TilesmithError, message):

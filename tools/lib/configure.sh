@@ -4,6 +4,7 @@
 # no change here. Expects the repository's root as the working directory.
 
 LLVM_CONFIG=${LLVM_CONFIG:-llvm-config-22}
+NOT_PYTHON=(! -path 'runtime/python/*')
 # What both the program and the simulator's library hold. None needs LLVM.
 IN_BOTH=(gen/base/threads.c tools/sim/{loader/elf_file,error,inspect/{cubin,occupancy}}.c)
 
@@ -71,11 +72,12 @@ host_edges() {
   render_edges
   after=' || rendered'
   mapfile -t embedded < <(echo LICENSE && files gen '*.lua' && files configs/models '*.lua' &&
-    files runtime '*.[ch]' && files templates '[!.]*' && files tools/sweep/page '*')
+    files runtime '*.[ch]' "${NOT_PYTHON[@]}" && files templates '[!.]*' && files tools/sweep/page '*')
   echo "build \$builddir/embedded.c: embed ${embedded[*]} ${rendered[*]} | tools/lib/embed.sh"
   printf 'build $builddir/obj/embedded.o: cc $builddir/embedded.c\n  flags = -I.\n'
   # A generated set compiles the runtime with no macros of ours, so this build does too.
-  mapfile -t sources < <(files runtime '*.c' && printf '%s\n' "${rendered[@]}" | grep '\.c$')
+  mapfile -t sources < <(files runtime '*.c' "${NOT_PYTHON[@]}" &&
+    printf '%s\n' "${rendered[@]}" | grep '\.c$')
   compile_edges '$runtime_flags' "${sources[@]}"
   library="\$builddir/obj/embedded.o$objects$first_objects"
   compile_edges '$host_flags $shared_flags' "${IN_BOTH[@]}"
@@ -121,6 +123,15 @@ aiter_edges() {
     "\$builddir/tests/libsupport.a $archives" '$host_libs $sim_libs'
 }
 
+# In place, so that the checkout's Python module can be imported. All else builds without Python.
+python_edges() {
+  local flags module=runtime/python/tilesmith/_eager.abi3.so
+  flags=${PYTHON_CFLAGS:-$(pkg-config --silence-errors --cflags python3)} || return 0
+  compile_edges "$flags \$shared_flags" runtime/python/eager.c
+  printf 'build %s: link%s\n  flags = -shared\nbuild python: phony %s\n' $module "$objects" $module
+  products+=' python'
+}
+
 mock_edges() {
   local source library
   for source in $(files tests/mocks '*.c' -maxdepth 1); do
@@ -154,6 +165,7 @@ configure() {
     cat build.ninja.in
     host_edges
     simulator_edges
+    [[ $1 != build ]] || python_edges
     mock_edges
     echo "build shipped: phony$shipped"
     echo "build products: phony shipped$products"

@@ -3,7 +3,7 @@
 # working directory.
 
 BUILD_PACKAGES=(gcc libc6-dev ninja-build pkgconf liblua5.4-dev libjansson-dev libmsgpack-dev
-  libpcre2-dev clang-22 lld-22 llvm-22-dev)
+  libpcre2-dev clang-22 lld-22 llvm-22-dev libpython3-dev)
 # shellcheck disable=SC2034 # for the scripts that source this
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" libcmocka-dev libamdhip64-dev g++ python3 cmake make
   python3-venv git ccache clang-tools-22)

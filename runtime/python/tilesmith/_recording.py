@@ -51,14 +51,19 @@ class Recording:
     """The call's tensors have the first slots, and each step adds one."""
 
     def __init__(self, simulated: bool) -> None:
-        self.simulated, self.slots = simulated, 0
+        self.simulated = simulated
+        self.tensors: list[Tensor] = []
         self.steps: dict[int, Step] = {}
         self._new: set[int] = set()
+
+    @property
+    def slots(self) -> int:
+        return len(self.tensors)
 
     def add(self, tensor: Tensor, step: Step | None = None) -> "Recorded":
         if step:
             self.steps[self.slots] = step
-        self.slots += 1
+        self.tensors.append(tensor)
         return Recorded(self, self.slots - 1, tensor)
 
     def add_new(self, tensor: Tensor) -> "Recorded":
@@ -71,7 +76,8 @@ class Recording:
             self.steps[tensor.slot] = allocation(shape, tensor.dtype, tensor.device)
 
     def forget_from(self, slot: int) -> None:
-        self.slots, self.steps = slot, {at: it for at, it in self.steps.items() if at < slot}
+        del self.tensors[slot:]
+        self.steps = {at: it for at, it in self.steps.items() if at < slot}
         self._new = {at for at in self._new if at < slot}
 
     def finish(self, function: str, args: Any, out: Any, also_written: Any) -> None:

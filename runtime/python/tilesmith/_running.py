@@ -3,13 +3,15 @@
 import itertools
 import sys
 import weakref
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import _at_hand
 from ._arguments import Inputs, Options
 from ._context import Context
 from ._descriptions import Description
-from ._replay import Replays
+
+if TYPE_CHECKING:
+    from ._replay import Replays
 
 OPEN_SETS: "weakref.WeakValueDictionary[int, Running]" = weakref.WeakValueDictionary()
 _handles = itertools.count(1)
@@ -29,12 +31,16 @@ class Running:
         prepare = getattr(self, f"prepare_{name}")
         _at_hand.prepare(prepare, name, self._single_pass.get(name), inputs, options)
 
-    def _start_replays(self) -> Replays:
+    def _start_replays(self) -> "Replays":
+        from ._replay import Replays  # NumPy's arrays need no compiled module
+
         self._replays = Replays(self._context)
         return self._replays
 
     def _run(self, name: str, inputs: Inputs, options: Options) -> Any:
-        if not inputs or not hasattr(inputs[0], "requires_grad"):  # which only PyTorch's have
+        # Only PyTorch's have the first, and from its release 2.10 on the second.
+        first = type(inputs[0]) if inputs else None
+        if not (hasattr(first, "requires_grad") and hasattr(first, "__dlpack_c_exchange_api__")):
             return getattr(self, f"prepare_{name}")(*inputs, **options)()
         torch = sys.modules["torch"]
         # The dispatcher takes as long as a launch, so a call passes it only if something listens.
