@@ -35,8 +35,9 @@ local function make_plan(choices)
   local vector = is_unaligned and 1 or math.min(held, 16 // dtype.bytes)
   local clump = vector >= CLUMP and held >= 32 and 2 * kept * CLUMP <= held and CLUMP or 1
   if held // clump > 32 then return nil, ("a thread lacks the registers for %d experts"):format(held) end
-  local words = held * dtype.bytes // 4 + 3 * (held // clump) -- that a thread keeps in registers
-  local resident = words > 96 and 256 or words > 48 and 512 or words > 24 and 768 or 1024 -- threads
+  -- A choice is a chain of exchanges, so as many threads as the registers allow must hide it.
+  local words = held * dtype.bytes // 4 + (clump > 1 and 3 or 5) * (held // clump)
+  local resident = words > 112 and 256 or words > 80 and 512 or words > 56 and 768 or 1024
   local shape = ("_e%d_k%d_h%d"):format(lanes * held, lanes * kept, held)
   if is_unaligned and held > 1 then shape = shape .. "_unaligned" end
   return {

@@ -34,13 +34,15 @@ demand route_measure(const problem *item) {
   return (demand){32 * logits * (double)p->topk, logits * sizeof(float) * (3 + PASS_RUNS)};
 }
 
-// A few values, of which two are zeros, and one masks its expert. All biases are the same.
+// A few values, of which two are zeros, and one masks its expert. Every fifth token has logits that
+// differ only in their last bits. All biases are the same.
 static void fill_with_ties(const operand *item, int tensor, uint64_t seed) {
   static const double logits[] = {0.0, -0.0, -INFINITY, 1, 2};
   for (int64_t i = 0; i < item->rows * item->columns; ++i) {
-    const uint64_t count = 2 + (uint64_t)(i / item->columns) % 4;
-    store_element(item->type, item->values, i,
-                  tensor == ROUTE_BIAS ? -0.75 : logits[mix_bits(seed, (uint64_t)i) % count]);
+    const uint64_t token = (uint64_t)(i / item->columns), drawn = mix_bits(seed, (uint64_t)i);
+    const double close = 1 + (double)(drawn % (4 * (uint64_t)item->columns)) * 0x1p-23;
+    const double logit = token % 5 == 4 ? close : logits[drawn % (2 + token % 4)];
+    store_element(item->type, item->values, i, tensor == ROUTE_BIAS ? -0.75 : logit);
   }
 }
 
