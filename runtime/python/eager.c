@@ -39,7 +39,8 @@ static PyObject *use(PyObject *module, PyObject *type) {
   const exchange_api *api = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
   Py_DECREF(capsule);
   if (!api) return NULL;
-  while (api && api->major != DLPACK_MAJOR) api = api->older;
+  while (api && api->major != DLPACK_MAJOR)
+    api = api->older;
   if (!api || !api->view)
     return PyErr_Format(PyExc_ImportError, "%R has no views of DLPack %d", type, DLPACK_MAJOR);
   if (PyModule_AddObjectRef(module, "tensor_type", type)) return NULL;
@@ -56,7 +57,7 @@ typedef struct description {
 // With its tag and size, so that no two lists of parts give the same key.
 static bool add_part(description *d, char tag, const void *bytes, size_t size) {
   const size_t head = size << 8 | (size_t)tag, end = d->size + sizeof head + size;
-  if (end > d->capacity) {
+  if (!d->key || end > d->capacity) {
     const size_t capacity = end > FIRST_CAPACITY ? 2 * end : FIRST_CAPACITY;
     char *key = PyMem_Realloc(d->key, capacity);
     if (!key) return PyErr_NoMemory() != NULL;
@@ -97,7 +98,8 @@ static bool add_sequence(description *d, PyObject *sequence) {
   if (added) {
     const Py_ssize_t count = PyTuple_Size(items);
     added = add_part(d, '(', &count, sizeof count);
-    for (Py_ssize_t i = 0; added && i < count; ++i) added = add_value(d, PyTuple_GetItem(items, i));
+    for (Py_ssize_t i = 0; added && i < count; ++i)
+      added = add_value(d, PyTuple_GetItem(items, i));
     Py_LeaveRecursiveCall();
   }
   Py_XDECREF(items);
@@ -179,7 +181,7 @@ static PyMethodDef functions[] = {
     {"launch", (PyCFunction)(void (*)(void))launch, METH_FASTCALL, NULL},
     {0}};
 
-PyMODINIT_FUNC PyInit__eager(void) {
+PyMODINIT_FUNC PyInit__eager(void) { // NOLINT(misc-use-internal-linkage): Python finds it by name
   static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "tilesmith._eager", .m_size = -1,
                                .m_methods = functions};
   return PyModule_Create(&module);

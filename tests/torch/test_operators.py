@@ -407,7 +407,22 @@ class Operators(unittest.TestCase):
         views = x, x[:1], x[None], random(4, 32)[:2, 1:17], x.contiguous(), x.view(torch.int16)
         floats = torch.float8_e4m3fn, torch.float8_e4m3fnuz, torch.float8_e8m0fnu, torch.bool
         codes = [x.view(it) for it in (*floats, torch.uint8, torch.float4_e2m1fn_x2)]
-        scalars = None, False, True, 0, 1, 1.0, 0.0, -0.0, 2**64, 2**65, "", "1", "\udc80", "a" * 999
+        scalars = (
+            None,
+            False,
+            True,
+            0,
+            1,
+            1.0,
+            0.0,
+            -0.0,
+            2**64,
+            2**65,
+            "",
+            "1",
+            "\udc80",
+            "a" * 999,
+        )
         nested = [], [[]], [x, x], [[x], x], [[x, x]], ["a", "b"], ["ab", ""]
         values = *views, *codes, *floats, *scalars, *nested
         keys = [key(it) for it in values] + [key(a=it) for it in values] + [key(b=x)]

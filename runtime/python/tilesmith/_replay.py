@@ -5,6 +5,7 @@ and later ones only put their addresses into its arguments.
 import array
 import ctypes
 import dataclasses
+import hashlib
 import itertools
 import operator
 import weakref
@@ -99,7 +100,8 @@ def _describe_once(value: Any) -> tuple[bytes, list[Tensor]]:
     torch = _tensors.torch()
     if isinstance(value, PackedWeights | Experts):
         fields = tuple(vars(value).values())
-        found = _DESCRIBED[id(value)] = _eager.describe("", fields, {}, _describe_other)
+        key, held = _eager.describe("", fields, {}, _describe_other)
+        found = _DESCRIBED[id(value)] = hashlib.sha256(key).digest(), held  # quicker to look up
         weakref.finalize(value, _DESCRIBED.pop, id(value), None)
         return found
     if isinstance(value, torch.dtype):  # which lives for ever
