@@ -139,7 +139,8 @@ gemm {
   arch = "sm_90", pipeline = "lockstep", open = true,
   each {
     { dtype = half, tile = { 128, 128, 32 }, waves = { 2, 4 }, lds_buffers = 2, vector = { 2, 2, 2 } },
-    { tile = { each { 16, 64 }, 64, 64 }, lds_buffers = 2, vector = { 2, 2, 8 } },
+    { tile = { 16, 64, 64 }, lds_buffers = 2, vector = { 2, 2, 8 } },
+    { tile = { 64, 64, 64 }, waves = { 4, 2 }, lds_buffers = 2, vector = { 2, 2, 8 } },
     { dtype = "f32", tile = { 128, 64, 16 }, waves = { 4, 2 }, lds_buffers = 2, layout = layouts },
     { dtype = "f32", tile = { 128, each { 128, 256 }, 8 }, atom = { 16, 32, 1 }, waves = { 2, 4 }, lds_buffers = 2 },
     { dtype = "fp8", tile = { 64, 128, 64 }, waves = { 2, 4 }, lds_buffers = 2, layout = "nn" },
