@@ -8,7 +8,7 @@
 #include "gen/config/script.h"
 #include "gen/problem/needs.h"
 #include "gen/problem/problem_syntax.h"
-#include "runtime/core/context.h"
+#include "runtime/dispatch/context.h"
 
 struct adviser {
   const ts_set *set;

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "gen/problem/problem_syntax.h"
-#include "runtime/core/context.h"
+#include "runtime/dispatch/context.h"
 
 #define UNUSABLE(...) fail_with(why, EXIT_CHECK_FAILED, __VA_ARGS__)
 

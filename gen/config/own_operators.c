@@ -7,7 +7,8 @@
 #include "gen/base/memory.h"
 #include "gen/config/lua_json.h"
 #include "runtime/core/names.h"
-#include "runtime/core/pass_quantised.h"
+#include "runtime/single_pass/pass_quantised.h"
+#include "runtime/single_pass/single_pass.h"
 
 enum { MAX_WORDS = 32, CALL_MEMBERS = 4, ROW_NUMBERS = 6, MAX_NAME = 64 };
 

@@ -13,10 +13,9 @@ typedef struct problem_list {
   size_t count, capacity;
 } problem_list;
 
-// Both append to `list`, which starts zeroed. Messages name the file, line, key and the nearest
+// Appends to `list`, which starts zeroed. Messages name the file, line, key and the nearest
 // valid spelling. `set` gives the names that the config defined.
 bool problem_list_add_line(problem_list *list, const char *line, const ts_set *set, failure *why);
-bool problem_list_add_file(problem_list *list, const char *path, const ts_set *set, failure *why);
 // For a line that a program made up or stored: a key without effect is dropped, and not refused.
 // `origin` is "file:line", or "".
 bool problem_list_add_pruned(problem_list *list, const char *line, const char *origin,

@@ -21,11 +21,3 @@ bool problem_list_add_text(problem_list *list, char *text, const char *path, con
   }
   return list->count > before || fail_with(why, EXIT_BAD_INPUT, "%s holds no problem", path);
 }
-
-bool problem_list_add_file(problem_list *list, const char *path, const ts_set *set, failure *why) {
-  buffer text = {0};
-  const bool added = read_input_bytes(path, &text, why) && decode_text(path, &text, why) &&
-                     problem_list_add_text(list, text.data, path, set, why);
-  buffer_free(&text);
-  return added;
-}

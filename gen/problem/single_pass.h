@@ -3,7 +3,7 @@
 #define GEN_PROBLEM_SINGLE_PASS_H
 
 #include "gen/problem/problem_syntax.h"
-#include "runtime/core/single_pass.h"
+#include "runtime/single_pass/single_pass.h"
 
 // A line as the runtime takes it.
 typedef struct pass_plan {

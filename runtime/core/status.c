@@ -70,3 +70,9 @@ ts_status ts_check_size(const char *name, int64_t size) {
   if (size > TS_MAX_BYTES) return TS_INVALID("%s (%lld) overflows 2^48", name, (long long)size);
   return TS_OK;
 }
+
+ts_status ts_check_aligned(const char *name, const char *member, const void *data, int64_t bytes) {
+  if ((uintptr_t)data % (uintptr_t)bytes == 0) return TS_OK;
+  return TS_INVALID("%s%s (%p) is not aligned to its %d-byte elements", name, member, data,
+                    (int)bytes);
+}

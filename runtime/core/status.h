@@ -15,6 +15,9 @@ ts_status ts_fail(ts_status status, const char *format, ...) __attribute__((form
 #define TS_MAX_BYTES ((int64_t)1 << 48)
 // Fails for a size below 0 or above that.
 ts_status ts_check_size(const char *name, int64_t size);
+// Fails unless the pointer, which the message calls `name` and `member`, is aligned to its
+// elements.
+ts_status ts_check_aligned(const char *name, const char *member, const void *data, int64_t bytes);
 
 #define TS_TRY(call)                                                                               \
   do {                                                                                             \

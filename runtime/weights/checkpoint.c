@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "arithmetic.h"
+#include "checkpoint.h"
 #include "names.h"
 #include "overlap.h"
-#include "pack.h"
 #include "status.h"
 
 enum { WORD_BYTES = 4, NIBBLES_A_WORD = 8 };

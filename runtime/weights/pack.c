@@ -1,5 +1,5 @@
 // Moves weights between a checkpoint's tensors and their packed order, on the host.
-#include "pack.h"
+#include "checkpoint.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 // Packs weights that are on the device, with the kernel that every general product carries.
 #include <stdlib.h>
 
+#include "checkpoint.h"
 #include "context.h"
-#include "pack.h"
 #include "request.h"
 
 enum { BLOCKS_A_UNIT = 16 };

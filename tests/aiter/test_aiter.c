@@ -1,6 +1,6 @@
 // tilesmith-aiter, on checkouts of our own making.
 #include "tests/support/scratch.h"
-#include "tools/aiter/timed_rows.h"
+#include "tools/aiter/calibration/timed_rows.h"
 
 #define AITER "$(dirname $TILESMITH)/tilesmith-aiter "
 #define GEMM "_ZN5aiter4gemmE"
@@ -150,7 +150,7 @@ TEST(tokens_are_sorted_by_expert_in_whole_blocks) {
   describe_kernels();
   kernel_list kernels;
   failure why;
-  assert_true(read_kernels("c", &kernels, &why));
+  assert_true(read_kernel_list("c", &kernels, &why));
   call c = {.kernel = kernel_named(&kernels, "gfx950", "_ZN5aiter5fusedE"), .compute_units = 5};
   const experts_shape shape = {.tokens = 2, .hidden = 256, .inter = 384, .experts = 4, .topk = 2};
   const experts_tensors tensors = experts_call(&c, &shape, (const int32_t[]){3, 1, 1, 0}, false);

@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "gen/ops/gemm/problem.h"
+#include "tests/support/imported.h"
 #include "tests/support/mock_set.h"
 #include "tests/support/scratch.h"
 #include "tools/harness/numbers.h"

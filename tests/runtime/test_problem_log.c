@@ -8,6 +8,7 @@
 #include "gen/ops/attention/problem.h"
 #include "gen/ops/gemm/problem.h"
 #include "gen/ops/moe/problem.h"
+#include "tests/support/imported.h"
 #include "tests/support/mock_set.h"
 #include "tests/support/scratch.h"
 

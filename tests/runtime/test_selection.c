@@ -2,7 +2,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
-#include "runtime/core/context.h"
+#include "runtime/dispatch/context.h"
 #include "runtime/ops/gemm/gemm.h"
 #include "tests/support/mock_set.h"
 #include "tests/support/unit.h"

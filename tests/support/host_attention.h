@@ -2,7 +2,7 @@
 #ifndef TESTS_SUPPORT_HOST_ATTENTION_H
 #define TESTS_SUPPORT_HOST_ATTENTION_H
 
-#include "runtime/core/context.h"
+#include "runtime/dispatch/context.h"
 
 typedef enum attention_fault {
   ATTENDS_RIGHTLY,

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "gen/base/files.h"
+#include "gen/base/text.h"
 
 const imported *import_sized(const char *name, const char *bytes, size_t size,
                              deployment deployed) {
@@ -48,4 +49,12 @@ const char *input_fixture(const char *name, const char *from, const char *to) {
   buffer_free(&text);
   free(path);
   return edited.data;
+}
+
+bool problem_list_add_file(problem_list *list, const char *path, const ts_set *set, failure *why) {
+  buffer text = {0};
+  const bool added = read_input_bytes(path, &text, why) && decode_text(path, &text, why) &&
+                     problem_list_add_text(list, text.data, path, set, why);
+  buffer_free(&text);
+  return added;
 }

@@ -17,6 +17,9 @@ typedef struct imported {
 const imported *import_sized(const char *name, const char *bytes, size_t size, deployment deployed);
 const imported *import_text(const char *name, const char *text, deployment deployed);
 
+// Appends the lines of a problem file, whose names `set` defines.
+bool problem_list_add_file(problem_list *list, const char *path, const ts_set *set, failure *why);
+
 // A file of tests/fixtures/inputs, with `from` replaced by `to` unless they are NULL. Valid until
 // the next call.
 const char *input_fixture(const char *name, const char *from, const char *to);

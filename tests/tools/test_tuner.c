@@ -7,10 +7,10 @@
 #include "tests/support/mock_set.h"
 #include "tests/support/unit.h"
 #include "tools/harness/numbers.h"
+#include "tools/harness/operator_tools.h"
 #include "tools/tune/agreement.h"
 #include "tools/tune/measure.h"
-#include "tools/tune/workload.h"
-#include "tools/verify/checker.h"
+#include "tools/workload/workload.h"
 
 // Deeper than any shape that the reference sees.
 #define DEEP "gemm m=8 n=16 k=1024"

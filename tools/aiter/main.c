@@ -3,13 +3,13 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "tools/aiter/calibrate.h"
-#include "tools/aiter/check.h"
-#include "tools/aiter/compare.h"
-#include "tools/aiter/decode.h"
-#include "tools/aiter/sample.h"
-#include "tools/aiter/survey.h"
-#include "tools/aiter/timed_rows.h"
+#include "tools/aiter/calibration/calibrate.h"
+#include "tools/aiter/calibration/timed_rows.h"
+#include "tools/aiter/check/check.h"
+#include "tools/aiter/checkout/survey.h"
+#include "tools/aiter/comparison/compare.h"
+#include "tools/aiter/comparison/decode.h"
+#include "tools/aiter/comparison/sample.h"
 
 static const struct {
   const char *name, *operands, *summary;

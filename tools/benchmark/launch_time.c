@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "gen/set/kernel_set.h"
-#include "runtime/core/context.h"
+#include "runtime/dispatch/context.h"
 #include "runtime/drivers/cuda_api.h"
 #include "runtime/drivers/hip_api.h"
 #include "tools/harness/numbers.h"

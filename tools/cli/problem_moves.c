@@ -4,7 +4,7 @@
 
 #include "gen/base/json_line.h"
 #include "gen/config/lua_json.h"
-#include "runtime/core/context.h"
+#include "runtime/dispatch/context.h"
 
 enum { OLD, NEW, SIDES };
 

@@ -6,7 +6,7 @@
 
 #include "gen/base/files.h"
 #include "runtime/drivers/library.h"
-#include "tools/harness/last_words.h"
+#include "tools/harness/watchdog.h"
 
 enum { SMALLEST_SLOT = 1 << 20, LARGEST_KEPT_SLOT = 256 << 20 };
 
@@ -134,7 +134,7 @@ static void close_context(device *dev) {
 void device_close(device *dev) {
   if (!dev) return;
   close_context(dev);
-  last_words_forget();
+  watchdog_disarm();
   free(dev->staging.pointer);
   free(dev);
 }
@@ -193,13 +193,13 @@ bool device_launch(device *dev, ts_status (*enqueue)(ts_context *context, const 
   if (dev->options.before_launch)
     dev->options.before_launch(what);
   else if (!dev->simulated)
-    last_words_prepare(what, dev->options.gpu_seconds);
+    watchdog_arm(what, dev->options.gpu_seconds);
   if (dev->simulated) dev->simulator.clear_fault();
   // A copy from pageable memory may still be under way, but the null stream waits for it.
   bool ran = runtime_succeeded(enqueue(dev->context, call), why) &&
              runtime_succeeded(ts_synchronize(dev->context, NULL), why);
   if (!ran && !dev->simulated) recover(dev);
-  last_words_stop_clock();
+  watchdog_stop_clock();
   const char *fault = dev->simulated ? dev->simulator.fault() : NULL;
   return fault ? fail_with(why, EXIT_CHECK_FAILED, "%s", fault) : ran;
 }

@@ -1,6 +1,6 @@
 // Where kernels run while they are verified: a GPU, or the simulator.
-#ifndef VERIFY_DEVICE_H
-#define VERIFY_DEVICE_H
+#ifndef HARNESS_DEVICE_H
+#define HARNESS_DEVICE_H
 
 #include "gen/set/kernel_set.h"
 #include "tools/sim/sim.h"

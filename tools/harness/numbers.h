@@ -1,6 +1,6 @@
 // The element types as the reference sees them, and the seeded numbers that fill operands.
-#ifndef VERIFY_NUMBERS_H
-#define VERIFY_NUMBERS_H
+#ifndef HARNESS_NUMBERS_H
+#define HARNESS_NUMBERS_H
 
 #include <stdbool.h>
 

@@ -1,6 +1,6 @@
 // One operand on the device, with poison in its gaps and in guards around it.
-#ifndef VERIFY_OPERAND_H
-#define VERIFY_OPERAND_H
+#ifndef HARNESS_OPERAND_H
+#define HARNESS_OPERAND_H
 
 #include "tools/harness/device.h"
 

@@ -1,6 +1,6 @@
 // Spreads the reference's loops over the cores.
-#ifndef VERIFY_TASKS_H
-#define VERIFY_TASKS_H
+#ifndef HARNESS_TASKS_H
+#define HARNESS_TASKS_H
 
 #include <stdint.h>
 

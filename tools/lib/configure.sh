@@ -82,7 +82,9 @@ host_edges() {
   library+=$objects common_objects=$objects
   mapfile -t sources < <(files gen '*.c' ! -name threads.c ! -name main.c |
     grep -vxF "$(printf '%s\n' "${FIRST_STAGE[@]}")" &&
-    for folder in cli harness inspect ops predict sweep tune verify; do files tools/$folder '*.c' ! -name main.c; done)
+    for folder in cli harness inspect ops predict reference sweep tune verify workload; do
+      files tools/$folder '*.c' ! -name main.c
+    done)
   compile_edges '$host_flags' "${sources[@]}"
   echo "build \$builddir/libhost.a: archive $library$objects"
   test_edges tests '$host_flags' '$builddir/libhost.a' '$host_libs' ! -path 'tests/sim/*' \

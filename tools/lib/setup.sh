@@ -20,7 +20,9 @@ project_version() { sed -n 's/^#define TS_VERSION "\(.*\)"$/\1/p' "$1/runtime/in
 
 # A set has the runtime in one folder, so its files include each other by name alone.
 # runtime_flags BUILD
-runtime_flags() { printf -- '-iquote %s ' runtime/{include,core,drivers,weights,ops/*} "$1/rendered"; }
+runtime_flags() {
+  printf -- '-iquote %s ' runtime/{include,core,drivers,dispatch,single_pass,weights,ops/*} "$1/rendered"
+}
 
 is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
 

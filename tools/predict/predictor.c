@@ -1,9 +1,9 @@
 #include "tools/predict/predictor.h"
 
-#include "runtime/core/context.h"
+#include "runtime/dispatch/context.h"
 #include "runtime/drivers/library.h"
 #include "tools/ops/operators.h"
-#include "tools/tune/workload.h"
+#include "tools/workload/workload.h"
 
 const device_model *find_device_model(const char *arch, int64_t compute_units, failure *why) {
   const device_model *found = device_model_of(arch, compute_units);

@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-#include "tools/sweep/report.h"
+#include "tools/sweep/results.h"
 
 void write_junit(FILE *file, const sweep_report *report);
 

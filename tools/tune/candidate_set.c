@@ -5,7 +5,7 @@
 
 #include "gen/catalog/narrow.h"
 #include "gen/set/set_writer.h"
-#include "runtime/core/context.h"
+#include "runtime/dispatch/context.h"
 #include "tools/harness/device.h"
 #include "tools/predict/cards.h"
 #include "tools/tune/candidates.h"

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "gen/base/memory.h"
-#include "runtime/core/context.h"
-#include "tools/tune/gpu.h"
+#include "runtime/dispatch/context.h"
+#include "tools/workload/gpu.h"
 
 // Times the lowest estimate.
 static const double HOPELESS = 3;

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "gen/base/memory.h"
-#include "tools/harness/last_words.h"
+#include "tools/harness/watchdog.h"
 #include "tools/tune/agreement.h"
 #include "tools/tune/timing.h"
 #include "tools/verify/check.h"
@@ -212,7 +212,7 @@ static measurement_outcome name_checked_winner(tuner *judge, measurement *result
 // Outside a check, no single instance is to blame.
 static void announce(const problem *item, const char *activity) {
   char *what = new_string("'%s' while %s", problem_line(item), activity);
-  last_words_prepare(what, 0);
+  watchdog_arm(what, 0);
   free(what);
 }
 

@@ -4,7 +4,7 @@
 
 #include "tools/predict/predictor.h"
 #include "tools/tune/candidates.h"
-#include "tools/tune/values.h"
+#include "tools/workload/values.h"
 
 typedef struct tuner {
   device *dev;

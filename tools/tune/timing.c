@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "runtime/core/context.h"
+#include "runtime/dispatch/context.h"
 
 enum { FEWEST_ROUNDS = 3, USUAL_ROUNDS = 5, MOST_REPEATS = 10 };
 enum { FILL_UNIT = 1 << 20 };

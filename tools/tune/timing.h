@@ -3,7 +3,7 @@
 #define TUNE_TIMING_H
 
 #include "tools/tune/candidates.h"
-#include "tools/tune/workload.h"
+#include "tools/workload/workload.h"
 
 // On a clock that only runs forwards.
 double seconds_now(void);

@@ -6,8 +6,8 @@
 
 #include "gen/base/spelling.h"
 #include "gen/ops/gemm/needs.h"
-#include "runtime/core/context.h"
 #include "runtime/core/names.h"
+#include "runtime/dispatch/context.h"
 #include "runtime/weights/packing.h"
 
 enum { MAX_SUGGESTIONS = 256 };

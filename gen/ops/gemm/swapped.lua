@@ -49,14 +49,14 @@ return function(plan)
   unless(plan.general or plan.layout == "nt", "swap_ab needs layout nt")
   split_tile(plan)
   choose_heights(plan)
-  local upright = targets.atoms_for(plan.target, plan.dtype.name)[1]
+  local unswapped = targets.atoms_for(plan.target, plan.dtype.name)[1]
   mma.atom = setmetatable({
-    m = upright.n,
-    n = upright.m,
-    result_lane = flipped(upright.result_lane),
-    result_register = flipped(upright.result_register),
-  }, { __index = upright }) --[[@as Atom]]
-  mma.columns, mma.parts = plan.tile.m, plan.tile.k // plan.waves.k // upright.k
+    m = unswapped.n,
+    n = unswapped.m,
+    result_lane = flipped(unswapped.result_lane),
+    result_register = flipped(unswapped.result_register),
+  }, { __index = unswapped }) --[[@as Atom]]
+  mma.columns, mma.parts = plan.tile.m, plan.tile.k // plan.waves.k // unswapped.k
   mma.atoms = { m = plan.wave_tile.m // mma.atom.m, n = plan.wave_tile.n // mma.atom.n }
   mma.slots = mma.parts * mma.atoms.n * plan.sides
 end

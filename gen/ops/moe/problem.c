@@ -3,8 +3,8 @@
 #include "gen/ops/gemm/needs.h"
 #include "gen/ops/gemm/problem.h"
 #include "gen/ops/moe/needs.h"
-#include "runtime/core/context.h"
 #include "runtime/core/names.h"
+#include "runtime/dispatch/context.h"
 #include "runtime/weights/packing.h"
 
 #define BAD(why, ...) fail_with(why, EXIT_BAD_INPUT, __VA_ARGS__)

@@ -4,7 +4,7 @@
 #include "gen/problem/needs.h"
 #include "runtime/core/arithmetic.h"
 #include "runtime/core/names.h"
-#include "runtime/core/request.h"
+#include "runtime/dispatch/request.h"
 
 enum { SPARE = 3 }; // pages and rows of the table that no token uses
 

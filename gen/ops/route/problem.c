@@ -3,7 +3,7 @@
 #include "gen/base/memory.h"
 #include "gen/problem/needs.h"
 #include "runtime/core/names.h"
-#include "runtime/core/request.h"
+#include "runtime/dispatch/request.h"
 
 static bool complete(const ts_operator *op, void *fields, const ts_set *set, failure *idle,
                      failure *why) {

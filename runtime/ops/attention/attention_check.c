@@ -216,11 +216,6 @@ static void list_axes(const ts_attention_operand *operand, axis axes[AXES]) {
   axes[2] = (axis){"token", operand->tokens, operand->token_stride};
 }
 
-static ts_status check_aligned(const char *name, const char *member, const void *data, int bytes) {
-  if ((uintptr_t)data % (uintptr_t)bytes == 0) return TS_OK;
-  return TS_INVALID("%s%s (%p) is not aligned to its %d-byte elements", name, member, data, bytes);
-}
-
 // `operand` arrives with its sizes.
 static ts_status check_operand(const char *name, ts_attention_input given,
                                ts_attention_operand *operand) {
@@ -242,7 +237,7 @@ static ts_status check_operand(const char *name, ts_attention_input given,
     bits |= (uint64_t)(a->stride * bytes);
   }
   operand->alignment = (int32_t)(bits & -bits);
-  return check_aligned(name, ".data", given.data, (int)bytes);
+  return ts_check_aligned(name, ".data", given.data, bytes);
 }
 
 static ts_status check_cache(const char *name, ts_attention_input given,
@@ -288,12 +283,12 @@ static ts_status check_head_values(const char *name, ts_head_values given, int64
 }
 
 static ts_status check_tables(const ts_attention_args *args) {
-  TS_TRY(check_aligned("q_starts", "", args->q_starts, sizeof(int32_t)));
-  TS_TRY(check_aligned("kv_starts", "", args->kv_starts, sizeof(int32_t)));
-  TS_TRY(check_aligned("kv_lens", "", args->kv_lens, sizeof(int32_t)));
-  TS_TRY(check_aligned("page_table", "", args->page_table, sizeof(int32_t)));
-  TS_TRY(check_aligned("page_starts", "", args->page_starts, sizeof(int32_t)));
-  TS_TRY(check_aligned("last_page_lens", "", args->last_page_lens, sizeof(int32_t)));
+  TS_TRY(ts_check_aligned("q_starts", "", args->q_starts, sizeof(int32_t)));
+  TS_TRY(ts_check_aligned("kv_starts", "", args->kv_starts, sizeof(int32_t)));
+  TS_TRY(ts_check_aligned("kv_lens", "", args->kv_lens, sizeof(int32_t)));
+  TS_TRY(ts_check_aligned("page_table", "", args->page_table, sizeof(int32_t)));
+  TS_TRY(ts_check_aligned("page_starts", "", args->page_starts, sizeof(int32_t)));
+  TS_TRY(ts_check_aligned("last_page_lens", "", args->last_page_lens, sizeof(int32_t)));
   if (!args->page || args->page_starts || args->batch <= 1) return TS_OK;
   TS_TRY(ts_check_size("page_table_stride", args->page_table_stride));
   if (args->page_table_stride > TS_ATTENTION_MAX_SIZE)

@@ -196,9 +196,7 @@ ts_status ts_check_operand(const char *name, ts_input given, int64_t batch,
   if (!measure_span(operand, batch, &span) || __builtin_mul_overflow(span, bytes, &span) ||
       span > TS_MAX_BYTES)
     return TS_INVALID("the sizes and strides of %s overflow 2^48 bytes", name);
-  if ((uintptr_t)given.data & (uintptr_t)(bytes - 1))
-    return TS_INVALID("%s.data (%p) is not aligned to its %d-byte elements", name, given.data,
-                      (int)bytes);
+  TS_TRY(ts_check_aligned(name, ".data", given.data, bytes));
   uint64_t bits = (uintptr_t)given.data | (uint64_t)(operand->ld * bytes) |
                   (uint64_t)(operand->batch_stride * bytes) | MAX_ALIGNMENT;
   operand->alignment = (int32_t)(bits & -bits);

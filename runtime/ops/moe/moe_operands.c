@@ -40,11 +40,6 @@ ts_scale_shape ts_moe_input_scales(const ts_moe_problem *problem, ts_moe_part pr
                           .type = problem->e8m0 || width == TS_MX_BLOCK ? TS_E8M0 : TS_F32};
 }
 
-static ts_status check_aligned(const char *name, const char *member, const void *data, int bytes) {
-  if ((uintptr_t)data % (uintptr_t)bytes == 0) return TS_OK;
-  return TS_INVALID("%s%s (%p) is not aligned to its %d-byte elements", name, member, data, bytes);
-}
-
 static ts_status check_rows(const char *name, const void *data, int64_t ld, int64_t rows,
                             int64_t columns, ts_type type, ts_gemm_operand *operand) {
   *operand =
@@ -54,7 +49,7 @@ static ts_status check_rows(const char *name, const void *data, int64_t ld, int6
 
 static ts_status check_scales(const char *name, ts_scales *scales, ts_scale scale,
                               ts_scale_shape shape, int64_t batch) {
-  TS_TRY(check_aligned(name, ".data", scales->data, shape.type == TS_F32 ? sizeof(float) : 1));
+  TS_TRY(ts_check_aligned(name, ".data", scales->data, shape.type == TS_F32 ? sizeof(float) : 1));
   TS_TRY(ts_check_scales(name, scales, shape, scale, batch));
   ts_clear_unused_strides(scales, shape, shape.type ? batch : 0);
   return TS_OK;
@@ -70,7 +65,7 @@ typedef struct per_expert {
 
 static ts_status check_per_expert(per_expert given, int64_t experts, ts_gemm_operand *operand) {
   const int bytes = ts_type_bytes(given.type);
-  TS_TRY(check_aligned(given.name, given.data_member, given.data, bytes));
+  TS_TRY(ts_check_aligned(given.name, given.data_member, given.data, bytes));
   if (experts > 1 && given.stride < given.elements)
     return TS_INVALID("%s%s (%lld) is shorter than one expert's %lld elements", given.name,
                       given.stride_member, (long long)given.stride, (long long)given.elements);
@@ -131,7 +126,7 @@ static ts_status check_given(const char *name, const void *data, bool needed) {
 }
 
 static ts_status check_words(const char *name, const void *data, bool needed) {
-  TS_TRY(check_aligned(name, "", data, sizeof(int32_t)));
+  TS_TRY(ts_check_aligned(name, "", data, sizeof(int32_t)));
   return check_given(name, data, needed);
 }
 

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "tests/support/host_attention.h"
+#include "tests/support/imported.h"
 #include "tests/support/mock_set.h"
 #include "tests/support/unit.h"
 #include "tools/ops/attention/reference.h"

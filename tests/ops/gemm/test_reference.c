@@ -3,7 +3,7 @@
 
 #include "tests/support/unit.h"
 #include "tools/harness/numbers.h"
-#include "tools/verify/expression.h"
+#include "tools/reference/expression.h"
 
 static const char *const variables[] = {"acc", "d0", NULL};
 static expression parsed;

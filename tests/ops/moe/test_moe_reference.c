@@ -6,7 +6,7 @@
 #include "tests/support/host_moe.h"
 #include "tests/support/unit.h"
 #include "tools/harness/numbers.h"
-#include "tools/verify/quantiser.h"
+#include "tools/reference/quantiser.h"
 
 static const moe_rounding staged = {.f32_slices = 1, .down_tile_k = 64};
 static const moe_rounding fused = {

@@ -1,7 +1,7 @@
 #include "tools/ops/attention/pieces.h"
 
 #include "runtime/core/status.h"
-#include "tools/verify/pieces.h"
+#include "tools/harness/pieces.h"
 
 // `start` is the sequence's first token where the tensor is packed, and else negative.
 static void *row_of(const void *data, const ts_attention_operand *rows, int64_t b, int64_t start,

@@ -9,7 +9,7 @@
 #include "gen/base/memory.h"
 #include "tools/harness/numbers.h"
 #include "tools/harness/tasks.h"
-#include "tools/verify/bounded.h"
+#include "tools/reference/bounded.h"
 
 #define F32_ROUNDING 0x1p-24
 // A sum of terms with random signs passes this many times their 2-norm once in 10^12.

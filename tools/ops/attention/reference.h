@@ -3,7 +3,7 @@
 #define VERIFY_ATTENTION_REFERENCE_H
 
 #include "tools/ops/attention/trial.h"
-#include "tools/verify/matrix_unit.h"
+#include "tools/reference/matrix_unit.h"
 
 // The reference reads packed values and the caller's own mask and windows. It knows nothing of
 // strides or pages, nor of what the runtime made of the arguments.

@@ -5,10 +5,10 @@
 #include "gen/base/memory.h"
 #include "runtime/core/names.h"
 #include "tools/harness/numbers.h"
+#include "tools/harness/operator_tools.h"
+#include "tools/harness/pieces.h"
 #include "tools/ops/attention/pieces.h"
 #include "tools/ops/attention/reference.h"
-#include "tools/verify/checker.h"
-#include "tools/verify/pieces.h"
 
 // Multiply-adds. Past them the reference computes only a sample of the rows.
 #define MOST_REFERENCE_WORK 0x1p33

@@ -4,7 +4,7 @@
 #include "runtime/core/kernel_args.h"
 #include "runtime/ops/attention/attention.h"
 #include "tools/harness/numbers.h"
-#include "tools/verify/checker.h"
+#include "tools/harness/operator_tools.h"
 
 enum { MOST_SEQUENCES = 4 };
 #define FAR_BYTES (INT64_C(9) << 29)

@@ -5,7 +5,7 @@
 
 #include "gen/base/memory.h"
 #include "tools/harness/numbers.h"
-#include "tools/tune/workload.h"
+#include "tools/workload/workload.h"
 
 _Static_assert(DEVICE_SLOTS - ATTENTION_SLOTS >= 0, "each operand takes a slot of the device");
 

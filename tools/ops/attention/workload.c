@@ -3,13 +3,13 @@
 
 #include "gen/base/memory.h"
 #include "gen/ops/attention/problem.h"
-#include "runtime/core/context.h"
 #include "runtime/core/names.h"
-#include "runtime/core/request.h"
+#include "runtime/dispatch/context.h"
+#include "runtime/dispatch/request.h"
 #include "tools/harness/numbers.h"
+#include "tools/harness/operator_tools.h"
 #include "tools/ops/attention/trial.h"
-#include "tools/tune/workload.h"
-#include "tools/verify/checker.h"
+#include "tools/workload/workload.h"
 
 static void add_head_values(workload *load, ts_head_values *values, int64_t heads,
                             double magnitude) {

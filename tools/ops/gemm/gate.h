@@ -3,7 +3,7 @@
 #define VERIFY_GATE_H
 
 #include "runtime/ops/gemm/activations.h"
-#include "tools/verify/expression.h"
+#include "tools/reference/expression.h"
 
 typedef struct gate_reference {
   expression parsed;

@@ -11,7 +11,7 @@
 #include "tools/harness/numbers.h"
 #include "tools/harness/tasks.h"
 #include "tools/ops/gemm/gate.h"
-#include "tools/verify/product.h"
+#include "tools/reference/product.h"
 
 enum { ACC, ALPHA, BETA, D0, VARIABLE_COUNT = D0 + TS_MAX_D };
 

@@ -4,7 +4,7 @@
 
 #include "gen/base/failure.h"
 #include "runtime/ops/gemm/gemm.h"
-#include "tools/verify/matrix_unit.h"
+#include "tools/reference/matrix_unit.h"
 
 // Every array is packed, with a matrix or vector for each batch, in the problem's layout. `a` is
 // as the product takes it.

@@ -6,12 +6,12 @@
 #include "runtime/core/names.h"
 #include "runtime/core/status.h"
 #include "tools/harness/numbers.h"
+#include "tools/harness/operator_tools.h"
+#include "tools/harness/pieces.h"
 #include "tools/ops/gemm/reference.h"
 #include "tools/ops/gemm/trial.h"
 #include "tools/ops/gemm/weights.h"
-#include "tools/verify/checker.h"
-#include "tools/verify/pieces.h"
-#include "tools/verify/product.h"
+#include "tools/reference/product.h"
 
 enum { RUNS = 2 };
 

@@ -5,9 +5,9 @@
 #include "runtime/ops/gemm/gemm.h"
 #include "runtime/weights/packing.h"
 #include "tools/harness/numbers.h"
+#include "tools/harness/operator_tools.h"
 #include "tools/ops/gemm/gate.h"
 #include "tools/ops/gemm/weights.h"
-#include "tools/verify/checker.h"
 
 enum { WIDEST_VECTOR = 16 };
 // Filling more than these with deep tiles takes the simulator too long.

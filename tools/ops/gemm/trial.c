@@ -7,8 +7,8 @@
 #include "runtime/core/names.h"
 #include "tools/harness/numbers.h"
 #include "tools/ops/gemm/weights.h"
-#include "tools/verify/product.h"
-#include "tools/verify/quantiser.h"
+#include "tools/reference/product.h"
+#include "tools/reference/quantiser.h"
 
 // Scaled inputs use most of their type's range, as a quantiser's would.
 enum { SCALED_MAGNITUDE = 128 };

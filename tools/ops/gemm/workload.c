@@ -2,10 +2,10 @@
 #include <math.h>
 
 #include "gen/ops/gemm/problem.h"
-#include "runtime/core/context.h"
 #include "runtime/core/names.h"
-#include "tools/tune/workload.h"
-#include "tools/verify/checker.h"
+#include "runtime/dispatch/context.h"
+#include "tools/harness/operator_tools.h"
+#include "tools/workload/workload.h"
 
 // Both operators' operands are described in gemm's arguments.
 static ts_status launch_flatmm(const workload *load, void *args, ts_context *context) {

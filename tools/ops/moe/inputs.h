@@ -5,7 +5,7 @@
 #include "tools/ops/gemm/gate.h"
 #include "tools/ops/gemm/trial.h"
 #include "tools/ops/moe/routing.h"
-#include "tools/verify/quantiser.h"
+#include "tools/reference/quantiser.h"
 
 // One product's weights. To be drawn and packed, each expert's are those of a flatmm.
 typedef struct expert_bank {

@@ -5,8 +5,8 @@
 #include "gen/base/memory.h"
 #include "runtime/core/names.h"
 #include "runtime/core/status.h"
+#include "tools/harness/pieces.h"
 #include "tools/ops/gemm/weights.h"
-#include "tools/verify/pieces.h"
 
 enum {
   GUARD = 16 << 10,           // bytes before and after the weights

@@ -8,7 +8,7 @@
 #include "runtime/core/names.h"
 #include "tools/harness/numbers.h"
 #include "tools/harness/tasks.h"
-#include "tools/verify/product.h"
+#include "tools/reference/product.h"
 
 // What a product may lose where it, or the product of its scales, is subnormal in f32.
 #define UNDERFLOW 0x1p-110

@@ -3,8 +3,8 @@
 #define VERIFY_MOE_REFERENCE_H
 
 #include "tools/ops/moe/inputs.h"
-#include "tools/verify/bounded.h"
-#include "tools/verify/matrix_unit.h"
+#include "tools/reference/bounded.h"
+#include "tools/reference/matrix_unit.h"
 
 // Where the instance that ran rounds.
 typedef struct moe_rounding {

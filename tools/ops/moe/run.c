@@ -4,11 +4,11 @@
 
 #include "runtime/core/names.h"
 #include "tools/harness/numbers.h"
+#include "tools/harness/operator_tools.h"
+#include "tools/harness/pieces.h"
 #include "tools/ops/gemm/weights.h"
 #include "tools/ops/moe/operands.h"
 #include "tools/ops/moe/reference.h"
-#include "tools/verify/checker.h"
-#include "tools/verify/pieces.h"
 
 enum { RUNS = 2, SMALL_TILE = 32 };
 

@@ -3,9 +3,9 @@
 #include "runtime/core/arithmetic.h"
 #include "runtime/core/names.h"
 #include "tools/harness/numbers.h"
+#include "tools/harness/operator_tools.h"
 #include "tools/ops/gemm/gate.h"
 #include "tools/ops/gemm/weights.h"
-#include "tools/verify/checker.h"
 
 enum {
   WIDEST_VECTOR = 16,

@@ -1,14 +1,14 @@
 // The operands of a layer of experts.
-#include "tools/tune/workload.h"
+#include "tools/workload/workload.h"
 
 #include <stdlib.h>
 
 #include "gen/base/memory.h"
-#include "runtime/core/context.h"
 #include "runtime/core/names.h"
+#include "runtime/dispatch/context.h"
 #include "runtime/ops/moe/moe_stages.h"
+#include "tools/harness/operator_tools.h"
 #include "tools/ops/moe/routing.h"
-#include "tools/verify/checker.h"
 
 enum { ROUTING_SEED = 1, AMPLE_ENTRIES = 1 << 20 };
 

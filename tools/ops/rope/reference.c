@@ -7,7 +7,7 @@
 #include "runtime/core/names.h"
 #include "tools/harness/numbers.h"
 #include "tools/ops/rope/operands.h"
-#include "tools/verify/bounded.h"
+#include "tools/reference/bounded.h"
 
 // A kernel adds at most this many squares in a row.
 enum { LONGEST_CHAIN = 64, ABSENT = -1 };

@@ -1,11 +1,11 @@
 // The operands of rope. Its tokens are one prompt's: their positions ascend, and fill each page.
-#include "tools/tune/workload.h"
+#include "tools/workload/workload.h"
 
 #include <stdlib.h>
 
 #include "runtime/core/names.h"
+#include "tools/harness/operator_tools.h"
 #include "tools/ops/rope/operands.h"
-#include "tools/verify/checker.h"
 
 static ts_status launch(const workload *load, void *args, ts_context *context) {
   rope_point_into_homes(problem_rope_plan(load->item), args);

@@ -4,7 +4,7 @@
 
 #include "gen/ops/route/problem.h"
 #include "tools/harness/numbers.h"
-#include "tools/verify/bounded.h"
+#include "tools/reference/bounded.h"
 
 // The description's limits, and the most roundings in a sum of exponentials.
 enum { MOST_EXPERTS = 1024, MOST_GROUPS = 32, SUM_ROUNDINGS = 64 };

@@ -5,7 +5,7 @@
 #include "gen/ops/route/problem.h"
 #include "tools/harness/numbers.h"
 #include "tools/ops/route/reference.h"
-#include "tools/tune/workload.h"
+#include "tools/workload/workload.h"
 
 typedef enum trial_kind { ORDINARY, HARD, TIES, TRIAL_KINDS } trial_kind;
 

@@ -6,8 +6,8 @@
 #define SINGLE_PASS_QUANTISED_H
 
 #include "tools/harness/operand.h"
-#include "tools/ops/single_pass/reference.h"
-#include "tools/verify/quantiser.h"
+#include "tools/ops/single_pass/evidence.h"
+#include "tools/reference/quantiser.h"
 
 // Of one row or several. Starts zeroed.
 typedef struct quantised_verdict {

@@ -8,7 +8,7 @@
 #include "tools/harness/numbers.h"
 #include "tools/harness/tasks.h"
 #include "tools/ops/single_pass/quantised.h"
-#include "tools/verify/expression.h"
+#include "tools/reference/expression.h"
 
 enum { MOST_NAMES = TS_MAX_TENSORS + TS_MAX_SCALARS + TS_MAX_REFERENCE_STEPS, NAME_SIZE = 65 };
 // A kernel spreads a row's sum over at least this many lanes, and then adds theirs as a tree.
@@ -211,16 +211,6 @@ static bool judge_rows(reference *r, double *bound_used, failure *why) {
     join_quantised_verdicts(&whole, &v->quantised);
   }
   return r->codes < 0 || !rows || quantised_result_is_right(r->evidence, &whole, why);
-}
-
-bool pass_only_copies(const ts_schema *schema) {
-  char name[NAME_SIZE], more;
-  if (schema->reference[1] ||
-      sscanf(*schema->reference, " %*[a-z0-9_] = %64[a-z0-9_] %c", name, &more) != 1)
-    return false;
-  for (const ts_tensor *tensor = schema->tensors; tensor->name; ++tensor)
-    if (!strcmp(tensor->name, name)) return true;
-  return false;
 }
 
 bool pass_matches_reference(const pass_evidence *evidence, double *bound_used, failure *why) {

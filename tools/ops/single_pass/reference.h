@@ -6,16 +6,7 @@
 #ifndef SINGLE_PASS_REFERENCE_H
 #define SINGLE_PASS_REFERENCE_H
 
-#include "gen/problem/single_pass.h"
-
-// Packed, in the order of the schema's tensors. An update has both.
-typedef struct pass_evidence {
-  const pass_plan *plan;
-  const void *before[TS_MAX_TENSORS], *after[TS_MAX_TENSORS];
-} pass_evidence;
-
-// Whether its one step gives the result another tensor's values, which leaves nothing to rounding.
-bool pass_only_copies(const ts_schema *schema);
+#include "tools/ops/single_pass/evidence.h"
 
 bool pass_matches_reference(const pass_evidence *evidence, double *bound_used, failure *why);
 

@@ -2,9 +2,10 @@
 // once with hard ones. A quantised result then gets values that are hard to quantise.
 #include "runtime/core/names.h"
 #include "tools/harness/numbers.h"
+#include "tools/harness/operator_tools.h"
 #include "tools/ops/single_pass/quantised.h"
+#include "tools/ops/single_pass/reference.h"
 #include "tools/ops/single_pass/trial.h"
-#include "tools/verify/checker.h"
 
 typedef enum trial_kind {
   ORDINARY_TRIAL,

@@ -3,7 +3,7 @@
 
 #include "gen/problem/single_pass.h"
 #include "runtime/core/names.h"
-#include "runtime/core/pass_quantised.h"
+#include "runtime/single_pass/pass_quantised.h"
 #include "tools/harness/numbers.h"
 #include "tools/ops/single_pass/trial.h"
 

@@ -4,7 +4,7 @@
 #define SINGLE_PASS_TRIAL_H
 
 #include "tools/harness/operand.h"
-#include "tools/verify/checker.h"
+#include "tools/harness/operator_tools.h"
 
 // Ordinary values reach up to PASS_MAGNITUDE.
 enum { PASS_RUNS = 2, PASS_OPERANDS = 16, PASS_MAGNITUDE = 4 };

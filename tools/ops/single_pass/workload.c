@@ -1,10 +1,10 @@
 // The operands of a single-pass operator.
-#include "tools/tune/workload.h"
+#include "tools/workload/workload.h"
 
 #include <math.h>
 
-#include "tools/ops/single_pass/reference.h"
-#include "tools/verify/checker.h"
+#include "tools/harness/operator_tools.h"
+#include "tools/ops/single_pass/evidence.h"
 
 // Under it, values of about 1 use most of i8's range.
 static const double GIVEN_SCALE = 0x1p-4;
