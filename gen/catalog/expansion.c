@@ -36,7 +36,8 @@ static bool find_gpu(expansion *result, failure *why) {
   ts_close(context);
   free(targets);
   return result->gpu_arch ||
-         fail_with(why, EXIT_CHECK_FAILED, "this needs a real GPU: %s", ts_last_error());
+         fail_with(why, EXIT_CHECK_FAILED, "tune needs a real GPU, or --predict with --arch: %s",
+                   ts_last_error());
 }
 
 static bool build_for_archs(expansion *result, const char *path, const expansion_options *options,

@@ -4,10 +4,12 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <fts.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "gen/base/files.h"
+#include "gen/base/spelling.h"
 
 enum { MAX_ASSET_BYTES = 16 << 20 };
 
@@ -125,4 +127,36 @@ void assets_free(assets *all) {
 const embedded_file *assets_find(const assets *all, const char *path) {
   embedded_file key = {.path = path};
   return bsearch(&key, all->files, all->count, sizeof key, by_path);
+}
+
+// An operator's top template is found by its folder, and any other by its path in an `include`.
+static bool is_reached(const assets *all, const char *name) {
+  const bool is_top = !fnmatch("ops/*/kernel.hip.in", name, FNM_PATHNAME);
+  char *description = new_string("gen/%.*sop.lua", (int)(basename(name) - name), name);
+  bool reached = is_top && assets_find(all, description);
+  free(description);
+  for (size_t i = 0; !reached && i < all->count; ++i)
+    reached = strstr(all->files[i].text, name);
+  return reached;
+}
+
+void note_unused_templates(const assets *all, const char *overlay) {
+  static const char pattern[] = "templates/*.hip.in";
+  const size_t skipped = strlen("templates/");
+  const char **built_in = (const char **)allocate_zeroed(embedded_file_count, sizeof *built_in);
+  size_t count = 0;
+  for (size_t i = 0; i < embedded_file_count; ++i)
+    if (!fnmatch(pattern, embedded_files[i].path, 0))
+      built_in[count++] = embedded_files[i].path + skipped;
+  for (size_t i = 0; i < all->count; ++i) {
+    if (fnmatch(pattern, all->files[i].path, 0)) continue;
+    const char *name = all->files[i].path + skipped;
+    const char *nearest = nearest_spelling(name, built_in, count);
+    if (strcmp(name, nearest) != 0 && !is_reached(all, name))
+      (void)fprintf(stderr,
+                    "tilesmith: note: %s has %s, which replaces no template and which no file "
+                    "names; did you mean %s?\n",
+                    overlay, name, nearest);
+  }
+  free((void *)built_in);
 }

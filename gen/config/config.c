@@ -32,6 +32,7 @@ static bool read_definitions(config *result, failure *why) {
 static bool read_file(config *result, const char *path, const char *templates,
                       sandbox_limits limits, failure *why) {
   if (!assets_load(&result->sources, templates, why)) return false;
+  if (templates) note_unused_templates(&result->sources, templates);
   lua_State *lua = script_open(&result->sources);
   json_t *known = script_call(lua, "host.planner", "describe", json_array(), why), *declared = NULL;
   if (known && read_targets(result, json_object_get(known, "targets"), why) &&

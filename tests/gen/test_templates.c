@@ -68,6 +68,20 @@ TEST(a_folder_like_templates_overrides_single_files) {
   assert_refused("set/include holds no templates", "tilesmith list c.lua --templates set/include");
 }
 
+TEST(a_template_that_nothing_reads_gets_a_note) {
+  put_file("c.lua", "gemm { arch = 'gfx942', general = true }");
+  put_file("mine/ops/gemm/kernel.hip.in", "@ include 'ops/gemm/part.hip.in'\n");
+  put_file("mine/ops/gemm/part.hip.in", "// part\n");
+  assert_runs("tilesmith list c.lua --templates mine");
+  assert_string_equal(shell_errors(), "");
+  put_file("mine/ops/gemm/epilog.hip.in", "");
+  put_file("mine/ops/gem/kernel.hip.in", "");
+  assert_runs("tilesmith list c.lua --templates mine");
+  assert_contains(shell_errors(), "mine has ops/gemm/epilog.hip.in, which replaces no template");
+  assert_contains(shell_errors(), "did you mean ops/gemm/epilogue.hip.in?");
+  assert_contains(shell_errors(), "did you mean ops/gemm/kernel.hip.in?");
+}
+
 static void assert_laid_out(const char *source, const char *expected) {
   buffer out = {0};
   reindent(source, &out);
@@ -106,6 +120,7 @@ int main(void) {
       in_scratch(includes_share_one_environment_which_is_fresh_for_each_render),
       in_scratch(errors_name_the_template_line_and_the_instance),
       in_scratch(a_folder_like_templates_overrides_single_files),
+      in_scratch(a_template_that_nothing_reads_gets_a_note),
       in_scratch(braces_set_the_indentation),
       in_scratch(braces_in_comments_and_literals_do_not_count),
       in_scratch(continuations_and_directives),

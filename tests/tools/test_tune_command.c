@@ -222,6 +222,9 @@ TEST(refuses_the_simulator_and_bad_input_without_touching_a_file) {
   assert_status(
       1, "TILESMITH_HIP_LIBRARY=./absent.so tilesmith tune set gemm m=8 n=8 k=8 -o none.txt");
   assert_contains(shell_errors(), "absent.so");
+  assert_status(1, "TILESMITH_HIP_LIBRARY=./absent.so "
+                   "tilesmith tune quickstart gemm m=8 n=8 k=8 -o none.txt");
+  assert_contains(shell_errors(), "or --predict with --arch");
   assert_refused("needs -o TABLE", TUNE "--for p.txt");
   assert_refused("needs problems", TUNE "-o none.txt");
   assert_refused("--candidates takes", TUNE "--for p.txt -o none.txt --candidates some");
