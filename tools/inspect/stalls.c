@@ -4,8 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { CDNA_LANES = 64 };
-
 double stalled_cycles(const loop_cycles *cycles) {
   double sum = 0;
   for (ts_stall cause = 0; cause < TS_STALL_COUNT; ++cause)

@@ -4,6 +4,7 @@
 #include "runtime/core/names.h"
 #include "runtime/ops/gemm/gemm.h"
 #include "runtime/weights/packing.h"
+#include "tools/harness/dice.h"
 #include "tools/harness/numbers.h"
 #include "tools/harness/operator_tools.h"
 #include "tools/ops/gemm/gate.h"
@@ -378,21 +379,6 @@ bool gemm_edge_shapes(device *dev, const ts_instance *instance, shape_list *shap
   return add_sketch(dev, instance, many, shapes, why);
 }
 
-typedef struct dice {
-  uint64_t seed, thrown;
-} dice;
-
-static int64_t below(dice *d, int64_t limit) {
-  return (int64_t)(mix_bits(d->seed, d->thrown++) % (uint64_t)limit);
-}
-
-// Half of the sizes lie within two of a whole number of tiles.
-static int64_t random_size(dice *d, int64_t tile, int64_t most_tiles) {
-  if (below(d, 2)) return 1 + below(d, tile * most_tiles);
-  int64_t tiles = 1 + below(d, most_tiles);
-  return at_least_one(tiles * tile + below(d, 5) - 2);
-}
-
 bool gemm_random_shape(device *dev, const ts_instance *instance, uint64_t seed, shape_list *shapes,
                        failure *why) {
   const ts_gemm_row *row = &instance->row.gemm;
@@ -401,17 +387,17 @@ bool gemm_random_shape(device *dev, const ts_instance *instance, uint64_t seed, 
   s.m = random_size(&d, row->tile_m, 3);
   s.n = random_size(&d, row->tile_n, 3);
   s.k = random_size(&d, tile_depth(row), 9);
-  if (strcmp(row->scale, "block") == 0 && !below(&d, 3)) {
+  if (strcmp(row->scale, "block") == 0 && !roll(&d, 3)) {
     s.n = random_size(&d, TS_SCALE_BLOCK_SIZE, 3);
     s.k = random_size(&d, TS_SCALE_BLOCK_SIZE, 5);
   }
-  s.batch = below(&d, 4) ? 1 : 2 + below(&d, 2);
-  s.split_k = below(&d, 2) ? below(&d, 2) : 2 + below(&d, 7);
-  s.gap = below(&d, 2) ? 0 : 1 + below(&d, 7);
-  s.atomic = s.split_k > 1 && !below(&d, 3);
-  s.in_place = !below(&d, 4);
-  s.shared_b = !below(&d, 3);
-  s.variant = (uint64_t)below(&d, 1 << 20);
+  s.batch = roll(&d, 4) ? 1 : 2 + roll(&d, 2);
+  s.split_k = roll(&d, 2) ? roll(&d, 2) : 2 + roll(&d, 7);
+  s.gap = roll(&d, 2) ? 0 : 1 + roll(&d, 7);
+  s.atomic = s.split_k > 1 && !roll(&d, 3);
+  s.in_place = !roll(&d, 4);
+  s.shared_b = !roll(&d, 3);
+  s.variant = (uint64_t)roll(&d, 1 << 20);
   return add_sketch(dev, instance, s, shapes, why);
 }
 

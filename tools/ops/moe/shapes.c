@@ -2,6 +2,7 @@
 #include "gen/ops/moe/problem.h"
 #include "runtime/core/arithmetic.h"
 #include "runtime/core/names.h"
+#include "tools/harness/dice.h"
 #include "tools/harness/numbers.h"
 #include "tools/harness/operator_tools.h"
 #include "tools/ops/gemm/gate.h"
@@ -208,43 +209,28 @@ bool moe_edge_shapes(device *dev, const ts_instance *instance, shape_list *shape
   return dev->simulated || add_large_shapes(dev, instance, shapes, why);
 }
 
-typedef struct dice {
-  uint64_t seed, thrown;
-} dice;
-
-static int64_t below(dice *d, int64_t limit) {
-  return (int64_t)(mix_bits(d->seed, d->thrown++) % (uint64_t)limit);
-}
-
-// Half of the sizes lie within two of a whole number of tiles.
-static int64_t random_size(dice *d, int64_t tile, int64_t most_tiles) {
-  if (below(d, 2)) return 1 + below(d, tile * most_tiles);
-  const int64_t tiles = 1 + below(d, most_tiles);
-  return greatest(1, tiles * tile + below(d, 5) - 2);
-}
-
 bool moe_random_shape(device *dev, const ts_instance *instance, uint64_t seed, shape_list *shapes,
                       failure *why) {
   const ts_moe_row *row = &instance->row.moe;
   dice d = {seed, 0};
   sketch s = {0};
   s.tokens = random_size(&d, row->gate_up.tile_m, 2);
-  s.hidden = random_size(&d, below(&d, 2) ? tile_depth(&row->gate_up) : row->down.tile_n, 3);
-  s.inter = random_size(&d, below(&d, 2) ? row->gate_up.tile_n : tile_depth(&row->down), 2);
-  if (is(row->scale, "block") && !below(&d, 3)) {
+  s.hidden = random_size(&d, roll(&d, 2) ? tile_depth(&row->gate_up) : row->down.tile_n, 3);
+  s.inter = random_size(&d, roll(&d, 2) ? row->gate_up.tile_n : tile_depth(&row->down), 2);
+  if (is(row->scale, "block") && !roll(&d, 3)) {
     s.hidden = random_size(&d, SCALE_BLOCK, 3);
     s.inter = random_size(&d, SCALE_BLOCK, 3);
   }
-  s.experts = 1 + below(&d, 5);
-  s.topk = 1 + below(&d, s.experts < 3 ? s.experts : 3);
-  s.routing = (moe_routing)below(&d, ROUTING_KINDS);
-  s.scope = below(&d, 4) ? MOE_LAYER : MOE_PARTS;
-  s.global_experts = below(&d, 4) ? 0 : s.experts + below(&d, 4);
-  s.split_k = below(&d, 3) ? below(&d, 2) : 2 + below(&d, 4);
-  s.blocks = below(&d, 2);
-  s.gap = below(&d, 2) ? 0 : 1 + below(&d, 7);
-  s.atomic = !below(&d, 3);
-  s.quantised = !below(&d, 4);
-  s.variant = (uint64_t)below(&d, 1 << 20);
+  s.experts = 1 + roll(&d, 5);
+  s.topk = 1 + roll(&d, s.experts < 3 ? s.experts : 3);
+  s.routing = (moe_routing)roll(&d, ROUTING_KINDS);
+  s.scope = roll(&d, 4) ? MOE_LAYER : MOE_PARTS;
+  s.global_experts = roll(&d, 4) ? 0 : s.experts + roll(&d, 4);
+  s.split_k = roll(&d, 3) ? roll(&d, 2) : 2 + roll(&d, 4);
+  s.blocks = roll(&d, 2);
+  s.gap = roll(&d, 2) ? 0 : 1 + roll(&d, 7);
+  s.atomic = !roll(&d, 3);
+  s.quantised = !roll(&d, 4);
+  s.variant = (uint64_t)roll(&d, 1 << 20);
   return add_sketch(dev, instance, s, shapes, why);
 }
