@@ -70,7 +70,9 @@ TS_DEVICE Value ts_load(ts_descriptor descriptor, unsigned offset, int further =
 // For an offset that exists. Through a closed descriptor, `value` is left unspecified.
 template <class Value>
 TS_DEVICE void ts_reload(Value &value, ts_descriptor descriptor, unsigned offset, int further) {
-  if (descriptor.open) value = *(const Value *)(descriptor.base + offset + further);
+  // Under the branch, each load would find its address anew, in registers of its own.
+  const char *const at = descriptor.base + offset + further;
+  if (descriptor.open) value = *(const Value *)at;
 }
 
 TS_DEVICE void ts_store(ts_descriptor descriptor, unsigned offset, ts_words<2> words) {
