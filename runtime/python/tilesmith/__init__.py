@@ -7,7 +7,7 @@ y = kernels.attention(q, k, v, mask="causal")
 """
 
 from ._abi import Status, TilesmithError
-from ._accelerate import accelerate
+from ._accelerate import accelerate, keep_quantised
 from ._attention import AttentionCall, AttentionOptions
 from ._call import Call, GeneralInstanceWarning, Selection
 from ._checkpoints import LoadOptions
@@ -43,4 +43,5 @@ __all__ = [
     "Status",
     "TilesmithError",
     "accelerate",
+    "keep_quantised",
 ]

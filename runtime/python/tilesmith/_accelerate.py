@@ -1,6 +1,7 @@
 """Runs a transformers model on our kernels."""
 
 import dataclasses
+import os
 import sys
 from typing import Any
 
@@ -24,6 +25,21 @@ def arch_of(device: Any, simulate: str | None) -> str:
     return (
         card.gcnArchName.partition(":")[0] if torch.version.hip else f"sm_{card.major}{card.minor}"
     )
+
+
+def keep_quantised(name: str | os.PathLike[str], **options: Any) -> Any:
+    """The `config` with which `from_pretrained` loads a checkpoint's quantised tensors as they are.
+
+    `options` are those of `AutoConfig.from_pretrained`, such as `revision`. A checkpoint in another
+    format than GPTQ, AWQ, MXFP4 or compressed-tensors' W4A16 and fp8 gets its usual config.
+    """
+    import transformers
+
+    from ._model import quantizer
+
+    config = transformers.AutoConfig.from_pretrained(name, **options)
+    quantizer.claim(config)
+    return config
 
 
 def accelerate(

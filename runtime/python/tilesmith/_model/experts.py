@@ -9,7 +9,7 @@ from transformers.integrations.moe import ALL_EXPERTS_FUNCTIONS
 from .._abi import TilesmithError
 from .._moe import Experts
 from .._tensors import Tensor
-from . import gates, stored
+from . import gates, kept, stored
 from .parts import Left, Module, Replacement, Setting, hold, is_plain, refuse_gradients
 
 NAME = "tilesmith"
@@ -39,6 +39,8 @@ def is_one(module: Module) -> bool:
 
 
 def _stored(module: Module, name: str, setting: Setting) -> stored.Stored:
+    if kept.is_one(module):
+        return stored.of_kept(module, name, setting)
     if hasattr(module, f"{name}_scale_inv"):
         return stored.of_fp8(module, name, f"{name}_scale_inv", setting)
     weight = getattr(module, name)
@@ -71,7 +73,8 @@ def _pack(kernels: Any, module: Module, name: str, weights: stored.Stored, dtype
         weight = getattr(module, name).detach()
         weight = in_our_order(weight.mT if module.is_transposed else weight)
         packed = kernels.pack_weights(weight, gated=gated)
-    weights.drop(module)
+    if not kept.is_one(module):
+        weights.drop(module)
     if module.has_bias:
         parameter = getattr(module, f"{name}_bias")
         parameter.data = in_our_order(parameter.detach()).to(dtype).contiguous()
@@ -83,15 +86,21 @@ def plan(module: Module, setting: Setting) -> Replacement:
     names = ("gate_up_proj" if module.has_gate else "up_proj", "down_proj")
     known = {f"{name}{ending}" for name in names for ending in ("", "_bias", "_scale_inv")}
     tensors = dict(module.named_parameters()) | dict(module.named_buffers())
-    if not {*names} <= tensors.keys() <= known or getattr(module, "has_post_expert_norm", False):
+    parts = kept.as_parameters(module, tensors)
+    if not {*names} <= parts <= known or getattr(module, "has_post_expert_norm", False):
         raise Left("they have other parts than two projections")
+    if kept.is_one(module) and module.kept.keys() != {*names}:
+        raise Left("only one of their projections is quantised")
     first, second = (_stored(module, name, setting) for name in names)
     if first.keys != second.keys or (first.n, first.k) != (second.k << module.has_gate, second.n):
         raise Left("their two projections do not match")
-    if first.format and (second.k % 128 or module.is_transposed or not module.is_concatenated):
+    is_joined = "scale=block" in first.keys and not kept.is_one(module)
+    if is_joined and (second.k % 128 or module.is_transposed or not module.is_concatenated):
         raise Left("a block of scales spans gate and up")
+    if not first.has_one_order(module):
+        raise Left("their gate and up have different orders of K")
     act, limit = _activation(module, second.k)
-    count = len(tensors[names[0]])
+    count = len(tensors[first.names[0][1]])
     # Only the choice of kernels depends on it.
     found = (getattr(module.config, key, None) for key in _TOPK_KEYS)
     topk = next((it for it in found if isinstance(it, int)), min(count, 8))
@@ -99,6 +108,8 @@ def plan(module: Module, setting: Setting) -> Replacement:
     def apply(kernels: Any) -> None:
         pairs = zip(names, (first, second), strict=True)
         module.packed_experts = [_pack(kernels, module, *pair, setting.dtype) for pair in pairs]
+        if kept.is_one(module):
+            kept.remove(module)
         module.kernels, module.moe_options = kernels, {"act": act, "limit": limit}
 
     line = f"moe tokens={{}} hidden={first.k} inter={second.k} experts={count} topk={topk}"

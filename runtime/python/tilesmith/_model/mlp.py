@@ -58,11 +58,7 @@ def plan(module: Module, setting: Setting) -> Replacement | None:
         raise Left("its gate or up has a bias or a hook")
     for name in names:
         linear.check_unread(name, setting)
-    if (
-        others
-        and "act_order=1" in weights.keys
-        and not torch.equal(*(it.weight_g_idx for it in parts))
-    ):
+    if not weights.has_one_order(*parts):
         raise Left("its gate and up have different orders of K")
     n = weights.n if others else weights.n // 2
     if "scale=block" in weights.keys and not others and n % 128:

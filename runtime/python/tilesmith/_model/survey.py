@@ -10,7 +10,7 @@ import torch
 
 from .._report import Entry
 from .._set import KernelSet
-from . import attention, experts, linear, mlp, norm, router, stored
+from . import attention, experts, kept, linear, mlp, norm, router, stored
 from .parts import Left, Module, Replacement, Setting, check_own_forward, code_of
 
 _WITHOUT_FP8 = ("gfx90a", "gfx11")
@@ -47,7 +47,8 @@ class Survey:
             raise Left("it has an encoder")
 
     def _leave(self, module: Module, reason: object) -> None:
-        self.left.append(Entry(self._names[module] or "the model", str(reason)))
+        cost = ", so each call expands its weights" * kept.is_one(module)
+        self.left.append(Entry(self._names[module] or "the model", f"{reason}{cost}"))
 
     def _served(self) -> list[Module]:
         head = self._model.get_output_embeddings()
@@ -125,8 +126,9 @@ class Survey:
         done = {part for module, it in self._planned for part in (module, *it.covers)}
         for module, name in self._names.items():
             has_weights = next(module.parameters(recurse=False), None) is not None
-            if has_weights and module not in done and name not in left:
+            if (has_weights or kept.is_one(module)) and module not in done and name not in left:
                 kind = f"there is no kernel for {type(module).__name__}"
+                kind = stored.FOREIGN if stored.is_foreign(module) else kind
                 self._leave(module, kind if module in served else "it is outside the text decoder")
 
     @property
