@@ -9,6 +9,7 @@ family "dbrx" {
   defaults = {
     vocab_size = 32000, hidden_size = 2048, num_hidden_layers = 24, num_attention_heads = 16,
     num_key_value_heads = 1, intermediate_size = 3584, num_experts = 4, num_experts_per_tok = 1, has_experts = true,
+    norm_eps = 1e-5, norm_kind = "layer", norm_bias = false,
   },
   modules = {
     layers = "transformer.blocks", embedding = "wte", attention = "norm_attn_norm.attn", moe = "ffn",
@@ -31,7 +32,8 @@ family "mpt" {
     intermediate_size = function(c) return math.floor(c.expansion_ratio * c.hidden_size) end,
     attention_bias = function(c) return not c.no_bias end,
     mlp_bias = function(c) return not c.no_bias end,
-    has_rope = false,
+    norm_bias = function(c) return not c.no_bias end,
+    has_rope = false, norm_eps = 1e-5, norm_kind = "layer",
   },
   rules = { num_key_value_heads = function(c) return c.attn_type == "multiquery_attention" and 1 or nil end },
   modules = {

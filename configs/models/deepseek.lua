@@ -82,7 +82,7 @@ family "youtu" {
 family "minicpm3" {
   defaults = {
     vocab_size = 73448, hidden_size = 2560, num_hidden_layers = 62, num_attention_heads = 40, q_lora_rank = 768,
-    kv_lora_rank = 256, qk_nope_head_dim = 64, qk_rope_head_dim = 32, intermediate_size = 6400,
+    kv_lora_rank = 256, qk_nope_head_dim = 64, qk_rope_head_dim = 32, intermediate_size = 6400, norm_eps = 1e-5,
   },
   parts = { full_attention = "latent_attention" },
 }

@@ -3,7 +3,7 @@ family "ernie4_5" {
   spellings = { attention_bias = "use_bias", mlp_bias = "use_bias" },
   defaults = {
     vocab_size = 103424, hidden_size = 1024, num_hidden_layers = 18, num_attention_heads = 16,
-    num_key_value_heads = 2, head_dim = 128, intermediate_size = 3072, rotates_adjacent = true,
+    num_key_value_heads = 2, head_dim = 128, intermediate_size = 3072, rotates_adjacent = true, norm_eps = 1e-5,
   },
 }
 

@@ -11,6 +11,7 @@ family "falcon" {
     vocab_size = 65024, hidden_size = 4544, num_hidden_layers = 32, num_attention_heads = 71,
     hidden_act = "gelu", multi_query = true, gated = false,
     intermediate_size = function(c) return 4 * c.hidden_size end,
+    norm_eps = 1e-5, norm_kind = "layer",
   },
   rules = {
     num_key_value_heads = function(c)
@@ -31,7 +32,7 @@ family "falcon_h1" {
   defaults = {
     vocab_size = 128000, hidden_size = 4096, num_hidden_layers = 32, num_attention_heads = 32,
     num_key_value_heads = 8, intermediate_size = 14336, mamba_d_ssm = 1024, mamba_expand = 2,
-    mamba_n_heads = 128, mamba_n_groups = 1, mamba_d_state = 256,
+    mamba_n_heads = 128, mamba_n_groups = 1, mamba_d_state = 256, norm_eps = 1e-5,
   },
   rules = { layer_types = "hybrid" },
   parts = { hybrid = { "attention", "mamba2" } },

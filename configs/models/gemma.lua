@@ -4,6 +4,7 @@ family "gemma" {
   defaults = {
     vocab_size = 256000, hidden_size = 3072, num_hidden_layers = 28, num_attention_heads = 16,
     num_key_value_heads = 16, head_dim = 256, intermediate_size = 24576, hidden_act = "gelu_pytorch_tanh",
+    norm_offset = true,
   },
   -- The first configs say gelu and mean its approximation.
   rules = { hidden_act = function(c) return c.hidden_act == "gelu" and "gelu_pytorch_tanh" or nil end },
@@ -19,7 +20,7 @@ family "gemma2" {
     vocab_size = 256000, hidden_size = 2304, num_hidden_layers = 26, num_attention_heads = 8,
     num_key_value_heads = 4, head_dim = 256, sliding_window = 4096, attn_logit_softcapping = 50,
     query_pre_attn_scalar = 256, intermediate_size = 9216, hidden_act = "gelu_pytorch_tanh",
-    sliding_window_pattern = 2,
+    sliding_window_pattern = 2, norm_offset = true,
   },
 }
 

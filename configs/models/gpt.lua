@@ -17,7 +17,7 @@ family "gpt2" {
       if not c.scale_attn_by_inverse_layer_idx then return c.scale_attn_weights and 0 or 1 end
       return (c.scale_attn_weights and c.head_dim ^ -0.5 or 1) / (c.layer + 1)
     end,
-    has_rope = false,
+    has_rope = false, norm_eps = 1e-5, norm_kind = "layer",
   },
   rules = { attention_bias = true, mlp_bias = true },
   modules = {
@@ -51,7 +51,7 @@ family "gpt_neox" {
   defaults = {
     vocab_size = 50432, hidden_size = 6144, num_hidden_layers = 44, num_attention_heads = 64,
     attention_bias = true, intermediate_size = 24576, hidden_act = "gelu", gated = false,
-    partial_rotary_factor = 0.25,
+    partial_rotary_factor = 0.25, norm_eps = 1e-5, norm_kind = "layer",
   },
   rules = { mlp_bias = true },
   modules = {
@@ -105,7 +105,7 @@ family "opt" {
     intermediate_size = 3072, hidden_act = "relu", attention_bias = true, mlp_bias = true, gated = false,
     word_embed_proj_dim = function(c) return c.hidden_size end,
     head_input_size = function(c) return c.word_embed_proj_dim end,
-    has_rope = false,
+    has_rope = false, norm_eps = 1e-5, norm_kind = "layer",
   },
   parts = { model = embedding_projections },
   modules = { layers = "model.decoder.layers", o = "$attention.out_proj", up = "fc1", down = "fc2" },

@@ -29,7 +29,7 @@ family "granite_swa" {
   defaults = {
     vocab_size = 100352, hidden_size = 2560, num_hidden_layers = 24, num_attention_heads = 20,
     num_key_value_heads = 4, sliding_window = 128, attention_multiplier = 1, intermediate_size = 8192,
-    has_sinks = true, layer_types = first_of_four_is_full,
+    has_sinks = true, layer_types = first_of_four_is_full, norm_eps = 1e-5,
   },
 }
 

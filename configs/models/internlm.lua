@@ -14,7 +14,7 @@ family "internlm3" {
   spellings = { attention_bias = { "attention_bias", "qkv_bias" }, mlp_bias = { "mlp_bias", "bias" } },
   defaults = {
     vocab_size = 128512, hidden_size = 4096, num_hidden_layers = 48, num_attention_heads = 32,
-    num_key_value_heads = 2, head_dim = 128, intermediate_size = 10240,
+    num_key_value_heads = 2, head_dim = 128, intermediate_size = 10240, norm_eps = 1e-5,
   },
 }
 

@@ -23,7 +23,7 @@ family "lfm2" {
     layer_types = function(c)
       return (not c.full_attn_idxs or c.full_attn_idxs[c.layer]) and "full_attention" or "conv"
     end,
-    head_norm = "rms",
+    head_norm = "rms", norm_eps = 1e-5,
   },
   rules = {
     intermediate_size = function(c)

@@ -31,6 +31,7 @@ family "llama4_text" {
     has_rope = function(c) return c.no_rope_layers > 0 end,
     use_qk_norm = true, scoring_func = "sigmoid", has_choice_bias = false, norm_topk_prob = false,
     head_norm = function(c) return c.use_qk_norm and c.has_rope and "plain" or "" end,
+    norm_eps = 1e-5,
   },
   rules = {
     mlp_layer_types = function(c)
@@ -63,6 +64,7 @@ family "mllama_text_model" {
     cross_attention_layers = function() return { 3, 8, 13, 18, 23, 28, 33, 38 } end,
     embedding_rows = function(c) return c.vocab_size + 8 end,
     layer_types = function(c) return c.cross_attention_layers[c.layer] and "cross_attention" or "full_attention" end,
+    norm_eps = 1e-5,
   },
   parts = { cross_attention = cross_attention },
 }
@@ -72,6 +74,7 @@ family "cwm" {
     vocab_size = 128256, hidden_size = 6144, num_hidden_layers = 64, num_attention_heads = 48,
     num_key_value_heads = 8, head_dim = 128, sliding_window = 8192, intermediate_size = 21504,
     layer_types = function(c) return c.layer % 4 == 0 and "full_attention" or "sliding_attention" end,
+    norm_eps = 1e-5,
   },
 }
 
@@ -92,7 +95,7 @@ family "smollm3" {
 family "helium" {
   defaults = {
     vocab_size = 48000, hidden_size = 2560, num_hidden_layers = 24, num_attention_heads = 20,
-    num_key_value_heads = 20, head_dim = 128, intermediate_size = 7040, rotates_adjacent = true,
+    num_key_value_heads = 20, head_dim = 128, intermediate_size = 7040, rotates_adjacent = true, norm_eps = 1e-8,
   },
   rules = { attention_out_bias = false },
 }
@@ -116,5 +119,6 @@ family "stablelm" {
   defaults = {
     vocab_size = 50304, hidden_size = 2560, num_hidden_layers = 32, num_attention_heads = 32,
     num_key_value_heads = 32, intermediate_size = 6912, partial_rotary_factor = 0.25,
+    norm_eps = 1e-5, norm_kind = "layer",
   },
 }

@@ -7,6 +7,7 @@ family "mamba" {
   },
   defaults = {
     vocab_size = 50280, hidden_size = 768, num_hidden_layers = 32, mamba_expand = 2, mamba_d_state = 16,
+    norm_eps = 1e-5,
   },
   rules = { layer_types = "mamba", mlp_layer_types = "none" },
   parts = { mamba = "mamba" },
@@ -28,7 +29,7 @@ family "bamba" {
   defaults = {
     vocab_size = 128000, hidden_size = 4096, num_hidden_layers = 32, num_attention_heads = 32,
     num_key_value_heads = 8, intermediate_size = 14336, mamba_expand = 2, mamba_n_heads = 128,
-    mamba_n_groups = 1, mamba_d_state = 256, partial_rotary_factor = 0.5,
+    mamba_n_groups = 1, mamba_d_state = 256, partial_rotary_factor = 0.5, norm_eps = 1e-5,
   },
   rules = {
     layer_types = function(c)

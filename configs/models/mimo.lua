@@ -33,7 +33,7 @@ family "mimo_v2_flash" {
       if slides(c) then return c.add_swa_attention_sink_bias end
       return c.add_full_attention_sink_bias
     end,
-    partial_rotary_factor = 0.334, scoring_func = "sigmoid",
+    partial_rotary_factor = 0.334, scoring_func = "sigmoid", norm_eps = 1e-5,
   },
   rules = {
     attention_out_bias = false, num_attention_heads = in_sliding_layers "swa_num_attention_heads",

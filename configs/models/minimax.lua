@@ -29,7 +29,7 @@ family "minimax_m2" {
   like = "mixtral",
   defaults = {
     vocab_size = 200064, hidden_size = 3072, num_hidden_layers = 62, num_attention_heads = 48, head_dim = 128,
-    intermediate_size = 1536, num_experts = 256, num_experts_per_tok = 8, scoring_func = "sigmoid",
+    intermediate_size = 1536, num_experts = 256, num_experts_per_tok = 8, scoring_func = "sigmoid", norm_eps = 1e-6,
   },
 }
 
@@ -60,7 +60,7 @@ family "minimax_m3_vl_text" {
     num_experts = 128, num_experts_per_tok = 4, shared_expert_intermediate_size = 3072,
     intermediate_size = 12288, moe_intermediate_size = 3072,
     layer_types = function(c) return c.sparse_attention_freq > 0 and "indexed_attention" or "full_attention" end,
-    head_norm = "offset", scoring_func = "sigmoid", routed_scaling_factor = 2,
+    head_norm = "offset", scoring_func = "sigmoid", routed_scaling_factor = 2, norm_eps = 1e-6, norm_offset = true,
   },
   rules = { hidden_act = "swigluoai" },
   parts = { indexed_attention = { "attention", block_indexer }, minimax_m3_sparse = { "attention", block_indexer } },

@@ -17,7 +17,7 @@ family "ministral" {
 family "ministral3" {
   defaults = {
     vocab_size = 131072, hidden_size = 4096, num_hidden_layers = 34, num_attention_heads = 32,
-    num_key_value_heads = 8, head_dim = 128, intermediate_size = 14336,
+    num_key_value_heads = 8, head_dim = 128, intermediate_size = 14336, norm_eps = 1e-5,
   },
 }
 
@@ -25,7 +25,7 @@ family "mixtral" {
   defaults = {
     vocab_size = 32000, hidden_size = 4096, num_hidden_layers = 32, num_attention_heads = 32,
     num_key_value_heads = 8, intermediate_size = 14336, num_experts = 8, num_experts_per_tok = 2,
-    has_experts = true,
+    has_experts = true, norm_eps = 1e-5,
   },
   modules = {
     moe = { "block_sparse_moe", "mlp" },

@@ -3,6 +3,7 @@ family "nemotron" {
   defaults = {
     vocab_size = 256000, hidden_size = 6144, num_hidden_layers = 32, num_attention_heads = 48,
     intermediate_size = 24576, hidden_act = "relu2", gated = false, partial_rotary_factor = 0.5,
+    norm_eps = 1e-5, norm_kind = "layer", norm_offset = true,
   },
 }
 
@@ -16,7 +17,7 @@ family "nemotron_h" {
     layer_types = { "layers_block_type", "layer_types" }, listed_layers = { "layers_block_type", "layer_types" },
     hidden_act = "mlp_hidden_act", head_dim = { "head_dim", "attention_head_dim" },
     mamba_n_heads = "mamba_num_heads", mamba_n_groups = { "mamba_n_groups", "n_groups" },
-    mamba_d_state = "ssm_state_size", mamba_proj_bias = "use_bias",
+    mamba_d_state = "ssm_state_size", mamba_proj_bias = "use_bias", norm_eps = "layer_norm_epsilon",
   },
   defaults = {
     vocab_size = 131072, hidden_size = 4096, num_attention_heads = 32, num_key_value_heads = 8, head_dim = 128,
@@ -28,7 +29,7 @@ family "nemotron_h" {
       local letter = c.hybrid_override_pattern:sub(c.layer + 1, c.layer + 1)
       return BY_LETTER[letter] or letter
     end,
-    has_rope = false, scoring_func = "sigmoid",
+    has_rope = false, scoring_func = "sigmoid", norm_eps = 1e-5,
   },
   rules = {
     num_hidden_layers = function(c) return c.listed_layers > 0 and c.listed_layers or #c.hybrid_override_pattern end,

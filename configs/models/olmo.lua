@@ -1,16 +1,18 @@
 -- Ai2's OLMo.
-family "olmo" {
-  also = "olmo2",
+family "olmo2" {
   defaults = {
     vocab_size = 50304, hidden_size = 4096, num_hidden_layers = 32, num_attention_heads = 32,
-    intermediate_size = 11008,
+    intermediate_size = 11008, norm_eps = 1e-5,
   },
 }
+
+-- Its norms have no weights, so `norm` is given ones.
+family "olmo" { like = "olmo2", defaults = { norm_kind = "layer", norm_bias = false } }
 
 family "olmo3" {
   defaults = {
     vocab_size = 50304, hidden_size = 4096, num_hidden_layers = 32, num_attention_heads = 32,
-    sliding_window = 4096, intermediate_size = 11008, sliding_window_pattern = 4,
+    sliding_window = 4096, intermediate_size = 11008, sliding_window_pattern = 4, norm_eps = 1e-5,
   },
 }
 
@@ -18,6 +20,7 @@ family "olmoe" {
   defaults = {
     vocab_size = 50304, hidden_size = 2048, num_hidden_layers = 16, num_attention_heads = 16,
     intermediate_size = 2048, num_experts = 64, num_experts_per_tok = 8, has_experts = true, norm_topk_prob = false,
+    norm_eps = 1e-5,
   },
 }
 

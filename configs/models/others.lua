@@ -35,7 +35,7 @@ family "afmoe" {
     num_experts_per_tok = 6, moe_intermediate_size = 1408, n_shared_experts = 2, first_k_dense_replace = 1,
     has_experts = true,
     has_rope = function(c) return c.layer_types == "sliding_attention" end,
-    head_norm = "rms", scoring_func = "sigmoid",
+    head_norm = "rms", scoring_func = "sigmoid", norm_eps = 1e-5,
   },
   parts = { full_attention = { "attention", channel_gate }, sliding_attention = { "attention", channel_gate } },
   modules = { router = "$moe.router.gate" },

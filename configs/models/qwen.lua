@@ -28,7 +28,7 @@ family "qwen2_vl_text" {
   also = { "qwen2_vl", "qwen2_5_vl", "qwen2_5_vl_text" },
   defaults = {
     vocab_size = 152064, hidden_size = 8192, num_hidden_layers = 80, num_attention_heads = 64,
-    num_key_value_heads = 8, intermediate_size = 29568, max_window_layers = 80,
+    num_key_value_heads = 8, intermediate_size = 29568, max_window_layers = 80, norm_eps = 1e-5,
   },
 }
 
@@ -116,7 +116,7 @@ family "qwen3_5_text" {
     layer_types = function(c)
       return (c.layer + 1) % c.full_attention_interval == 0 and "full_attention" or "linear_attention"
     end,
-    partial_rotary_factor = 0.25, head_norm = "offset",
+    partial_rotary_factor = 0.25, head_norm = "offset", norm_offset = true,
   },
   parts = { linear_attention = "gated_delta_net" },
   modules = {

@@ -19,7 +19,7 @@ family "step3p5" {
     num_experts_per_tok = 8, moe_intermediate_size = 1280,
     shared_expert_intermediate_size = 1280, has_experts = true, limit_after_act = true,
     layer_types = "full_attention", moe_layer_freq = function(c) return c.layer < 3 and 0 or 1 end,
-    head_norm = "offset", scoring_func = "sigmoid",
+    head_norm = "offset", scoring_func = "sigmoid", norm_eps = 1e-5, norm_offset = true,
   },
   rules = {
     moe_layer_freq = function(c) return c.moe_layers_enum and (c.moe_layers_enum[c.layer] and 1 or 0) or nil end,

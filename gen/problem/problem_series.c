@@ -78,7 +78,7 @@ static bool lacks_operator(const ts_set *set, const char *op) {
 }
 
 void drop_optional_calls(problem_list *list, const ts_set *set) {
-  static const char *const optional[] = {"rope", "route", NULL};
+  static const char *const optional[] = {"norm", "rope", "route", NULL};
   for (const char *const *op = optional; set && *op; ++op) {
     if (!lacks_operator(set, *op)) continue;
     size_t kept = 0;

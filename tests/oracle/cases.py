@@ -63,6 +63,10 @@ ODD_SIZES = {
     "attn_layer_offset": 2,
     "attn_layer_indices full_attn_idxs cross_attention_layers": [1, 4],
     "rotary_dim": 8,
+    "rms_norm_eps": 2e-4,
+    "layer_norm_eps": 3e-4,
+    "layer_norm_epsilon": 4e-4,
+    "norm_eps norm_epsilon": 5e-4,
     "pad_token_id": None,
 }
 ODD = {key: value for keys, value in ODD_SIZES.items() for key in keys.split()}

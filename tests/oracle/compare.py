@@ -18,7 +18,7 @@ from pathlib import Path
 import simulated
 import transformers
 from cases import configs
-from traced import PROBES, Layer, Traced
+from traced import OUTSIDE, PROBES, Layer, Traced
 
 ROOT = Path(__file__).resolve().parents[2]
 CONTEXT = 1 << 20
@@ -89,6 +89,16 @@ def rope_of(keys):
     }
 
 
+def norm_of(keys):
+    return {
+        "columns": int(keys["columns"]),
+        "layer": keys.get("kind") == "layer",
+        "epsilon": math.log(float(keys.get("epsilon", 1e-6))),
+        "offset": "weight_offset" in keys,
+        "bias": "bias" in keys,
+    }
+
+
 def our_layers(lines):
     layers = defaultdict(Layer)
     # transformers never absorbs the latents' up projection.
@@ -100,6 +110,8 @@ def our_layers(lines):
                 layer.matrices.append((n, int(keys["k"]), keys.get("epilogue") == "bias"))
             elif line["op"] == "moe":
                 layer.experts.append(experts_of(keys))
+            elif line["op"] == "norm":
+                layer.norms.append(norm_of(keys))
             elif line["op"] == "rope":
                 layer.rope.append(rope_of(keys))
             elif line["op"] == "route":
@@ -146,6 +158,9 @@ def compare(lines, traced):
         unserved.update(theirs.unserved)
         if not can_be_joined(theirs.matrices, mine.matrices):
             yield f"layer {number} has the matrices {theirs.matrices}, not {mine.matrices}"
+        pairs = list(itertools.product(mine.norms, theirs.norms))
+        if number != OUTSIDE and not (pairs and all(itertools.starmap(are_close, pairs))):
+            yield f"layer {number} has the norms {theirs.norms}, not {mine.norms}"
         if "compressed" in theirs.unserved:
             attention = []
         else:

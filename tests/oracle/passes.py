@@ -1,7 +1,8 @@
-"""How a model of transformers rotates its heads and routes its tokens, found by probing it."""
+"""How a model of transformers normalises, rotates and routes, found by probing it."""
 
 import contextlib
 import inspect
+import math
 import re
 from dataclasses import dataclass
 from unittest import mock
@@ -9,6 +10,7 @@ from unittest import mock
 import torch
 
 TOKENS = 16
+SMALL = 2.0**-30  # whose square is nothing beside an epsilon
 ANGLES = ("cos", "sin", "freqs_cis")
 
 
@@ -38,6 +40,26 @@ def kind_of_norm(norm, dim):
         return "plain" if weight is None else ""
     with mock.patch.dict(norm._parameters, weight=torch.zeros(dim)):
         return "offset" if type(norm).forward(norm, torch.ones(1, dim)).any() else "rms"
+
+
+def stream_norm(norm, columns):
+    """What `norm` would have to be told. Its epsilon shows in what it makes of a small input."""
+
+    def result(x, weight):
+        given = {"weight": torch.full((columns,), weight), "bias": torch.zeros(columns)}
+        own = {name: given[name] for name, it in norm._parameters.items() if it is not None}
+        with mock.patch.dict(norm._parameters, own):
+            return type(norm).forward(norm, x[None])[0, 0].item()
+
+    signs, has_weight = (-1.0) ** torch.arange(columns), getattr(norm, "weight", None) is not None
+    offset = has_weight and result(signs, 0.0) != 0
+    return {
+        "columns": columns,
+        "layer": result(torch.ones(columns), 1.0) == 0,
+        "epsilon": math.log((SMALL / result(SMALL * signs, 1.0 - offset)) ** 2),
+        "offset": offset,
+        "bias": getattr(norm, "bias", None) is not None,
+    }
 
 
 class Rotations(contextlib.ExitStack):

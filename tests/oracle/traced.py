@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import torch
 import transformers
-from passes import Rotations, routing_of
+from passes import Rotations, routing_of, stream_norm
 from transformers.core_model_loading import revert_weight_conversion
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 from transformers.pytorch_utils import Conv1D
@@ -19,6 +19,7 @@ OUTSIDE = -1
 PROBES = [(-11.0, 3.0), (-1.5, -12.0), (0.75, 2.0), (2.5, -0.5), (12.0, 11.0)]
 # Parameters of two dimensions that multiply nothing.
 TABLES = re.compile(r"A_log|bias$|_ape$")
+STREAM_NORM = re.compile(r"\.(norm_attn_norm\.)?(\w*norm(_?\d)?|ln_\w+)(?<!attn_norm)")
 
 
 @dataclass
@@ -26,6 +27,7 @@ class Layer:
     matrices: list = field(default_factory=list)  # (n, k, has a bias)
     attention: list = field(default_factory=list)
     experts: list = field(default_factory=list)
+    norms: list = field(default_factory=list)  # those of the residual stream
     rope: list = field(default_factory=list)
     routing: object = None  # a Routing, in the last layer of experts
     unserved: set = field(default_factory=set)
@@ -199,6 +201,8 @@ class Traced:
             layer.attention.append(alibi_attention(module))
             sizes = {key: layer.attention[-1][key] for key in ("heads", "kv_heads", "dim", "v_dim")}
             layer.rope.append(sizes | {"rotary": 0, "adjacent": False, "qk_norm": ""})
+        if number and STREAM_NORM.fullmatch(name[number.end() :]):
+            layer.norms.append(stream_norm(module, self.config.hidden_size))
         kind = unserved_kind(module)
         if kind:
             layer.unserved.add(kind)

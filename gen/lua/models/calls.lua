@@ -160,7 +160,7 @@ function emitters.experts(rank, step)
 end
 
 emitters.attention = require "models.attention_calls"
-emitters.rope, emitters.route = pass_calls.rope, pass_calls.route
+emitters.norm, emitters.rope, emitters.route = pass_calls.norm, pass_calls.rope, pass_calls.route
 
 ---Puts the roles that a layer brings before the next one of its roles that is known already.
 ---@param order string[]

@@ -39,7 +39,7 @@ local ACTIVATIONS = {
 ---@field is_found boolean? among the weights
 
 ---@class ModelStep a product, an attention, a layer of experts, or a pass before one
----@field kind "projection"|"attention"|"experts"|"rope"|"route"|"unused"
+---@field kind "projection"|"attention"|"experts"|"norm"|"rope"|"route"|"unused"
 ---@field role string
 ---@field layer integer|false
 ---@field place Place
@@ -153,6 +153,13 @@ local function builder(model, c, deployed, steps)
       end
     end
     add_step("projection", given[1], step)
+  end
+
+  function add.norm()
+    add_step("norm", "norm", {
+      columns = c.hidden_size, norm = c.norm_kind, epsilon = c.norm_eps, has_offset = c.norm_offset,
+      has_bias = c.norm_bias,
+    })
   end
 
   ---@class Heads
@@ -289,6 +296,7 @@ function layers.build(model, deployed, has_head)
   for layer = 0, whole.num_hidden_layers - 1 do
     local c = config.of_layer(model, layer)
     local add = builder(model, c, deployed, steps)
+    add.norm()
     for _, key in ipairs { "layer_types", "mlp_layer_types" } do
       local listed = c[key] ~= "model" and c[key] ~= "every_layer" and known[c[key]]
       if not listed then

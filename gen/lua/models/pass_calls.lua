@@ -1,4 +1,4 @@
--- The calls of rope and route. A model runs without them too, so what they lack gets only a note.
+-- The calls of norm, rope and route. A model runs without them too, so what they lack gets only a note.
 local report = require "models.report"
 
 local pass_calls = {}
@@ -6,6 +6,21 @@ local pass_calls = {}
 local MOST_DIM, MOST_HEADS = 576, 1 << 26
 local MOST_EXPERTS, MOST_TOPK, MOST_GROUPS = 1024, 64, 32
 local NORMS = { [""] = "", rms = " qk_norm=1", offset = " qk_norm=1 weight_offset=1", plain = " qk_norm=1 weights=0" }
+
+---Which of a layer's sums a norm takes over is the engine's choice, so it is listed in both forms.
+---@param rank Rank
+---@param step ModelStep
+function pass_calls.norm(rank, step)
+  if step.norm ~= "rms" and step.norm ~= "layer" then error("norm_kind is rms or layer, not " .. step.norm, 0) end
+  if not (step.epsilon >= 0 and step.epsilon <= 1) then
+    return report.note("norm is not listed: its epsilon is %g", step.epsilon)
+  end
+  local line = ("norm rows=$ columns=%d dtype=%s kind=%s epsilon=%.9g"):format(
+    step.columns, rank.plain, step.norm, step.epsilon)
+    .. (step.has_offset and " weight_offset=1" or "") .. (step.has_bias and " bias=1" or "")
+  rank.emit(step, step.role, { pattern = line })
+  rank.emit(step, "residual and " .. step.role, { pattern = line .. " residual=1" })
+end
 
 ---@param rank Rank
 ---@param step ModelStep

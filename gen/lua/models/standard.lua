@@ -20,7 +20,7 @@ return {
   name = "",
   keys = {
     vocab_size = "size", hidden_size = "size", num_hidden_layers = "size", lm_head_bias = "switch",
-    layer_types = "name", mlp_layer_types = "name", num_nextn_predict_layers = "count",
+    layer_types = "name", mlp_layer_types = "name", num_nextn_predict_layers = "count", norm_eps = "real",
 
     num_attention_heads = "size", num_key_value_heads = "size", head_dim = "size", v_head_dim = "size",
     attention_bias = "switch", qkv_bias = "switch", attention_out_bias = "switch", alibi = "switch",
@@ -59,6 +59,7 @@ return {
     embedding_rows = "size", base_has_head = "switch",
     has_rope = "switch", rotates_adjacent = "switch", head_norm = "name",
     has_choice_bias = "switch", ranks_groups_by_best = "switch",
+    norm_kind = "name", norm_offset = "switch", norm_bias = "switch",
   },
 
   spellings = {
@@ -67,6 +68,9 @@ return {
     qkv_bias = { "qkv_bias", "use_qkv_bias" },
     num_nextn_predict_layers = {
       "num_nextn_predict_layers", "num_mtp_layers", "mtp_num_hidden_layers", "num_mtp_modules",
+    },
+    norm_eps = {
+      "rms_norm_eps", "layer_norm_eps", "layer_norm_epsilon", "layernorm_epsilon", "norm_eps", "norm_epsilon",
     },
     rope_factor = { "rope_scaling.factor", "rope_parameters.factor" },
     mscale_all_dim = { "rope_scaling.mscale_all_dim", "rope_parameters.mscale_all_dim" },
@@ -108,6 +112,7 @@ return {
       local own = c.layer_types == "sliding_attention" and c.sliding_rotary_factor or c.full_rotary_factor
       return math.floor(c.head_dim * math.min(math.max(own > 0 and own or c.partial_rotary_factor, 0), 1))
     end,
+    norm_eps = 1e-6, norm_kind = "rms", norm_bias = function(c) return c.norm_kind == "layer" end,
     scoring_func = "softmax", norm_topk_prob = true, routed_scaling_factor = always(1),
     has_choice_bias = function(c) return c.scoring_func == "sigmoid" end,
     qkv_bias = function(c) return c.attention_bias end,
