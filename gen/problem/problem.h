@@ -71,8 +71,8 @@ const problem *problem_on(const problem *item, const ts_target *target);
 // Says on standard error which kinds of call fall back on the target, each once.
 void note_fallbacks(const problem_list *list, const ts_target *target);
 
-// A model runs without rope and route too. Drops its calls of either, with a note, if the set has
-// instances but none of that operator.
+// A model runs without norm, rope and route too. Drops its calls of each, with a note, if the set
+// has instances but none of that operator.
 void drop_optional_calls(problem_list *list, const ts_set *set);
 
 // False if the target lacks the problem's type; ts_last_error() then says so.

@@ -16,6 +16,8 @@ TEST(splits_a_dense_model_among_ranks) {
 #define HEADS "heads=6 kv_heads=1 q_len=1 kv_len="
   assert_string_equal(
       MODEL("dense.json", .tp = 2, .context = 2, .page = 64)->lines,
+      "norm: norm rows=1 columns=384 dtype=f16\n"
+      "residual and norm: norm rows=1 columns=384 dtype=f16 residual=1\n"
       "qkv projection: gemm m=1 n=256 k=384 dtype=f16 epilogue=bias\n" // (6 + 1 + 1) * 32
       "rope and cache write: rope tokens=1 heads=6 kv_heads=1 dim=32 dtype=f16 page=64\n"
       "attention prefill: attention " HEADS "1 dim=32 dtype=f16 mask=causal\n"
@@ -33,7 +35,7 @@ TEST(splits_a_dense_model_among_ranks) {
   const imported *four = MODEL("dense.json", .tp = 4);
   assert_contains(four->lines, "qkv projection: gemm m=1 n=160 k=384"); // (3 + 1 + 1) * 32
   assert_contains(four->remarks, "replicated on 2 ranks");
-  assert_string_equal(problem_origin(four->list.items[0]), "dense.json:4");
+  assert_string_equal(problem_origin(four->list.items[2]), "dense.json:4");
 }
 
 TEST(reads_latent_attention_and_shared_experts) {
@@ -111,7 +113,7 @@ TEST(knows_what_a_family_leaves_unsaid) {
   assert_contains(got->remarks, "padded to 1024");
   assert_contains(got->remarks, "not vision_config");
   assert_contains(got->remarks, "assumed bf16");
-  assert_string_equal(problem_origin(got->list.items[0]), "sinks.json:7");
+  assert_string_equal(problem_origin(got->list.items[2]), "sinks.json:7");
 
   got = import_text("g.json",
                     "{\"model_type\": \"gemma2\", \"hidden_size\": 96, \"head_dim\": 256, "
@@ -171,6 +173,17 @@ TEST(lists_rope_with_the_cache_and_only_notes_what_rope_and_route_lack) {
   assert_contains(odd->remarks, "it has no choice of 3 among 16 experts in 5 groups");
 }
 
+TEST(lists_the_family_s_norm_with_and_without_a_residual) {
+#define AS(type, keys) EDITED("dense.json", "\"qwen2\"", "\"" type "\"" keys)
+  assert_contains(AS("gemma", ", \"rms_norm_eps\": 0.25")->lines,
+                  "norm: norm rows=1 columns=384 dtype=f16 epsilon=0.25 weight_offset=1\n");
+  assert_contains(AS("starcoder2", "")->lines,
+                  "columns=384 dtype=f16 kind=layer epsilon=1e-05 residual=1 bias=1\n");
+  const imported *odd = AS("llama", ", \"rms_norm_eps\": NaN");
+  assert_lacks(odd->lines, "norm ");
+  assert_contains(odd->remarks, "norm is not listed: its epsilon is");
+}
+
 TEST(stands_for_every_count_once) {
   const imported *got =
       import_text("m", input_fixture("dense.json", NULL, NULL), (deployment){.max_tokens = 100});
@@ -182,13 +195,13 @@ TEST(stands_for_every_count_once) {
     next = counts.last % (has_decodes ? 100 - 15 : 100) + 1;
     series += next == 1;
   }
-  assert_int_equal(series, 11);
+  assert_int_equal(series, 13);
   assert_contains(got->lines, "attention batch=100 heads=12 kv_heads=2 q_len=1 kv_len=100 ");
 }
 
 TEST(names_the_cause) {
   assert_import_fails(
-      2, "lacks num_hidden_layers, num_attention_heads, hidden_size, intermediate_size, for which",
+      2, "lacks num_hidden_layers, hidden_size, num_attention_heads, intermediate_size, for which",
       import_text("m", "{\"model_type\": \"internlm2\", \"vocab_size\": 9}", (deployment){0}));
   assert_import_fails(2, "layer_types has 2 entries, but the model has more",
                       EDITED("sinks.json", "layers\": 2", "layers\": 3"));
@@ -308,6 +321,7 @@ int main(void) {
       cmocka_unit_test(lets_options_replace_the_types),
       cmocka_unit_test(has_situ_only_with_its_usual_betas),
       cmocka_unit_test(lists_rope_with_the_cache_and_only_notes_what_rope_and_route_lack),
+      cmocka_unit_test(lists_the_family_s_norm_with_and_without_a_residual),
       cmocka_unit_test(stands_for_every_count_once),
       cmocka_unit_test(gives_a_whole_model_or_a_message_for_any_values),
       cmocka_unit_test(names_the_cause),

@@ -13,13 +13,13 @@ TEST(prints_several_kinds_at_once) {
   put_file("p.txt", "gemm n=2 m=1 k=3\n");
   assert_runs("mkdir m && cp " INPUTS "dense.json m/config.json && echo M,N,K >empty.csv");
   assert_runs("tilesmith problems - m empty.csv " INPUTS "bench.log --max-tokens 3 <p.txt");
-  assert_contains(shell_output(), "gemm m=1 n=2 k=3 dtype=bf16\n# qkv projection\ngemm m=1 n=512");
+  assert_contains(shell_output(), "gemm m=1 n=2 k=3 dtype=bf16\n# norm\nnorm rows=1 columns=384");
   assert_contains(shell_output(), "gemm m=3 n=96 k=64");
   assert_contains(shell_errors(), "empty.csv: note: the table has a header but no rows");
   assert_runs("tilesmith problems m --max-tokens 7 --json");
   assert_contains(shell_output(), "\"m/config.json:4\"");
   assert_contains(shell_output(), "\"output head\"");
-  assert_prints("74\n",
+  assert_prints("88\n",
                 "tilesmith problems m --max-tokens 7 --all-counts | tilesmith problems - | wc -l");
   assert_refused("empty.csv gives no problem", "tilesmith problems empty.csv");
   assert_refused("--tp 8 goes only with --for",
@@ -61,9 +61,10 @@ TEST(keeps_few_instances_that_serve_every_count_near_the_best) {
                     "attention { arch = 'gfx942', dtype = 'f16', dim = 32, paged = true,\n"
                     "  tile = { each { 64, 128 }, 64 } }");
 #define MODEL INPUTS "dense.json --max-tokens 1500"
-  assert_runs("tilesmith problems " MODEL " --all-counts | grep -v ^rope >all.txt");
+  assert_runs("tilesmith problems " MODEL " --all-counts | grep -Ev '^(rope|norm)' >all.txt");
   assert_runs("tilesmith generate c.lua -o few --for " MODEL);
   assert_contains(shell_errors(), "there is no rope instance, so the model's calls of it are left");
+  assert_contains(shell_errors(), "there is no norm instance");
   assert_runs("tilesmith select few --for " MODEL);
   assert_runs("tilesmith generate c.lua -o best --for all.txt");
   assert_runs("test $(ls few/gfx942/*.hip | wc -l) -lt $(ls best/gfx942/*.hip | wc -l)");

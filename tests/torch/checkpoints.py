@@ -74,7 +74,9 @@ def w4a16(symmetric=True, act_order=False):
 
 def fp8(strategy, inputs=None):
     def write(weight):
-        rows, columns = {"channel": (1, weight.shape[1]), "block": (128, 128)}.get(strategy, weight.shape)
+        rows, columns = {"channel": (1, weight.shape[1]), "block": (128, 128)}.get(
+            strategy, weight.shape
+        )
         parts = weight.unflatten(1, (-1, columns)).unflatten(0, (-1, rows))
         scales = (parts.abs().amax((1, 3), keepdim=True) / 400).bfloat16()
         codes = (parts / scales).to(torch.float8_e4m3fn)

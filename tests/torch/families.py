@@ -39,3 +39,13 @@ def small_model(family, **changes):
         values = noise * SIZES["hidden_size"] ** -0.5 if is_matrix else parameter + noise / 4
         parameter.data = values.detach().bfloat16().float()
     return model
+
+
+def with_images():
+    vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
+    vision |= {"num_attention_heads": 1, "image_size": 8, "patch_size": 4}
+    text = small_model("gemma3_text").config.to_dict()
+    config = transformers.Gemma3Config(
+        text_config=text, vision_config=vision, mm_tokens_per_image=4, image_token_index=1
+    )
+    return transformers.Gemma3ForConditionalGeneration(config).eval().bfloat16().float()

@@ -18,7 +18,7 @@ from unittest import mock
 import tilesmith
 import torch
 import transformers
-from families import FAMILIES, small_model
+from families import FAMILIES, small_model, with_images
 from machine import BACKEND, DEVICE, ON_GPU, SIMULATE
 
 RMS_FACTOR = 1.5
@@ -35,6 +35,11 @@ def three_of(model):
     model = model.to(DEVICE)
     theirs, ours = (copy.deepcopy(model).bfloat16() for _ in range(2))
     return (model, theirs, ours), accelerate(ours)
+
+
+def size(model):
+    storages = (it.untyped_storage() for it in (*model.parameters(), *model.buffers()))
+    return sum({it.data_ptr(): it.nbytes() for it in storages}.values())
 
 
 def prompts():
@@ -263,14 +268,7 @@ class Behaviour(Judged):
             self.assert_as_close(name, *map(SCENES[name], models))
 
     def test_an_image_s_encoder_stays_and_its_tokens_see_each_other(self):
-        vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
-        vision |= {"num_attention_heads": 1, "image_size": 8, "patch_size": 4}
-        text = small_model("gemma3_text").config.to_dict()
-        config = transformers.Gemma3Config(
-            text_config=text, vision_config=vision, mm_tokens_per_image=4, image_token_index=1
-        )
-        model = transformers.Gemma3ForConditionalGeneration(config).eval().bfloat16().float()
-        models, report = three_of(model)
+        models, report = three_of(with_images())
         self.assertRegex(str(report), "vision_tower.*outside the text decoder")
         self.assertIn("attention", dict(report.replaced).values())
         ids, images = prompts(), torch.randn(2, 3, 8, 8, device=DEVICE)
@@ -293,10 +291,6 @@ class Behaviour(Judged):
             )
 
     def test_keeps_one_copy_of_each_weight(self):
-        def size(model):
-            storages = (it.untyped_storage() for it in (*model.parameters(), *model.buffers()))
-            return sum({it.data_ptr(): it.nbytes() for it in storages}.values())
-
         for family in ("llama", "qwen3_moe"):
             model = small_model(family).to(DEVICE).bfloat16()
             before, weights = size(model), [weakref.ref(it) for it in model.parameters()]
@@ -368,6 +362,35 @@ class Behaviour(Judged):
             accelerate(model)
         with self.refused("no state to save"):
             model.state_dict()
+        with self.refused("cannot be copied"):
+            copy.deepcopy(model)
+        with self.refused("gate_proj.weight has been packed"):
+            model.load_state_dict(self.llama().state_dict(), strict=False)
+        with self.refused("accelerated in torch.bfloat16 .* must stay so"):
+            model.half()
+        self.assertIs(model.to(DEVICE, torch.bfloat16), model)
+        with self.refused("set_attn_implementation"):
+            model(prompts(), output_attentions=True)
         embedded = torch.ones(1, 2, 128, dtype=torch.bfloat16, device=DEVICE, requires_grad=True)
         with torch.enable_grad(), self.refused("no backward pass"):
             model(inputs_embeds=embedded)
+        mlp = model.model.layers[0].mlp
+        self.assertRaisesRegex(AttributeError, "weight is packed", getattr, mlp.up_proj, "weight")
+        mlp.up_proj = torch.nn.Sequential(mlp.up_proj)
+        with self.refused("add adapters and hooks before"):
+            model(prompts())
+
+    def test_follows_a_weight_that_is_assigned_anew(self):
+        models, _ = three_of(small_model("llama"))
+        for model in models:
+            weight = model.model.layers[0].self_attn.v_proj.weight
+            weight.data = -weight
+        self.assert_as_close("assigned", *map(SCENES["no mask"], models))
+
+    def test_eager_attention_gives_its_weights(self):
+        asking, switched = self.llama(output_attentions=True), self.llama()
+        self.assertRegex(str(accelerate(asking)), "self_attn.*asks for output_attentions")
+        accelerate(switched)
+        switched.set_attn_implementation("eager")
+        for result in (asking(prompts()), switched(prompts(), output_attentions=True)):
+            self.assertEqual([it.shape for it in result.attentions], [(2, 2, TOKENS, TOKENS)] * 2)

@@ -12,7 +12,7 @@ import tilesmith
 import torch
 import transformers
 from checkpoints import PROJECTIONS, awq, fp8, gptq, mxfp4, w4a16
-from families import small_model
+from families import small_model, with_images
 from machine import BACKEND, DEVICE, ON_GPU
 from test_accelerate import (
     PADDING,
@@ -24,6 +24,7 @@ from test_accelerate import (
     prompts,
     round_to_fp8,
     save_compressed,
+    size,
     static,
 )
 
@@ -37,11 +38,6 @@ OF_GPT_OSS = r"experts\.\w+_proj$"
 def load(folder, dtype="bfloat16"):
     config = tilesmith.keep_quantised(folder)
     return Auto.from_pretrained(folder, config=config, dtype=dtype).to(DEVICE)
-
-
-def size(model):
-    storages = (it.untyped_storage() for it in (*model.parameters(), *model.buffers()))
-    return sum({it.data_ptr(): it.nbytes() for it in storages}.values())
 
 
 class Saving(Judged):
@@ -60,7 +56,7 @@ class Saving(Judged):
         for name, expected in theirs.named_parameters():
             owner, _, leaf = name.rpartition(".")
             found = getattr(ours.get_submodule(owner), leaf)
-            torch.testing.assert_close(found, expected, rtol=0, atol=0, msg=name)
+            torch.testing.assert_close(found.clone(), expected.detach(), rtol=0, atol=0, msg=name)
         return truth, theirs, ours
 
     def check(self, models, *keys, left="Embedding"):
@@ -75,7 +71,9 @@ class Saving(Judged):
         for pattern in keys:
             self.assertRegex(report.problems, pattern)
         self.assertLess(size(ours), 1.1 * before)
-        self.assertLessEqual({id(it()) for it in held if it() is not None}, {*map(id, ours.buffers())})
+        self.assertLessEqual(
+            {id(it()) for it in held if it() is not None}, {*map(id, ours.buffers())}
+        )
         self.assert_as_close("packed", *expected, scene(ours))
         return report
 
@@ -106,7 +104,8 @@ class Formats(Saving):
 
     def test_gptq_s_experts_with_one_group_and_a_quantised_router(self):
         names = rf"{PROJECTIONS}|\.gate\.weight"
-        models = self.three_of(small_model("qwen3_moe", **SPARSE), gptq(group=-1), names)
+        model = small_model("qwen3_moe", **SPARSE, num_experts=8, num_experts_per_tok=8)
+        models = self.three_of(model, gptq(group=-1), names)
         self.check(models, "moe .*int4 group=128 zeros=0", "route ")
 
     def test_awq_s_experts_under_mixtral_s_names(self):
@@ -135,17 +134,6 @@ class Formats(Saving):
         models = self.three_of(small_model("gpt_oss", intermediate_size=96), mxfp4(), OF_GPT_OSS)
         self.check(models, "moe .*weights=mxfp4 .*bias=1", left="Embedding|Router")
 
-    @unittest.skipUnless(importlib.util.find_spec("compressed_tensors"), "needs compressed-tensors")
-    def test_reads_what_compressed_tensors_itself_writes(self):
-        for scheme in ("W4A16", "W4A16_ASYM", "FP8_DYNAMIC"):
-            with self.subTest(scheme), tempfile.TemporaryDirectory() as folder:
-                save_compressed(small_model("llama").bfloat16(), scheme, folder)
-                theirs, ours = Auto.from_pretrained(folder).to(DEVICE), load(folder)
-                theirs(prompts())
-                self.assertEqual(ours.quantization_method, "tilesmith")
-                found = (it.model.layers[1].self_attn.k_proj.weight for it in (ours, theirs))
-                torch.testing.assert_close(*found, rtol=0, atol=0)
-
 
 class Behaviour(Saving):
     def test_decodes_in_one_graph(self):
@@ -155,12 +143,15 @@ class Behaviour(Saving):
         self.assertTrue(ours.hf_quantizer.is_compileable, "or generate would not compile it")
         torch._dynamo.reset()
         options = {"mode": "reduce-overhead"} if ON_GPU else {"backend": BACKEND}
-        forward, mask = torch.compile(ours.__call__, fullgraph=True, **options), padded(slice(PADDING))
+        forward, mask = (
+            torch.compile(ours.__call__, fullgraph=True, **options),
+            padded(slice(PADDING)),
+        )
         logits = [in_steps(it, mask, static(it)) for it in (truth, theirs)]
         self.assert_as_close("graph", *logits, in_steps(ours, mask, static(ours), forward))
 
     def test_what_no_kernel_takes_is_left_and_computes_right(self):
-        left = "Embedding|since its weights have 8 bits$|8 bits, so each call expands its weights"
+        left = "Embedding|Router|8 bits, so each call expands its weights"
         models = self.three_of(small_model("qwen3_moe", **SPARSE), gptq(bits=8, symmetric=False))
         report = self.check(models, left=left)
         self.assertIn("model.layers.0.mlp.experts", dict(report.left))
@@ -179,14 +170,70 @@ class Behaviour(Saving):
             self.assertRegex(report, rf"{part} \(2\): .*different orders of K")
             self.assertRegex(report, r"o_proj \(2\): its g_idx gives groups of unequal sizes")
 
+    def test_leaves_another_library_s_modules(self):
+        model = small_model("llama").to(DEVICE).bfloat16()
+        model.lm_head.register_buffer("qweight", torch.zeros(16, 128, dtype=torch.int32))
+        self.assertRegex(str(accelerate(model)), "lm_head: another library .*keep_quantised")
+
+
+class Loading(Saving):
+    """These build no kernel."""
+
+    def test_experts_have_the_checkpoint_s_values(self):
+        odd = {"symmetric": False, "act_order": True}
+        for format in (
+            gptq(**odd),
+            gptq("gptq_v2", bits=8, **odd),
+            awq(),
+            w4a16(**odd),
+            fp8("channel"),
+        ):
+            self.three_of(small_model("mixtral", intermediate_size=64), format)
+
+    def test_reads_mxfp4_as_transformers_itself_does(self):
+        folder, _ = self.save(small_model("gpt_oss", intermediate_size=96), mxfp4(), OF_GPT_OSS)
+        expanding = transformers.Mxfp4Config(dequantize=True)
+        theirs = Auto.from_pretrained(folder, quantization_config=expanding, dtype="bfloat16")
+        found = (it.model.layers[1].mlp.experts.gate_up_proj.cpu() for it in (load(folder), theirs))
+        self.assertTrue(torch.equal(*found))
+
+    def test_finds_the_modules_of_a_model_with_an_encoder(self):
+        """transformers renames all of this checkpoint's tensors."""
+        folder, plain = self.save(with_images(), awq(), f"language_model.*{PROJECTIONS}")
+        theirs = Auto.from_pretrained(plain, dtype="bfloat16").to(DEVICE)
+        self.assertTrue(torch.equal(load(folder)(prompts()).logits, theirs(prompts()).logits))
+
+    @unittest.skipUnless(importlib.util.find_spec("compressed_tensors"), "needs compressed-tensors")
+    def test_reads_what_compressed_tensors_itself_writes(self):
+        for scheme in ("W4A16", "W4A16_ASYM", "FP8_DYNAMIC"):
+            with self.subTest(scheme), tempfile.TemporaryDirectory() as folder:
+                save_compressed(small_model("llama").bfloat16(), scheme, folder)
+                theirs, ours = Auto.from_pretrained(folder).to(DEVICE), load(folder)
+                theirs(prompts())
+                self.assertEqual(ours.quantization_method, "tilesmith")
+                found = (
+                    it.model.layers[1].self_attn.k_proj.weight.clone() for it in (ours, theirs)
+                )
+                torch.testing.assert_close(*found, rtol=0, atol=0)
+
     def test_follows_a_change_of_type_and_can_be_copied(self):
         *_, ours = self.three_of(small_model("llama"), awq())
         changed = copy.deepcopy(ours).to(torch.float16)
         self.assertEqual(changed(prompts()).logits.dtype, torch.float16)
 
+    def test_refuses_a_change_that_would_be_lost(self):
+        *_, ours = self.three_of(small_model("llama"), awq())
+        projection = ours.model.layers[0].mlp.down_proj
+        with self.assertRaisesRegex(tilesmith.TilesmithError, "cannot be changed"):
+            projection.weight.data += 1  # as an adapter is merged
+        with self.assertRaisesRegex(tilesmith.TilesmithError, "cannot be changed"):
+            projection.weight.zero_()
+
     def test_other_checkpoints_and_other_callers_load_as_ever(self):
         folder, plain = self.save(small_model("llama"), awq())
-        self.assertEqual(tilesmith.keep_quantised(plain), transformers.AutoConfig.from_pretrained(plain))
+        self.assertEqual(
+            tilesmith.keep_quantised(plain), transformers.AutoConfig.from_pretrained(plain)
+        )
         load(folder)
         if not importlib.util.find_spec("gptqmodel"):
             self.assertRaisesRegex(ImportError, "gptqmodel", Auto.from_pretrained, folder)
@@ -195,11 +242,6 @@ class Behaviour(Saving):
             folder, _ = self.save(small_model("llama"), (stated | {more: {"a": 1}}, write))
             found = tilesmith.keep_quantised(folder).quantization_config
             self.assertEqual(found["quant_method"], "compressed-tensors")
-
-    def test_leaves_another_library_s_modules(self):
-        model = small_model("llama").to(DEVICE).bfloat16()
-        model.lm_head.register_buffer("qweight", torch.zeros(16, 128, dtype=torch.int32))
-        self.assertRegex(str(accelerate(model)), "lm_head: another library .*keep_quantised")
 
     def test_refuses_a_checkpoint_that_it_would_misread(self):
         def without(pattern):
@@ -212,11 +254,17 @@ class Behaviour(Saving):
             for name in [it for it in tensors if "o_proj" in it]:
                 tensors[name.replace("o_proj", "dense")] = tensors.pop(name)
 
+        def in_halves(tensors):
+            for name in [it for it in tensors if "o_proj.q" in it]:
+                tensors[name] = tensors[name].contiguous().view(torch.int16)
+
         stated, write = awq()
         cases = {
-            "is in gemv, not gemm": ((stated | {"version": "GEMV"}, write), None),
+            "of 3 bits": (awq(), having("self_attn.o_proj.qweight", 128, 12)),
+            "is torch.int16, not torch.int32": (gptq(), in_halves),
+            "is in GEMV, not gemm": ((stated | {"version": "GEMV"}, write), None),
             "is in marlin, not gptq or gptq_v2": (gptq("marlin"), None),
-            r"q_proj.weight's qweight has shape \(128, 16\)": ((gptq()[0], write), None),
+            r"qweight has shape \(128, 16\), not \(16, 128\)": ((gptq()[0], write), None),
             "the config says gpt-oss, but": ((mxfp4()[0], write), None),
             "o_proj lacks qzeros of awq": (awq(), without("o_proj.qzeros")),
             "mlp.act lacks qweight": (awq(), having("mlp.act.scales", 128)),

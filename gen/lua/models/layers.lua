@@ -87,7 +87,7 @@ end
 ---@param steps ModelStep[]
 ---@return Builder
 local function builder(model, c, deployed, steps)
-  local place = model.text:place()
+  local place, has_norm = model.text:place(), false
   local function names(module) return modules.names(model.family, module) end
   local function add_step(kind, role, step)
     if type(role) ~= "string" or not role:find("^[ -~]+$") then error("a projection begins with its role", 0) end
@@ -155,7 +155,10 @@ local function builder(model, c, deployed, steps)
     add_step("projection", given[1], step)
   end
 
+  ---The residual stream's, once for a layer.
   function add.norm()
+    if has_norm then return end
+    has_norm = true
     add_step("norm", "norm", {
       columns = c.hidden_size, norm = c.norm_kind, epsilon = c.norm_eps, has_offset = c.norm_offset,
       has_bias = c.norm_bias,
@@ -263,7 +266,10 @@ local function builder(model, c, deployed, steps)
   function add.note(text) report.note("%s", text) end
 
   ---@param part string|Part
-  function add.part(part) (parts[part] or part)(c, add) end
+  function add.part(part)
+    if parts[part] then add.norm() end
+    return (parts[part] or part)(c, add)
+  end
 
   return add
 end
@@ -296,7 +302,6 @@ function layers.build(model, deployed, has_head)
   for layer = 0, whole.num_hidden_layers - 1 do
     local c = config.of_layer(model, layer)
     local add = builder(model, c, deployed, steps)
-    add.norm()
     for _, key in ipairs { "layer_types", "mlp_layer_types" } do
       local listed = c[key] ~= "model" and c[key] ~= "every_layer" and known[c[key]]
       if not listed then

@@ -50,12 +50,15 @@ def forward(
     softcap: float | None = None,
     s_aux: Tensor | None = None,
     is_causal: bool | None = None,
+    output_attentions: bool | None = None,
     **_others: Any,
 ) -> tuple[Tensor, None]:
     if not hasattr(module, "kernels"):
         raise TilesmithError("this attention was not accelerated, but shares a config that was")
     if dropout:
         raise TilesmithError("an accelerated model has no dropout; call its eval()")
+    if output_attentions:
+        raise TilesmithError("for output_attentions, call set_attn_implementation('eager') first")
     options: dict[str, Any] = {"softmax_scale": scaling, "softcap": softcap or 0.0, "sinks": s_aux}
     batch, heads, keys, _ = key.shape
     k, v, mask = _rows(key), _rows(value), attention_mask
@@ -193,6 +196,8 @@ def plan(
     """For all layers or none, since they share their masks. Those in `joined` may get `rope`."""
     if not modules_of(decoder) or not decoder._can_set_attn_implementation():
         raise Left("the model does not use transformers' AttentionInterface")
+    if decoder.config.output_attentions:
+        raise Left("the config asks for output_attentions")
     if not all(map(_only_passes_mask_on, modules_of(decoder))):
         raise Left("the model reads or changes its masks itself")
     trial, ids = _Trial(setting), torch.zeros(1, 2, dtype=torch.long, device=setting.device)

@@ -5,17 +5,20 @@ So a model computes right, though slowly, wherever no kernel has taken them.
 
 import dataclasses
 import functools
+import re
 from collections.abc import Iterable
 from typing import Any
 
 import torch
 
+from .._abi import TilesmithError
 from .._scales import BLOCK, MX_GROUP, blocks
 from .._tensors import Tensor
 from .parts import Module
 
 FP8 = "compressed-tensors fp8"
 _AWQ_PLACES = [0, 4, 1, 5, 2, 6, 3, 7]  # of eight rows, in their word
+_CHANGES = re.compile(r"[a-z]\w*_|__(set|setitem|iadd|isub|imul)__")
 _E2M1 = [sign * it for sign in (1, -1) for it in (0, 0.5, 1, 1.5, 2, 3, 4, 6)]
 
 
@@ -107,10 +110,28 @@ def expanded(module: Module, name: str) -> Tensor:
     return (whole.mT if kept.is_transposed else whole).contiguous()
 
 
+class _Copy(torch.Tensor):  # type: ignore[misc]
+    """A change to it would be lost, as would an adapter that is merged into it."""
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, _types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if _CHANGES.fullmatch(function.__name__) and isinstance(args[0], cls):
+            raise TilesmithError("quantised weights cannot be changed; leave any adapter unmerged")
+        with torch._C.DisableTorchFunctionSubclass():
+            result = function(*args, **kwargs or {})
+        return result.as_subclass(cls) if function == torch.Tensor.data.__get__ else result
+
+
 @functools.cache
 def _expanding(theirs: Any, names: tuple[str, ...]) -> type:
+    def read(name: str, module: Module) -> Tensor:
+        values = expanded(module, name)
+        return values if torch.compiler.is_compiling() else values.as_subclass(_Copy)
+
     def reader(name: str) -> property:
-        return property(lambda module: expanded(module, name))
+        return property(lambda module: read(name, module))
 
     return type(theirs.__name__, (theirs,), {name: reader(name) for name in names})
 
@@ -119,14 +140,28 @@ def is_one(module: Module) -> bool:
     return "kept_type" in module._buffers
 
 
-def install(module: Module, kept: dict[str, Kept], tensors: dict[str, Tensor]) -> None:
-    """Puts `tensors` in the place of the parameters that `kept` names."""
-    like, *_ = [module._parameters.pop(name) for name in kept]
+def prepare(module: Module, kept: dict[str, Kept], tensors: dict[str, Tensor]) -> None:
+    """For loading: `tensors` take the place of the parameters that `kept` names."""
+    for name in kept:
+        like = module._parameters.pop(name)
+        if name not in tensors:
+            setattr(module, name, like.detach())  # without data, for those who initialise it
     for name, tensor in tensors.items():
         module.register_buffer(name, tensor)
     # As a buffer, it follows the model's `to`.
     module.register_buffer("kept_type", like.new_empty(0), persistent=False)
-    module.kept, module.__class__ = kept, _expanding(type(module), tuple(kept))
+    module.kept = kept
+
+
+def finish(module: Module) -> None:
+    """After loading. A tensor that is called `weight` gives that name up."""
+    for name, kept in module.kept.items():
+        vars(module).pop(name, None)
+        if kept.sides == ("",):
+            for own in kept.names:
+                module.register_buffer(f"kept_{own}", module._buffers.pop(own))
+            module.kept[name] = dataclasses.replace(kept, sides=("kept_",))
+    module.__class__ = _expanding(type(module), tuple(module.kept))
 
 
 def _buffers(module: Module) -> set[str]:

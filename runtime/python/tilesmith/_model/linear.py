@@ -13,6 +13,7 @@ from .parts import (
     Replacement,
     Setting,
     StandIn,
+    WithoutWeight,
     code_of,
     has_hooks,
     hold,
@@ -39,10 +40,15 @@ class Linear:
         return _product(self.kernels, input, weight, self.bias)
 
 
-class PackedLinear:
+class PackedLinear(WithoutWeight):
     def forward(self: Any, input: Tensor) -> Tensor:
         refuse_gradients(input)
         return self.kernels.flatmm(input.contiguous(), self.packed)
+
+
+def _addresses(parts: list[Module]) -> list[int]:
+    """They change when a weight is assigned anew, and so is no longer a view of the joined one."""
+    return [it.data_ptr() for part in parts for it in part._parameters.values() if it is not None]
 
 
 class JoinedProjections:
@@ -51,7 +57,11 @@ class JoinedProjections:
     def forward(self: Any, hidden_states: Tensor, *inputs: Any, **options: Any) -> Any:
         parts = [self._modules[name] for name in QKV]
         is_changed = any(not isinstance(it, Linear) or has_hooks(it) for it in parts)
-        if is_changed or hidden_states.dtype != self.qkv_weight.dtype:
+        # A graph has no addresses, so it relies on the last call outside one, such as the prompt's.
+        can_look = not (is_changed or self.is_apart or torch.compiler.is_compiling())
+        if can_look and _addresses(parts) != self.qkv_addresses:
+            self.is_apart = True
+        if is_changed or self.is_apart or hidden_states.dtype != self.qkv_weight.dtype:
             return self.their_forward(self, hidden_states, *inputs, **options)
         qkv = _product(self.kernels, hidden_states, self.qkv_weight, self.qkv_bias)
         q, k, v = qkv.split(self.qkv_widths, -1)
@@ -139,6 +149,7 @@ def plan_joined(module: Module, setting: Setting) -> Replacement | None:
         for part in parts:
             mix_in(part, Linear, kernels)
         mix_in(module, JoinedProjections, kernels)
+        module.qkv_addresses, module.is_apart = _addresses(parts), False
         module.qkv_widths, module.eager_forward = widths, module.their_forward
 
     lines = _lines("gemm", sum(widths), each[0], parts[0].bias, setting)

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from .._abi import TilesmithError
 from .._tensors import Tensor
 from . import gates, linear, stored
 from .parts import (
@@ -12,6 +13,7 @@ from .parts import (
     Replacement,
     Setting,
     StandIn,
+    WithoutWeight,
     check_own_forward,
     has_hooks,
     hold,
@@ -21,11 +23,22 @@ from .parts import (
 )
 
 _FIRST_PROJECTIONS = (("gate_proj", "up_proj"), ("gate_up_proj",))
+_TOO_LATE = "gate and up are one packed product now; add adapters and hooks before accelerate"
+
+
+class Absorbed(WithoutWeight):
+    """Gate or up. It stays in the model, or an adapter would pass over it unnoticed."""
+
+    def forward(self: Any, _input: Tensor) -> Tensor:
+        raise TilesmithError(_TOO_LATE)
 
 
 class GatedMlp:
     def forward(self: Any, x: Tensor) -> Tensor:
         refuse_gradients(x)
+        for name in self.absorbed:
+            if not isinstance(part := self._modules[name], Absorbed) or has_hooks(part):
+                raise TilesmithError(_TOO_LATE)
         return self.down_proj(self.kernels.flatmm(x.contiguous(), self.packed, **self.gate_options))
 
 
@@ -71,12 +84,12 @@ def plan(module: Module, setting: Setting) -> Replacement | None:
 
     def apply(kernels: Any) -> None:
         packed = weights.pack(kernels, parts[0], parts[1] if others else None, gated=True)
-        for name, part in zip(names, parts, strict=True):
+        for part in parts:
             weights.drop(part)
-            delattr(module, name)
+            mix_in(part, Absorbed, kernels)
         mix_in(module, GatedMlp, kernels)
         module.packed = hold(module, "packed", packed)
-        module.gate_options = {"gated": act, "limit": limit}
+        module.absorbed, module.gate_options = names, {"gated": act, "limit": limit}
 
     line = f"flatmm m={{}} n={n} k={weights.k} {weights.keys} gated={act}"
     return Replacement(f"flatmm with {act}", setting.at_each_count(line), apply, tuple(parts))

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import weakref
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -60,9 +61,14 @@ def code_of(module: Module) -> str:
     return _source(type(module).forward)
 
 
+def _refuse_to_copy(*_arguments: Any) -> None:
+    raise TilesmithError("an accelerated model cannot be copied or pickled; load it anew")
+
+
 @functools.cache
 def _mixed(ours: Any, theirs: Any) -> type:
-    return type(theirs.__name__, (ours, theirs), {"their_forward": staticmethod(theirs.forward)})
+    members = {"their_forward": staticmethod(theirs.forward), "__reduce_ex__": _refuse_to_copy}
+    return type(theirs.__name__, (ours, theirs), members)
 
 
 def mix_in(module: Module, ours: Any, kernels: KernelSet) -> None:
@@ -100,6 +106,38 @@ def _refuse_to_save(*_arguments: Any) -> None:
     )
 
 
+def _refuse_to_load(module: Module, state: dict[str, Tensor], prefix: str, *_others: Any) -> None:
+    """Without `strict`, only the other weights would change."""
+    own = {prefix + name for name, _ in module.named_parameters()}
+    if gone := [key for key in state if key.startswith(prefix) and key not in own]:
+        raise TilesmithError(f"{gone[0]} has been packed; load weights before accelerate")
+
+
+def pin(model: Module, setting: Setting) -> None:
+    """Refuses a `to` that changes the type or the device, before it changes any weight."""
+    reference, like = weakref.ref(model), torch.empty(0, dtype=setting.dtype, device=setting.device)
+
+    def apply(convert: Callable[[Tensor], Tensor], *others: Any, **options: Any) -> Any:
+        module: Module = reference()
+        made = convert(like)
+        if (made.dtype, made.device) != (like.dtype, like.device):
+            raise TilesmithError(
+                f"the model was accelerated in {like.dtype} on {like.device}, and must stay so"
+            )
+        return type(module)._apply(module, convert, *others, **options)
+
+    model._apply = apply
+
+
+class WithoutWeight:
+    """A projection whose weights are packed."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "weight":
+            raise AttributeError("weight is packed; add or merge adapters before accelerate")
+        return torch.nn.Module.__getattr__(self, name)
+
+
 def hold(module: Module, name: str, packed: PackedWeights) -> PackedWeights:
     """Its tensors then count as the module's, and a compiled graph does not copy them."""
     for field in TENSOR_FIELDS:
@@ -107,6 +145,7 @@ def hold(module: Module, name: str, packed: PackedWeights) -> PackedWeights:
             module.register_buffer(f"{name}_{field}", tensor, persistent=False)
             torch._dynamo.mark_static_address(tensor)
     module.register_state_dict_pre_hook(_refuse_to_save)
+    module.register_load_state_dict_pre_hook(_refuse_to_load)
     return packed
 
 

@@ -7,7 +7,9 @@ import collections
 import re
 from typing import TypeAlias
 
-from transformers import conversion_mapping, core_model_loading
+import torch
+from transformers import conversion_mapping
+from transformers.core_model_loading import WeightConverter, WeightRenaming, rename_source_key
 from transformers.pytorch_utils import Conv1D
 
 from .._abi import TilesmithError
@@ -18,6 +20,7 @@ from .kept import FP8, Kept
 from .parts import Module
 
 Matrix: TypeAlias = dict[str, Tensor]  # its tensors, without their data
+Sides: TypeAlias = dict[str, dict[int | None, Matrix]]  # each by its expert, or by None
 
 # What checkpoints call an expert's projections.
 PROJECTIONS = {"gate_proj": "gate_proj", "up_proj": "up_proj", "down_proj": "down_proj"}
@@ -30,6 +33,9 @@ _NEEDED = {
     FP8: ["weight", "weight_scale"],
     "gpt-oss": ["blocks", "scales"],
 }
+_TYPES = dict.fromkeys(("qweight", "qzeros", "weight_packed", "weight_zero_point"), torch.int32)
+_TYPES |= {"weight": torch.float8_e4m3fn}
+_MX_TYPES = dict.fromkeys(("blocks", "scales"), torch.uint8)
 
 
 def _matrices(headers: dict[str, Tensor], format: str) -> dict[str, Matrix]:
@@ -55,39 +61,52 @@ def _sizes(given: Matrix, format: str, n: int, k: int, stated_group: int) -> tup
 
 
 def _check(label: str, given: Matrix, found: Kept, stack: tuple[int, ...]) -> None:
-    layout = found.layout()
+    layout, types = found.layout(), _MX_TYPES if found.format == "gpt-oss" else _TYPES
     if found.bits not in ((4,) if found.format == "awq" else (2, 4, 8)):
         raise TilesmithError(f"{label} has weights of {found.bits} bits, which cannot be loaded")
     for name, tensor in given.items():
         shapes = [stack + it for it in layout.get(name, ())]
         if not shapes:
             raise TilesmithError(f"{label} has {name}, which is no part of {found.format}")
+        if tensor.dtype != types.get(name, tensor.dtype):
+            raise TilesmithError(f"{label}'s {name} is {tensor.dtype}, not {types[name]}")
         if tensor.shape not in shapes:
             wanted = " or ".join(map(str, shapes))
             raise TilesmithError(f"{label}'s {name} has shape {tuple(tensor.shape)}, not {wanted}")
+
+
+def _check_experts(label: str, module: Module, sides: Sides, count: int) -> None:
+    """Of a checkpoint that has a matrix for each."""
+    wanted = ("gate_proj_", "up_proj_") if label.endswith("gate_up_proj") else sides
+    if any(sides.get(side, {}).keys() != {*range(count)} for side in wanted):
+        raise TilesmithError(f"of {label}, only some experts or sides are quantised")
+    if module.has_bias or not module.is_concatenated:
+        raise TilesmithError(f"{label} has a bias or alternating rows, but its experts lie apart")
 
 
 class Placing:
     def __init__(self, model: Module, headers: dict[str, Tensor], format: str, group: int) -> None:
         self._model, self._format, self._group = model, format, group
         self._parameters = dict(model.named_parameters(remove_duplicate=False))
-        self._transforms = conversion_mapping.get_model_conversion_mapping(model)
-        # For each parameter, each of its sides, and each expert or None.
-        self._found: dict[str, dict[str, dict[int | None, Matrix]]] = {}
+        transforms = conversion_mapping.get_model_conversion_mapping(model)
+        self._renamings = [it for it in transforms if isinstance(it, WeightRenaming)]
+        self._converters = [it for it in transforms if isinstance(it, WeightConverter)]
+        self._found: dict[str, Sides] = {}  # by parameter
         matrices = _matrices(headers, format)
         if not matrices:
-            raise TilesmithError(f"the config says {format}, but the checkpoint has no such tensors")
+            raise TilesmithError(
+                f"the config says {format}, but the checkpoint has no such tensors"
+            )
         strays = [label for label, given in matrices.items() if not self._place(label, given)]
         # Others belong to parts that the model does not have, such as a draft's layers.
         if strays and (lacking := self._lacking(headers)):
             raise TilesmithError(f"nothing gives {lacking[0]}, and {strays[0]} has no place")
 
     def _renamed(self, key: str, converts: bool) -> tuple[str, str | None]:
-        kinds = core_model_loading.WeightRenaming, core_model_loading.WeightConverter
-        renamings, converters = ([it for it in self._transforms if isinstance(it, kind)] for kind in kinds)
-        return core_model_loading.rename_source_key(
-            key, renamings, converters * converts, self._model.base_model_prefix, self._parameters
-        )
+        """The model's name for a tensor, and what of transformers would rearrange it."""
+        converters, prefix = self._converters * converts, self._model.base_model_prefix
+        name, source = rename_source_key(key, self._renamings, converters, prefix, self._parameters)
+        return name, source
 
     def _place(self, label: str, given: Matrix) -> bool:
         if missing := {*_NEEDED[self._format]} - given.keys():
@@ -126,27 +145,19 @@ class Placing:
         if parameter.dim() != 2 + is_stack:
             raise TilesmithError(f"{name} is quantised, but is no projection")
         *stack, n, k = (parameter.mT if is_transposed else parameter).shape
-        each = next(iter(sides.values()))
-        first, is_apart = next(iter(each.values())), None not in each
+        matrices = [given for each in sides.values() for given in each.values()]
+        first, is_apart = matrices[0], not any(None in each for each in sides.values())
         if is_apart:
-            whole = {it: {*range(*stack)} for it in (("gate_proj_", "up_proj_") if name.endswith("gate_up_proj") else sides)}
-            if {side: {*it} for side, it in sides.items()} != whole:
-                raise TilesmithError(f"of {name}, only some experts or sides are quantised")
-            if module.has_bias or not module.is_concatenated:
-                raise TilesmithError(f"{name} has a bias or alternating rows, but its experts lie apart")
+            _check_experts(name, module, sides, len(parameter))
         n //= len(sides)
         sizes = n, k, *_sizes(first, self._format, n, k, self._group)
         found = Kept(self._format, *sizes, tuple(first), tuple(sides), is_stack, is_transposed)
         _check(name, first, found, () if is_apart else tuple(stack))
-        forms = {frozenset((key, it.shape, it.dtype) for key, it in given.items()) for each in sides.values() for given in each.values()}
-        if len(forms) > 1:
+        if len({frozenset((key, it.shape) for key, it in given.items()) for given in matrices}) > 1:
             raise TilesmithError(f"the experts or sides of {name} differ in their format")
         front = stack if is_apart else []
-        return found, {
-            side + key: it.new_empty((*front, *it.shape))
-            for side in sides
-            for key, it in first.items()
-        }
+        named = ((side + key, it) for side in sides for key, it in first.items())
+        return found, {key: it.new_empty((*front, *it.shape)) for key, it in named}
 
     def apply(self) -> None:
         """Gives each module empty tensors under the checkpoint's names."""
@@ -156,5 +167,4 @@ class Placing:
         for module, names in owners.items():
             described = {name.rpartition(".")[2]: self._describe(name, module) for name in names}
             tensors = {key: it for _, own in described.values() for key, it in own.items()}
-            kept.install(module, {name: it for name, (it, _) in described.items()}, tensors)
-            module._is_hf_initialized = True  # or its weights are expanded, to be drawn at random
+            kept.prepare(module, {name: it for name, (it, _) in described.items()}, tensors)

@@ -15,6 +15,8 @@ from . import experts, kept, placing
 from .parts import Module
 
 NAME = "tilesmith"
+# Our formats for what a config calls its layout. The first is the default.
+_LAYOUTS = {"gptq": {"gptq": "gptq", "gptq_v2": "gptq_v2"}, "awq": {"gemm": "awq"}}
 
 
 def _of_scheme(scheme: dict[str, Any]) -> tuple[str, int, bool] | None:
@@ -32,8 +34,10 @@ def _of_scheme(scheme: dict[str, Any]) -> tuple[str, int, bool] | None:
 
 def _of_compressed_tensors(stated: dict[str, Any]) -> tuple[str, int, bool] | None:
     """That library also rotates, thins out, and quantises the cache, all of which it must run."""
-    schemes = {_of_scheme(it) for it in (stated.get("config_groups") or {}).values()}
-    has_more = any(map(stated.get, ("transform_config", "sparsity_config", "kv_cache_scheme")))
+    groups = (stated.get("config_groups") or {}).values()
+    schemes = {_of_scheme(it) if isinstance(it, dict) else None for it in groups}
+    has_more = any(map(stated.get, ("transform_config", "kv_cache_scheme")))
+    has_more |= (stated.get("sparsity_config") or {}).get("format", "dense") != "dense"
     is_packed = stated.get("format") in ("pack-quantized", "float-quantized", "naive-quantized")
     is_packed &= stated.get("quantization_status") in ("compressed", "frozen")
     return schemes.pop() if len(schemes) == 1 and is_packed and not has_more else None
@@ -41,18 +45,18 @@ def _of_compressed_tensors(stated: dict[str, Any]) -> tuple[str, int, bool] | No
 
 def _format(stated: dict[str, Any]) -> tuple[str, int, bool] | None:
     """With its group, and whether it quantises activations. None for what transformers loads."""
-    method = stated.get("quant_method")
+    method = stated.get("quant_method", "")
     if method == "compressed-tensors":
         return _of_compressed_tensors(stated)
     if method == "mxfp4":
         return "gpt-oss", -1, False
-    if method not in ("gptq", "awq"):
+    if method not in _LAYOUTS:
         return None
-    keys = ("checkpoint_format", "format") if method == "gptq" else ("version", "format")
-    layout = str(next(filter(None, map(stated.get, keys)), "gptq" if method == "gptq" else "gemm"))
+    formats = _LAYOUTS[method]
+    keys = ("version",) * (method == "awq") + ("checkpoint_format", "format")
+    layout = str(next(filter(None, map(stated.get, keys)), next(iter(formats))))
     if stated.get("is_marlin_format") or stated.get("backend") == "llm-awq":
         layout = "marlin" if method == "gptq" else "llm-awq"
-    formats = {"gemm": "awq"} if method == "awq" else {"gptq": "gptq", "gptq_v2": "gptq_v2"}
     if layout.lower() not in formats:
         raise TilesmithError(f"this {method} checkpoint is in {layout}, not {' or '.join(formats)}")
     return formats[layout.lower()], stated.get("group_size") or -1, False
@@ -114,5 +118,6 @@ class Quantizer(HfQuantizer):  # type: ignore[misc]
             if not any(re.search(pattern, name) for pattern in wide):
                 parameter.data = parameter.data.to(self._types.get(name, parameter.dtype))
         for module in filter(kept.is_one, model.modules()):
+            kept.finish(module)
             if not (isinstance(module, torch.nn.Linear) or experts.is_one(module)):
                 kept.expand_for_good(module)  # a router, say, which no kernel takes quantised

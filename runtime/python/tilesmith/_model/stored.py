@@ -44,7 +44,9 @@ class Stored:
         if "act_order=1" not in self.keys or (up is None and not self.up_names):
             return True
         sides = self.tensors(module), self.tensors(up or module, of_up=up is None)
-        return all(torch.equal(it, sides[1][name]) for name, it in sides[0].items() if "g_idx" in name)
+        return all(
+            torch.equal(it, sides[1][name]) for name, it in sides[0].items() if "g_idx" in name
+        )
 
     def pack(
         self, kernels: KernelSet, module: Module, up: Module = None, gated: bool = False
@@ -103,7 +105,9 @@ def _of_compressed_tensors(module: Module, setting: Setting) -> Stored:
         group = weights.group_size if weights.strategy == "group" else k
         if weights.strategy == "channel" or group in _GROUPS:
             zeros, act_order = "weight_zero_point" in tensors, "weight_g_idx" in tensors
-            return _int4(n, k, format, names, setting, zeros=zeros, act_order=act_order, group=group)
+            return _int4(
+                n, k, format, names, setting, zeros=zeros, act_order=act_order, group=group
+            )
     if kind == ("float", 8) and tensors.keys() == {"weight", "weight_scale"}:
         in_blocks = list(weights.block_structure or ()) == [_BLOCK, _BLOCK]
         if in_blocks or weights.strategy in ("channel", "tensor"):
@@ -172,8 +176,7 @@ def of_kept(module: Module, name: str, setting: Setting) -> Stored:
 
 def is_foreign(module: Module) -> bool:
     """Those libraries rearrange the tensors for their kernels, under the same names."""
-    is_theirs = hasattr(module, "qweight") or type(module).__name__ == "Mxfp4GptOssExperts"
-    return is_theirs and not kept.is_one(module)
+    return hasattr(module, "qweight") or type(module).__name__ == "Mxfp4GptOssExperts"
 
 
 def is_linear(module: Module) -> bool:

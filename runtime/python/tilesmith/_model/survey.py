@@ -7,11 +7,12 @@ from typing import Any
 from unittest import mock
 
 import torch
+from transformers import PreTrainedModel
 
 from .._report import Entry
 from .._set import KernelSet
 from . import attention, experts, kept, linear, mlp, norm, router, stored
-from .parts import Left, Module, Replacement, Setting, check_own_forward, code_of
+from .parts import Left, Module, Replacement, Setting, check_own_forward, code_of, pin
 
 _WITHOUT_FP8 = ("gfx90a", "gfx11")
 _ALIGNMENT = 16  # which specialised instances need
@@ -149,3 +150,6 @@ class Survey:
             replacement.apply(kernels)
         for switch in self._switches:
             switch()
+        for module in self._names:
+            if isinstance(module, PreTrainedModel):
+                pin(module, self._setting)
