@@ -18,7 +18,9 @@ family "cohere2" {
 
 -- The dense layers that come first have a width and a pattern of windows of their own.
 family "cohere2_moe" {
-  keys = { prefix_dense_intermediate_size = "count", prefix_dense_sliding_window_pattern = "size", rms_norm_eps = "real" },
+  keys = {
+    prefix_dense_intermediate_size = "count", prefix_dense_sliding_window_pattern = "size", rms_norm_eps = "real",
+  },
   defaults = {
     vocab_size = 256000, hidden_size = 8192, num_hidden_layers = 40, num_attention_heads = 64, head_dim = 128,
     sliding_window = 4096, sliding_window_pattern = 4, intermediate_size = 22528, num_experts = 8,

@@ -52,10 +52,10 @@ class Kept:
             found = {"packed": (n, k_words), "scale": (n, groups), "shape": (2,)}
             found |= {"zero_point": (n_words, groups), "g_idx": (k,)}
             return {f"weight_{name}": [it] for name, it in found.items()}
-        both = {"scales": [(groups, n)], "qzeros": [(groups, n_words)]}
-        if self.format == "awq":
-            return {"qweight": [(k, n_words)], **both}
-        return {"qweight": [(k_words, n)], "g_idx": [(k,)], **both}
+        found = {"scales": (groups, n), "qzeros": (groups, n_words), "qweight": (k, n_words)}
+        if self.format != "awq":
+            found |= {"qweight": (k_words, n), "g_idx": (k,)}
+        return {name: [it] for name, it in found.items()}
 
 
 def _fields(words: Tensor, bits: int, count: int, is_awq: bool = False) -> Tensor:
@@ -156,12 +156,12 @@ def prepare(module: Module, kept: dict[str, Kept], tensors: dict[str, Tensor]) -
 def finish(module: Module) -> None:
     """After loading. A tensor that is called `weight` gives that name up."""
     for name, kept in module.kept.items():
-        vars(module).pop(name, None)
+        module.__dict__.pop(name, None)
         if kept.sides == ("",):
             for own in kept.names:
                 module.register_buffer(f"kept_{own}", module._buffers.pop(own))
             module.kept[name] = dataclasses.replace(kept, sides=("kept_",))
-    module.__class__ = _expanding(type(module), tuple(module.kept))
+    module.__class__ = _expanding(module.__class__, tuple(module.kept))
 
 
 def _buffers(module: Module) -> set[str]:

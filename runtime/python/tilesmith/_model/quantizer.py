@@ -88,7 +88,8 @@ class Quantizer(HfQuantizer):  # type: ignore[misc]
     def _process_model_before_weight_loading(
         self, model: Module, checkpoint_files: list[str] | None = None, **_others: Any
     ) -> None:
-        headers, config = {}, self.quantization_config
+        config = self.quantization_config
+        headers: dict[str, Any] = {}
         for file in checkpoint_files or ():
             headers |= load_state_dict(file, map_location="meta")
         placing.Placing(model, headers, config.format, config.group).apply()
