@@ -139,6 +139,7 @@ class Behaviour(Saving):
     def test_decodes_in_one_graph(self):
         model = small_model("qwen3_moe", **SPARSE)
         truth, theirs, ours = self.three_of(model, gptq(symmetric=False, act_order=True))
+        self.assertFalse(ours.hf_quantizer.is_compileable)
         accelerate(ours)
         self.assertTrue(ours.hf_quantizer.is_compileable, "or generate would not compile it")
         torch._dynamo.reset()

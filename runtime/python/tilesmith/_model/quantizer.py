@@ -80,7 +80,12 @@ class Config(QuantizationConfigMixin):  # type: ignore[misc]
 @register_quantizer(NAME)
 class Quantizer(HfQuantizer):  # type: ignore[misc]
     requires_calibration = True  # which says that it quantises nothing itself
-    is_compileable, is_trainable = True, False
+    is_trainable = False
+
+    @property
+    def is_compileable(self) -> bool:
+        """For `generate`. A graph would unroll the loop that expands each expert."""
+        return not any(map(kept.is_one, self._experts))
 
     def is_serializable(self) -> bool:
         return False
@@ -96,7 +101,8 @@ class Quantizer(HfQuantizer):  # type: ignore[misc]
         modules = [it for it in model.modules() if kept.is_one(it)]
         for module in modules:
             module.quantises_input = config.quantises
-        stacks = (it for module in filter(experts.is_one, modules) for it in module.kept.values())
+        self._experts = [it for it in modules if experts.is_one(it)]
+        stacks = (it for module in self._experts for it in module.kept.values())
         self._stacked = {name for it in stacks for name in it.names}
         self._types = {name: it.dtype for name, it in model.named_parameters()}
 
