@@ -108,6 +108,14 @@ class Families(Judged):
             with self.subTest(name):
                 self.assert_as_close(f"{family}, {name}", *map(scene, models))
 
+    def test_llama4_with_its_chunks_and_a_router_that_is_a_linear(self):
+        sizes = {"num_local_experts": 4, "num_experts_per_tok": 4, "intermediate_size_mlp": 128}
+        models, report = three_of(small_model("llama4_text", **sizes, attention_chunk_size=4))
+        self.assertIn("attention", dict(report.replaced).values())
+        for name, scene in SCENES.items():
+            with self.subTest(name):
+                self.assert_as_close(f"llama4, {name}", *map(scene, models))
+
 
 for _family in FAMILIES:
     setattr(Families, f"test_{_family}", lambda self, family=_family: self.check(family))

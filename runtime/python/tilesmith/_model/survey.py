@@ -101,9 +101,12 @@ class Survey:
         def zeros(width: int | None) -> Callable[..., Any]:
             return lambda x, *_, **__: x.new_zeros(*x.shape[:-1], width or x.shape[-1])
 
+        dtype = self._setting.dtype
         with contextlib.ExitStack() as stack:
             for module in self._decoder.modules():
-                is_linear = isinstance(module, torch.nn.Linear)
+                # One in 16 bits may be more than a product, as Llama 4's router is.
+                is_wide = getattr(module._parameters.get("weight"), "dtype", None) == dtype
+                is_linear = isinstance(module, torch.nn.Linear) and not is_wide
                 if is_linear or experts.is_one(module):
                     stub = zeros(module.out_features if is_linear else None)
                     stack.enter_context(mock.patch.object(module, "forward", stub))
