@@ -179,7 +179,7 @@ TEST(lists_the_family_s_norm_with_and_without_a_residual) {
                   "norm: norm rows=1 columns=384 dtype=f16 epsilon=0.25 weight_offset=1\n");
   assert_contains(AS("starcoder2", "")->lines,
                   "columns=384 dtype=f16 kind=layer epsilon=1e-05 residual=1 bias=1\n");
-  const imported *odd = AS("llama", ", \"rms_norm_eps\": NaN");
+  const imported *odd = AS("llama", ", \"rms_norm_eps\": -1");
   assert_lacks(odd->lines, "norm ");
   assert_contains(odd->remarks, "norm is not listed: its epsilon is");
 }
