@@ -191,6 +191,9 @@ class Loading(Saving):
         ):
             self.three_of(small_model("mixtral", intermediate_size=64), format)
 
+    def test_takes_a_config_as_a_person_may_write_it(self):
+        self.three_of(small_model("llama"), ({"quant_method": "AWQ", "group_size": "32"}, awq()[1]))
+
     def test_reads_mxfp4_as_transformers_itself_does(self):
         folder, _ = self.save(small_model("gpt_oss", intermediate_size=96), mxfp4(), OF_GPT_OSS)
         expanding = transformers.Mxfp4Config(dequantize=True)

@@ -19,13 +19,18 @@ NAME = "tilesmith"
 _LAYOUTS = {"gptq": {"gptq": "gptq", "gptq_v2": "gptq_v2"}, "awq": {"gemm": "awq"}}
 
 
+def _group(stated: dict[str, Any]) -> int:
+    """Without one, the count of scales decides."""
+    return size if isinstance(size := stated.get("group_size"), int) else -1
+
+
 def _of_scheme(scheme: dict[str, Any]) -> tuple[str, int, bool] | None:
     weights, inputs = scheme.get("weights") or {}, scheme.get("input_activations")
     kind, strategy = (weights.get("type"), weights.get("num_bits")), weights.get("strategy")
     if scheme.get("output_activations"):
         return None
     if kind == ("int", 4) and not inputs and strategy in ("group", "channel"):
-        return "compressed-tensors", weights.get("group_size") or -1, False
+        return "compressed-tensors", _group(weights), False
     is_served = strategy in ("channel", "tensor") or weights.get("block_structure") == [BLOCK] * 2
     if kind == ("float", 8) and is_served and (not inputs or inputs.get("dynamic") is True):
         return kept.FP8, -1, bool(inputs)
@@ -45,7 +50,7 @@ def _of_compressed_tensors(stated: dict[str, Any]) -> tuple[str, int, bool] | No
 
 def _format(stated: dict[str, Any]) -> tuple[str, int, bool] | None:
     """With its group, and whether it quantises activations. None for what transformers loads."""
-    method = stated.get("quant_method", "")
+    method = str(stated.get("quant_method")).lower()
     if method == "compressed-tensors":
         return _of_compressed_tensors(stated)
     if method == "mxfp4":
@@ -59,7 +64,7 @@ def _format(stated: dict[str, Any]) -> tuple[str, int, bool] | None:
         layout = "marlin" if method == "gptq" else "llm-awq"
     if layout.lower() not in formats:
         raise TilesmithError(f"this {method} checkpoint is in {layout}, not {' or '.join(formats)}")
-    return formats[layout.lower()], stated.get("group_size") or -1, False
+    return formats[layout.lower()], _group(stated), False
 
 
 def claim(config: Any) -> None:
