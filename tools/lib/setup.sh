@@ -3,7 +3,7 @@
 # working directory.
 
 BUILD_PACKAGES=(gcc libc6-dev ninja-build pkgconf liblua5.4-dev libjansson-dev libmsgpack-dev
-  libpcre2-dev clang-22 lld-22 llvm-22-dev)
+  libpcre2-dev clang-22 lld-22 llvm-22-dev libpython3-dev)
 # shellcheck disable=SC2034 # for the scripts that source this
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" libcmocka-dev libamdhip64-dev g++ python3 cmake make
   python3-venv git ccache clang-tools-22)
@@ -20,7 +20,9 @@ project_version() { sed -n 's/^#define TS_VERSION "\(.*\)"$/\1/p' "$1/runtime/in
 
 # A set has the runtime in one folder, so its files include each other by name alone.
 # runtime_flags BUILD
-runtime_flags() { printf -- '-iquote %s ' runtime/{include,core,drivers,weights,ops/*} "$1/rendered"; }
+runtime_flags() {
+  printf -- '-iquote %s ' runtime/{include,core,drivers,dispatch,single_pass,weights,ops/*} "$1/rendered"
+}
 
 is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
 
