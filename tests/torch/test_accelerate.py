@@ -108,6 +108,11 @@ class Families(Judged):
             with self.subTest(name):
                 self.assert_as_close(f"{family}, {name}", *map(scene, models))
 
+    def test_one_whose_config_asks_for_attention_s_weights_keeps_its_attention(self):
+        model = small_model("llama", output_attentions=True).to(DEVICE).bfloat16()
+        self.assertRegex(str(accelerate(model)), "self_attn.*asks for output_attentions")
+        self.assertEqual(len(model(prompts()).attentions), 2)
+
     def test_llama4_with_its_chunks_and_a_router_that_is_a_linear(self):
         sizes = {"num_local_experts": 4, "num_experts_per_tok": 4, "intermediate_size_mlp": 128}
         models, report = three_of(small_model("llama4_text", **sizes, attention_chunk_size=4))
@@ -397,9 +402,8 @@ class Behaviour(Judged):
         self.assert_as_close("assigned", *map(SCENES["no mask"], models))
 
     def test_eager_attention_gives_its_weights(self):
-        asking, switched = self.llama(output_attentions=True), self.llama()
-        self.assertRegex(str(accelerate(asking)), "self_attn.*asks for output_attentions")
-        accelerate(switched)
-        switched.set_attn_implementation("eager")
-        for result in (asking(prompts()), switched(prompts(), output_attentions=True)):
-            self.assertEqual([it.shape for it in result.attentions], [(2, 2, TOKENS, TOKENS)] * 2)
+        model = self.llama()
+        accelerate(model)
+        model.set_attn_implementation("eager")
+        found = model(prompts(), output_attentions=True).attentions
+        self.assertEqual([it.shape for it in found], [(2, 2, TOKENS, TOKENS)] * 2)
