@@ -39,7 +39,7 @@ local ACTIVATIONS = {
 ---@field is_found boolean? among the weights
 
 ---@class ModelStep a product, an attention, a layer of experts, or a pass before one
----@field kind "projection"|"attention"|"experts"|"rope"|"route"|"unused"
+---@field kind "projection"|"attention"|"experts"|"norm"|"rope"|"route"|"unused"
 ---@field role string
 ---@field layer integer|false
 ---@field place Place
@@ -87,7 +87,7 @@ end
 ---@param steps ModelStep[]
 ---@return Builder
 local function builder(model, c, deployed, steps)
-  local place = model.text:place()
+  local place, has_norm = model.text:place(), false
   local function names(module) return modules.names(model.family, module) end
   local function add_step(kind, role, step)
     if type(role) ~= "string" or not role:find("^[ -~]+$") then error("a projection begins with its role", 0) end
@@ -153,6 +153,16 @@ local function builder(model, c, deployed, steps)
       end
     end
     add_step("projection", given[1], step)
+  end
+
+  ---The residual stream's, once for a layer.
+  function add.norm()
+    if has_norm then return end
+    has_norm = true
+    add_step("norm", "norm", {
+      columns = c.hidden_size, norm = c.norm_kind, epsilon = c.norm_eps, has_offset = c.norm_offset,
+      has_bias = c.norm_bias,
+    })
   end
 
   ---@class Heads
@@ -256,7 +266,10 @@ local function builder(model, c, deployed, steps)
   function add.note(text) report.note("%s", text) end
 
   ---@param part string|Part
-  function add.part(part) (parts[part] or part)(c, add) end
+  function add.part(part)
+    if parts[part] then add.norm() end
+    return (parts[part] or part)(c, add)
+  end
 
   return add
 end

@@ -7,11 +7,12 @@ from typing import Any
 from unittest import mock
 
 import torch
+from transformers import PreTrainedModel
 
 from .._report import Entry
 from .._set import KernelSet
-from . import attention, experts, linear, mlp, norm, router, stored
-from .parts import Left, Module, Replacement, Setting, check_own_forward, code_of
+from . import attention, experts, kept, linear, mlp, norm, router, stored
+from .parts import Left, Module, Replacement, Setting, check_own_forward, code_of, pin
 
 _WITHOUT_FP8 = ("gfx90a", "gfx11")
 _ALIGNMENT = 16  # which specialised instances need
@@ -47,7 +48,8 @@ class Survey:
             raise Left("it has an encoder")
 
     def _leave(self, module: Module, reason: object) -> None:
-        self.left.append(Entry(self._names[module] or "the model", str(reason)))
+        cost = ", so each call expands its weights" * kept.is_one(module)
+        self.left.append(Entry(self._names[module] or "the model", f"{reason}{cost}"))
 
     def _served(self) -> list[Module]:
         head = self._model.get_output_embeddings()
@@ -99,9 +101,12 @@ class Survey:
         def zeros(width: int | None) -> Callable[..., Any]:
             return lambda x, *_, **__: x.new_zeros(*x.shape[:-1], width or x.shape[-1])
 
+        dtype = self._setting.dtype
         with contextlib.ExitStack() as stack:
             for module in self._decoder.modules():
-                is_linear = isinstance(module, torch.nn.Linear)
+                # One in 16 bits may be more than a product, as Llama 4's router is.
+                is_wide = getattr(module._parameters.get("weight"), "dtype", None) == dtype
+                is_linear = isinstance(module, torch.nn.Linear) and not is_wide
                 if is_linear or experts.is_one(module):
                     stub = zeros(module.out_features if is_linear else None)
                     stack.enter_context(mock.patch.object(module, "forward", stub))
@@ -125,8 +130,9 @@ class Survey:
         done = {part for module, it in self._planned for part in (module, *it.covers)}
         for module, name in self._names.items():
             has_weights = next(module.parameters(recurse=False), None) is not None
-            if has_weights and module not in done and name not in left:
+            if (has_weights or kept.is_one(module)) and module not in done and name not in left:
                 kind = f"there is no kernel for {type(module).__name__}"
+                kind = stored.FOREIGN if stored.is_foreign(module) else kind
                 self._leave(module, kind if module in served else "it is outside the text decoder")
 
     @property
@@ -147,3 +153,6 @@ class Survey:
             replacement.apply(kernels)
         for switch in self._switches:
             switch()
+        for module in self._names:
+            if isinstance(module, PreTrainedModel):
+                pin(module, self._setting)
