@@ -75,9 +75,9 @@ static bool write_checkout(const char *root, const json_t *op, failure *why) {
   buffer_printf(&text, "\n}\n");
   json_decref(data);
   free(sorted);
-  const bool ok =
-      write_file(new_string("%s/runtime/python/tilesmith/%s.json", root, text_member(op, "name")),
-                 text.data, why);
+  const bool ok = write_file(
+      new_string("%s/runtime/python/tilesmith/_runtime/%s.json", root, text_member(op, "name")),
+      text.data, why);
   buffer_free(&text);
   return ok && (!json_object_get(op, "keys") || write_keys(root, op, why));
 }

@@ -2,7 +2,8 @@
 //
 // The set's build records the `cksum` of each input: beside a code object, and inside a library.
 // Contents count and dates do not, so a set may be copied. It may be shipped without its sources,
-// so a file that is missing has not changed. runtime/python/tilesmith/_library.py reads the same.
+// so a file that is missing has not changed. runtime/python/tilesmith/_runtime/_library.py reads
+// the same.
 #ifndef GEN_BUILD_RECORD_H
 #define GEN_BUILD_RECORD_H
 

@@ -6,15 +6,15 @@
 #include "tests/support/scratch.h"
 
 TEST(the_checkout_has_what_the_descriptions_render) {
-  assert_runs(
-      "mkdir -p runtime/python/tilesmith/operators docs && cp -r $ROOT/docs/operators docs && "
-      "here=$PWD && (cd $ROOT && $(dirname $TILESMITH)/render checkout $here)");
+  assert_runs("mkdir -p runtime/python/tilesmith/_runtime/operators docs && cp -r "
+              "$ROOT/docs/operators docs && "
+              "here=$PWD && (cd $ROOT && $(dirname $TILESMITH)/render checkout $here)");
   if (shell("for file in $(find docs runtime -type f); do diff -u $ROOT/$file $file || exit; done"))
     fail_msg("run `tools/build docs`:\n%s%s", shell_output(), shell_errors());
 }
 
 static json_t *norm_as(const char *name) {
-  assert_runs("cp $ROOT/runtime/python/tilesmith/operators/norm.json .");
+  assert_runs("cp $ROOT/runtime/python/tilesmith/_runtime/operators/norm.json .");
   json_t *description = json_load_file("norm.json", 0, NULL);
   json_object_set_new(description, "name", json_string(name));
   return json_pack("[o]", description);

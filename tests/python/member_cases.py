@@ -7,8 +7,8 @@ then change what the call does, or be refused.
 import dataclasses
 from typing import Any
 
-from tilesmith import _abi
-from tilesmith._abi import SCALES, TYPES, WEIGHTS
+from tilesmith._runtime import _abi
+from tilesmith._runtime._abi import SCALES, TYPES, WEIGHTS
 
 MEMORY = "memory"  # a place of its own, with values that are valid in every type
 SMALL = "small"  # likewise, to scale sums of bytes down to about 1

@@ -27,7 +27,8 @@ import tilesmith
 from fake_torch import Tensor, bfloat16, float32, int8, int32, tensor, uint8
 from member_cases import MEMORY, OTHER_VALUES, SMALL, Case
 from option_cases import integers, varied
-from tilesmith import _abi, _arguments, _library
+from tilesmith._runtime import _abi, _library
+from tilesmith._tensors import _arguments
 
 ROOT = Path(__file__).resolve().parents[2]
 CONFIG = """

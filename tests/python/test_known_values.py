@@ -19,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "runtime" / "python
 
 import fake_torch
 import tilesmith
-from tilesmith._simulator import Options
+from tilesmith._runtime._simulator import Options
 
 ROOT = Path(__file__).resolve().parents[2]
 CONFIG = """

@@ -13,7 +13,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "runtime" / "python
 
 import fake_torch
 import tilesmith
-from tilesmith import _library
+from tilesmith._runtime import _library
 
 ROOT = Path(__file__).resolve().parents[2]
 

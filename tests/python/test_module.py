@@ -18,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "runtime" / "python
 import fake_torch
 import tilesmith
 from fake_torch import Tensor
-from tilesmith import _abi, _library, _simulator
+from tilesmith._runtime import _abi, _library, _simulator
 
 ROOT = Path(__file__).resolve().parents[2]
 

@@ -12,7 +12,7 @@ import simulated
 import tilesmith
 from fake_torch import bfloat16, float16, float32, int8, tensor, uint8
 from fake_torch import float8_e4m3fnuz as fp8
-from tilesmith import _abi
+from tilesmith._runtime import _abi
 
 CONFIG = """
 quantise { x_type = each { "bf16", "f32" }, dtype = each { "fp8", "mxfp4" }, columns = 512 }

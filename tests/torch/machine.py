@@ -5,7 +5,7 @@ import subprocess
 
 import tilesmith
 import torch
-from tilesmith._program import PROGRAM, environment
+from tilesmith._runtime._program import PROGRAM, environment
 
 ON_GPU = torch.cuda.is_available()
 DEVICE, SIMULATE = ("cuda", False) if ON_GPU else ("cpu", "gfx942")

@@ -17,8 +17,9 @@ import tilesmith.ops
 import torch
 import torch.nn.functional as F
 from machine import BACKEND, DEVICE, FP8, ON_GPU, SIMULATE, open_set
-from tilesmith import _eager, _replay
-from tilesmith._descriptions import BUILT_IN
+from tilesmith import _eager
+from tilesmith._runtime._descriptions import BUILT_IN
+from tilesmith._torch import _replay
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 

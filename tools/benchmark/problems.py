@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from tilesmith._descriptions import Description
+from tilesmith._runtime._descriptions import Description
 
 from .attention_problem import AttentionProblem, parse_attention
 from .moe_problems import MoeProblem, parse_moe

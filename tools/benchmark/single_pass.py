@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 import tilesmith
-from tilesmith._descriptions import Description, Member
+from tilesmith._runtime._descriptions import Description, Member
 
 from .inputs import TORCH_TYPES, Peers, Tensor, normal, torch
 from .single_pass_problem import SinglePassProblem

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from tilesmith._descriptions import Description
+from tilesmith._runtime._descriptions import Description
 
 PLAIN_TYPES = ("bf16", "f16", "f32")
 

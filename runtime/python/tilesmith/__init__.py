@@ -6,18 +6,18 @@ y = kernels.flatmm(x, kernels.pack_weights(weight))
 y = kernels.attention(q, k, v, mask="causal")
 """
 
-from ._abi import Status, TilesmithError
 from ._accelerate import accelerate, keep_quantised
 from ._attention import AttentionCall, AttentionOptions
 from ._call import Call, GeneralInstanceWarning, Selection
-from ._checkpoints import LoadOptions
 from ._flatmm import FlatmmCall, FlatmmOptions
 from ._gemm import GemmCall, GemmOptions, ProductCall
 from ._moe import Experts, MoeCall, MoeOptions, SortedTokens
 from ._report import Report
+from ._runtime._abi import Status, TilesmithError
 from ._set import KernelSet
 from ._single_pass import SinglePassCall
 from ._weights import ActivationTypeWarning, PackedWeights
+from ._weights._checkpoints import LoadOptions
 
 __all__ = [
     "ActivationTypeWarning",

@@ -5,9 +5,10 @@ import os
 import sys
 from typing import Any
 
-from . import _set_cache, _tensors, _values
-from ._abi import TilesmithError
+from . import _tensors
 from ._report import Report
+from ._runtime import _set_cache, _values
+from ._runtime._abi import TilesmithError
 from ._set import KernelSet
 
 

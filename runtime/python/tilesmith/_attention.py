@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from . import _abi, _tensors, _values
-from ._abi import BIASES, AttentionArgs, HeadValues, Rows, TilesmithError, c_text
+from . import _tensors
 from ._call import Call, Contents
-from ._context import Context
-from ._descriptions import BUILT_IN
-from ._scalars import set_scalar
+from ._runtime import _abi, _values
+from ._runtime._abi import BIASES, AttentionArgs, HeadValues, Rows, TilesmithError, c_text
+from ._runtime._context import Context
+from ._runtime._descriptions import BUILT_IN
+from ._runtime._scalars import set_scalar
 from ._tensors import Tensor
 
 

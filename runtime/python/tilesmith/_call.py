@@ -2,17 +2,16 @@
 
 import ctypes
 import enum
-import inspect
-import traceback
-import warnings
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from . import _abi, _arguments, _tensors
-from ._context import Context
-from ._recording import Recorded
-from ._staging import Staged
-from ._tensors import Tensor
+from . import _tensors
+from ._runtime import _abi
+from ._runtime._context import Context
+from ._runtime._warnings import warn
+from ._tensors import Tensor, _arguments
+from ._tensors._recording import Recorded
+from ._tensors._staging import Staged
 
 Result = TypeVar("Result")
 
@@ -37,13 +36,6 @@ class GeneralInstanceWarning(UserWarning):
 
 
 _kinds_warned_of: set[tuple[str, str | None]] = set()
-
-
-def warn(message: str, category: type[Warning]) -> None:
-    """At the line that called the package."""
-    frames = enumerate(traceback.walk_stack(inspect.currentframe()), start=1)
-    outside = (n for n, (frame, _) in frames if frame.f_globals.get("__package__") != __package__)
-    warnings.warn(message, category, stacklevel=next(outside, 1))
 
 
 def _warn_once(selection: Selection) -> None:

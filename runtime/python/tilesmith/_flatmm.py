@@ -4,10 +4,11 @@ import ctypes
 from dataclasses import dataclass, replace
 from typing import Any
 
-from . import _abi, _tensors, _values, _weights
-from ._abi import TilesmithError, c_text
-from ._context import Context
+from . import _tensors, _weights
 from ._gemm import ProductCall, ProductOptions, out_dtype, set_scales, set_types
+from ._runtime import _abi, _values
+from ._runtime._abi import TilesmithError, c_text
+from ._runtime._context import Context
 from ._tensors import Tensor
 from ._weights import PackedWeights
 

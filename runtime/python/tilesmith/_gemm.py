@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from . import _abi, _scales, _tensors, _values
-from ._abi import TilesmithError, c_text
+from . import _tensors
 from ._call import Call, Contents
-from ._context import Context
-from ._tensors import Tensor
+from ._runtime import _abi, _values
+from ._runtime._abi import TilesmithError, c_text
+from ._runtime._context import Context
+from ._tensors import Tensor, _scales
 
 ProductArgs: TypeAlias = _abi.GemmArgs | _abi.FlatmmArgs
 

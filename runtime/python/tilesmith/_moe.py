@@ -4,11 +4,12 @@ import ctypes
 from dataclasses import dataclass, replace
 from typing import Any
 
-from . import _abi, _scales, _tensors, _values, _weights
-from ._abi import TilesmithError, c_text
+from . import _tensors, _weights
 from ._call import Call, Contents, Result
-from ._context import Context
-from ._tensors import Tensor
+from ._runtime import _abi, _values
+from ._runtime._abi import TilesmithError, c_text
+from ._runtime._context import Context
+from ._tensors import Tensor, _scales
 from ._weights import PackedWeights
 
 

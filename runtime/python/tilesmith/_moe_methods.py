@@ -3,10 +3,10 @@
 from typing import Any
 
 from . import _moe
-from ._arguments import for_device
 from ._moe import Experts, MoeCall, MoeOptions, SortedTokens
 from ._running import Running
 from ._tensors import Tensor
+from ._tensors._arguments import for_device
 
 
 class MoeMethods(Running):

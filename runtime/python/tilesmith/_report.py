@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from . import _set_cache
-from ._abi import TilesmithError
+from ._runtime import _set_cache
+from ._runtime._abi import TilesmithError
 from ._set import KernelSet
 
 

@@ -5,13 +5,13 @@ import sys
 import weakref
 from typing import TYPE_CHECKING, Any
 
-from . import _at_hand
-from ._arguments import Inputs, Options
-from ._context import Context
-from ._descriptions import Description
+from ._runtime._context import Context
+from ._runtime._descriptions import Description
+from ._tensors._arguments import Inputs, Options
+from ._torch import _at_hand
 
 if TYPE_CHECKING:
-    from ._replay import Replays
+    from ._torch._replay import Replays
 
 OPEN_SETS: "weakref.WeakValueDictionary[int, Running]" = weakref.WeakValueDictionary()
 _handles = itertools.count(1)
@@ -32,7 +32,7 @@ class Running:
         _at_hand.prepare(prepare, name, self._single_pass.get(name), inputs, options)
 
     def _start_replays(self) -> "Replays":
-        from ._replay import Replays  # NumPy's arrays need no compiled module
+        from ._torch._replay import Replays  # NumPy's arrays need no compiled module
 
         self._replays = Replays(self._context)
         return self._replays

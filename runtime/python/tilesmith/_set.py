@@ -6,18 +6,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
-from . import _library
-from ._abi import TilesmithError
-from ._arguments import for_device
 from ._attention import SCALAR_OPTIONS, AttentionCall, AttentionOptions
-from ._context import Context
-from ._descriptions import Description
 from ._flatmm import FlatmmCall, FlatmmOptions
 from ._gemm import GemmCall, GemmOptions
 from ._moe_methods import MoeMethods
 from ._running import OPEN_SETS
+from ._runtime import _library
+from ._runtime._abi import TilesmithError
+from ._runtime._context import Context
+from ._runtime._descriptions import Description
 from ._single_pass import SinglePassCall
 from ._tensors import Tensor
+from ._tensors._arguments import for_device
 from ._weight_methods import WeightMethods
 from ._weights import PackedWeights
 

@@ -4,14 +4,15 @@ import itertools
 import math
 from typing import Any
 
-from . import _abi, _library, _tensors
-from ._abi import TilesmithError
-from ._arguments import for_device
+from . import _tensors
 from ._call import Call, Contents
-from ._context import Context
-from ._descriptions import Description, Member
-from ._scalars import set_scalar
+from ._runtime import _abi, _library
+from ._runtime._abi import TilesmithError
+from ._runtime._context import Context
+from ._runtime._descriptions import Description, Member
+from ._runtime._scalars import set_scalar
 from ._tensors import Tensor
+from ._tensors._arguments import for_device
 
 # Types that PyTorch and NumPy lack, and those of the tensors that hold them.
 _HELD_IN = {"mxfp4": "u8", "mxfp8": "e4m3", "e8m0": "u8"}

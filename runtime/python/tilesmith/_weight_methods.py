@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from . import _loading, _packing, _quantising
-from ._abi import TilesmithError
-from ._arguments import adapted, result
-from ._checkpoints import LoadOptions
 from ._running import Running
+from ._runtime._abi import TilesmithError
 from ._tensors import MX_TYPES, Tensor
-from ._weights import PackedWeights
+from ._tensors._arguments import adapted, result
+from ._weights import PackedWeights, _loading, _packing, _quantising
+from ._weights._checkpoints import LoadOptions
 
 
 class WeightMethods(Running):

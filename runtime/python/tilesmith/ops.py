@@ -4,13 +4,13 @@ from typing import Any
 
 import torch
 
-from . import _signatures
-from ._abi import TilesmithError
-from ._arguments import Inputs, Options
-from ._descriptions import BUILT_IN, Description
 from ._running import OPEN_SETS, Running
-from ._signatures import Signature
+from ._runtime._abi import TilesmithError
+from ._runtime._descriptions import BUILT_IN, Description
 from ._tensors import MX_TYPES
+from ._tensors._arguments import Inputs, Options
+from ._torch import _signatures
+from ._torch._signatures import Signature
 
 _LIBRARY = torch.library.Library("tilesmith", "DEF")
 # By whether it returns new scales, and whether it takes the optional tensors that are written.

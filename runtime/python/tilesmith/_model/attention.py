@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from transformers import AttentionInterface, AttentionMaskInterface, masking_utils
 
-from .._abi import TilesmithError
-from .._descriptions import declared
+from .._runtime._abi import TilesmithError
+from .._runtime._descriptions import declared
 from .._tensors import Tensor
 from . import masks, rotary
 from .parts import Left, Module, Replacement, Setting, code_of

@@ -6,8 +6,8 @@ import torch
 from transformers.integrations.finegrained_fp8 import ALL_FP8_EXPERTS_FUNCTIONS
 from transformers.integrations.moe import ALL_EXPERTS_FUNCTIONS
 
-from .._abi import TilesmithError
 from .._moe import Experts
+from .._runtime._abi import TilesmithError
 from .._tensors import Tensor
 from . import gates, kept, stored
 from .parts import Left, Module, Replacement, Setting, hold, is_plain, refuse_gradients

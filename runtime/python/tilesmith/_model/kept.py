@@ -11,9 +11,9 @@ from typing import Any
 
 import torch
 
-from .._abi import TilesmithError
-from .._scales import BLOCK, MX_GROUP, blocks
+from .._runtime._abi import TilesmithError
 from .._tensors import Tensor
+from .._tensors._scales import BLOCK, MX_GROUP, blocks
 from .parts import Module
 
 FP8 = "compressed-tensors fp8"

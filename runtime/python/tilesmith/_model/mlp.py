@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from .._abi import TilesmithError
+from .._runtime._abi import TilesmithError
 from .._tensors import Tensor
 from . import gates, linear, stored
 from .parts import (

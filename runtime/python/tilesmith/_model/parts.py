@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import torch
 
-from .._abi import TilesmithError
+from .._runtime._abi import TilesmithError
 from .._set import KernelSet
 from .._tensors import Tensor, type_name
 from .._weights import TENSOR_FIELDS, PackedWeights

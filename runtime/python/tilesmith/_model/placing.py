@@ -12,9 +12,9 @@ from transformers import conversion_mapping
 from transformers.core_model_loading import WeightConverter, WeightRenaming, rename_source_key
 from transformers.pytorch_utils import Conv1D
 
-from .._abi import TilesmithError
-from .._scales import MX_GROUP, blocks
+from .._runtime._abi import TilesmithError
 from .._tensors import Tensor
+from .._tensors._scales import MX_GROUP, blocks
 from . import experts, kept
 from .kept import FP8, Kept
 from .parts import Module

@@ -9,8 +9,8 @@ from transformers.modeling_utils import load_state_dict
 from transformers.quantizers import HfQuantizer, register_quantization_config, register_quantizer
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
-from .._abi import TilesmithError
-from .._scales import BLOCK
+from .._runtime._abi import TilesmithError
+from .._tensors._scales import BLOCK
 from . import experts, kept, placing
 from .parts import Module
 

@@ -5,11 +5,10 @@ from typing import Any, TypeAlias
 
 import torch
 
-from .. import _checkpoints
-from .._abi import TilesmithError
+from .._runtime._abi import TilesmithError
 from .._set import KernelSet
 from .._tensors import Tensor
-from .._weights import PackedWeights
+from .._weights import PackedWeights, _checkpoints
 from . import kept
 from .parts import Left, Module, Setting, check_own_forward, is_plain
 

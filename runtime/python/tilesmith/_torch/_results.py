@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from . import _gemm, _scales, _tensors
-from ._arguments import Inputs, Options
-from ._descriptions import Description, Member
-from ._tensors import MX_TYPES, Tensor
-from ._weights import PackedWeights
+from .. import _gemm, _tensors
+from .._runtime._descriptions import Description, Member
+from .._tensors import MX_TYPES, Tensor, _scales
+from .._tensors._arguments import Inputs, Options
+from .._weights import PackedWeights
 
 # Types that PyTorch lacks, and those of the tensors that hold them.
 _HELD_IN = {"mxfp4": "u8", "mxfp8": "e4m3", "e8m0": "u8"}

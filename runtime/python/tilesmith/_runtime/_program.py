@@ -6,9 +6,9 @@ import signal
 import sys
 from pathlib import Path
 
-_HERE = Path(__file__).resolve().parent
-_IN_WHEEL = _HERE / "prefix/bin/tilesmith"
-PROGRAM = _IN_WHEEL if _IN_WHEEL.exists() else _HERE.parent.parent.parent / "build/tilesmith"
+_PACKAGE = Path(__file__).resolve().parents[1]
+_IN_WHEEL = _PACKAGE / "prefix/bin/tilesmith"
+PROGRAM = _IN_WHEEL if _IN_WHEEL.exists() else _PACKAGE.parents[2] / "build/tilesmith"
 
 
 def environment() -> dict[str, str]:

@@ -5,11 +5,13 @@ import dataclasses
 import operator
 from typing import Any, Self
 
-from . import _abi, _call, _scales, _tensors, _values
-from ._abi import TilesmithError, c_text
-from ._context import Context
-from ._scales import MX_GROUP, blocks
-from ._tensors import HALVES, MX_TYPES, Tensor
+from .. import _tensors
+from .._runtime import _abi, _values
+from .._runtime._abi import TilesmithError, c_text
+from .._runtime._context import Context
+from .._runtime._warnings import warn
+from .._tensors import HALVES, MX_TYPES, Tensor, _scales
+from .._tensors._scales import MX_GROUP, blocks
 
 BAND_ROWS = 16
 PAIRED = "mx16x32_paired"
@@ -70,7 +72,7 @@ class ActivationTypeWarning(UserWarning):
 def warn_of_activations(context: Context, message: str) -> None:
     if message not in context.warned_of:
         context.warned_of.add(message)
-        _call.warn(message, ActivationTypeWarning)
+        warn(message, ActivationTypeWarning)
 
 
 def describe(packed: PackedWeights) -> _abi.Packing:

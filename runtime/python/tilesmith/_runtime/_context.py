@@ -9,10 +9,10 @@ import sys
 import threading
 from pathlib import Path
 
+from .._tensors import Tensor
 from . import _abi, _library
 from ._abi import TilesmithError, c_text
 from ._simulator import Simulator
-from ._tensors import Tensor
 
 
 def _loads_own_hip(folder: Path) -> bool:

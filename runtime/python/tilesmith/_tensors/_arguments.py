@@ -4,12 +4,11 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias, TypeVar, cast
 
-from . import _numpy
-from ._abi import TilesmithError
-from ._context import Context
+from .._runtime._abi import TilesmithError
+from .._runtime._context import Context
+from . import Tensor, _numpy
 from ._recording import Recorded
 from ._staging import Staged, Staging
-from ._tensors import Tensor
 
 Value = TypeVar("Value")
 Inputs: TypeAlias = tuple[Any, ...]  # a call's arguments by position

@@ -4,7 +4,7 @@ import importlib
 import sys
 from typing import Any, Self
 
-from ._abi import TilesmithError
+from .._runtime._abi import TilesmithError
 
 
 def numpy() -> Any:

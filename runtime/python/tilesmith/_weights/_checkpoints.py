@@ -6,12 +6,13 @@ import struct
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
-from . import _abi, _tensors, _values
-from ._abi import TilesmithError
+from .. import _tensors
+from .._runtime import _abi, _values
+from .._runtime._abi import TilesmithError
+from .._tensors import Tensor
+from .._tensors._scales import BLOCK, MX_GROUP, blocks
+from . import BAND_ROWS, MX_ORDERS, PAIRED
 from ._named_tensors import NamedTensors, Shape
-from ._scales import BLOCK, MX_GROUP, blocks
-from ._tensors import Tensor
-from ._weights import BAND_ROWS, MX_ORDERS, PAIRED
 
 _FLOATS, _E8M0, _PAIRS = ("f32", "bf16", "f16"), ("u8", "e8m0"), ("u8", "mxfp4")
 _FP8, _WORDS = ("e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz"), ("i32",)

@@ -4,12 +4,13 @@ import ctypes
 import dataclasses
 from collections.abc import Callable, Mapping
 
-from . import _abi, _checkpoints, _packing, _scales, _tensors, _values, _weights
-from ._abi import TilesmithError
+from .. import _tensors, _weights
+from .._runtime import _abi, _values
+from .._runtime._abi import TilesmithError
+from .._runtime._context import Context
+from .._tensors import HALVES, MX_TYPES, Tensor, _scales
+from . import PackedWeights, _checkpoints, _packing
 from ._checkpoints import LoadOptions, Projection
-from ._context import Context
-from ._tensors import HALVES, MX_TYPES, Tensor
-from ._weights import PackedWeights
 
 _GROUPED = ("int4", "nvfp4", *MX_TYPES)
 

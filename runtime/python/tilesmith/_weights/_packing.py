@@ -6,12 +6,13 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
-from . import _abi, _tensors, _values, _weights
-from ._abi import Status, TilesmithError
-from ._context import Context
-from ._scales import MX_GROUP, blocks
-from ._tensors import HALVES, MX_TYPES, Tensor, host_empty, on_host
-from ._weights import MX_ORDERS, PackedWeights
+from .. import _tensors, _weights
+from .._runtime import _abi, _values
+from .._runtime._abi import Status, TilesmithError
+from .._runtime._context import Context
+from .._tensors import HALVES, MX_TYPES, Tensor, host_empty, on_host
+from .._tensors._scales import MX_GROUP, blocks
+from . import MX_ORDERS, PackedWeights
 
 DEFAULT_GROUPS = {"int4": 128, "mxfp4": MX_GROUP, "mxfp8": MX_GROUP}
 # The types that plain weights may have. Unpacking gives the first.

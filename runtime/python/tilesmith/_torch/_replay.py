@@ -12,15 +12,15 @@ import weakref
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from . import _arguments, _call, _eager, _numpy, _tensors
-from ._abi import Status, TilesmithError
-from ._arguments import Inputs, Options
-from ._context import Context
-from ._moe import Experts
-from ._recording import Recording, allocation
-from ._staging import Staged, Staging
-from ._tensors import Tensor
-from ._weights import PackedWeights
+from .. import _call, _eager, _tensors
+from .._moe import Experts
+from .._runtime._abi import Status, TilesmithError
+from .._runtime._context import Context
+from .._tensors import Tensor, _arguments, _numpy
+from .._tensors._arguments import Inputs, Options
+from .._tensors._recording import Recording, allocation
+from .._tensors._staging import Staged, Staging
+from .._weights import PackedWeights
 
 Prepare: TypeAlias = Callable[[str, Inputs, Options], object]
 

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from . import _tensors
-from ._abi import TilesmithError
-from ._arguments import Inputs, Options
-from ._descriptions import Description
-from ._recording import Recorded
-from ._tensors import HALVES
-from ._weights import PackedWeights
+from .. import _tensors
+from .._runtime._abi import TilesmithError
+from .._runtime._descriptions import Description
+from .._tensors import HALVES
+from .._tensors._arguments import Inputs, Options
+from .._tensors._recording import Recorded
+from .._weights import PackedWeights
 
 # The types that are converted to each of these.
 _CONVERTED = {"i32": ("i64",), "f32": HALVES}

@@ -7,8 +7,9 @@ import ctypes
 import importlib
 from typing import Any, TypeAlias
 
-from . import _abi, _descriptions, _numpy
-from ._abi import TilesmithError
+from .._runtime import _abi, _descriptions
+from .._runtime._abi import TilesmithError
+from . import _numpy
 
 Tensor: TypeAlias = Any  # torch.Tensor or numpy.ndarray
 

@@ -4,8 +4,8 @@ import ctypes
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
-from . import _tensors
-from ._tensors import Tensor
+from .. import _tensors
+from . import Tensor
 
 Step: TypeAlias = Callable[[list[Tensor]], Tensor]  # makes one more tensor from those so far
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import TypeAlias
 
-from . import _tensors
-from ._abi import TilesmithError
-from ._tensors import Tensor
+from .. import _tensors
+from .._runtime._abi import TilesmithError
+from .._tensors import Tensor
 
 Shape: TypeAlias = tuple[int, ...]
 

@@ -5,10 +5,10 @@ import weakref
 from collections.abc import Iterable
 from typing import Any
 
-from ._abi import TilesmithError
-from ._context import Context
+from .._runtime._abi import TilesmithError
+from .._runtime._context import Context
+from . import Tensor
 from ._numpy import Array
-from ._tensors import Tensor
 
 # A copy keeps its address modulo this, so selection sees the alignment that the caller's data has.
 _ALIGNMENT = 16

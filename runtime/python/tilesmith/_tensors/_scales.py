@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from . import _abi, _tensors
-from ._abi import TilesmithError
-from ._tensors import Tensor
+from .. import _tensors
+from .._runtime import _abi
+from .._runtime._abi import TilesmithError
+from . import Tensor
 
 BLOCK, MX_GROUP = 128, 32
 

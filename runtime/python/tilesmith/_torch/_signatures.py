@@ -5,15 +5,16 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import _gemm, _results, _tensors
-from ._abi import TYPES, TilesmithError
-from ._arguments import Inputs, Options
-from ._attention import SCALAR_OPTIONS, AttentionOptions
-from ._descriptions import Description
-from ._flatmm import FlatmmOptions
-from ._moe import Experts, MoeOptions
-from ._tensors import Tensor
-from ._weights import FORMAT_FIELDS, TENSOR_FIELDS, PackedWeights
+from .. import _gemm, _tensors
+from .._attention import SCALAR_OPTIONS, AttentionOptions
+from .._flatmm import FlatmmOptions
+from .._moe import Experts, MoeOptions
+from .._runtime._abi import TYPES, TilesmithError
+from .._runtime._descriptions import Description
+from .._tensors import Tensor
+from .._tensors._arguments import Inputs, Options
+from .._weights import FORMAT_FIELDS, TENSOR_FIELDS, PackedWeights
+from . import _results
 
 _BY_ANNOTATION: dict[object, str] = {int: "SymInt", float: "float", bool: "bool", str: "str"}
 _BY_ANNOTATION |= {int | None: "SymInt", float | None: "float", bool | None: "bool"}

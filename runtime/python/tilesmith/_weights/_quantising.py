@@ -3,12 +3,13 @@
 import ctypes
 from typing import Any
 
-from . import _abi, _tensors, _values
-from ._abi import TilesmithError
-from ._context import Context
+from .. import _tensors
+from .._runtime import _abi, _values
+from .._runtime._abi import TilesmithError
+from .._runtime._context import Context
+from .._tensors import MX_TYPES, Tensor, host_empty, on_host
+from .._tensors._scales import MX_GROUP, blocks
 from ._packing import DEFAULT_GROUPS
-from ._scales import MX_GROUP, blocks
-from ._tensors import MX_TYPES, Tensor, host_empty, on_host
 
 
 def _host_matrix(matrix: Tensor) -> _abi.HostMatrix:

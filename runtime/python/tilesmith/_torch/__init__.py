@@ -1,0 +1,1 @@
+"""What only calls on PyTorch's tensors need: replays, conversions and schemas."""
