@@ -201,7 +201,7 @@ TEST(stands_for_every_count_once) {
 
 TEST(names_the_cause) {
   assert_import_fails(
-      2, "lacks num_hidden_layers, hidden_size, num_attention_heads, intermediate_size, for which",
+      2, "lacks num_hidden_layers, hidden_size, num_attention_heads, intermediate_size: add the",
       import_text("m", "{\"model_type\": \"internlm2\", \"vocab_size\": 9}", (deployment){0}));
   assert_import_fails(2, "layer_types has 2 entries, but the model has more",
                       EDITED("sinks.json", "layers\": 2", "layers\": 3"));

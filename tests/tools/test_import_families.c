@@ -25,7 +25,7 @@ TEST(reads_it_as_the_family_that_is_asked_for) {
   assert_contains(shell_output(), "gemm m=1 n=192 k=64 dtype=bf16\n");
   assert_contains(shell_errors(), "read as llama, which has no use for: mixer_rank\n");
   assert_refused(
-      "lacks num_key_value_heads, head_dim, for which another family's defaults are not taken",
+      "lacks num_key_value_heads, head_dim: add the keys. A model that is read as another family",
       PROBLEMS " --as qwen3");
   assert_refused("unknown family 'lama'; did you mean 'llama'?", PROBLEMS " --as lama");
   assert_refused("--as llama goes only with --for", "tilesmith list quickstart --as llama");

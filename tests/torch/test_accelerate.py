@@ -383,6 +383,8 @@ class Behaviour(Judged):
         with self.refused("accelerated in torch.bfloat16 .* must stay so"):
             model.half()
         self.assertIs(model.to(DEVICE, torch.bfloat16), model)
+        with torch.autocast(DEVICE, torch.float16), self.refused("autocast only to that"):
+            model(prompts())
         with self.refused("set_attn_implementation"):
             model(prompts(), output_attentions=True)
         embedded = torch.ones(1, 2, 128, dtype=torch.bfloat16, device=DEVICE, requires_grad=True)

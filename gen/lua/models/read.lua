@@ -118,9 +118,9 @@ end
 ---@param model Model
 local function check_missing(model)
   if #model.missing == 0 then return end
-  report.mistake({}, "it lacks %s, for which %s: add the keys", table.concat(model.missing, ", "),
-    model.is_borrowed and "another family's defaults are not taken" or "the family " .. model.family.name
-    .. " has no default")
+  local why = model.is_borrowed and "A model that is read as another family gets none of its defaults"
+    or "The family " .. model.family.name .. " has no default there"
+  report.mistake({}, "it lacks %s: add the keys. %s", table.concat(model.missing, ", "), why)
 end
 
 ---@param model Model

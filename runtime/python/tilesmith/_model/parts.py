@@ -114,7 +114,7 @@ def _refuse_to_load(module: Module, state: dict[str, Tensor], prefix: str, *_oth
 
 
 def pin(model: Module, setting: Setting) -> None:
-    """Refuses a `to` that changes the type or the device, before it changes any weight."""
+    """Refuses another type or device: from `to`, before it changes any weight, or from autocast."""
     reference, like = weakref.ref(model), torch.empty(0, dtype=setting.dtype, device=setting.device)
 
     def apply(convert: Callable[[Tensor], Tensor], *others: Any, **options: Any) -> Any:
@@ -126,7 +126,15 @@ def pin(model: Module, setting: Setting) -> None:
             )
         return type(module)._apply(module, convert, *others, **options)
 
+    def check_autocast(*_arguments: Any) -> None:
+        kind = like.device.type
+        if torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) != like.dtype:
+            raise TilesmithError(
+                f"the model was accelerated in {like.dtype}; autocast only to that"
+            )
+
     model._apply = apply
+    model.register_forward_pre_hook(check_autocast)
 
 
 class WithoutWeight:
