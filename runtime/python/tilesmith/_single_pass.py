@@ -13,10 +13,10 @@ from ._runtime._descriptions import Description, Member
 from ._runtime._scalars import set_scalar
 from ._tensors import Tensor
 from ._tensors._arguments import for_device
+from ._tensors._scales import BLOCK, MX_GROUP
 
 # Types that PyTorch and NumPy lack, and those of the tensors that hold them.
 _HELD_IN = {"mxfp4": "u8", "mxfp8": "e4m3", "e8m0": "u8"}
-_BLOCK, _MX_BLOCK = 128, 32
 
 
 def _type_name(name: str, dtype: Any) -> str:
@@ -149,7 +149,7 @@ class _Arguments:
         ours, (*rows, columns) = self._type(member["type"]), self._shape(member)
         if ours == "fp8":
             raise TilesmithError("name the 8-bit float by its dtype, such as float8_e4m3fn")
-        if ours == "mxfp4" and columns % _MX_BLOCK:
+        if ours == "mxfp4" and columns % MX_GROUP:
             raise TilesmithError(f"mxfp4 needs rows of whole blocks of 32, not {columns} values")
         self.settle(member["type"], ours, "the call")
         return _new(like, (*rows, columns // 2 if ours == "mxfp4" else columns), ours)
@@ -165,7 +165,7 @@ class _Arguments:
             if given is not None:
                 raise TilesmithError("scales needs a quantised result, and its `scale`")
             return None
-        blocks = (*rows, -(-columns // (_MX_BLOCK if is_mx else _BLOCK)))
+        blocks = (*rows, -(-columns // (MX_GROUP if is_mx else BLOCK)))
         shape = blocks if is_mx or scale == "block" else tuple(rows) if scale == "row" else (1,)
         ours = "e8m0" if is_mx else self._type("scale_type")
         if given is None and scale == ("static" if "static" in words else "tensor") and not is_mx:

@@ -8,13 +8,13 @@ import torch
 from .._runtime._abi import TilesmithError
 from .._set import KernelSet
 from .._tensors import Tensor
+from .._tensors._scales import BLOCK
 from .._weights import PackedWeights, _checkpoints
 from . import kept
 from .parts import Left, Module, Setting, check_own_forward, is_plain
 
 Names: TypeAlias = tuple[tuple[str, str], ...]  # of tensors: for load_weights, and in the module
 
-_BLOCK = 128
 _GROUPS = [32 << power for power in range(16)]
 FOREIGN = "another library holds its weights; load it with `keep_quantised`"
 _INT4_TENSORS = {f"weight_{it}" for it in ("packed", "scale", "shape", "zero_point", "g_idx")}
@@ -71,8 +71,8 @@ class Stored:
 def of_fp8(module: Module, weight: str, scale: str, setting: Setting) -> Stored:
     """As transformers' own fine-grained fp8 has it, which is DeepSeek's and Qwen's format."""
     values, block = getattr(module, weight), tuple(module.block_size or ())
-    if values.dtype != torch.float8_e4m3fn or block != (_BLOCK, _BLOCK):
-        raise Left(f"its weights are not e4m3 in blocks of {_BLOCK} x {_BLOCK}")
+    if values.dtype != torch.float8_e4m3fn or block != (BLOCK, BLOCK):
+        raise Left(f"its weights are not e4m3 in blocks of {BLOCK} x {BLOCK}")
     if module.activation_scheme != "dynamic":
         raise Left("it has a static scale of activations beside block scales")
     names = ("weight", weight), ("weight_scale_inv", scale)
@@ -108,7 +108,7 @@ def _of_compressed_tensors(module: Module, setting: Setting) -> Stored:
                 n, k, format, names, setting, zeros=zeros, act_order=act_order, group=group
             )
     if kind == ("float", 8) and tensors.keys() == {"weight", "weight_scale"}:
-        in_blocks = list(weights.block_structure or ()) == [_BLOCK, _BLOCK]
+        in_blocks = list(weights.block_structure or ()) == [BLOCK, BLOCK]
         if in_blocks or weights.strategy in ("channel", "tensor"):
             scale, quantises = "block" if in_blocks else "row", bool(inputs) and setting.has_fp8
             return _eight_bits(module.weight, format, names, scale, quantises, setting)

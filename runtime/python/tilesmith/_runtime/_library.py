@@ -110,13 +110,17 @@ def _refuse(message: str, *_arguments: Any) -> None:
     raise TilesmithError(message, Status.NOT_SERVED)
 
 
+def failure(library: ctypes.CDLL, status: int) -> TilesmithError:
+    return TilesmithError(library.ts_last_error().decode(errors="replace"), Status(status))
+
+
 def declare(library: ctypes.CDLL, functions: dict[str, tuple[Any, ...]]) -> ctypes.CDLL:
     """Makes each an attribute of the library, without the set's prefix."""
     prefix = library.__dict__["prefix"]
 
     def raise_on_failure(status: Any, _function: Any, _arguments: Any) -> Any:
         if status != Status.OK:
-            raise TilesmithError(library.ts_last_error().decode(errors="replace"), Status(status))
+            raise failure(library, status)
         return status
 
     for name, (result, *parameters) in functions.items():

@@ -14,7 +14,8 @@ from typing import Any, TypeAlias
 
 from .. import _call, _eager, _tensors
 from .._moe import Experts
-from .._runtime._abi import Status, TilesmithError
+from .._runtime import _library
+from .._runtime._abi import TilesmithError
 from .._runtime._context import Context
 from .._tensors import Tensor, _arguments, _numpy
 from .._tensors._arguments import Inputs, Options
@@ -87,8 +88,7 @@ class _GpuReplay(_Replay):
             tensors.append(step(tensors))
         handle, stream = self._context.handle.value or 0, self._stream(self._index)
         if status := _eager.launch(self._plan_address, tensors, handle, stream):
-            message = self._context.library.ts_last_error().decode(errors="replace")
-            raise TilesmithError(message, Status(status))
+            raise _library.failure(self._context.library, status)
         return self._result(tensors)
 
 
