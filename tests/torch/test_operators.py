@@ -407,6 +407,15 @@ class Operators(unittest.TestCase):
         with mock.patch.object(_eager, "describe", side_effect=AssertionError):
             torch.testing.assert_close(self.kernels.gemm(x, x), x @ x)
 
+    def test_a_first_call_s_input_is_freed_without_the_collector(self):
+        x = random(11, 24)
+        given = weakref.ref(x)
+        gc.disable()
+        self.addCleanup(gc.enable)
+        self.kernels.norm(x, random(24))
+        del x
+        self.assertIsNone(given())
+
     def test_weights_are_freed_and_not_mistaken_for_later_ones(self):
         x = random(2, 32)
         for n in (16, 32, 48):

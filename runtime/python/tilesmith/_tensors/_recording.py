@@ -52,18 +52,19 @@ class Recording:
 
     def __init__(self, simulated: bool) -> None:
         self.simulated = simulated
-        self.tensors: list[Tensor] = []
+        # Not the tensors: a recording and its results form a cycle, which would keep them alive.
+        self.addresses: list[int] = []
         self.steps: dict[int, Step] = {}
         self._new: set[int] = set()
 
     @property
     def slots(self) -> int:
-        return len(self.tensors)
+        return len(self.addresses)
 
     def add(self, tensor: Tensor, step: Step | None = None) -> "Recorded":
         if step:
             self.steps[self.slots] = step
-        self.tensors.append(tensor)
+        self.addresses.append(tensor.data_ptr())
         return Recorded(self, self.slots - 1, tensor)
 
     def add_new(self, tensor: Tensor) -> "Recorded":
@@ -76,7 +77,7 @@ class Recording:
             self.steps[tensor.slot] = allocation(shape, tensor.dtype, tensor.device)
 
     def forget_from(self, slot: int) -> None:
-        del self.tensors[slot:]
+        del self.addresses[slot:]
         self.steps = {at: it for at, it in self.steps.items() if at < slot}
         self._new = {at for at in self._new if at < slot}
 

@@ -67,14 +67,13 @@ class _SimulatedReplay(_Replay):
 
 
 class _GpuReplay(_Replay):
-    def __init__(self, context: Context, recording: Recording) -> None:
+    def __init__(self, context: Context, recording: Recording, device: Any) -> None:
         super().__init__(context, recording)
-        torch, device = _tensors.torch(), recording.tensors[0].device
-        args = self._args_with([it.data_ptr() for it in recording.tensors])
+        torch, args = _tensors.torch(), self._args_with(recording.addresses)
         pointers = list(self._pointers)
         if args.workspace_size:
             self._steps.append(allocation((args.workspace_size,), torch.uint8, device))
-            pointers.append((type(args).workspace.offset // 8, len(recording.tensors)))
+            pointers.append((type(args).workspace.offset // 8, recording.slots))
         function = ctypes.cast(getattr(context.library, self._function), ctypes.c_void_p).value or 0
         words = array.array("Q", bytes(args))
         plan = function, len(words), len(pointers), *words, *itertools.chain(*pointers)
@@ -132,10 +131,13 @@ class Replays:
 
     def _record(self, prepare: Prepare, name: str, given: Any) -> _SimulatedReplay | _GpuReplay:
         recording = Recording(simulated=bool(self._context.simulator))
+        tensors = _arguments.tensors_in(given)
         if recording.simulated:
-            _arguments.check_on_host(_arguments.tensors_in(given))
+            _arguments.check_on_host(tensors)
         prepare(name, *_arguments.mapped(given, recording.add))
-        return (_SimulatedReplay if recording.simulated else _GpuReplay)(self._context, recording)
+        if recording.simulated:
+            return _SimulatedReplay(self._context, recording)
+        return _GpuReplay(self._context, recording, tensors[0].device)
 
     def run(self, prepare: Prepare, name: str, inputs: Inputs, options: Options) -> Any:
         """`prepare` makes a Call of the other three, the same one whenever `name` is the same."""
